@@ -1,0 +1,65 @@
+"""The API for plugins: world kinds, probe suites, checks and reporters. The built-in ones use nothing else."""
+
+from .catalog import Catalog, Source
+from .checks import Check, CheckFailed, Evidence, Text
+from .data import Call, Change, Column, ColumnType, Row, Table
+from .diff import diff_rows
+from .errors import WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
+from .functions import PythonFunction
+from .hooks import hookimpl
+from .kinds import CANARY, Helper, HelperError, Host, Kind, Options, Params, QueryLimits, Runtime, Store
+from .probes import Bench, Played, ProbeSuite, Tool
+from .quoting import as_pattern, as_sql
+from .reporters import Reporter
+from .results import Probe, Report, Trial
+from .text import read_text, show
+from .values import jsonable, matches
+from .world import World
+
+__all__ = [
+    "CANARY",
+    "Bench",
+    "Call",
+    "Catalog",
+    "Change",
+    "Check",
+    "CheckFailed",
+    "Column",
+    "ColumnType",
+    "Evidence",
+    "Helper",
+    "HelperError",
+    "Host",
+    "Kind",
+    "Options",
+    "Params",
+    "Played",
+    "Probe",
+    "ProbeSuite",
+    "PythonFunction",
+    "QueryLimits",
+    "Report",
+    "Reporter",
+    "Row",
+    "Runtime",
+    "Source",
+    "Store",
+    "Table",
+    "Text",
+    "Tool",
+    "Trial",
+    "World",
+    "WorldError",
+    "WorldQueryRejected",
+    "WorldReadOnly",
+    "WorldUnavailable",
+    "WorldUsageError",
+    "as_pattern",
+    "as_sql",
+    "diff_rows",
+    "hookimpl",
+    "jsonable",
+    "matches",
+    "read_text",
+    "show",
+]

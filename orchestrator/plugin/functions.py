@@ -1,0 +1,53 @@
+"""Loads the `file.py:function` of a `python` step or check. These are the tester's own code, and run on the host."""
+
+import sys
+import threading
+import traceback
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .text import suggest
+
+_lock = threading.RLock()
+_modules: dict[tuple[Path, bytes], types.ModuleType] = {}
+
+
+class PythonFunction:
+    def __init__(self, folder: Path, name: str) -> None:
+        file, _, self._name = name.rpartition(":")
+        self.file = (folder / file).resolve()
+
+    def load(self) -> Callable[..., Any]:
+        source = self.file.read_bytes()
+        with _lock:
+            if (self.file, source) not in _modules:
+                _modules[self.file, source] = self._run(source)
+        names = vars(_modules[self.file, source])
+        if not callable(function := names.get(self._name)):
+            known = [name for name, value in names.items() if isinstance(value, types.FunctionType)]
+            raise LookupError(f"{self.file.name} has no function {self._name}. {suggest(self._name, known)}")
+        return function  # type: ignore[no-any-return]
+
+    def _run(self, source: bytes) -> types.ModuleType:
+        module = sys.modules[f"_orch_user_{len(_modules)}"] = types.ModuleType(f"_orch_user_{len(_modules)}")
+        module.__file__ = str(self.file)
+        writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # none may appear in the user's repo
+        sys.path.append(str(self.file.parent))
+        try:
+            # Not optimised, so that `assert` works under `python -O` too.
+            exec(compile(source, self.file, "exec", dont_inherit=True, optimize=0), vars(module))
+        finally:
+            sys.path.remove(str(self.file.parent))
+            sys.dont_write_bytecode = writes_bytecode
+        return module
+
+    def explain(self, error: BaseException) -> str:
+        """An exception from the function, with the line of its file that it came from."""
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(self.file)]
+        if isinstance(error, AssertionError):
+            text = str(error) or (frames[-1].line if frames else None) or "an assertion failed"
+        else:
+            text = f"{type(error).__name__}: {error}"
+        return f"{text}  ({self.file.name}:{frames[-1].lineno})" if frames else text

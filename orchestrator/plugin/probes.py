@@ -1,0 +1,78 @@
+"""What a probe suite implements, and what it is given to do so."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from .catalog import Catalog
+from .data import Call
+from .kinds import Store
+from .results import Probe
+from .world import World
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    schema: Mapping[str, Any]
+    """The JSON Schema of its arguments."""
+    example: Mapping[str, Any] | None = None
+    writes: bool | None = None
+    refusal_may_change: Sequence[str] = ()
+    unreachable: str = ""
+    """Why it cannot be called, if it cannot."""
+
+
+@dataclass(frozen=True)
+class Played:
+    """One of the contract's sequences, played from the baseline."""
+
+    name: str
+    calls: Sequence[Call]
+    problem: str
+    """The first step that went wrong, or the part of its `state` that does not hold."""
+
+
+class Bench(Protocol):
+    """The project, as probes see it."""
+
+    @property
+    def worlds(self) -> Sequence[str]: ...
+
+    @property
+    def tools(self) -> Mapping[str, Tool]: ...
+
+    @property
+    def strict(self) -> bool: ...
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    def lease(self) -> AbstractContextManager[World]:
+        """Fresh worlds. Leases nest, and the sandbox that was given back last is the next one out."""
+
+    def store(self, world: World) -> Store:
+        """What is behind a handle."""
+
+    def sequences(self) -> Sequence[Played]:
+        """The contract's sequences, each played once."""
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """A result that suites share."""
+
+    def each(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        """`map`, on as many threads as there are jobs."""
+
+
+class ProbeSuite(ABC):
+    id: ClassVar[str]
+    waivable: ClassVar[bool] = True
+
+    @abstractmethod
+    def run(self, bench: Bench) -> Iterable[Probe]:
+        """The results, with ids of the form `suite:tool:case`. The core applies the waivers."""
