@@ -1,0 +1,1 @@
+"""The files that users write: the contract, scenarios and seed data."""

@@ -1,0 +1,96 @@
+"""Types of field that the contract and scenarios share."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from orchestrator.plugin.checks import Text
+from orchestrator.plugin.kinds import Options
+
+from .reading import Written, expanded, written
+
+FORMAT_VERSION = 1
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, None: 1}
+
+
+class Section(Options):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_default(cls, data: Any) -> Any:
+        """A key with nothing after it, as when its lines are commented out, is as good as absent."""
+        if isinstance(data, dict):
+            optional = {info.alias or name for name, info in cls.model_fields.items() if not info.is_required()}
+            return {key: value for key, value in data.items() if value is not None or key not in optional}
+        return data
+
+
+def _seconds(value: Any) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h)?", str(value))
+    if not match or not 0 < float(match[1]) * _SECONDS[match[2]] <= 7 * 86400:
+        raise ValueError(f"{value} is not a length of time above zero and within a week, such as 500ms, 30s or 2m")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _entry(value: str) -> str:
+    if not re.fullmatch(r"[\w.-]+:[\w.]+", value) or value.partition(":")[0].endswith(".py"):
+        module, _, name = value.partition(":") if ":" in value else value.rpartition(".")
+        guess = f"{module.removesuffix('.py').replace('/', '.') or 'module'}:{name.strip(' ()') or 'function'}"
+        raise ValueError(f"{value} is not of the form module:function. Did you mean {guess}?")
+    return value
+
+
+def _version(value: int) -> int:
+    if value != FORMAT_VERSION:
+        raise ValueError(f"this orch reads version {FORMAT_VERSION}, not {value}. A later one needs a later orch.")
+    return value
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _variables(value: dict[str, str]) -> dict[str, str]:
+    for name, text in value.items():
+        if not name or "=" in name or "\0" in name + text:
+            raise ValueError(f"{name!r} cannot be an environment variable")
+    return value
+
+
+Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str | float)]
+Entry = Annotated[str, AfterValidator(_entry)]
+Version = Annotated[int, AfterValidator(_version)]
+Names = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
+Args = Annotated[Written[dict[str, Any]], written(expanded(dict[str, Any]), dict[str, Any])]
+_Variables = Annotated[dict[str, Text], AfterValidator(_variables)]
+Env = Annotated[Written[dict[str, str]], written(expanded(_Variables), _Variables)]
+
+
+class Limits(Section):
+    time: Duration = 120.0
+    """For the agent, over all its turns."""
+    tool_time: Duration = 30.0
+    """For one call of a tool."""
+    tool_calls: int = Field(default=50, ge=0)
+    """Calls in one trial."""
+    state_rows: int = Field(default=100_000, ge=0)
+    """The largest table that `state()` reads whole."""
+    query_time: Duration = 10.0
+    """For one guarded query."""
+    query_rows: int = Field(default=100_000, gt=0)
+    """Rows in the answer to one guarded query."""
+    build_time: Duration = 600.0
+    """For one `run` or `entry` step."""
+
+    def overridden(self, other: "Limits") -> "Limits":
+        return self.model_copy(update=other.model_dump(exclude_unset=True))
+
+
+def exactly_one(section: Options, what: str, keys: tuple[str, ...]) -> str:
+    given = [key for key in keys if getattr(section, key) is not None]
+    if len(given) != 1:
+        found = f"has both {' and '.join(given)}" if given else "has none"
+        raise ValueError(f"{what} needs exactly one of {', '.join(keys)}; this one {found}")
+    return given[0]

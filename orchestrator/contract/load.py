@@ -1,0 +1,120 @@
+"""Loads `orch.yaml`, and checks what its parts say of each other."""
+
+import io
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from orchestrator.plugin.checks import Check
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.registry import Registry
+from orchestrator.plugin.text import read_text
+
+from .checks import AnyCheck
+from .document import Fields, Place, read_yaml, shown
+from .model import ContractFile
+from .reading import Reading, Written
+from .scope import Scope
+from .steps import check_steps, require_known, saved_names
+
+FILE_NAMES = ("orch.yaml", "orch.yml")
+
+
+@dataclass(frozen=True)
+class Contract:
+    repo: Path
+    file: ContractFile
+    raw: Fields
+    reading: Reading
+    """Its scope has the vars, and knows the worlds' placeholders by name."""
+    file_env: dict[str, str]
+
+    def check_names(self, check: Written[AnyCheck]) -> None:
+        require_known(check.preview.world, self.file.worlds, "world", check)
+        for tool in check.preview.tools() if isinstance(check.preview, Check) else ():
+            require_known(None if "${" in tool else tool, self.file.tools, "tool", check)
+
+
+def _find(repo: Path) -> Path:
+    if not repo.is_dir():
+        raise InputError(f"{repo} is not a folder. Give the agent's repository with --repo.")
+    found = [repo / name for name in FILE_NAMES if (repo / name).exists()]
+    if len(found) > 1:
+        raise InputError(f"{shown(repo)} has both orch.yaml and orch.yml. Keep one.")
+    if not found:
+        raise InputError(
+            f"there is no orch.yaml in {repo}. Write one that names the worlds, tools and agents, "
+            "or give the agent's repository with --repo."
+        )
+    return found[0]
+
+
+def _mapping(raw: Any, key: str) -> dict[str, Any]:
+    value = raw.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def load_contract(repo: Path, registry: Registry, now: datetime) -> Contract:
+    start = Place(_find(repo))
+    raw = read_yaml(start.file)
+    if not isinstance(raw, Fields):
+        raise start.error("a contract is a mapping of keys, starting with `version: 1`")
+    worlds = {}
+    for name, world in _mapping(raw, "worlds").items():
+        place = raw["worlds"].places[name]
+        if not re.fullmatch(r"[^\W\d_][\w-]*", name):
+            raise place.error(f"{name!r} cannot name a world. Start with a letter, then use letters, digits, _ and -.")
+        if name in _mapping(raw, "vars"):
+            raise place.error(f"{name} names both a world and a var, so ${{{name}}} is ambiguous. Rename one.")
+        kind = registry.kinds.get(str(world.get("kind"))) if isinstance(world, dict) else None
+        worlds[name] = kind.placeholders if kind else None
+    scope = Scope(now).with_vars(_mapping(raw, "vars"), start).expecting(worlds)
+    file = Reading(start, scope.expecting(saved_names(raw)), registry).validate(ContractFile, raw)
+    reading = Reading(start, scope, registry)
+    contract = Contract(repo, file, raw, reading, _runtime_files(repo, file, reading, raw))
+    _check_names(contract)
+    return contract
+
+
+def _runtime_files(repo: Path, file: ContractFile, reading: Reading, raw: Fields) -> dict[str, str]:
+    """Check that the runtime's files exist, and read its `env_file`."""
+    for key, exists in (("root", Path.is_dir), ("install", Path.is_file), ("env_file", Path.is_file)):
+        path = getattr(file.runtime, key)
+        if path and not exists(repo / path):
+            what = "folder" if key == "root" else "file"
+            raise reading.at(raw, "runtime", key).place.error(
+                f"{key}: there is no {what} {path}. Paths are relative to orch.yaml."
+            )
+    return read_env(repo / file.runtime.env_file) if file.runtime.env_file else {}
+
+
+def read_env(path: Path) -> dict[str, str]:
+    """Values are taken as written: expanding `${NAME}` would let the user's own environment in."""
+    from dotenv.parser import parse_stream
+
+    values = {}
+    for binding in parse_stream(io.StringIO(read_text(path))):
+        if binding.error:
+            text = binding.original.string
+            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise Place(path, line).error("not of the form NAME=value. Close its quotes, or start it with #.")
+        if binding.key and binding.value is not None:
+            values[binding.key] = binding.value
+    return values
+
+
+def _check_names(contract: Contract) -> None:
+    file = contract.file
+    for world in file.worlds.values():
+        check_steps(world.keys.build, file.tools, file.worlds)
+    for sequence in file.probes.sequences:
+        check_steps(sequence.calls, file.tools, file.worlds, ("call",))
+        require_known(sequence.world, file.worlds, "world", sequence.calls[0])
+        if [other.name for other in file.probes.sequences].count(sequence.name) > 1:
+            raise sequence.calls[0].place.error(f"two sequences are named {sequence.name!r}. Rename one.")
+    for goal in file.goals.values():
+        if not isinstance(goal.preview, Check):
+            raise goal.place.error("a goal is a check of its own, not another goal or same_as_solution")
+        contract.check_names(goal)

@@ -1,0 +1,191 @@
+"""Scenarios: `scenarios/**/*.yaml`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from orchestrator.plugin.checks import Check, Text
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.text import count
+
+from .cases import case_file, read_cases
+from .checks import AnyCheck, Goal, WrittenCheck
+from .document import Fields, Place, read_yaml
+from .fields import FORMAT_VERSION, Limits, Names, Section, Version, exactly_one, listed
+from .load import Contract
+from .reading import Reading, Written, expanded, written
+from .scope import Scope
+from .steps import ACTIONS, RowsOrFile, Step, WrittenStep, check_steps, require_known, saved_names
+
+FOLDER = "scenarios"
+
+
+class Allowance(Section):
+    """One entry of `may_change`."""
+
+    inserted: str | None = None
+    updated: str | None = None
+    deleted: str | None = None
+    where: dict[str, Any] = {}
+    """Values that the row has; for an update, had."""
+    to: dict[str, Any] = {}
+    """For an update: the only columns that it may set, and their new values."""
+    count: int | None = Field(None, ge=0)
+    """At most this many rows."""
+    world: str | None = None
+
+    @property
+    def verb(self) -> str:
+        return exactly_one(self, "an entry of may_change", ("inserted", "updated", "deleted"))
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.verb != "updated" and self.to:
+            raise ValueError("to goes with updated. For an inserted or deleted row, use where.")
+        return self
+
+
+def _allowance(raw: Any, reading: Reading) -> Allowance | str:
+    allowance: Allowance | str = expanded(str if isinstance(raw, str) else Allowance)(raw, reading)
+    return allowance
+
+
+_Turns = Annotated[list[Text], Field(min_length=1), BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
+
+
+class ScenarioFile(Section):
+    """A task for the agent, with a reference solution and checks."""
+
+    version: Version = FORMAT_VERSION
+    instruction: Annotated[Written[list[str]], written(expanded(_Turns), _Turns)]
+    """What the user says. A list is a conversation."""
+    solution: list[WrittenStep]
+    """The steps of a right answer. It may be empty."""
+    alternatives: list[list[WrittenStep]] = []
+    """More solutions. Matching any one passes."""
+    setup: list[WrittenStep] = []
+    ready: list[WrittenCheck] = []
+    """What must hold after `setup`."""
+    checks: list[WrittenCheck] = []
+    may_change: list[Annotated[Written[Allowance | str], written(_allowance, Allowance | str)]] = []
+    """What the agent may change besides what the solution does: a table, table.column, or certain rows."""
+    vars: dict[str, Any] = {}
+    cases: RowsOrFile = None
+    """Rows of vars, or a CSV file of them. Each is a scenario, NAME[case]."""
+    tags: Annotated[Written[list[str]], written(expanded(Names), Names)] | None = None
+    limits: Annotated[Written[Limits], written(expanded(Limits), Limits)] | None = None
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    path: Path
+    file: ScenarioFile
+    scope: Scope
+    limits: Limits
+    answer_files: tuple[Path, ...]
+
+    @property
+    def tags(self) -> list[str]:
+        return self.file.tags.preview if self.file.tags else []
+
+    @property
+    def solutions(self) -> list[list[Written[Step]]]:
+        return [self.file.solution, *self.file.alternatives]
+
+
+def scenario_files(repo: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in sorted((repo / FOLDER).rglob("*")):
+        relative = path.relative_to(repo / FOLDER)
+        hidden = any(part.startswith(".") for part in relative.parts)
+        if path.suffix.lower() in (".yaml", ".yml") and path.is_file() and not hidden:
+            name = relative.with_suffix("").as_posix()
+            if name in found:
+                raise Place(path).error(f"{found[name].name} already defines the scenario {name}. Keep one.")
+            found[name] = path
+    return found
+
+
+def _references(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield from re.findall(r"\$\{\s*([^{}.\[]+?)\s*[.\[}]", data)
+    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        yield from _references(item)
+
+
+def load_scenarios(name: str, path: Path, contract: Contract) -> list[Scenario]:
+    """The scenario in one file, or one for each of its cases."""
+    raw, start = read_yaml(path), Place(path)
+    if not isinstance(raw, Fields):
+        raise start.error("a scenario is a mapping of keys, with at least an instruction and a solution")
+    if raw.get("solution", []) is None:
+        raw["solution"] = []
+    own = raw["vars"] if isinstance(raw.get("vars"), dict) else {}
+    if raw.get("cases") is None:
+        return [_load(name, raw, start, own, contract)]
+    used = {*_references(raw), *_references(contract.raw), *contract.file.vars}
+    scenarios = []
+    for case, row in read_cases(raw["cases"], raw.places["cases"], used).items():
+        variables = Fields({**row, **{key: value for key, value in own.items() if key not in row}})
+        variables.places = {**getattr(own, "places", {}), **getattr(row, "places", {})}
+        try:
+            scenarios.append(_load(f"{name}[{case}]", raw, start, variables, contract))
+        except InputError as error:
+            raise InputError(f"{error} (in the case {case})") from None
+    return scenarios
+
+
+def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contract: Contract) -> Scenario:
+    scope = contract.reading.scope.with_vars(variables, start)
+    saved = saved_names([raw.get(key) for key in ("setup", "solution", "alternatives")])
+    for taken in (*variables, *saved):
+        if taken in contract.file.worlds or (taken in saved and taken in scope.values):
+            raise start.error(
+                f"{taken} names two things, so ${{{taken}}} is ambiguous. Rename the var or saved result."
+            )
+    reading = replace(contract.reading, place=start, scope=scope.expecting(saved))
+    file = reading.validate(ScenarioFile, raw)
+    tools, worlds = contract.file.tools, contract.file.worlds
+    check_steps(file.setup, tools, worlds)
+    for solution in (file.solution, *file.alternatives):
+        check_steps(solution, tools, worlds, ACTIONS)
+        _check_turns(solution, len(file.instruction.preview))
+    for allowance in file.may_change:
+        require_known(getattr(allowance.preview, "world", None), worlds, "world", allowance)
+    for check in file.ready:
+        if not isinstance(check.preview, Check | Goal) or not getattr(check.preview, "reads_world", True):
+            raise check.place.error("ready is checked before the agent runs, so its checks can only read the world")
+    checks = [
+        _checked(check, contract, reading, len(file.instruction.preview)) for check in (*file.ready, *file.checks)
+    ]
+    answers = [path for check in checks if isinstance(check, Check) for path in check.files()]
+    answers += filter(None, [case_file(raw.get("cases"), start)])
+    limits = contract.file.limits.overridden(file.limits.preview) if file.limits else contract.file.limits
+    return Scenario(name, start.file, file, scope, limits, tuple(answers))
+
+
+def _checked(check: Written[AnyCheck], contract: Contract, reading: Reading, turns: int) -> AnyCheck:
+    contract.check_names(check)
+    preview = check.preview
+    if isinstance(preview, Goal):
+        require_known(preview.goal, contract.file.goals, "goal", check)
+        preview = contract.file.goals[preview.goal].resolve(reading.scope)
+    if (getattr(preview, "turn", None) or 1) > turns:
+        raise check.place.error(f"this check names a turn that never comes: the instruction has {count(turns, 'turn')}")
+    return preview
+
+
+def _check_turns(solution: list[Written[Step]], turns: int) -> None:
+    ended = 0
+    for step in solution:
+        if ended == turns:
+            raise step.place.error(
+                f"this step comes after the last reply: the instruction has {count(turns, 'turn')}, "
+                "and each reply ends one"
+            )
+        ended += step.preview.reply is not None

@@ -1,0 +1,51 @@
+"""JSON Schemas of the contract and of a scenario, with the kinds and checks that are installed."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from orchestrator.plugin.registry import Registry
+
+from .checks import check_types
+from .model import ContractFile, WorldKeys
+from .scenario import ScenarioFile
+
+FILES: dict[str, type[BaseModel]] = {"contract": ContractFile, "scenario": ScenarioFile}
+
+
+def json_schema(file: str, registry: Registry) -> dict[str, Any]:
+    checks = list(check_types(registry.checks).values())
+    kinds = registry.kinds if file == "contract" else {}
+    models: list[Any] = [
+        FILES[file],
+        *checks,
+        *([WorldKeys] if kinds else []),
+        *(kind.options_model for kind in kinds.values()),
+    ]
+    references, document = models_json_schema([(model, "validation") for model in dict.fromkeys(models)])
+    definitions = document["$defs"]
+
+    def definition(model: type[BaseModel]) -> dict[str, Any]:
+        found: dict[str, Any] = definitions[references[model, "validation"]["$ref"].rpartition("/")[2]]
+        return found
+
+    definitions["CheckSlot"] = {"anyOf": [references[check, "validation"] for check in checks]}
+    top = definitions.pop(FILES[file].__name__)
+    if kinds:
+        top["properties"]["worlds"]["additionalProperties"] = {
+            "anyOf": [
+                {
+                    **(options := definition(kind.options_model)),
+                    "title": name,
+                    "properties": {
+                        **definition(WorldKeys)["properties"],
+                        **options["properties"],
+                        "kind": {"const": name},
+                    },
+                    "required": ["kind", *options.get("required", ())],
+                }
+                for name, kind in kinds.items()
+            ]
+        }
+    return {"$schema": GenerateJsonSchema.schema_dialect, **top, "title": f"orch {file}", "$defs": definitions}

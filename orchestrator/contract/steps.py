@@ -1,0 +1,93 @@
+"""Steps: the entries of `build`, `setup`, `solution` and a sequence's `calls`."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from orchestrator.plugin.checks import Text
+from orchestrator.plugin.quoting import as_shell, as_sql
+from orchestrator.plugin.text import suggest
+
+from .fields import Entry, Section, exactly_one
+from .reading import Written, expanded, written
+
+ACTIONS = ("sql", "file", "rows", "run", "entry", "python", "call", "reply")
+_GOES_WITH = {"args": ("call", "entry"), "expect": ("call",), "save": ("call", "entry", "python")}
+
+
+def _rows_or_file(value: Any) -> Any:
+    if not isinstance(value, str) and not (isinstance(value, list) and all(isinstance(row, dict) for row in value)):
+        raise ValueError("should be a list of rows, each a mapping of columns to values, or a CSV or JSON file")
+    return value
+
+
+RowsOrFile = Annotated[Any, BeforeValidator(_rows_or_file, json_schema_input_type=str | list[dict[str, Any]])]
+
+
+class Step(Section):
+    sql: str | None = None
+    """A script for the world."""
+    file: str | None = None
+    """SQL, dumps or a database file, by a glob, in natural order."""
+    rows: dict[str, RowsOrFile] | None = None
+    """Rows for each table: a list, or a CSV or JSON file."""
+    run: str | None = None
+    """A shell command, in the agent's runtime."""
+    entry: Entry | None = None
+    """`module:function`, in the agent's runtime."""
+    python: str | None = None
+    """`file.py:function`, which is given the world handle."""
+    call: str | None = None
+    """A tool of the contract."""
+    reply: Text | None = None
+    """In a solution: what the agent says. It ends the turn."""
+
+    args: dict[str, Any] = {}
+    expect: Literal["ok", "refused"] = "ok"
+    save: str | None = None
+    """A name by which `${…}` reaches the result."""
+    world: str | None = None
+
+    @property
+    def action(self) -> str:
+        return exactly_one(self, "a step", ACTIONS)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        action = self.action
+        for key, actions in _GOES_WITH.items():
+            if key in self.model_fields_set and action not in actions:
+                raise ValueError(f"{key} goes with {' or '.join(actions)}, not with {action}")
+        if self.python and not re.fullmatch(r".+\.py:\w+", self.python):
+            raise ValueError(f"python: {self.python} is not of the form file.py:function")
+        if self.save is not None and not self.save.isidentifier():
+            raise ValueError(f"save: {self.save} is not a plain name, such as order")
+        return self
+
+
+WrittenStep = Annotated[Written[Step], written(expanded(Step, {"sql": as_sql, "run": as_shell}), Step)]
+
+
+def saved_names(data: Any) -> dict[str, None]:
+    """The names that the steps anywhere in a document save."""
+    if isinstance(data, dict) and isinstance(data.get("save"), str):
+        return {data["save"]: None}
+    inner = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return {name: None for item in inner for name in saved_names(item)}
+
+
+def require_known(name: str | None, known: Any, what: str, written: Written[Any]) -> None:
+    if name is not None and name not in known:
+        raise written.place.error(f"the contract has no {what} {name}. {suggest(name, known)}")
+
+
+def check_steps(steps: list[Written[Step]], tools: Any, worlds: Any, allowed: tuple[str, ...] = ACTIONS[:-1]) -> None:
+    for step in steps:
+        action = step.preview.action
+        if action not in allowed:
+            raise step.place.error(f"a {action} step cannot be used here; use {', '.join(allowed)}")
+        if action in ("sql", "file", "rows") and not worlds:
+            raise step.place.error(f"a {action} step needs a world, and the contract has none")
+        require_known(step.preview.call, tools, "tool", step)
+        require_known(step.preview.world, worlds, "world", step)
