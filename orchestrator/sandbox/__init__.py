@@ -1,0 +1,1 @@
+"""Sandboxes: how one is prepared, launched, spoken to and destroyed."""

@@ -1,0 +1,127 @@
+"""One of the byte streams that a link carries: a TCP connection, or the input and output of a process."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.worker import wire
+
+
+@dataclass(frozen=True)
+class Ended:
+    code: int
+    """The exit status, or minus the signal."""
+    log: str
+
+
+class Channel:
+    def __init__(self, number: int, send: Callable[[int, int, bytes], None]) -> None:
+        self.number = number
+        self.ended: Ended | None = None
+        """Set when the process behind it has ended."""
+        self.closed = False
+        self._send = send
+        self._changed = threading.Condition()
+        self._buffer = bytearray()
+        self._line = bytearray()
+        self._at_end = False
+        self._unread = self._unacknowledged = 0
+
+    def deliver(self, kind: int, payload: bytes) -> None:
+        """Called by the link's reader, which must never wait."""
+        with self._changed:
+            if kind == wire.DATA:
+                self._buffer += payload
+            elif kind == wire.ACK:
+                self._unread -= int(payload)
+            elif kind == wire.EVENT:
+                event = wire.decode(payload)
+                self.ended = Ended(event["exit"], event["log"])
+            else:
+                self._at_end = True
+                self.closed |= kind == wire.CLOSE
+            self._changed.notify_all()
+
+    def write(self, data: bytes) -> bool:
+        """False once nobody is there to read."""
+        for start in range(0, len(data), wire.CHUNK):
+            chunk = data[start : start + wire.CHUNK]
+            with self._changed:
+                self._changed.wait_for(lambda: self._unread < wire.WINDOW or self.closed)
+                if self.closed:
+                    return False
+                self._unread += len(chunk)
+            self._send(wire.DATA, self.number, chunk)
+        return True
+
+    def read(self, timeout: float | None = None) -> bytes:
+        """Whatever has come; empty at the end. Raises `TimeoutError`."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._buffer or self._at_end, timeout):
+                raise TimeoutError
+            data = bytes(self._buffer)
+            self._buffer.clear()
+        self._unacknowledged += len(data)
+        if self._unacknowledged >= wire.ACK_STEP and not self.closed:
+            self._send(wire.ACK, self.number, b"%d" % self._unacknowledged)
+            self._unacknowledged = 0
+        return data
+
+    def read_line(self, timeout: float | None = None) -> bytes:
+        """The next whole line; empty at the end. What was read before a `TimeoutError` is kept."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        end = self._line.find(b"\n")
+        while end < 0:
+            data = self.read(None if deadline is None else deadline - time.monotonic())
+            if not data:
+                return b""
+            self._line += data
+            end = self._line.find(b"\n", len(self._line) - len(data))
+        line = bytes(self._line[: end + 1])
+        del self._line[: end + 1]
+        return line
+
+    def wait_closed(self, timeout: float | None) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: self.closed, timeout)
+
+    def end(self) -> None:
+        """Nothing more will be written."""
+        self._send(wire.END, self.number, b"")
+
+    def close(self) -> None:
+        if not self.closed:
+            with suppress(WorldUnavailable):
+                self._send(wire.CLOSE, self.number, b"")
+
+    def join(self, connection: socket.socket) -> None:
+        """Carry bytes both ways between this and a socket, until both directions have ended."""
+
+        def inward() -> None:
+            with suppress(OSError, WorldUnavailable):
+                while (data := connection.recv(wire.CHUNK)) and self.write(data):
+                    pass
+            with suppress(WorldUnavailable):
+                self.end()
+            finished.set()
+            if self._at_end and not self._buffer:
+                self.close()
+
+        finished = threading.Event()
+        pump = threading.Thread(target=inward, daemon=True)
+        pump.start()
+        with connection:
+            with suppress(OSError, WorldUnavailable):
+                while data := self.read():
+                    connection.sendall(data)
+                connection.shutdown(socket.SHUT_WR)
+                if not finished.is_set():
+                    self.wait_closed(None)
+            self.close()
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+            pump.join()

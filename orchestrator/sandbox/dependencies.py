@@ -1,0 +1,72 @@
+"""What `runtime.install` names: the files that decide an environment, and how uv installs them."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.text import read_text
+
+from .disk import file_digest, fingerprint
+from .snapshot import Snapshot
+
+_INCLUDE = re.compile(r"^\s*(?:-r|-c|--requirement|--constraint)[ =]*(\S.*?)\s*(?: #.*)?$", re.MULTILINE)
+# Built from the repo's own files, and so out of date whenever they change.
+_LOCAL_PACKAGE = re.compile(r"^\s*(\.|file:)|@ *file:|\b(path|workspace) *=", re.MULTILINE)
+_COMPANIONS = ("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "uv.toml", "requirements.txt")
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """The project itself is never installed: the agent must import the copy, not an older build of it."""
+
+    snapshot: Snapshot
+    file: str
+    python: str | None
+
+    @property
+    def _path(self) -> Path:
+        return self.snapshot.repo / self.file
+
+    @property
+    def is_project(self) -> bool:
+        return self._path.name in _COMPANIONS[:4]
+
+    @property
+    def is_locked(self) -> bool:
+        return self.is_project and self._path.with_name("uv.lock").exists()
+
+    def fingerprint(self) -> str:
+        companions = [path for name in _COMPANIONS if (path := self._path.with_name(name)).is_file()]
+        files = companions if self.is_project else list(_with_includes(self._path, set()))
+        texts = [read_text(path) for path in files if path.name != "uv.lock"]
+        if any(re.search(r"^\s*(-e|--editable)[ =]*\.", text, re.MULTILINE) for text in texts):
+            files += companions
+        local = any(_LOCAL_PACKAGE.search(text) for text in texts)
+        return fingerprint(self._path.name, [file_digest(path) for path in files], local and self.snapshot.digest)
+
+    def import_paths(self) -> list[str]:
+        """Where the project's packages are, relative to the repo."""
+        folder = Path(self.file).parent
+        candidates = [folder, folder / "src"] if self.is_project else []
+        return [str(path) for path in candidates if (self.snapshot.repo / path).is_dir()]
+
+    def scripts(self) -> dict[str, str]:
+        project: dict[str, Any] = {}
+        if self.is_project and (path := self._path.with_name("pyproject.toml")).exists():
+            try:
+                project = tomllib.loads(read_text(path)).get("project", {})
+            except tomllib.TOMLDecodeError as error:
+                raise InputError(f"{path}: not valid TOML: {error}") from None
+        return dict(project.get("scripts", {}))
+
+
+def _with_includes(path: Path, seen: set[Path]) -> Iterator[Path]:
+    if path.is_file() and path.resolve() not in seen:
+        seen.add(path.resolve())
+        yield path
+        for name in _INCLUDE.findall(read_text(path)):
+            yield from _with_includes(path.parent / name, seen)

@@ -1,0 +1,54 @@
+"""Builds the agent's environment from `runtime.install`, once per user."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from orchestrator.plugin.errors import BuildError
+from orchestrator.worker import tree
+
+from .dependencies import Dependencies
+from .disk import fingerprint, locked, user_cache
+from .interpreter import Interpreter, inspect_interpreter
+
+
+def run_uv(dependencies: Dependencies, folder: Path, *args: str | Path) -> None:
+    from uv import find_uv_bin
+
+    env = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
+    if "PIP_INDEX_URL" in env:
+        env.setdefault("UV_DEFAULT_INDEX", env["PIP_INDEX_URL"])
+    command = [find_uv_bin(), "--quiet", "--color", "never", *args]
+    done = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()[-3000:]
+        raise BuildError(f"{dependencies.file} did not install:\n{said}")
+
+
+def install(dependencies: Dependencies, source: Path, *target: str | Path) -> None:
+    """Install from a copy of the repo at `source`, as building a package writes beside its files."""
+    dependencies.snapshot.extract(source)
+    file = source / dependencies.file
+    if dependencies.is_locked:
+        file = file.with_name("orch-locked.txt")
+        run_uv(
+            dependencies, file.parent, "export", "--frozen", "--no-dev", "--no-emit-project", "--no-hashes", "-o", file
+        )
+    run_uv(dependencies, file.parent, "pip", "install", *target, "--requirement", file.name)
+
+
+def environment(dependencies: Dependencies, announce: Callable[[str], None]) -> Interpreter:
+    python = dependencies.python or os.path.realpath(sys.executable)
+    folder = user_cache() / "environments" / fingerprint(dependencies.fingerprint(), python)
+    executable = folder / "venv/bin/python"
+    with locked(folder.with_suffix(".lock")):
+        if not ((folder / "ready").exists() and executable.exists()):
+            announce(f"installing {dependencies.file}")
+            tree.remove(str(folder))
+            folder.mkdir()
+            run_uv(dependencies, folder, "venv", "--no-project", "--python", python, "venv")
+            install(dependencies, folder / "source", "--python", executable, "--compile-bytecode")
+            (folder / "ready").touch()
+    return inspect_interpreter(str(executable), dependencies.snapshot.repo, folder / "source")

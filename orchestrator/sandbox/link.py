@@ -1,0 +1,180 @@
+"""The core's end of a sandbox's one stream: requests to the supervisor, and the channels that share it."""
+
+import itertools
+import json
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from orchestrator import worker
+from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.plugin.kinds import HelperError
+from orchestrator.worker import wire
+
+from .base import Launched
+from .channel import Channel
+
+_PATIENCE = 120.0  # for the supervisor, which does nothing that takes long
+_PIECE = 4 << 20
+_SITECUSTOMIZE = "import os\nfrom _orch_worker import startup\nstartup.begin(os.path.dirname(__file__))\n"
+
+
+@cache
+def _worker_files() -> dict[str, str]:
+    files = {f"_orch_worker/{path.name}": path.read_text("utf-8") for path in Path(worker.__file__).parent.glob("*.py")}
+    return {**files, "sitecustomize.py": _SITECUSTOMIZE}
+
+
+class Link:
+    def __init__(self, launched: Launched) -> None:
+        self.layout = launched.layout
+        self.routes: dict[str, Callable[[Channel], None]] = {}
+        """Who serves a connection that comes out of the sandbox, on a thread of its own."""
+        self._stream = launched.stream
+        self._sending = threading.Lock()
+        self._numbers = itertools.count(1, 2)
+        self._waiting: dict[int, Future[bytes]] = {}
+        self._channels: dict[int, Channel] = {}
+        self._serving: list[threading.Thread] = []
+        self._failure: str | None = None
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        bundle = json.dumps({"settings": launched.settings, "files": {**_worker_files(), **launched.files}}).encode()
+        self._write(b"%010d" % len(bundle) + bundle)
+        self.request("ping")
+
+    @property
+    def alive(self) -> bool:
+        return self._failure is None
+
+    def unavailable(self) -> WorldUnavailable:
+        return WorldUnavailable(self._failure or "the sandbox has stopped answering")
+
+    def _write(self, data: bytes) -> None:
+        try:
+            with self._sending:
+                self._stream.write(data)
+        except (OSError, ValueError):
+            self._reader.join(5)  # it learns why
+            raise self.unavailable() from None
+
+    def _send(self, kind: int, number: int, payload: bytes) -> None:
+        self._write(wire.frame(kind, number, payload))
+
+    def _read(self) -> None:
+        frames, problem = wire.Frames(), ""
+        try:
+            while data := self._stream.read():
+                for frame in frames.feed(data):
+                    self._dispatch(*frame)
+        except Exception as error:
+            problem = str(error)
+        self._failure = f"the sandbox has stopped: {problem or self._stream.diagnosis() or 'its process ended'}"
+        while self._waiting:
+            self._waiting.popitem()[1].set_exception(self.unavailable())
+        while self._channels:
+            self._channels.popitem()[1].deliver(wire.CLOSE, b"")
+
+    def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
+        if kind == wire.REPLY:
+            self._waiting.pop(number).set_result(payload)
+        elif number in self._channels:
+            (self._channels.pop(number) if kind == wire.CLOSE else self._channels[number]).deliver(kind, payload)
+        elif kind == wire.EVENT and (route := wire.decode(payload).get("route")):
+            channel = self._channels[number] = Channel(number, self._send)
+            thread = threading.Thread(target=self._serve, args=(self.routes.get(route), channel), daemon=True)
+            thread.start()
+            self._serving = [*filter(threading.Thread.is_alive, self._serving), thread]
+
+    def _serve(self, handler: Callable[[Channel], None] | None, channel: Channel) -> None:
+        try:
+            with suppress(WorldUnavailable, OSError):
+                if handler:
+                    handler(channel)
+        finally:
+            channel.close()
+
+    def request(self, op: str, blob: bytes = b"", /, **args: Any) -> Any:
+        """Gives the result, or the bytes that came with the reply. The sandbox's `OSError` is raised here."""
+        number = next(self._numbers)
+        future = self._waiting[number] = Future()
+        if not self.alive:
+            raise self.unavailable()
+        self._send(wire.REQUEST, number, wire.encode({"op": op, **args}) + blob)
+        try:
+            reply, data = wire.split(future.result(_PATIENCE))
+        except TimeoutError:
+            self._stream.close()
+            raise self.unavailable() from None
+        if "error" in reply:
+            raise OSError(reply["errno"], f"in the sandbox: {reply['error']}", reply["path"])
+        return reply.get("result", data)
+
+    def open_channel(self, op: str, **args: Any) -> Channel:
+        number = next(self._numbers)
+        channel = self._channels[number] = Channel(number, self._send)
+        try:
+            self.request(op, number=number, **args)
+        except OSError:
+            self._channels.pop(number, None)
+            raise
+        return channel
+
+    def spawn(self, role: str, env: Mapping[str, str], cwd: str, argv: Sequence[str] = ()) -> Channel:
+        return self.open_channel("spawn", role=role, argv=list(argv), env=dict(env), cwd=cwd)
+
+    def put(self, path: str, chunks: Iterable[bytes]) -> None:
+        offset = 0
+        for chunk in chunks:
+            for start in range(0, len(chunk), _PIECE):
+                self.request("put", chunk[start : start + _PIECE], path=path, offset=offset + start)
+            offset += len(chunk)
+        if not offset:
+            self.request("put", path=path, offset=0)
+
+    def get(self, path: str, target: Path) -> None:
+        with target.open("wb") as file:
+            while data := self.request("get", path=path, offset=file.tell(), size=_PIECE):
+                file.write(data)
+
+    def drain(self) -> None:
+        """Wait for whoever still serves a connection that has been cut."""
+        for thread in self._serving:
+            thread.join(5)
+
+
+class HelperProcess:
+    """Modules that run inside the sandbox; see `Runtime.helper`."""
+
+    def __init__(self, link: Link, sources: Sequence[Path], patience: float) -> None:
+        self._link = link
+        self._patience = patience
+        self._lock = threading.Lock()
+        self.channel = link.spawn("helper", link.layout.env, link.layout.base)
+        self._ask({"sources": [(path.stem, path.read_text("utf-8")) for path in sources]})
+
+    def call(self, function: str, /, **args: Any) -> Any:
+        return self._ask({"function": function, "args": args})
+
+    def _ask(self, request: dict[str, Any]) -> Any:
+        message = wire.encode(request)
+        with self._lock:
+            try:
+                self.channel.write(message)
+                line = self.channel.read_line(self._patience)
+            except BaseException as error:
+                self.channel.close()  # its late answer must not be taken for the next one's
+                self.channel.closed = True
+                if isinstance(error, TimeoutError):
+                    raise WorldUnavailable(f"the world gave no answer in {self._patience:g}s") from None
+                raise
+        if not line:
+            raise WorldUnavailable("the world's helper has stopped") if self._link.alive else self._link.unavailable()
+        reply = wire.decode(line)
+        if "error" in reply:
+            raise HelperError(reply["error"], reply["message"])
+        return reply["result"]

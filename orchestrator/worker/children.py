@@ -1,0 +1,136 @@
+"""Starts the supervisor's children, keeps the tail of what each prints, and reports how each ended."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import traceback
+from typing import Any, Callable
+
+from . import helper, reaper, wire, worker
+from .relay import Relay
+
+LOG_TAIL = 16_000
+_ROLES: dict[str, Callable[[int], None]] = {"worker": worker.serve, "helper": helper.serve}
+_COLD_START = "import sys; sys.path[0] = sys.argv[1]; from _orch_worker import children; children.resume(sys.argv[2])"
+
+
+class _Child:
+    def __init__(self, number: int, log_fd: int) -> None:
+        self.number = number
+        self.log_fd: int | None = log_fd
+        self.log = b""
+
+
+class Children:
+    def __init__(self, relay: Relay, confine: Callable[[], None]) -> None:
+        self._relay = relay
+        self._confine = confine
+        self._running: dict[int, _Child] = {}
+
+    def spawn(self, number: int, role: str, argv: list[str], env: dict[str, str], cwd: str) -> None:
+        """A command has the channel as its standard input and output; a worker or helper has it as descriptor 3."""
+        log_out, log_in = os.pipe()
+        if role == "command":
+            (stdin, sink), (source, stdout) = os.pipe(), os.pipe()
+            theirs = [stdin, stdout, log_in]
+        else:
+            ours, other = (end.detach() for end in socket.socketpair())
+            source, sink = ours, os.dup(ours)
+            theirs = [os.open(os.devnull, os.O_RDONLY), log_in, log_in, other]
+        pid = os.fork()
+        if not pid:
+            try:
+                self._become(role, theirs, argv, env, cwd)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(127)
+        for fd in set(theirs):
+            os.close(fd)
+        os.set_blocking(log_out, False)
+        child = self._running[pid] = _Child(number, log_out)
+        self._relay.open(number, source, sink)
+        self._relay.watch(log_out, lambda: self._read_log(child))
+
+    def _become(self, role: str, fds: list[int], argv: list[str], env: dict[str, str], cwd: str) -> None:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for target, fd in enumerate(fds):
+            os.dup2(fd, target)
+        for name in os.listdir("/dev/fd"):
+            if int(name) >= len(fds):
+                with contextlib.suppress(OSError):
+                    os.close(int(name))
+        self._confine()
+        os.chdir(cwd)
+        if argv:
+            reaper.adopt_orphans()  # so that a service's orphans are not taken for the agent's
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+            os.execvpe(argv[0], argv, env)
+        if _needs_cold_start(env):
+            folder = os.path.dirname(os.path.dirname(__file__))
+            os.execve(sys.executable, [sys.executable, "-c", _COLD_START, folder, role], env)
+        os.environ.clear()
+        os.environ.update(env)
+        resume(role)
+
+    def log(self, number: int) -> str:
+        child = next((child for child in self._running.values() if child.number == number), None)
+        return self._tail(child) if child else ""
+
+    def reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return
+                self._ended(pid, status)
+
+    def kill(self, keep: set[int]) -> None:
+        spared = {pid for pid, child in self._running.items() if child.number in keep}
+        for pid, status in reaper.kill_children(self._running, spared).items():
+            self._ended(pid, status)
+
+    def _read_log(self, child: _Child) -> None:
+        if child.log_fd is not None:
+            with contextlib.suppress(BlockingIOError):
+                data = os.read(child.log_fd, 1 << 20)
+                child.log = (child.log + data)[-LOG_TAIL:]
+                if not data:
+                    self._close_log(child)
+
+    def _close_log(self, child: _Child) -> None:
+        if child.log_fd is not None:
+            self._relay.unwatch(child.log_fd)
+            os.close(child.log_fd)
+            child.log_fd = None
+
+    def _tail(self, child: _Child) -> str:
+        self._read_log(child)
+        return child.log.decode(errors="replace")
+
+    def _ended(self, pid: int, status: int) -> None:
+        child = self._running.pop(pid, None)
+        if child:
+            self._relay.drain(child.number)
+            event: dict[str, Any] = {"exit": os.waitstatus_to_exitcode(status), "log": self._tail(child)}
+            self._close_log(child)
+            self._relay.send(wire.EVENT, child.number, wire.encode(event))
+            self._relay.close(child.number)
+
+
+def _needs_cold_start(env: dict[str, str]) -> bool:
+    """Some variables are read only as a process starts, and macOS does not survive a fork without an exec."""
+    early = [name for name in env if name.startswith(("PYTHON", "LD_", "LC_")) or name in ("LANG", "TZ")]
+    return sys.platform == "darwin" or any(env[name] != os.environ.get(name) for name in early if name != "PYTHONPATH")
+
+
+def resume(role: str) -> None:
+    os.set_inheritable(3, False)
+    _ROLES[role](3)
+    os._exit(0)

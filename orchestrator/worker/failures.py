@@ -1,0 +1,112 @@
+"""Says what an exception means: a refusal that the repo's code chose, a crash, or the sandbox in the way."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import errno
+import os
+import signal
+import socket
+from collections.abc import Iterator
+from types import TracebackType
+from typing import Any, Callable
+
+SIGNALLED_ITSELF = "orch: the agent sent a signal to its own process"
+_HERE = os.path.dirname(__file__)
+_BASE = os.path.dirname(os.path.dirname(_HERE))
+REPO = os.path.join(_BASE, "repo")
+_RAISE = dis.opmap["RAISE_VARARGS"]
+_LOCAL = (None, "", "localhost", "0.0.0.0", "::", "::1")
+
+blocked_hosts: list[str] = []
+
+
+def in_repo(filename: str) -> bool:
+    return not filename.startswith("<") and os.path.abspath(filename).startswith(REPO + "/")
+
+
+def _frames(error: BaseException) -> list[TracebackType]:
+    frames, frame = [], error.__traceback__
+    while frame:
+        frames.append(frame)
+        frame = frame.tb_next
+    return frames
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(20):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
+
+
+def _blocked_path(error: BaseException) -> str | None:
+    for link in _chain(error):
+        if isinstance(link, OSError) and link.errno in (errno.EROFS, errno.EACCES, errno.ENOENT):
+            path = os.path.abspath(link.filename) if isinstance(link.filename, str) else _BASE
+            merely_missing = link.errno == errno.ENOENT and os.path.dirname(path) == "/tmp"
+            if not (path + "/").startswith(_BASE + "/") and not merely_missing:
+                return path
+    return None
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """The deepest frame decides, so a re-raise is judged by where the exception first came from."""
+    frames = _frames(error)
+    code = frames[-1].tb_frame.f_code
+    raised = in_repo(code.co_filename) and code.co_code[frames[-1].tb_lasti] == _RAISE
+    # Python reports arguments that do not fit in the caller's frame, and the caller is one of ours.
+    misfit = isinstance(error, TypeError) and os.path.dirname(code.co_filename) == _HERE
+    own = [frame for frame in frames if in_repo(frame.tb_frame.f_code.co_filename)]
+    where = f"{os.path.relpath(own[-1].tb_frame.f_code.co_filename, REPO)}:{own[-1].tb_lineno}" if own else ""
+    try:
+        message = str(error)[:4000]
+    except Exception:
+        message = ""
+    return {
+        "text": f"{type(error).__name__}: {message}" if message else type(error).__name__,
+        "where": where,
+        "refusal": misfit or (raised and isinstance(error, Exception)),
+        "blocked": _blocked_path(error),
+    }
+
+
+def _before(owner: object, name: str, note: Callable[..., None]) -> None:
+    original = getattr(owner, name)
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        with contextlib.suppress(Exception):
+            note(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    setattr(owner, name, watched)
+
+
+def watch(ports: list[int]) -> None:
+    """Note attempts on hosts that the sandbox blocks. This only explains failures: the sandbox does the blocking."""
+    reachable = set(ports)
+
+    def looked_up(host: str | bytes | None, port: object = None, *_: object, **__: object) -> None:
+        name = host.decode() if isinstance(host, bytes) else host
+        if name not in (*_LOCAL, socket.gethostname()) and not str(name).startswith("127."):
+            blocked_hosts.append(f"{name}:{port}" if port else str(name))
+
+    def connected(_: object, address: object) -> None:
+        if isinstance(address, tuple):
+            host, port = address[:2]
+            looked_up(host, port)
+            # A high port on loopback may be a server that the agent started for itself.
+            if port not in reachable and port < 32768:
+                blocked_hosts.append(f"{host}:{port}")
+
+    def signalled(target: int, number: int) -> None:
+        if number in (signal.SIGKILL, signal.SIGTERM) and abs(target) in (0, os.getpid()):
+            os.write(2, f"{SIGNALLED_ITSELF}\n".encode())
+
+    _before(socket, "getaddrinfo", looked_up)
+    _before(socket.socket, "connect", connected)
+    _before(socket.socket, "bind", lambda _, address: reachable.add(address[1]))
+    _before(os, "kill", signalled)
+    _before(os, "killpg", signalled)
+    _before(signal, "raise_signal", lambda number: signalled(0, number))

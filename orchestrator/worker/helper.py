@@ -1,0 +1,42 @@
+"""Runs a module of a world kind inside the sandbox, and answers calls to its functions."""
+
+from __future__ import annotations
+
+import sys
+import types
+from typing import Any, Callable
+
+from . import wire
+from .relay import write_all
+
+
+def answer(fd: int, handle: Callable[[dict[str, Any]], Any]) -> None:
+    """Reply to each line of JSON with another, until the channel ends."""
+    with open(fd, "rb", closefd=False) as lines:
+        for line in lines:
+            write_all(fd, wire.encode(handle(wire.decode(line))))
+
+
+class Modules:
+    """The modules that the core has sent. They form one package, so they can import each other relatively."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self._last = sys.modules[package] = types.ModuleType(package)
+        self._last.__path__ = []
+
+    def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            for name, source in request.get("sources", ()):
+                self._last = sys.modules[f"{self._package}.{name}"] = types.ModuleType(f"{self._package}.{name}")
+                self._last.__package__ = self._package
+                exec(compile(source, f"<{name}>", "exec", dont_inherit=True), vars(self._last))
+            if "function" not in request:
+                return {"result": None}
+            return {"result": getattr(self._last, request["function"])(**request["args"])}
+        except Exception as error:
+            return {"error": type(error).__name__, "message": str(error)}
+
+
+def serve(fd: int) -> None:
+    answer(fd, Modules("_orch_helper").handle)

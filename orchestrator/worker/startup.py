@@ -1,0 +1,37 @@
+"""Taps the tools in any Python process that an agent starts. Reached through a `sitecustomize` on PYTHONPATH."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import subprocess
+import sys
+import types
+
+from . import taps
+
+_RUN_SCRIPT = "import _orch_worker.startup as startup; startup.run_script()"
+
+
+def begin(folder: str) -> None:
+    taps.install()
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    ours = sys.modules.pop("sitecustomize")
+    with contextlib.suppress(ImportError):
+        importlib.import_module("sitecustomize")  # the one that ours hides, if any
+    sys.modules.setdefault("sitecustomize", ours)
+    # No loader compiles a main script, so one that holds a tool is started again through `run_script`.
+    if taps.compile_tapped(sys.argv[0]):
+        flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        os.execv(sys.executable, [sys.executable, *flags, "-c", _RUN_SCRIPT, *sys.argv])
+
+
+def run_script() -> None:
+    del sys.argv[0]
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main.__file__ = os.path.abspath(sys.argv[0])
+    sys.path[0] = os.path.dirname(main.__file__)
+    code = taps.compile_tapped(main.__file__)
+    assert code is not None
+    exec(code, vars(main))

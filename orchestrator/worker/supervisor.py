@@ -1,0 +1,172 @@
+"""The first process in a sandbox: it answers the core's requests, and kills everything when the stream closes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+from typing import Any
+
+from . import landlock, reaper, tree, wire
+from .children import Children
+from .relay import Relay
+
+
+class Supervisor:
+    def __init__(self, settings: dict[str, Any], incoming: int, outgoing: int) -> None:
+        self._base: str = settings["base"]
+        self._scratch: list[str] = settings["scratch"]
+        self._mounts: list[str] = settings["mounts"]
+        self._landlock = bool(settings.get("landlock"))
+        self._incoming = incoming
+        self._frames = wire.Frames()
+        self._relay = Relay(outgoing)
+        self._children = Children(self._relay, self._confine_child)
+        self._listeners: list[socket.socket] = []
+        self._ports: set[int] = set()
+        self._repo: tree.RepoCopy | None = None
+        self._door: int | None = None
+
+    def run(self) -> None:
+        wake, waker = os.pipe()
+        os.set_blocking(waker, False)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+        def child_ended() -> None:
+            os.read(wake, 4096)
+            self._children.reap()
+
+        self._relay.watch(wake, child_ended)
+        self._relay.watch(self._incoming, self._receive)
+        self._make_folders()
+        try:
+            with contextlib.suppress(EOFError, BrokenPipeError):
+                while True:
+                    self._relay.step()
+        finally:
+            reaper.kill_children()
+
+    def _receive(self) -> None:
+        data = os.read(self._incoming, 1 << 20)
+        if not data:
+            raise EOFError
+        for kind, number, payload in self._frames.feed(data):
+            if kind != wire.REQUEST:
+                self._relay.receive(kind, number, payload)
+                continue
+            request, blob = wire.split(payload)
+            if blob:
+                request["data"] = blob
+            try:
+                result = getattr(self, "do_" + request.pop("op"))(**request)
+            except OSError as error:
+                reply = wire.encode({"errno": error.errno, "error": error.strerror, "path": error.filename})
+            else:
+                reply = wire.encode({}) + result if isinstance(result, bytes) else wire.encode({"result": result})
+            self._relay.send(wire.REPLY, number, reply)
+
+    def _confine_child(self) -> None:
+        if self._landlock:
+            landlock.confine_ports(self._ports)
+
+    def _make_folders(self) -> None:
+        for name in ("home", "tmp", "lease"):
+            os.makedirs(os.path.join(self._base, name), exist_ok=True)
+        door = os.path.join(self._base, "lease", "door")
+        os.mkfifo(door)
+        self._door = os.open(door, os.O_RDWR | os.O_NONBLOCK)
+        self._relay.watch(self._door, self._answer_door)
+
+    def _answer_door(self) -> None:
+        """Connect a process that asks for the recorder; `taps.py` has the other side."""
+        assert self._door is not None
+        for name in os.read(self._door, 1 << 16).decode(errors="replace").split():
+            path = os.path.join(self._base, "lease", os.path.basename(name))
+            with contextlib.suppress(OSError, ValueError):
+                source = os.open(path + ".up", os.O_RDONLY | os.O_NONBLOCK)
+                sink = os.open(path + ".down", os.O_RDWR)
+                self._relay.open(self._announce("recorder"), source, sink)
+
+    def _announce(self, route: str) -> int:
+        number = self._relay.new_number()
+        self._relay.send(wire.EVENT, number, wire.encode({"route": route}))
+        return number
+
+    def do_ping(self) -> None:
+        pass
+
+    def do_put(self, path: str, offset: int, data: bytes = b"") -> None:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "r+b" if offset else "wb") as file:
+            file.seek(offset)
+            file.write(data)
+
+    def do_get(self, path: str, offset: int, size: int) -> bytes:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def do_unpack(self, archive: str) -> None:
+        self._repo = tree.RepoCopy(os.path.join(self._base, "repo"), archive)
+
+    def do_spawn(self, number: int, role: str, argv: list[str], env: dict[str, str], cwd: str) -> None:
+        self._children.spawn(number, role, argv, env, cwd)
+
+    def do_log(self, number: int) -> str:
+        return self._children.log(number)
+
+    def do_kill(self, keep: list[int]) -> None:
+        self._children.kill(set(keep))
+
+    def do_listen(self, route: str, port: int) -> int:
+        if self._landlock and not landlock.has_tcp_rules():
+            raise OSError(0, "Landlock cannot carry connections before Linux 6.7; install bubblewrap or use Docker")
+        listener = socket.create_server(("127.0.0.1", port), backlog=256)
+        listener.setblocking(False)
+
+        def accept() -> None:
+            with contextlib.suppress(OSError):
+                connection = listener.accept()[0]
+                self._relay.open_socket(self._announce(route), connection)
+
+        self._listeners.append(listener)
+        self._relay.watch(listener.fileno(), accept)
+        bound: int = listener.getsockname()[1]
+        self._ports.add(bound)
+        return bound
+
+    def do_reset(self, keep: list[int]) -> None:
+        """Leave nothing of a lease: no process but the helpers in `keep`, no connection, and no changed file."""
+        self._children.kill(set(keep))
+        self._relay.close_all(set(keep))
+        for listener in self._listeners:
+            self._relay.unwatch(listener.fileno())
+            listener.close()
+        self._listeners.clear()
+        self._ports.clear()
+        if self._door is not None:
+            self._relay.unwatch(self._door)
+            os.close(self._door)
+            self._door = None
+        tree.empty(self._base, [os.path.join(self._base, name) for name in ("repo", "slot")])
+        for folder in self._scratch:
+            tree.empty(folder, self._mounts)
+        if self._repo:
+            self._repo.repair()
+        self._make_folders()
+
+
+def main(settings: dict[str, Any]) -> None:
+    if os.getpid() != 1:
+        reaper.guard_supervisor()
+    reaper.adopt_orphans()
+    if settings.get("landlock"):
+        landlock.confine(**settings["landlock"])
+    # The stream moves off descriptors 0 and 1, where a stray print would corrupt it.
+    incoming, outgoing = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    Supervisor(settings, incoming, outgoing).run()
+    os._exit(0)

@@ -1,0 +1,239 @@
+"""Tells the recorder of each call that the agent makes to a Python tool.
+
+Replacing a module's attribute is too late: a decorator or a dispatch table has already captured the function. So as
+a tool's file is compiled, its `def` gets one more decorator, innermost. The file itself is not changed, and line
+numbers stay as they are.
+
+A process reaches the recorder through a pair of named pipes. Unlike a socket, they work in every sandbox, in any
+descendant of the agent, and whatever the agent has done to the `socket` module.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import contextvars
+import functools
+import inspect
+import os
+import threading
+import types
+from collections.abc import AsyncIterator, Iterator
+from importlib.machinery import SourceFileLoader
+from typing import Any, BinaryIO, Callable
+
+from . import failures, wire
+from .relay import write_all
+from .values import plain
+
+LEASE = os.path.join(os.path.dirname(failures.REPO), "lease")
+_within_tool = contextvars.ContextVar("_orch_within_tool", default=False)
+_sites: list[dict[str, Any]] = []
+_installed = _muted = False
+
+
+class _Line:
+    """This process's connection to the recorder."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._pipes: tuple[int, BinaryIO] | None = None
+
+    def ask(self, message: dict[str, Any]) -> Any:
+        with self._lock:
+            if self._pipes is None:
+                self._pipes = self._dial()
+            write_all(self._pipes[0], wire.encode(message))
+            return wire.decode(self._pipes[1].readline())
+
+    @staticmethod
+    def _dial() -> tuple[int, BinaryIO]:
+        name = os.urandom(8).hex()
+        ends = []
+        for suffix in (".up", ".down"):
+            os.mkfifo(os.path.join(LEASE, name + suffix))
+            ends.append(os.open(os.path.join(LEASE, name + suffix), os.O_RDWR))
+        with open(os.path.join(LEASE, "door"), "wb", buffering=0) as door:
+            door.write(name.encode() + b"\n")
+        return ends[0], open(ends[1], "rb")
+
+
+_line = _Line()
+
+
+def _after_fork() -> None:
+    global _line
+    _line = _Line()
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """For calls that the core itself asked for, and so has already recorded."""
+    global _muted
+    _muted = True
+    try:
+        yield
+    finally:
+        _muted = False
+
+
+class _Recording:
+    """One outermost call, from before it starts until it has ended."""
+
+    def __init__(self, site: dict[str, Any], function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        named = _named_arguments(function, args, kwargs)
+        tool = _choose(site["tools"], named)
+        shown = {name: plain(value) for name, value in named.items() if name not in tool["hidden"]}
+        self._ticket = _line.ask({"before": tool["name"], "args": shown})
+        self._blocked = len(failures.blocked_hosts)
+        self.result: Any = None
+
+    def __enter__(self) -> _Recording:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is None or isinstance(error, GeneratorExit):
+            ending = {"result": plain(self.result)}
+        else:
+            ending = {"raised": failures.describe(error)}
+        _line.ask({"after": self._ticket["id"], "hosts": failures.blocked_hosts[self._blocked :][:1], **ending})
+
+
+def _choose(tools: list[dict[str, Any]], named: dict[str, Any]) -> dict[str, Any]:
+    """One function can stand behind several tools, each with other arguments bound in advance."""
+    fitting = [tool for tool in tools if all(plain(named.get(k)) == v for k, v in tool["bound"].items())]
+    return max(fitting or tools, key=lambda tool: len(tool["bound"]))
+
+
+def _named_arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:
+    code = function.__code__
+    named = dict(zip(code.co_varnames[: code.co_argcount], args))
+    if len(args) > code.co_argcount:
+        named["*"] = args[code.co_argcount :]
+    return {**named, **kwargs}
+
+
+@contextlib.contextmanager
+def _inside() -> Iterator[None]:
+    token = _within_tool.set(True)
+    try:
+        yield
+    finally:
+        _within_tool.reset(token)
+
+
+def _wrapper(site: dict[str, Any], function: Any) -> Any:
+    """The wrappers use no global name, so that they can be given the function's globals."""
+    inside, stop, stop_async = _inside, StopIteration, StopAsyncIteration
+
+    def record(args: Any, kwargs: Any) -> Any:
+        if _muted or _within_tool.get():
+            return contextlib.nullcontext(types.SimpleNamespace())
+        return _Recording(site, function, args, kwargs)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with record(args, kwargs) as recording, inside():
+            recording.result = function(*args, **kwargs)
+        return recording.result
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        with record(args, kwargs) as recording, inside():
+            recording.result = await function(*args, **kwargs)
+        return recording.result
+
+    def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        with record(args, kwargs) as recording:
+            recording.result, items = [], function(*args, **kwargs)
+            while True:
+                try:
+                    with inside():
+                        recording.result.append(items.__next__())
+                except stop:
+                    return
+                yield recording.result[-1]
+
+    async def generate_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        with record(args, kwargs) as recording:
+            recording.result, items = [], function(*args, **kwargs)
+            while True:
+                try:
+                    with inside():
+                        recording.result.append(await items.__anext__())
+                except stop_async:
+                    return
+                yield recording.result[-1]
+
+    if inspect.isasyncgenfunction(function):
+        return generate_async
+    if inspect.isgeneratorfunction(function):
+        return generate
+    return call_async if inspect.iscoroutinefunction(function) else call
+
+
+def tap(index: int) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        wrapper = _wrapper(_sites[index], function)
+        # Frameworks resolve a tool's annotations in `__globals__`.
+        wrapper = types.FunctionType(wrapper.__code__, function.__globals__, closure=wrapper.__closure__)
+        return functools.update_wrapper(wrapper, function)
+
+    return decorate
+
+
+class _Decorate(ast.NodeTransformer):
+    def __init__(self, sites: dict[tuple[int, str], int]) -> None:
+        self._sites = sites
+
+    def _tap(self, node: ast.AST, line: int, name: str) -> ast.expr | None:
+        if (line, name) not in self._sites:
+            return None
+        source = f"__import__({__name__!r}, fromlist='_').tap({self._sites[line, name]})"
+        call = ast.parse(source, mode="eval").body
+        for part in ast.walk(call):
+            ast.copy_location(part, node)
+        return call
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        call = self._tap(node, min(part.lineno for part in (node, *node.decorator_list)), node.name)
+        self.generic_visit(node)
+        if call:
+            node.decorator_list.append(call)
+        return node
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        call = self._tap(node, node.lineno, "<lambda>")
+        self.generic_visit(node)
+        return ast.copy_location(ast.Call(call, [node], []), node) if call else node
+
+
+def compile_tapped(path: str) -> types.CodeType | None:
+    """The file's code with its tools tapped, or None if it holds no tool."""
+    absolute = os.path.abspath(path)
+    sites = {(site["line"], site["name"]): index for index, site in enumerate(_sites) if site["file"] == absolute}
+    if not sites:
+        return None
+    with open(absolute, "rb") as file:
+        module = _Decorate(sites).visit(ast.parse(file.read(), absolute))
+    code: types.CodeType = compile(module, absolute, "exec", dont_inherit=True)
+    return code
+
+
+def install() -> None:
+    """Tap the functions that the core has listed for this lease, however their files come to be loaded."""
+    global _installed
+    if _installed:
+        return
+    _installed = True
+    with open(os.path.join(LEASE, "taps.json"), "rb") as file:
+        settings = wire.decode(file.read())
+    failures.watch(settings["ports"])
+    _sites[:] = [{**site, "file": os.path.join(failures.REPO, site["file"])} for site in settings["sites"]]
+    os.register_at_fork(after_in_child=_after_fork)
+    untapped = SourceFileLoader.get_code
+
+    def get_code(self: SourceFileLoader, fullname: str) -> types.CodeType | None:
+        return compile_tapped(self.path) or untapped(self, fullname)
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]

@@ -1,0 +1,77 @@
+"""The one process of a lease that imports the repo's code. It does what the core asks, on its main thread."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from typing import Any
+
+from . import entries, failures, helper, taps
+from .tools import Tool
+from .values import plain
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+        self._tools: dict[str, Tool] = {}
+
+    def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        blocked = len(failures.blocked_hosts)
+        try:
+            reply = {"result": getattr(self, "do_" + request.pop("op"))(**request)}
+        except entries.Unreachable as error:
+            reply = {"unreachable": str(error)}
+        except BaseException as error:
+            if os.getpid() != self._pid:
+                os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
+            traceback.print_exc()
+            reply = {"raised": failures.describe(error)}
+            if isinstance(error, ModuleNotFoundError):
+                reply["missing"] = error.name
+        if os.getpid() != self._pid:  # a fork of the agent's must not answer as well
+            os._exit(0)
+        return {**reply, "hosts": failures.blocked_hosts[blocked:][:1]}
+
+    def do_load_tool(self, name: str, entry: str) -> dict[str, Any]:
+        with taps.muted():
+            self._tools[name] = Tool(entry)
+        return self._tools[name].describe()
+
+    def do_call(self, name: str, args: dict[str, Any]) -> Any:
+        with taps.muted():
+            return plain(self._tools[name].call(args))
+
+    def do_step(self, entry: str, args: dict[str, Any]) -> Any:
+        with taps.muted():
+            return plain(entries.finish(entries.find(entry)(**args)))
+
+    def do_load_agent(self, entry: str) -> None:
+        if not callable(entries.find(entry)):
+            raise entries.Unreachable(f"{entry} is not a function of the message")
+
+    def do_turn(self, entry: str, message: str, args: dict[str, Any]) -> Any:
+        return plain(entries.finish(entries.find(entry)(message, **args)))
+
+
+def _prepare_imports() -> None:
+    """Make imports resolve as they would for a script started in this folder."""
+    ours = os.path.dirname(os.path.dirname(__file__))
+    wanted = [os.getcwd(), *map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))]
+    wanted = [entry for entry in dict.fromkeys(wanted) if not entry.startswith(ours)]
+    sys.path[:] = [*wanted, *(entry for entry in sys.path if entry not in wanted and entry != ours)]
+    sys.argv[:] = ["agent"]
+    sys.dont_write_bytecode = True  # it would only be removed again
+    # A repo's own `token.py` or `queue.py` must win over a module that only orch had loaded.
+    names = {name[:-3] for name in os.listdir() if name.endswith(".py")}
+    names |= {name for name in os.listdir() if os.path.isfile(os.path.join(name, "__init__.py"))}
+    names -= {*sys.builtin_module_names, "__main__", "abc", "codecs", "encodings", "io", "os", "site", "stat"}
+    for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] in names]:
+        del sys.modules[loaded]
+
+
+def serve(fd: int) -> None:
+    taps.install()
+    _prepare_imports()
+    helper.answer(fd, Worker().handle)
