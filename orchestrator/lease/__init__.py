@@ -1,0 +1,1 @@
+"""Slots and their leases: live worlds, the worker, the recorder and steps."""

@@ -1,0 +1,145 @@
+"""Runs an agent on a lease, turn by turn, and says whose fault it is if it does not finish."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from orchestrator.contract.model import AgentEntry
+from orchestrator.plugin.values import jsonable, parsed
+from orchestrator.sandbox.channel import Channel
+from orchestrator.worker import wire
+
+from .endings import Ending, describe_exception, python_ending
+from .lease import IMPORT_TIME, Lease
+from .processes import Died, Limit, OverLimit, deadline, run_command
+from .recorder import Ticket
+
+_NOT_RUNNABLE = (126, 127)
+
+
+@dataclass
+class Conversation:
+    replies: list[str] = field(default_factory=list)
+    claim: Literal["success", "failure"] | None = None
+    failure: str = ""
+    """How the agent broke off by its own fault."""
+    error: str = ""
+    """Why it broke off through no fault of its own."""
+    log: str = ""
+
+
+class _Failed(Exception):
+    pass
+
+
+class _NotItsFault(Exception):
+    pass
+
+
+def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str]) -> Conversation:
+    """When this returns, the agent is dead and all its calls are recorded."""
+    conversation = Conversation()
+    lease.slot.link.routes["recorder"] = lambda channel: _serve_taps(lease, channel)
+    unfinished = Ending("crashed", detail="the agent ended while this call was running")
+    try:
+        if agent.entry:
+            _load(lease, agent.entry)
+        limit = _agent_limit(lease)
+        for lease.recorder.turn, message in enumerate(messages, 1):
+            answer = _ask(lease, agent, message, limit, conversation)
+            _take(answer, conversation)
+        if passed := lease.recorder.exceeded():
+            raise OverLimit(passed)
+    except OverLimit as stop:
+        conversation.failure = f"the agent was stopped: {stop}"
+        unfinished = Ending("timeout", detail=str(stop))
+    except (Died, _Failed) as stop:
+        conversation.failure = f"the agent crashed: {stop}"
+    except _NotItsFault as stop:
+        conversation.error = str(stop)
+    lease.kill()
+    lease.recorder.abandon(unfinished)
+    conversation.log = conversation.log or lease.log
+    return conversation
+
+
+def _agent_limit(lease: Lease) -> Limit:
+    recorder, seconds = lease.recorder, lease.limits.time
+    end = time.monotonic() + seconds - recorder.overhead
+
+    def passed() -> str:
+        late = time.monotonic() - recorder.overhead > end
+        return recorder.exceeded() or (f"it ran for more than {seconds:g}s (limits.time)" if late else "")
+
+    return passed
+
+
+def _load(lease: Lease, entry: str) -> None:
+    late = deadline(max(IMPORT_TIME, lease.limits.time), "importing it")
+    reply = lease.ask(lambda: late() or lease.recorder.exceeded(), "load_agent", entry=entry)
+    if "unreachable" in reply:
+        raise _NotItsFault(f"the agent's entry {entry} cannot be reached: {reply['unreachable']}")
+    if "missing" in reply:
+        raise _NotItsFault(
+            f"the agent's environment is incomplete: {describe_exception(reply)}\n"
+            "Name its dependencies in orch.yaml:  runtime: {install: requirements.txt}"
+        )
+    if "raised" in reply:
+        raise _Failed(f"importing it raised {describe_exception(reply)}")
+
+
+def _ask(lease: Lease, agent: AgentEntry, message: str, limit: Limit, conversation: Conversation) -> Any:
+    if agent.command:
+        return _ask_command(lease, agent.command.resolve(lease.scope), message, limit, conversation)
+    args = jsonable(agent.args.resolve(lease.scope)) if agent.args else {}
+    reply = lease.ask(limit, "turn", entry=agent.entry, message=message, args=args)
+    if "result" in reply:
+        return reply["result"]
+    if reply["raised"]["refusal"] and not reply["raised"]["where"]:
+        raise _NotItsFault(f"{agent.entry} cannot be called with the message and its `args`: {reply['raised']['text']}")
+    raise _Failed(describe_exception(reply))
+
+
+def _ask_command(lease: Lease, command: str, message: str, limit: Limit, conversation: Conversation) -> Any:
+    channel = lease.spawn("command", ["/bin/sh", "-c", command])
+    try:
+        output, ended = run_command(lease.slot.link, channel, message, limit)
+    except OverLimit:
+        conversation.log = lease.slot.link.request("log", number=channel.number)
+        raise
+    conversation.log = ended.log
+    if ended.code in _NOT_RUNNABLE or (ended.code == 2 and "can't open file" in ended.log):
+        raise _NotItsFault(f"the agent's command cannot be run: {ended.log.strip()[-300:]}")
+    if ended.code:
+        raise Died(ended)
+    structured = parsed(output)
+    is_answer = isinstance(structured, dict) and structured and structured.keys() <= {"reply", "claim", "error"}
+    return structured if is_answer else output.strip()
+
+
+def _take(answer: Any, conversation: Conversation) -> None:
+    if isinstance(answer, Mapping) and answer.keys() & {"reply", "claim", "error"}:
+        if answer.get("error"):
+            raise _NotItsFault(f"the agent reports that its provider failed: {answer['error']}")
+        conversation.claim = answer["claim"] if answer.get("claim") in ("success", "failure") else None
+        answer = answer.get("reply")
+    text = answer if isinstance(answer, str) else json.dumps(jsonable(answer), ensure_ascii=False)
+    conversation.replies.append("" if answer is None else text)
+
+
+def _serve_taps(lease: Lease, channel: Channel) -> None:
+    """Answer one process's taps. A call over the limit gets no answer, and so waits to be killed."""
+    tickets: list[Ticket] = []
+    while line := channel.read_line():
+        message = wire.decode(line)
+        with lease.recorder.busy:
+            if "before" in message:
+                ticket = lease.recorder.before(message["before"], message["args"])
+                if ticket is None:
+                    continue
+                tickets.append(ticket)
+            elif not (ticket := tickets[message["after"]]).ended:
+                lease.recorder.after(ticket, python_ending(message, lease.contract.file.tools[ticket.tool].refusals))
+        channel.write(wire.encode({"id": len(tickets) - 1}))

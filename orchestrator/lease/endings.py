@@ -1,0 +1,59 @@
+"""Decides a call's status from how it ended."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.plugin.data import Status
+from orchestrator.plugin.text import show
+from orchestrator.plugin.values import jsonable, parsed
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    result: Any = None
+    detail: str = ""
+
+
+def is_refusal(result: Any, patterns: Sequence[str]) -> bool:
+    value = parsed(result)
+    if isinstance(value, Mapping):
+        if value.get("error") or value.get("is_error") or str(value.get("status")).lower() == "error":
+            return True
+        if any(value.get(key) in (False, 0) for key in ("ok", "success", "found")):
+            return True
+    if isinstance(result, str) and result.lstrip().startswith(("Error", "ERROR")):
+        return True
+    text = result if isinstance(result, str) or not patterns else json.dumps(jsonable(result), ensure_ascii=False)
+    return any(re.search(pattern, text) for pattern in patterns)
+
+
+def describe_exception(reply: Mapping[str, Any]) -> str:
+    """The exception in a worker's reply, with what the sandbox blocked on the way to it."""
+    raised = reply["raised"]
+    return str(raised["text"]) + (f"  ({raised['where']})" if raised["where"] else "") + _blocked(reply)
+
+
+def _blocked(reply: Mapping[str, Any]) -> str:
+    if reply.get("hosts"):
+        return f"\nIt tried to reach {reply['hosts'][0]}, which the sandbox blocks."
+    if path := reply.get("raised", {}).get("blocked"):
+        return f"\nIt tried to use {path}, which is outside its copy of the repo."
+    return ""
+
+
+def python_ending(reply: Mapping[str, Any], patterns: Sequence[str]) -> Ending:
+    """A tool that says no because the sandbox was in its way has not refused: it could not do its work."""
+    if "unreachable" in reply:
+        return Ending("crashed", detail=reply["unreachable"])
+    if "raised" in reply:
+        refused = reply["raised"]["refusal"] and not _blocked(reply)
+        return Ending("refused" if refused else "crashed", detail=describe_exception(reply))
+    if is_refusal(reply["result"], patterns):
+        return Ending(
+            "crashed" if _blocked(reply) else "refused", reply["result"], show(reply["result"]) + _blocked(reply)
+        )
+    return Ending("ok", reply["result"])

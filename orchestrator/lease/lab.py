@@ -1,0 +1,184 @@
+"""A contract made real: its sandbox, its baseline, and leases on them."""
+
+import json
+import sys
+import threading
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from orchestrator.contract.fields import Limits
+from orchestrator.contract.load import Contract
+from orchestrator.contract.scope import Scope
+from orchestrator.plugin.catalog import Catalog
+from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.plugin.registry import Registry
+from orchestrator.plugin.reporters import Reporter
+from orchestrator.sandbox.choose import Needs, choose_sandbox
+from orchestrator.sandbox.dependencies import Dependencies
+from orchestrator.sandbox.disk import fingerprint, state_folder, write_atomically
+from orchestrator.sandbox.janitor import Janitor
+from orchestrator.sandbox.snapshot import Snapshot
+
+from .baseline import baseline, baseline_inputs
+from .lease import Cast, Lease, Worlds
+from .slot import Machine, Slot, SlotPool
+from .toolbox import Toolbox
+
+T = TypeVar("T")
+U = TypeVar("U")
+SAMPLE_ROWS = 500
+
+
+def _code_fingerprint(registry: Registry) -> str:
+    """orch and its plugins. Versions alone would miss an edit to one that is installed in place."""
+    packages = {"orchestrator", *(plugin.__module__.partition(".")[0] for plugin in registry.providers)}
+    origins = [Path(file) for name in sorted(packages) if (file := getattr(sys.modules.get(name), "__file__", None))]
+    files = [
+        path for one in origins for path in (sorted(one.parent.rglob("*.py")) if one.stem == "__init__" else [one])
+    ]
+    return fingerprint(sorted(registry.providers.values()), [path.read_text("latin-1") for path in files])
+
+
+class Lab:
+    """Everything that it starts is ended by the `stack` that it is given."""
+
+    def __init__(
+        self,
+        stack: ExitStack,
+        contract: Contract,
+        hidden: Collection[Path],
+        sandbox: str,
+        jobs: int,
+        reporter: Reporter,
+    ) -> None:
+        self.contract = contract
+        self.jobs = jobs
+        self.reporter = reporter
+        self._results: dict[Hashable, Future[Any]] = {}
+        self._results_lock = threading.Lock()
+        runtime, limits = contract.file.runtime, contract.file.limits
+        janitor = stack.enter_context(closing(Janitor()))
+        snapshot = stack.enter_context(closing(Snapshot(contract.repo, hidden, runtime.exclude)))
+        if snapshot.left_out:
+            names = ", ".join(snapshot.left_out[:5])
+            reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")
+        dependencies = Dependencies(snapshot, runtime.install, runtime.python) if runtime.install else None
+        needs = Needs(snapshot, dependencies, runtime.interpreter)
+        self.sandbox = choose_sandbox(sandbox, needs, janitor, lambda activity: reporter.progress(activity, 0, 0))
+        machine = stack.enter_context(closing(Machine(self.sandbox.name, janitor)))
+        self._pool = SlotPool(lambda: Slot(self.sandbox, snapshot, runtime.root, limits.build_time))
+        stack.callback(self._pool.close)
+
+        kinds = {name: world.kind(name, world.options, machine) for name, world in contract.file.worlds.items()}
+        tooling = _code_fingerprint(contract.reading.registry), self.sandbox.identity
+        built_from = fingerprint(baseline_inputs(contract, kinds, snapshot.digest), tooling)
+        self.worlds = stack.enter_context(baseline(contract.repo, built_from, kinds, self._building))
+        self.fingerprint = fingerprint(built_from, snapshot.digest, contract.file_env, self.sandbox.isolation)
+
+    def _building(self, worlds: Worlds) -> AbstractContextManager[Lease]:
+        self.reporter.progress("building the worlds", 0, 0)
+        return self._lease(worlds, self.contract.reading.scope, self.contract.file.limits, None)
+
+    def lease(
+        self, scope: Scope | None = None, limits: Limits | None = None, cast: Cast | None = None
+    ) -> AbstractContextManager[Lease]:
+        return self._lease(self.worlds, scope or self.contract.reading.scope, limits or self.contract.file.limits, cast)
+
+    @contextmanager
+    def _lease(self, worlds: Worlds, scope: Scope, limits: Limits, cast: Cast | None) -> Iterator[Lease]:
+        slot, stack, sound = self._pool.take(), ExitStack(), False
+        try:
+            lease = Lease(self.contract, worlds, slot, scope, limits)
+            lease.cast = cast
+            lease.open(stack)
+            yield lease
+            sound = True
+        finally:
+            try:
+                stack.close()
+            except (WorldUnavailable, OSError):  # what the lease found still stands; its slot is not used again
+                sound = False
+            finally:
+                self._pool.give_back(slot, sound)
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        with self._results_lock:
+            first = key not in self._results
+            future = self._results.setdefault(key, Future())
+        if first:
+            try:
+                future.set_result(compute())
+            except BaseException as error:
+                future.set_exception(error)
+        result: T = future.result()
+        return result
+
+    def cached(self, name: str, inputs: object, compute: Callable[[], T], worth_keeping: Callable[[T], bool]) -> T:
+        """A JSON value that later runs reuse, while `inputs` and all that this lab was made from stay the same."""
+        path = state_folder(self.contract.repo) / "cache" / f"{name}.json"
+        key = fingerprint(self.fingerprint, inputs)
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            stored = json.loads(path.read_text("utf-8"))
+            if stored["fingerprint"] == key:
+                value: T = stored["value"]
+                return value
+        value = compute()
+        if worth_keeping(value):
+            write_atomically(path, json.dumps({"version": 1, "fingerprint": key, "value": value}))
+        return value
+
+    @property
+    def toolbox(self) -> Toolbox:
+        def inspect() -> dict[str, Any]:
+            with self.lease() as lease:
+                return asdict(Toolbox.inspect(lease))
+
+        def all_reached(toolbox: dict[str, Any]) -> bool:
+            return not any("unreachable" in tool for tool in toolbox["found"].values())
+
+        inputs = [self.contract.raw.get(key) for key in ("runtime", "tools")]
+        return self.once("toolbox", lambda: Toolbox(**self.cached("tools", inputs, inspect, all_reached)))
+
+    @property
+    def catalog(self) -> Catalog:
+        def sample() -> Catalog:
+            with self.lease() as lease:
+                return Catalog(
+                    {
+                        name: [(t, list(islice(store.rows(t.name), SAMPLE_ROWS))) for t in lease.world[name].tables()]
+                        for name, store in lease.stores.items()
+                    }
+                )
+
+        return self.once("catalog", sample)
+
+    def as_completed(self, work: Callable[[T], U], items: Iterable[T]) -> Generator[tuple[int, U], None, None]:
+        """Each item's index and result, `jobs` at a time. If this is left early, the work under way is broken off."""
+        waiting = enumerate(items)
+        running: dict[Future[U], int] = {}
+        with ThreadPoolExecutor(self.jobs) as executor:
+            try:
+                while True:
+                    for index, item in islice(waiting, self.jobs - len(running)):
+                        running[executor.submit(work, item)] = index
+                    if not running:
+                        return
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        yield running.pop(future), future.result()
+            except BaseException:
+                self._pool.stop()
+                raise
+
+    def each(self, work: Callable[[T], U], items: Iterable[T], activity: str) -> list[U]:
+        items = list(items)
+        results: dict[int, U] = {}
+        self.reporter.progress(activity, 0, len(items))
+        with closing(self.as_completed(work, items)) as finished:
+            for index, results[index] in finished:  # noqa: B007
+                self.reporter.progress(activity, len(results), len(items))
+        return [results[index] for index in range(len(items))]

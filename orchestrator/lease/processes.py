@@ -1,0 +1,88 @@
+"""The processes that run the repo's code in a lease: its one worker, and commands."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.sandbox.channel import Channel, Ended
+from orchestrator.sandbox.link import Link
+from orchestrator.worker import wire
+from orchestrator.worker.failures import SIGNALLED_ITSELF
+
+MAX_OUTPUT = 10_000_000
+_GLANCE = 0.02  # how often a wait looks at its limits
+
+Limit = Callable[[], str]
+"""Says which limit has been passed, if one has."""
+
+
+class OverLimit(Exception):
+    """The process is still running, and must be killed."""
+
+
+class Died(Exception):
+    """The process ended by its own doing, without an answer."""
+
+    def __init__(self, ended: Ended) -> None:
+        how = f"status {ended.code}" if ended.code >= 0 else signal.Signals(-ended.code).name
+        last = ended.log.strip().rpartition("\n")[2][-300:]
+        super().__init__(f"its process ended with {how}" + (f": {last}" if last else ""))
+        self.ended = ended
+
+
+def deadline(seconds: float, name: str) -> Limit:
+    end = time.monotonic() + seconds
+    return lambda: f"it ran for more than {seconds:g}s ({name})" if time.monotonic() > end else ""
+
+
+def _patiently(read: Callable[[float], bytes], limit: Limit) -> bytes:
+    while True:
+        if passed := limit():
+            raise OverLimit(passed)
+        with suppress(TimeoutError):
+            return read(_GLANCE)
+
+
+def _ending(link: Link, channel: Channel, limit: Limit) -> Ended:
+    while not channel.wait_closed(_GLANCE):
+        if passed := limit():
+            raise OverLimit(passed)
+    ended = channel.ended
+    if ended is None:
+        raise link.unavailable()
+    killed = ended.code in (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGKILL)
+    if killed and SIGNALLED_ITSELF not in ended.log:
+        raise WorldUnavailable(
+            "the agent's process was killed from outside, perhaps because the machine ran out of memory"
+        )
+    return ended
+
+
+def ask_worker(link: Link, channel: Channel, request: dict[str, Any], limit: Limit) -> dict[str, Any]:
+    channel.write(wire.encode(request))
+    line = _patiently(channel.read_line, limit)
+    if not line:
+        raise Died(_ending(link, channel, limit))
+    reply: dict[str, Any] = wire.decode(line)
+    return reply
+
+
+def run_command(link: Link, channel: Channel, stdin: str, limit: Limit) -> tuple[str, Ended]:
+    """Its output, and how it ended."""
+
+    def feed() -> None:
+        with suppress(WorldUnavailable):
+            channel.write(stdin.encode(errors="replace"))
+            channel.end()
+
+    threading.Thread(target=feed, daemon=True).start()  # it may print before it reads
+    output = bytearray()
+    while data := _patiently(channel.read, limit):
+        output += data
+        if len(output) > MAX_OUTPUT:
+            raise OverLimit(f"it printed more than {MAX_OUTPUT:,} bytes")
+    return output.decode(errors="replace"), _ending(link, channel, limit)

@@ -1,0 +1,185 @@
+"""A slot is one sandbox with its copy of the repo. Slots are made on demand and reused."""
+
+import posixpath
+import socket
+import threading
+import uuid
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from orchestrator.plugin.errors import InputError, WorldUnavailable
+from orchestrator.sandbox.base import Sandbox
+from orchestrator.sandbox.janitor import Janitor
+from orchestrator.sandbox.link import HelperProcess, Link
+from orchestrator.sandbox.snapshot import Snapshot
+
+T = TypeVar("T")
+
+
+class Keeper:
+    """Holds things that are entered on first use and left together."""
+
+    def __init__(self) -> None:
+        self._stack = ExitStack()
+        self._kept: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+        self._closed = False
+
+    def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
+        with self._lock:
+            if self._closed:
+                raise WorldUnavailable("orch is stopping")
+            if key not in self._kept:
+                self._kept[key] = self._stack.enter_context(make())
+            kept: T = self._kept[key]
+            return kept
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stack.close()
+
+
+class Machine(Keeper):
+    """The `Host` that kinds are given."""
+
+    def __init__(self, sandbox: str, janitor: Janitor) -> None:
+        super().__init__()
+        self.sandbox = sandbox
+        self.own = janitor.own
+
+
+class Slot(Keeper):
+    def __init__(self, sandbox: Sandbox, snapshot: Snapshot, root: str, patience: float) -> None:
+        super().__init__()
+        self._patience = patience
+        self._helpers: dict[tuple[Path, ...], HelperProcess] = {}
+        try:
+            self._launched = self.keep("sandbox", sandbox.launch)
+            self.link = Link(self._launched)
+            self.layout = self.link.layout
+            self.root = posixpath.normpath(f"{self.layout.repo}/{root}")
+            archive = f"{self.layout.slot}/repo.tar"
+            self.link.put(archive, snapshot.chunks())
+            self.link.request("unpack", archive=archive)
+        except BaseException:
+            self.close()
+            raise
+
+    def helper(self, *sources: Path) -> HelperProcess:
+        if sources not in self._helpers or self._helpers[sources].channel.closed:
+            self._helpers[sources] = HelperProcess(self.link, sources, self._patience)
+        return self._helpers[sources]
+
+    def helper_channels(self) -> list[int]:
+        return [helper.channel.number for helper in self._helpers.values() if not helper.channel.closed]
+
+    def reset(self) -> None:
+        self.link.routes.clear()
+        self.link.request("reset", keep=self.helper_channels())
+        self.link.drain()
+
+    def cut(self) -> None:
+        """End the sandbox at once, from any thread. Whoever holds its lease gets `WorldUnavailable`."""
+        self._launched.stream.close()
+
+
+class WorldRuntime:
+    """The `Runtime` that a kind is given: one slot, for one world and one lease."""
+
+    def __init__(self, slot: Slot, world: str, ports: list[int]) -> None:
+        self._slot = slot
+        self._world = world
+        self._ports = ports
+        self.folder = f"{slot.layout.slot}/_worlds/{world}"
+        self.helper = slot.helper
+
+    def in_repo(self, path: str) -> str:
+        inside = posixpath.normpath(posixpath.join(self._slot.root, path))
+        if not f"{inside}/".startswith(f"{self._slot.layout.repo}/"):
+            raise InputError(f"the world {self._world}: {path} is outside the repo. Give a path under runtime.root.")
+        return inside
+
+    def put(self, path: str, source: Path | bytes) -> None:
+        if isinstance(source, bytes):
+            self._slot.link.put(path, [source])
+            return
+        with source.open("rb") as file:
+            self._slot.link.put(path, iter(partial(file.read, 4 << 20), b""))
+
+    def get(self, path: str, target: Path) -> None:
+        self._slot.link.get(path, target)
+
+    def route(self, connect: Callable[[], socket.socket], port: int = 0) -> int:
+        name = uuid.uuid4().hex
+        self._slot.link.routes[name] = lambda channel: channel.join(connect())
+        try:
+            bound: int = self._slot.link.request("listen", route=name, port=port)
+        except OSError as error:
+            raise WorldUnavailable(f"{self._world} cannot listen on port {port}: {error.strerror}") from None
+        self._ports.append(bound)
+        return bound
+
+    def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
+        return self._slot.keep((self._world, key), make)
+
+
+class SlotPool:
+    """Taking a slot never waits for another lease, so leases can nest. `--jobs` limits the threads that take them."""
+
+    def __init__(self, make: Callable[[], Slot]) -> None:
+        self._make = make
+        self._lock = threading.Lock()
+        self._idle: list[Slot] = []
+        self._busy: set[Slot] = set()
+        self.stopping = False
+
+    def take(self) -> Slot:
+        with self._lock:
+            slot = self._idle.pop() if self._idle else None
+        if slot and not slot.link.alive:
+            slot.close()
+            return self.take()
+        if not self.stopping:
+            slot = slot or self._make()
+            with self._lock:
+                if not self.stopping:
+                    self._busy.add(slot)
+                    return slot
+        if slot:
+            slot.close()
+        raise WorldUnavailable("orch is stopping")
+
+    def give_back(self, slot: Slot, sound: bool) -> None:
+        reusable = False
+        try:
+            with suppress(WorldUnavailable, OSError):
+                if sound:
+                    slot.reset()
+                    reusable = True
+        finally:
+            with self._lock:
+                self._busy.discard(slot)
+                if reusable := reusable and not self.stopping:
+                    self._idle.append(slot)
+            if not reusable:
+                slot.close()
+
+    def stop(self) -> None:
+        """Refuse new leases, and break off those under way."""
+        with self._lock:
+            self.stopping = True
+            busy = list(self._busy)
+        for slot in busy:
+            slot.cut()
+
+    def close(self) -> None:
+        self.stop()
+        with self._lock:
+            slots, self._idle = [*self._idle, *self._busy], []
+        with ExitStack() as stack:
+            for slot in slots:
+                stack.callback(slot.close)

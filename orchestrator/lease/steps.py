@@ -1,0 +1,141 @@
+"""Runs steps on a lease."""
+
+import glob
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestrator.contract.document import Place, shown
+from orchestrator.contract.reading import Written
+from orchestrator.contract.seeds import seed_rows
+from orchestrator.contract.steps import Step
+from orchestrator.plugin.errors import InputError, WorldError, WorldUnavailable
+from orchestrator.plugin.functions import PythonFunction
+from orchestrator.plugin.text import show
+from orchestrator.plugin.values import jsonable
+from orchestrator.plugin.world import World
+
+from .endings import describe_exception
+from .lease import Lease
+from .processes import Died, OverLimit, deadline, run_command
+
+
+class StepFailed(Exception):
+    """A step did not do what it says. The message starts with its file and line."""
+
+
+class _Problem(Exception):
+    pass
+
+
+def matching_files(pattern: str, place: Place) -> list[Path]:
+    """In natural order, so that 2.sql comes before 10.sql."""
+    folder = place.file.parent
+    names = [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)
+
+    def natural(name: str) -> list[Any]:
+        return [int(part) if index % 2 else part.casefold() for index, part in enumerate(re.split(r"([0-9]+)", name))]
+
+    return [folder / name for name in sorted(sorted(names), key=natural) if (folder / name).is_file()]
+
+
+def resolved(lease: Lease, written: Written[Step], world: str | None = None) -> Step:
+    try:
+        return written.resolve(lease.scope.plus(lease.stores[world].placeholders) if world else lease.scope)
+    except InputError as error:
+        raise StepFailed(str(error)) from None
+
+
+def run_steps(lease: Lease, steps: Sequence[Written[Step]], world: str | None = None) -> None:
+    """`world` is the one being built, if any."""
+    for written in steps:
+        run_step(lease, resolved(lease, written, world), written.place, world)
+
+
+def run_step(lease: Lease, step: Step, place: Place, default_world: str | None = None) -> None:
+    name = step.world or default_world
+    try:
+        result = _ACTIONS[step.action](lease, lease.world[name] if name else lease.world, step, place)
+    except (OverLimit, Died) as stop:
+        lease.kill()
+        raise StepFailed(f"{place}: {step.run or step.entry}: {stop}") from None
+    except WorldUnavailable as error:
+        raise WorldUnavailable(f"{place}: {error}") from None
+    except (_Problem, WorldError) as problem:
+        raise StepFailed(f"{place}: {problem}") from None
+    except InputError as error:
+        raise StepFailed(str(error)) from None
+    if step.save:
+        lease.scope = lease.scope.plus({step.save: result})
+
+
+def _sql(lease: Lease, world: World, step: Step, place: Place) -> None:
+    world.execute(step.sql or "")
+
+
+def _file(lease: Lease, world: World, step: Step, place: Place) -> None:
+    files = matching_files(step.file or "", place)
+    if not files:
+        raise _Problem(f"no file matches {step.file}. Paths are relative to {place.file.name}.")
+    for file in files:
+        try:
+            lease.stores[world.name].load(file)
+        except WorldError as error:
+            raise type(error)(f"{shown(file)}: {error}") from None
+
+
+def _rows(lease: Lease, world: World, step: Step, place: Place) -> None:
+    for name, source in (step.rows or {}).items():
+        table = world.table(name)
+        try:
+            lease.stores[world.name].insert(table.name, seed_rows(table, source, place))
+        except WorldError as error:
+            raise type(error)(f"{source if isinstance(source, str) else name}: {error}") from None
+
+
+def _run(lease: Lease, world: World, step: Step, place: Place) -> None:
+    channel = lease.spawn("command", ["/bin/sh", "-c", f"exec >&2\n{step.run}"])
+    _, ended = run_command(lease.slot.link, channel, "", deadline(lease.limits.build_time, "limits.build_time"))
+    if ended.code:
+        raise _Problem(f"`{step.run}` ended with status {ended.code}\n" + "\n".join(ended.log.splitlines()[-15:]))
+
+
+def _entry(lease: Lease, world: World, step: Step, place: Place) -> Any:
+    limit = deadline(lease.limits.build_time, "limits.build_time")
+    reply = lease.ask(limit, "step", entry=step.entry, args=jsonable(step.args))
+    if "result" not in reply:
+        raise _Problem(f"{step.entry}: {reply.get('unreachable') or describe_exception(reply)}")
+    return reply["result"]
+
+
+def _python(lease: Lease, world: World, step: Step, place: Place) -> Any:
+    function = PythonFunction(place.file.parent, step.python or "")
+    try:
+        return function.load()(world)
+    except WorldUnavailable:
+        raise
+    except (Exception, SystemExit) as error:
+        raise _Problem(f"{step.python}: {function.explain(error)}") from None
+
+
+def _call(lease: Lease, world: World, step: Step, place: Place) -> Any:
+    call = lease.call(step.call or "", step.args)
+    if call.status == "ok" and step.expect == "refused":
+        raise _Problem(f"{call} should have been refused, but gave {show(call.result)}")
+    if call.status != step.expect:
+        verb = {"refused": "was refused", "crashed": "crashed", "timeout": "timed out"}[call.status]
+        hint = "\nIf that is the point of the step, add `expect: refused` to it." if call.status == "refused" else ""
+        raise _Problem(f"{call} {verb}: {call.detail}{hint}")
+    return call.result
+
+
+_ACTIONS: dict[str, Callable[[Lease, World, Step, Place], Any]] = {
+    "sql": _sql,
+    "file": _file,
+    "rows": _rows,
+    "run": _run,
+    "entry": _entry,
+    "python": _python,
+    "call": _call,
+}

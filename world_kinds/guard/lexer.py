@@ -1,0 +1,45 @@
+"""Cuts SQL into tokens by each engine's own rules for quotes and comments, which is where a second statement hides."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+Dialect = Literal["sqlite", "postgres"]
+
+_WORD = r"[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*"
+_QUOTED = r"""'[^']*(?:''[^']*)*'?|"[^"]*(?:""[^"]*)*"?"""
+_PATTERNS = {
+    "sqlite": rf"(?P<skip>[ \t\n\r\f]+|--[^\n]*|/\*.*?(?:\*/|\Z))|{_QUOTED}|`[^`]*`?|\[[^\]]*\]?|{_WORD}|\d+|.",
+    "postgres": (
+        r"(?P<skip>[ \t\n\r\f\v]+|--[^\n\r]*)|(?P<nested>/\*)"
+        r"|[eE]'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'?"
+        r"|(?P<tag>\$(?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)?\$).*?(?:(?P=tag)|\Z)"
+        rf"|{_QUOTED}|{_WORD}|\d+|."
+    ),
+}
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+
+
+class Token(NamedTuple):
+    text: str
+    start: int
+
+
+def tokens(sql: str, dialect: Dialect, start: int = 0) -> Iterator[Token]:
+    """Words, quoted things and single symbols, without spaces and comments."""
+    pattern = re.compile(_PATTERNS[dialect], re.DOTALL)
+    while match := pattern.match(sql, start):
+        start = match.end()
+        if match.lastgroup == "nested":
+            start = _comment_end(sql, start)
+        elif match.lastgroup != "skip":
+            yield Token(match[0], match.start())
+
+
+def _comment_end(sql: str, start: int) -> int:
+    depth = 1
+    for edge in _COMMENT_EDGE.finditer(sql, start):
+        depth += 1 if edge[0] == "/*" else -1
+        if not depth:
+            return edge.end()
+    return len(sql)

@@ -1,0 +1,203 @@
+"""Inside the sandbox: the helper's functions. No connection outlives a call, so none can carry a trial over."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import hashlib
+import os
+import re
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from typing import Any
+
+from .inside_diff import candidates
+from .inside_guard import Rejected, guarded_read
+from .inside_schema import definitions, describe
+
+_PARTS = ("", "-wal", "-shm", "-journal")
+_NOT_THE_CALLERS_FAULT = ("database is locked", "disk", "not a database", "unable to open", "out of memory")
+_UP_TO_A_SEMICOLON = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|(;)""", re.DOTALL)
+_LEADING = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_trusted: dict[str, tuple[int, ...]] = {}
+
+
+class Mistake(Exception):
+    pass
+
+
+class Stale(Exception):
+    """The baseline's copy is missing or has been touched."""
+
+
+def _uri(path: str, options: str) -> str:
+    return "file:" + re.sub(r"[%?#]", lambda match: f"%{ord(match[0]):x}", path) + "?" + options
+
+
+@contextlib.contextmanager
+def _opened(path: str, mode: str = "rwc", patience: float = 5) -> Iterator[sqlite3.Connection]:
+    # If the agent has deleted the file, every row is gone; that is no fault of the world's.
+    uri = _uri(path, f"mode={mode}") if mode == "rwc" or os.path.exists(path) else "file::memory:"
+    with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=patience, isolation_level=None)) as connection:
+        connection.text_factory = lambda data: data.decode(errors="surrogateescape")
+        connection.execute("PRAGMA synchronous = OFF")
+        yield connection
+
+
+@contextlib.contextmanager
+def _blaming(kind: type[Exception], path: str, where: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, sqlite3.Warning, ValueError, OverflowError) as error:
+        if (
+            str(error).startswith(_NOT_THE_CALLERS_FAULT)
+            or "disk is full" in str(error)
+            or "not a database" in str(error)
+        ):
+            raise
+        raise kind(f"{where}{error}{_hint(path, str(error))}") from None
+
+
+def _hint(path: str, message: str) -> str:
+    unknown = re.search(r"(?:no such|has no) (table|column)(?::| named) (?:.*\.)?(.+)", message)
+    if not unknown:
+        return ""
+    with contextlib.suppress(sqlite3.Error):
+        known = tables(path)
+        names = [one["name"] for table in known for one in ([table] if unknown[1] == "table" else table["columns"])]
+        return "".join(f". Did you mean {name}?" for name in difflib.get_close_matches(unknown[2], names, 1))
+    return ""
+
+
+def _signature(path: str) -> tuple[int, ...]:
+    status = os.stat(path)
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def trust(path: str, baseline: str) -> None:
+    os.utime(baseline, (0, 0))
+    _trusted[baseline] = _signature(baseline)
+
+
+def _require(baseline: str | None) -> None:
+    if baseline and not (os.path.exists(baseline) and _trusted.get(baseline) == _signature(baseline)):
+        raise Stale
+
+
+def _remove(path: str) -> None:
+    for suffix in _PARTS:  # a log left behind would replay the last trial
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path + suffix)
+
+
+def restore(path: str, baseline: str | None, folder: str) -> None:
+    _require(baseline)
+    if os.path.isdir(folder):
+        shutil.rmtree(folder)
+    _remove(path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    shutil.copyfile(baseline or os.devnull, path)
+
+
+def adopt(path: str, source: str) -> None:
+    with _opened(path) as connection, _opened(source) as incoming:
+        if definitions(connection):
+            raise Mistake("a database file replaces the whole world, so it has to be the first step")
+        try:
+            incoming.backup(connection)
+        except sqlite3.DatabaseError as error:
+            raise Mistake(str(error)) from None
+    _remove(source)
+
+
+def recover(path: str) -> None:
+    """Roll back what a killed writer left half done, which a read-only connection cannot."""
+    if os.path.exists(path + "-journal"):
+        with _opened(path) as connection:
+            connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+
+
+def checkpoint(path: str) -> None:
+    with _opened(path) as connection:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+
+def tables(path: str) -> list[dict[str, Any]]:
+    with _opened(path, "ro") as connection:
+        names = list(definitions(connection))
+        return [describe(connection, name, names) for name in names]
+
+
+def counters(path: str) -> list[Any]:
+    with _opened(path, "ro") as connection:
+        exists = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'").fetchall()
+        return connection.execute("SELECT name, seq FROM sqlite_sequence").fetchall() if exists else []
+
+
+def read(path: str, sql: str) -> list[Any]:
+    with _blaming(Mistake, path), _opened(path, "ro") as connection:
+        cursor = connection.execute(sql)
+        return [[column[0] for column in cursor.description], cursor.fetchall()]
+
+
+def query(path: str, sql: str, params: Any, seconds: float, most: int) -> list[Any]:
+    with _blaming(Rejected, path), _opened(path, "ro") as connection:
+        return guarded_read(connection, sql, params, seconds, most)
+
+
+def _digest(path: str) -> str:
+    digest = hashlib.sha1()
+    for suffix in ("", "-wal"):
+        with contextlib.suppress(FileNotFoundError), open(path + suffix, "rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+    with contextlib.suppress(FileNotFoundError), open(path + "-shm", "rb") as file:
+        digest.update(file.read(48))  # a commit's frames are in the log a moment before this header says so
+    return digest.hexdigest()
+
+
+def changes(path: str, baseline: str | None, unless: str) -> list[Any]:
+    """The files' digest and the candidate rows; no rows if the digest is the one that the caller already has."""
+    _require(baseline)
+    digest = _digest(path)
+    if digest == unless:
+        return [digest, None]
+    # Short patience: the agent may hold a lock, and is itself waiting for this answer.
+    with _opened(path, "ro", patience=0.1) as connection:
+        connection.execute("ATTACH ? AS base", [_uri(baseline, "immutable=1") if baseline else ":memory:"])
+        connection.execute("BEGIN")
+        return [digest, candidates(connection)]
+
+
+def write(path: str, statements: list[tuple[str, Any]]) -> int:
+    """All of them or none."""
+    changed = 0
+    with _opened(path) as connection:
+        connection.execute("BEGIN")
+        for number, (sql, params) in enumerate(statements, 1):
+            with _blaming(Mistake, path, f"row {number}: " if len(statements) > 1 else ""):
+                changed += connection.execute(sql, params).rowcount
+        connection.commit()
+    return changed
+
+
+def _statements(text: str) -> Iterator[tuple[int, str]]:
+    start, line = 0, 1
+    ends = [match.end() for match in _UP_TO_A_SEMICOLON.finditer(text) if match[1]]
+    for end in (*ends, None):
+        statement = text[start:end]
+        if end is None or sqlite3.complete_statement(statement):  # a trigger's body has semicolons of its own
+            leading = _LEADING.match(statement)
+            yield line + (leading[0].count("\n") if leading else 0), statement
+            start, line = end or 0, line + statement.count("\n")
+
+
+def script(path: str, text: str) -> None:
+    """Statement by statement, so that a mistake has a line."""
+    with _opened(path) as connection:
+        for line, statement in _statements(text):
+            with _blaming(Mistake, path, f"line {line}: " if "\n" in text.strip() else ""):
+                connection.execute(statement).fetchall()
+        with _blaming(Mistake, path):
+            connection.commit()

@@ -1,0 +1,88 @@
+"""Inside the sandbox: which tables a database has."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from typing import Any
+
+_FTS = ("content", "docsize", "stat", "segments", "segdir", "data", "idx", "config")
+_RTREE = ("node", "parent", "rowid")
+_SHADOWS = {"fts3": _FTS, "fts4": _FTS, "fts5": _FTS, "rtree": _RTREE, "rtree_i32": _RTREE, "geopoly": _RTREE}
+_VIEWS_OF_OTHERS = ("fts5vocab", "fts4aux", "fts3tokenize", "dbstat")
+_VIRTUAL = re.compile(r"CREATE\s+VIRTUAL\s+TABLE\b.*?\bUSING\s+(\w+)", re.IGNORECASE | re.DOTALL)
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def definitions(connection: sqlite3.Connection, schema: str = "main") -> dict[str, str]:
+    """The SQL of each table that holds the user's data.
+
+    A virtual table of a module that is not loaded cannot be read, so its shadow tables stand for it.
+    """
+    rows = connection.execute(f"SELECT name, sql FROM {schema}.sqlite_master WHERE type = 'table'")
+    found = {name: sql for name, sql in rows if not name.startswith("sqlite_")}
+    for name, sql in list(found.items()):
+        virtual = _VIRTUAL.match(sql)
+        if virtual:
+            module = virtual[1].lower()
+            for suffix in _SHADOWS.get(module, ()):
+                if re.match(r"""CREATE TABLE ['"]""", found.get(f"{name}_{suffix}", "")):
+                    del found[f"{name}_{suffix}"]
+            if module in _VIEWS_OF_OTHERS or not _readable(connection, schema, name):
+                del found[name]
+    return found
+
+
+def _readable(connection: sqlite3.Connection, schema: str, table: str) -> bool:
+    try:
+        connection.execute(f"SELECT * FROM {schema}.{quoted(table)} LIMIT 1").fetchall()
+    except sqlite3.OperationalError as error:
+        if "locked" in str(error):
+            raise
+        return False
+    return True
+
+
+def _pragma(connection: sqlite3.Connection, schema: str, name: str, subject: str) -> list[Any]:
+    return connection.execute(f"PRAGMA {schema}.{name}({quoted(subject)})").fetchall()
+
+
+def primary_key(connection: sqlite3.Connection, table: str, schema: str = "main") -> list[str]:
+    columns = _pragma(connection, schema, "table_info", table)
+    return [name for _, name in sorted((position, name) for _, name, _, _, _, position in columns if position)]
+
+
+def describe(connection: sqlite3.Connection, table: str, names: list[str]) -> dict[str, Any]:
+    key = primary_key(connection, table)
+    indexes = _pragma(connection, "main", "index_list", table)
+    indexed = [_pragma(connection, "main", "index_info", index[1]) for index in indexes if index[2] and not index[4]]
+    unique = {columns[0][2] for columns in indexed if len(columns) == 1}
+    # Only a key that is the rowid has no index of its own.
+    is_rowid = len(key) == 1 and not any(index[3] == "pk" for index in indexes)
+    references = {}
+    for _, position, target, column, to, *_ in _pragma(connection, "main", "foreign_key_list", table):
+        target = next((name for name in names if name.lower() == target.lower()), target)
+        known = [
+            row[1] for row in _pragma(connection, "main", "table_info", target) if row[1].lower() == (to or "").lower()
+        ]
+        known = known or primary_key(connection, target)[position:]
+        if known:
+            references[column.lower()] = (target, known[0])
+    columns = [
+        {
+            "name": name,
+            "declared": declared,
+            "nullable": not not_null and not position,
+            "has_default": default is not None,
+            "generated": is_rowid and key == [name] and name.lower() not in references,
+            "computed": hidden > 1,
+            "unique": name in unique,
+            "references": references.get(name.lower()),
+        }
+        for _, name, declared, not_null, default, position, hidden in _pragma(connection, "main", "table_xinfo", table)
+        if hidden != 1
+    ]
+    return {"name": table, "key": key, "columns": columns}
