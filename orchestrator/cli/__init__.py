@@ -1,0 +1,154 @@
+"""The `orch` command. This module only declares it: what each command needs is imported when it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Test a tool-calling agent by what it does to real data.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Repo = Annotated[Path, typer.Option("--repo", metavar="DIR", help="The agent's repository.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")]
+Sandbox = Annotated[
+    str | None, typer.Option("--sandbox", metavar="NAME", help="auto, local or unconfined. Also ORCH_SANDBOX.")
+]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", min=1, metavar="N", help="At once; by default one per CPU, up to 8.")
+]
+Reports = Annotated[
+    list[str] | None, typer.Option("--report", metavar="ID=FILE", help="Also write this reporter's output. Repeatable.")
+]
+Names = Annotated[
+    list[str] | None, typer.Argument(metavar="[NAME]...", help="Scenarios, folders or globs; by default all.")
+]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="TAG", help="Only scenarios with this tag. Repeatable.")
+]
+Strict = Annotated[bool, typer.Option("--strict", help="Block a scenario that a mutant of its solution passes.")]
+HERE = Path()
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"orch {version('orch-sandbox')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def provision(
+    repo: Repo = HERE, sandbox: Sandbox = None, jobs: Jobs = None, report: Reports = None, json: Json = False
+) -> None:
+    """Build the worlds, freeze them, and run the gate."""
+    from .stages import Plan, run_stages
+
+    run_stages(Plan("provision", repo, sandbox, jobs), json, report or [])
+
+
+@app.command()
+def prove(
+    names: Names = None,
+    repo: Repo = HERE,
+    tag: Tags = None,
+    strict: Strict = False,
+    sandbox: Sandbox = None,
+    jobs: Jobs = None,
+    report: Reports = None,
+    json: Json = False,
+) -> None:
+    """Show that each scenario is ready, can be solved, and is failed by an agent that does nothing."""
+    from .stages import Plan, run_stages
+
+    run_stages(Plan("prove", repo, sandbox, jobs, names or (), tag or (), strict), json, report or [])
+
+
+@app.command()
+def run(
+    names: Names = None,
+    repo: Repo = HERE,
+    agent: Annotated[list[str] | None, typer.Option(metavar="NAME", help="By default the first. Repeatable.")] = None,
+    tag: Tags = None,
+    trials: Annotated[int, typer.Option(min=1, metavar="N", help="Runs of each agent on each scenario.")] = 1,
+    strict: Strict = False,
+    sandbox: Sandbox = None,
+    jobs: Jobs = None,
+    report: Reports = None,
+    json: Json = False,
+) -> None:
+    """Provision and prove, then run the agent and grade what it changed."""
+    from .stages import Plan, run_stages
+
+    run_stages(
+        Plan("run", repo, sandbox, jobs, names or (), tag or (), strict, agent or (), trials), json, report or []
+    )
+
+
+@app.command()
+def call(
+    tool: Annotated[str, typer.Argument(metavar="TOOL")],
+    pairs: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="By default, the tool's example.")
+    ] = None,
+    args: Annotated[str | None, typer.Option(metavar="JSON", help="The arguments as one JSON object.")] = None,
+    repo: Repo = HERE,
+    sandbox: Sandbox = None,
+    json: Json = False,
+) -> None:
+    """Call one tool on a fresh copy of the baseline, and show what it changed."""
+    from .explore import call_tool
+
+    call_tool(repo, sandbox, tool, pairs or [], args, json)
+
+
+@app.command()
+def query(
+    sql: Annotated[str, typer.Argument(metavar="SQL")],
+    world: Annotated[str | None, typer.Option(metavar="NAME", help="By default the first.")] = None,
+    repo: Repo = HERE,
+    sandbox: Sandbox = None,
+    json: Json = False,
+) -> None:
+    """Run one guarded read of the baseline."""
+    from .explore import run_query
+
+    run_query(repo, sandbox, sql, world, json)
+
+
+@app.command()
+def kinds(repo: Repo = HERE, json: Json = False) -> None:
+    """List the kinds of world that are installed."""
+    from .installed import list_kinds
+
+    list_kinds(json)
+
+
+@app.command()
+def schema(
+    file: Annotated[str, typer.Argument(metavar="[contract|scenario]")] = "contract",
+    repo: Repo = HERE,
+    json: Json = False,
+) -> None:
+    """Print the JSON Schema of the contract or of a scenario."""
+    from .installed import print_schema
+
+    print_schema(file)
+
+
+def main() -> None:
+    app(prog_name="orch")

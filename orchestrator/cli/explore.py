@@ -1,0 +1,101 @@
+"""`orch call` and `orch query`: a look at a fresh world, with no gate."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from orchestrator.lease.lease import Lease
+from orchestrator.plugin.errors import Exit, InputError
+from orchestrator.plugin.results import Report
+from orchestrator.plugin.text import count, show, suggest
+from orchestrator.project.workspace import Workspace
+from orchestrator.report.screen import Screen, harmless
+from orchestrator.report.terminal import Terminal
+
+from .session import session
+
+
+@contextmanager
+def _fresh(workspace: Workspace) -> Iterator[Lease]:
+    progress = Terminal(sys.stderr)
+    with ExitStack() as stack:
+        try:
+            lab = workspace.open(stack, progress)
+        finally:
+            progress.finish(Report())
+        with lab.lease() as lease:
+            yield lease
+
+
+def _object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"--args is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InputError("""--args takes a JSON object, as in --args '{"order_id": 1001}'""")
+    return value
+
+
+def _pair(pair: str, schema: Mapping[str, Any]) -> tuple[str, Any]:
+    """A value is JSON if it reads as JSON, unless the tool wants text."""
+    name, equals, text = pair.partition("=")
+    if not equals:
+        raise InputError(f"{pair} is not of the form NAME=VALUE")
+    if schema.get("properties", {}).get(name, {}).get("type") == "string":
+        return name, text
+    try:
+        return name, json.loads(text)
+    except ValueError:
+        return name, text
+
+
+def call_tool(repo: Path, sandbox: str | None, tool: str, pairs: list[str], args: str | None, as_json: bool) -> None:
+    with session(as_json, tool=tool, args={}, status="", result=None, detail="", changes=[]) as current:
+        workspace = Workspace(repo, sandbox)
+        tools = workspace.contract.file.tools
+        if tool not in tools:
+            raise InputError(f"orch.yaml has no tool {tool}. {suggest(tool, tools)}")
+        given = _object(args) if args is not None else {}
+        with _fresh(workspace) as lease:
+            schema = lease.load_tool(tool).get("schema", {})
+            given |= dict(_pair(pair, schema) for pair in pairs)
+            if not pairs and args is None and (example := tools[tool].example):
+                given = example.resolve(lease.scope)
+            call = lease.call(tool, given)
+        current.document = {"version": 1, **asdict(call)}
+        current.status = Exit.PASSED if call.status in ("ok", "refused") else Exit.AGENT_FAILED
+        screen = Screen(current.for_people)
+        screen.line(str(call), "  ", (call.status, "green" if call.status == "ok" else "yellow"))
+        screen.block(show(call.result, 4000) if call.status == "ok" else call.detail, 2)
+        screen.line((count(len(call.changes or ()), "change"), "bold"))
+        screen.block("\n".join(map(str, call.changes or ())), 2)
+
+
+def run_query(repo: Path, sandbox: str | None, sql: str, world: str | None, as_json: bool) -> None:
+    with session(as_json, columns=[], rows=[]) as current:
+        with _fresh(Workspace(repo, sandbox)) as lease:
+            name = (lease.world[world] if world else lease.world).name
+            columns, rows = lease.stores[name].query(sql, (), lease.query_limits)
+        current.document = {
+            "version": 1,
+            "columns": columns,
+            "rows": [dict(zip(columns, row, strict=True)) for row in rows],
+        }
+        if as_json:
+            return
+        cells = [[_cell(value) for value in row] for row in (columns, *rows)]
+        widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
+        screen = Screen(current.output)
+        for index, row in enumerate(cells):
+            screen.line(("  ".join(map(str.ljust, row, widths)), "" if index else "bold"))
+        screen.line((f"({count(len(rows), 'row')})", "dim"))
+
+
+def _cell(value: Any) -> str:
+    text = "NULL" if value is None else value if isinstance(value, str) else show(value, 10_000).strip('"')
+    return harmless(text).replace("\n", "\\n")

@@ -1,0 +1,42 @@
+"""`orch kinds` and `orch schema`: what the installed plugins offer."""
+
+import inspect
+import json
+import sys
+
+from orchestrator.contract.schema import FILES, json_schema
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.registry import installed
+from orchestrator.plugin.text import suggest
+from orchestrator.report.screen import Screen
+
+from .session import session
+
+
+def list_kinds(as_json: bool) -> None:
+    with session(as_json, kinds=[], problems=[]) as current:
+        registry = installed()
+        kinds = [
+            {
+                "id": name,
+                "description": inspect.cleandoc(kind.__doc__ or "").partition("\n")[0],
+                "options": list(kind.options_model.model_fields),
+                "placeholders": list(kind.placeholders),
+                "provider": registry.providers[kind],
+            }
+            for name, kind in sorted(registry.kinds.items())
+        ]
+        current.document = {"version": 1, "kinds": kinds, "problems": registry.problems}
+        screen = Screen(current.output)
+        for kind in () if as_json else kinds:
+            screen.line((f"{kind['id']:<12}", "bold"), f"{kind['description']}  ", (f"({kind['provider']})", "dim"))
+            for key in ("options", "placeholders"):
+                screen.block(f"{key}: {', '.join(kind[key]) or 'none'}", 12)
+        Screen(sys.stderr).block("\n".join(registry.problems), 0, "yellow")
+
+
+def print_schema(file: str) -> None:
+    with session(as_json=False) as current:
+        if file not in FILES:
+            raise InputError(f"there is no schema of a {file}. {suggest(file, FILES)}")
+        print(json.dumps(json_schema(file, installed()), indent=1), file=current.output)

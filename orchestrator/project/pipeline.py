@@ -1,0 +1,108 @@
+"""provision, prove and run: each does the one before it, and adds to the same report."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from orchestrator.gate import run_gate
+from orchestrator.lease.lab import Lab
+from orchestrator.plugin.errors import Exit, OrchError
+from orchestrator.plugin.reporters import Reporter
+from orchestrator.plugin.results import Report, Trial, WorldSummary
+from orchestrator.plugin.text import suggest
+from orchestrator.scenarios.proof import Proved, prove
+from orchestrator.trials.statistics import summarize
+from orchestrator.trials.store import RunStore
+from orchestrator.trials.trial import run_trial
+
+from .workspace import Workspace
+
+_STATUS = {"passed": Exit.PASSED, "failed": Exit.AGENT_FAILED, "unknown": Exit.ERROR, "error": Exit.ERROR}
+
+
+@dataclass(frozen=True)
+class Plan:
+    command: str
+    repo: Path
+    sandbox: str | None = None
+    jobs: int | None = None
+    names: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    strict: bool = False
+    agents: Sequence[str] = ()
+    trials: int = 1
+    outputs: Sequence[Path] = ()
+    """Files that reporters write, which the agent must not see."""
+
+
+def execute(plan: Plan, reporter: Reporter) -> Report:
+    """However far it gets, the report says how it ended."""
+    report = Report(command=plan.command)
+    with ExitStack() as stack:
+        try:
+            _stages(stack, plan, report, reporter)
+        except OrchError as error:
+            report.error, report.exit_status = str(error), max(report.exit_status, error.exit_status)
+        except OSError as error:
+            report.error, report.exit_status = str(error), Exit.ERROR
+        except KeyboardInterrupt:
+            report.error, report.exit_status = "interrupted", Exit.INTERRUPTED
+    return report
+
+
+def _stages(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
+    workspace = Workspace(plan.repo, plan.sandbox)
+    scenarios = workspace.scenarios(plan.names, plan.tags) if plan.command != "provision" else []
+    agents = workspace.agents(plan.agents) if plan.command == "run" else []
+    reporter.progress("preparing the sandbox", 0, 0)
+    lab = workspace.open(stack, reporter, plan.jobs, plan.outputs)
+    _gate(lab, report)
+    if report.gate == "failed" or not scenarios:
+        return
+    proofs = lab.each(lambda scenario: prove(lab, scenario, plan.strict), scenarios, "proving")
+    report.scenarios = [proved.report for proved in proofs]
+    runnable = [proved for proved in proofs if proved.report.proof == "proved"]
+    report.exit_status = Exit.PASSED if len(runnable) == len(proofs) else Exit.NOT_PROVED
+    reporter.proved(report)
+    if agents and runnable:
+        store = stack.enter_context(closing(RunStore(workspace.repo, report)))
+        _trials(lab, runnable, agents, plan.trials, report, store)
+
+
+def _gate(lab: Lab, report: Report) -> None:
+    report.sandbox, report.isolation = lab.sandbox.name, lab.sandbox.isolation
+    for name, world in lab.contract.file.worlds.items():
+        tables = dict(lab.worlds.counts[name])
+        report.worlds[name] = WorldSummary(kind=world.kind.id, tables=tables)
+        for entry in world.keys.ignore:
+            if {entry.lower(), entry.lower().rpartition(".")[0]}.isdisjoint(map(str.lower, tables)):
+                lab.reporter.note(f"{name} ignores {entry}, which is not in its baseline. {suggest(entry, tables)}")
+    report.probes = run_gate(lab)
+    if changed := lab.toolbox.import_changes:
+        lab.reporter.note(
+            f"Importing the tools changes {', '.join(changed)}, and that counts as the agent's doing. "
+            "If it only fills an empty store, make it a `build` step; otherwise list the tables under `ignore`."
+        )
+    report.gate = "failed" if any(probe.status == "failed" for probe in report.probes) else "passed"
+    report.exit_status = Exit.NOT_PROVED if report.gate == "failed" else Exit.PASSED
+    lab.reporter.gated(report)
+
+
+def _trials(lab: Lab, proofs: list[Proved], agents: list[str], times: int, report: Report, store: RunStore) -> None:
+    total = len(proofs) * len(agents) * times
+    ended: dict[int, Trial] = {}
+    lab.reporter.progress("trials", 0, total)
+    try:
+        work = product(proofs, agents, range(1, times + 1))
+        with closing(lab.as_completed(lambda one: run_trial(lab, *one), work)) as finished:
+            for index, trial in finished:
+                store.add(trial)
+                ended[index] = trial
+                report.exit_status = max(report.exit_status, _STATUS[trial.verdict])
+                lab.reporter.trial(trial)
+                lab.reporter.progress("trials", len(ended), total)
+    finally:
+        report.trials = [ended[index] for index in sorted(ended)]
+        report.agents = {name: summarize(trial for trial in report.trials if trial.agent == name) for name in agents}

@@ -1,0 +1,89 @@
+"""The user's files, read and checked before anything is started."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from orchestrator.contract.document import shown
+from orchestrator.contract.load import load_contract
+from orchestrator.contract.scenario import FOLDER, Scenario, load_scenarios, scenario_files
+from orchestrator.lease.lab import Lab
+from orchestrator.plugin.checks import Check
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.registry import installed
+from orchestrator.plugin.reporters import Reporter
+from orchestrator.plugin.text import suggest
+from orchestrator.sandbox.choose import sandbox_name
+
+
+class Workspace:
+    def __init__(self, repo: str | os.PathLike[str], sandbox: str | None) -> None:
+        self.repo = Path(repo).resolve()
+        self._sandbox = sandbox_name(sandbox)
+        self.contract = load_contract(self.repo, installed(), datetime.now(UTC))
+        self._loaded: dict[str, list[Scenario]] = {}
+
+    def _scenarios_in(self, name: str, path: Path) -> list[Scenario]:
+        if name not in self._loaded:
+            self._loaded[name] = load_scenarios(name, path, self.contract)
+        return self._loaded[name]
+
+    def scenarios(self, names: Sequence[str], tags: Sequence[str]) -> list[Scenario]:
+        """A name can be a scenario, one of its cases, a folder, a glob, or the file's path."""
+        files = scenario_files(self.repo)
+        if not files:
+            raise InputError(
+                f"there are no scenarios in {shown(self.repo / FOLDER)}. The least is a file such as "
+                f"{FOLDER}/first.yaml, with an `instruction` and a `solution`."
+            )
+        chosen: dict[str, Scenario] = {}
+        for name in names or ["*"]:
+            found = self._named(name, files)
+            if not found:
+                known = [*files, *(one.name for loaded in self._loaded.values() for one in loaded)]
+                raise InputError(f"there is no scenario {name}. {suggest(name, known)}")
+            chosen |= {scenario.name: scenario for scenario in found}
+        known_tags = {tag for scenario in chosen.values() for tag in scenario.tags}
+        for tag in tags:
+            if tag not in known_tags:
+                raise InputError(f"no scenario has the tag {tag}. {suggest(tag, known_tags)}")
+        return [scenario for scenario in chosen.values() if not tags or set(tags) & set(scenario.tags)]
+
+    def _named(self, wanted: str, files: dict[str, Path]) -> list[Scenario]:
+        paths = {Path(wanted).resolve(), (self.repo / wanted).resolve()}
+        found = []
+        for name, path in files.items():
+            whole = name == wanted or name.startswith(wanted.rstrip("/") + "/") or fnmatchcase(name, wanted)
+            if whole or path in paths:
+                found += self._scenarios_in(name, path)
+            elif wanted.startswith(name + "["):
+                found += [scenario for scenario in self._scenarios_in(name, path) if scenario.name == wanted]
+        return found
+
+    def agents(self, names: Sequence[str]) -> list[str]:
+        known = self.contract.file.agents
+        if not known:
+            raise InputError("orch.yaml names no agent. Add one:\n    agents: {current: your_module:run}")
+        for name in names:
+            if name not in known:
+                raise InputError(f"orch.yaml has no agent {name}. {suggest(name, known)}")
+        return list(dict.fromkeys(names)) or [next(iter(known))]
+
+    def _answers(self) -> set[Path]:
+        """Files that give answers away, wherever they are. A scenario with a mistake is reported when it is used."""
+        goals = [goal.preview for goal in self.contract.file.goals.values()]
+        paths = [self.repo / FOLDER, *(path for goal in goals if isinstance(goal, Check) for path in goal.files())]
+        with suppress(InputError):
+            for name, file in scenario_files(self.repo).items():
+                with suppress(InputError):
+                    paths += [file, *(path for one in self._scenarios_in(name, file) for path in one.answer_files)]
+        return {*paths, *(path.resolve() for path in paths)}
+
+    def open(self, stack: ExitStack, reporter: Reporter, jobs: int | None = None, outputs: Sequence[Path] = ()) -> Lab:
+        for problem in installed().problems:
+            reporter.note(problem)
+        hidden = self._answers() | {path.resolve() for path in outputs}
+        return Lab(stack, self.contract, hidden, self._sandbox, jobs or min(os.cpu_count() or 1, 8), reporter)

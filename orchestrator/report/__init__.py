@@ -1,0 +1,19 @@
+"""The built-in reporters. They register as anyone's would."""
+
+from orchestrator.plugin import Report, Reporter, hookimpl
+
+from .terminal import Terminal
+
+
+class Json(Reporter):
+    """The whole report as one JSON document."""
+
+    id = "json"
+
+    def finish(self, report: Report) -> None:
+        self.stream.write(report.model_dump_json(indent=1, ensure_ascii=True) + "\n")
+
+
+@hookimpl
+def orch_reporters() -> list[type[Reporter]]:
+    return [Terminal, Json]

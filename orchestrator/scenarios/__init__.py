@@ -1,0 +1,1 @@
+"""Proves scenarios, and grades what happened on a lease against them."""

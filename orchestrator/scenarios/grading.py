@@ -1,0 +1,90 @@
+"""Grades one run, whether of an agent, a solution, a mutant or nobody."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from orchestrator.contract.checks import SameAsSolution
+from orchestrator.contract.scenario import Scenario
+from orchestrator.lease.checking import run_check, underlying
+from orchestrator.lease.lease import Lease, Shape
+from orchestrator.lease.state import names_cover
+from orchestrator.plugin.errors import InputError, WorldUsageError
+from orchestrator.plugin.results import CheckResult
+
+from .allowances import read_rules
+from .compare import Comparison
+from .play import Run
+from .reference import Reference
+
+SAME = "same_as_solution"
+COLLATERAL = "no collateral damage"
+
+
+def equality_checks(scenario: Scenario, lease: Lease) -> list[SameAsSolution]:
+    checks = [underlying(lease, written).preview for written in scenario.file.checks]
+    if stated := [check for check in checks if isinstance(check, SameAsSolution)]:
+        return [check for check in stated if check.same_as_solution]
+    replaced = any(getattr(check, "reads_world", True) for check in checks)
+    return [] if replaced or not lease.contract.file.worlds else [SameAsSolution(same_as_solution=True)]
+
+
+def _lost(before: Shape, after: Shape) -> Iterator[tuple[str, str, str]]:
+    """The world, table and name of each table and column that is in one shape and not in the next."""
+    for (world, name), table in before.items():
+        if (world, name) not in after:
+            yield world, name, name
+            continue
+        left = {column.name for column in after[world, name].columns}
+        yield from ((world, name, f"{name}.{column.name}") for column in table.columns if column.name not in left)
+
+
+def _result(name: str, problem: str) -> CheckResult:
+    status: Literal["passed", "failed"] = "failed" if problem else "passed"
+    return CheckResult(name=name, status=status, detail=problem)
+
+
+def _against(
+    reference: Reference, run: Run, comparison: Comparison, equalities: Sequence[SameAsSolution]
+) -> list[CheckResult]:
+    kept = {key: table for key, table in run.shape_before.items() if key in reference.run.shape}
+    dropped_too = {name for *_, name in _lost(kept, reference.run.shape)}
+    for world, table, name in _lost(kept, run.shape):
+        if name not in dropped_too and not names_cover(reference.masks.ignore[world], table):
+            comparison.damage.insert(0, f"{name} was dropped")
+    damage = comparison.describe_damage()
+    if comparison.damaged_tables:
+        damage += (
+            f"\nIf that is fine, add to the scenario:  may_change: [{', '.join(sorted(comparison.damaged_tables))}]"
+        )
+    results = [_result(check.name or SAME, comparison.describe(check.world)) for check in equalities]
+    return [*results, _result(COLLATERAL, damage)]
+
+
+def grade(scenario: Scenario, references: Sequence[Reference], run: Run, patient: bool = False) -> list[CheckResult]:
+    """Checks can use the results that the first solution saved. The solution that fits best is the one reported."""
+    lease, first = run.lease, references[0].run
+    scope = lease.scope.plus({name: value for one in reversed(references) for name, value in one.run.saved.items()})
+    absent = [name for *_, name in _lost(first.shape, run.shape)]
+    results = []
+    for written in scenario.file.checks:
+        if not isinstance(written.preview, SameAsSolution):
+            result = run_check(lease, written, run.trial, scope)
+            # It worked on the solution's tables, so the table that it misses is one that this run failed to leave.
+            if result.status == "broken" and any(name.rpartition(".")[2] in result.detail for name in absent):
+                result = result.model_copy(update={"status": "failed"})
+            results.append(result)
+    if not lease.stores:
+        return results
+    try:
+        rules = read_rules(scenario, scope, {**run.shape_before, **run.shape, **first.shape})
+    except (WorldUsageError, InputError) as error:
+        return [*results, CheckResult(name="may_change", status="broken", detail=str(error))]
+    equalities = equality_checks(scenario, lease)
+    outcomes = []
+    for reference in references:
+        comparison = reference.compare(run, rules, patient and bool(equalities))
+        against = _against(reference, run, comparison, equalities)
+        outcomes.append((sum(one.status != "passed" for one in against), len(comparison.differences), against))
+        if not outcomes[-1][0]:
+            break
+    return results + min(outcomes, key=lambda outcome: outcome[:2])[2]

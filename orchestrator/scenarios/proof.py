@@ -1,0 +1,78 @@
+"""The evidence that a scenario tests something: it is ready, it can be solved, and doing nothing fails."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestrator.contract.document import shown
+from orchestrator.contract.scenario import Scenario
+from orchestrator.lease.lab import Lab
+from orchestrator.plugin.results import CheckResult, Proof, ScenarioProof
+
+from .grading import equality_checks, grade
+from .mutants import survivors
+from .play import Run, play
+from .reference import Reference
+
+_VACUOUS = """an agent that does nothing passes
+Add a check that only the right behaviour meets. If the right behaviour changes nothing, check a call or the reply:
+  checks: [{called: TOOL}, {reply: {contains: TEXT}}]"""
+_WEAK = "a wrong agent would pass. Check the values that matter, or add to the checks:  - same_as_solution: true"
+
+
+@dataclass(frozen=True)
+class Proved:
+    scenario: Scenario
+    references: Sequence[Reference]
+    report: ScenarioProof
+
+
+class _Disproved(Exception):
+    def __init__(self, proof: Proof, detail: str) -> None:
+        self.proof, self.detail = proof, detail
+
+
+def _reject(proof: Proof, results: Sequence[CheckResult], status: str, lead: str) -> None:
+    if found := [f"{result.name}: {result.detail}" for result in results if result.status == status]:
+        raise _Disproved(proof, "\n".join([lead, *found]))
+
+
+def _require_solved(scenario: Scenario, run: Run, results: list[CheckResult], who: str) -> None:
+    if run.problem or run.unready:  # a check cannot be blamed for a result that was never saved
+        results = [result for result in results if "${" not in result.detail]
+    _reject("broken", [*run.unready, *results], "broken", "a check is broken")
+    _reject("not_ready", run.unready, "failed", "the world is not as the scenario expects it before the agent starts")
+    if run.problem:
+        raise _Disproved("unsolvable", f"a step of {who} went wrong\n{run.problem}")
+    _reject("unsolvable", results, "failed", f"{who} does not pass the scenario's own checks")
+    if len(run.trial.calls) > scenario.limits.tool_calls:
+        raise _Disproved("unsolvable", f"{who} makes more calls than limits.tool_calls lets an agent make")
+
+
+def _prove(lab: Lab, scenario: Scenario, references: list[Reference]) -> list[str]:
+    for number, steps in enumerate(scenario.solutions):
+        who = f"alternative {number}" if number else "the solution"
+        with play(lab, scenario, steps) as run:
+            references.append(Reference(lab, scenario, steps, run))
+            _require_solved(scenario, run, grade(scenario, references, run), who)
+        if run.trial.changes and (problem := references[-1].rerun()):
+            raise _Disproved("unsolvable", f"{who} worked once, and not when it was played again\n{problem}")
+    with play(lab, scenario, []) as idle:
+        results = grade(scenario, references, idle)
+        exact = any(check.world is None for check in equality_checks(scenario, idle.lease))
+    _reject("broken", results, "broken", "a check breaks when the agent does nothing, where it should fail")
+    if all(result.status == "passed" for result in results):
+        raise _Disproved("vacuous", _VACUOUS)
+    # Where the changes must equal a solution's, a mutant that passes has the same changes, and so is no mistake.
+    return [] if exact and not scenario.file.may_change else survivors(lab, scenario, references)
+
+
+def prove(lab: Lab, scenario: Scenario, strict: bool) -> Proved:
+    references: list[Reference] = []
+    report = ScenarioProof(name=scenario.name, proof="proved", file=shown(scenario.path), tags=scenario.tags)
+    try:
+        report.weak = _prove(lab, scenario, references)
+    except _Disproved as failure:
+        report.proof, report.detail = failure.proof, failure.detail
+    if report.weak:
+        report.proof, report.detail = "weak" if strict else "proved", _WEAK
+    return Proved(scenario, references, report)

@@ -1,0 +1,65 @@
+"""A solution as it was seen to run: what trials are compared with."""
+
+import re
+import threading
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from datetime import time as time_of_day
+from typing import Any
+
+from orchestrator.contract.reading import Written
+from orchestrator.contract.scenario import Scenario
+from orchestrator.contract.steps import Step
+from orchestrator.lease.lab import Lab
+from orchestrator.plugin.values import jsonable
+
+from .allowances import Rule
+from .compare import Comparison, compare
+from .masks import find_masks, leaves
+from .play import Run, play
+
+_TICK = 1.05
+
+
+class Reference:
+    def __init__(self, lab: Lab, scenario: Scenario, steps: Sequence[Written[Step]], run: Run) -> None:
+        self.steps = steps
+        self.run = run
+        self._lab, self._scenario = lab, scenario
+        self._lock = threading.Lock()
+        self._reruns: list[Run] = []
+        self.masks = find_masks(run, [])
+
+    def rerun(self) -> str:
+        """Play it again, and mask what came out differently. Gives the step that went wrong, if one did."""
+        with play(self._lab, self._scenario, self.steps) as again:
+            problem = again.problem or next((result.detail for result in again.unready), "")
+        if not problem:
+            self._reruns = [*self._reruns[:1], again]
+            self.masks = find_masks(self.run, self._reruns)
+        return problem
+
+    def compare(self, run: Run, rules: Sequence[Rule], patient: bool = False) -> Comparison:
+        """Two runs within one second agree on a value such as `now + 30 days`, which an agent's later run does not.
+
+        So when a value that could come from a clock differs, a `patient` comparison first plays the solution again,
+        at least a second after the first time.
+        """
+        result = compare(self.run.trial.changes, run.trial.changes, self.masks, rules)
+        given = list(leaves([call.args for call in self.run.trial.calls]))
+        values = [value for one in result.differences for value in one.expected_values()]
+        if not (patient and any(_could_be_a_clock(value) and jsonable(value) not in given for value in values)):
+            return result
+        with self._lock:
+            if len(self._reruns) < 2 or self._reruns[-1].started < run.started:
+                time.sleep(max(0.0, _TICK - (datetime.now(UTC) - self.run.ended).total_seconds()))
+                self.rerun()
+        return compare(self.run.trial.changes, run.trial.changes, self.masks, rules)
+
+
+def _could_be_a_clock(value: Any) -> bool:
+    if isinstance(value, int | float):
+        return value > 2_000_000  # Julian days and Unix time
+    text = str(jsonable(value))
+    return isinstance(value, time_of_day) or bool(re.search(r"\d\d[-:/.]\d\d[-:/. ]|\d\d:\d\d|\d{6}", text))

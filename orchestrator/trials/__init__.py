@@ -1,0 +1,1 @@
+"""Runs agents on proved scenarios, stores each trial, and counts the verdicts."""

@@ -1,0 +1,55 @@
+"""Do the tools really use the worlds? Either a write lands there, or emptying one changes an answer."""
+
+from orchestrator.plugin import Bench, Call
+
+from .findings import Finding
+from .working import Search, searches
+
+_FIX = """Tell the tools where the world is, in orch.yaml: through the variable that they read, or at their fixed path.
+  env: {YOUR_VARIABLE: "${path}"}
+If they do use it, give the baseline some rows and a tool an `example` that reads them."""
+
+
+def _worlds_used(bench: Bench, search: Search) -> set[str]:
+    working = search.working
+    assert working
+
+    def ask(call: Call, emptied: str | None) -> Call:
+        with working.ready(bench) as world:
+            if emptied:
+                bench.store(world[emptied]).empty()
+            return world.call(call.tool, **call.args)
+
+    def depends(call: Call, world: str) -> bool:
+        without = ask(call, world)
+        usual, emptied = repr(call.result), repr(without.result)
+        if without.status != "ok" or emptied == usual:
+            return without.status != "ok"
+        # An answer that holds a clock differs every time, so it has to have lost something as well.
+        again = repr(ask(call, None).result)
+        return again == usual or len(emptied) < 0.8 * min(len(usual), len(again))
+
+    calls = [working.call, *(call for call in search.attempts if call.status == "ok" and call is not working.call)]
+    written = {change.world for change in working.call.changes or ()}
+    return {world for world in bench.worlds if world in written or any(depends(call, world) for call in calls)}
+
+
+def binding(bench: Bench) -> dict[str, Finding | None]:
+    if not bench.worlds:
+        return {}
+    if not bench.tools:
+        doubt = Finding("has no tool in the contract to show that the agent uses it", warning=True)
+        return dict.fromkeys(bench.worlds, doubt)
+    working = [search for search in searches(bench) if search.working]
+    bound = {change.world for search in working if search.working for change in search.working.call.changes or ()}
+    uses = [] if bound == set(bench.worlds) else bench.each(lambda search: _worlds_used(bench, search), working)
+    bound = bound.union(*uses)
+    loose = [search.tool.name for search, used in zip(working, uses, strict=False) if not used]
+    if not working:
+        finding = Finding("is not shown to be used, as no tool succeeded", fix="Mend the happy probes first.")
+    elif loose:
+        evidence = f"no write landed in it, and emptying it changed no answer of {', '.join(loose)}"
+        finding = Finding("is not the store that the tools use", evidence, _FIX)
+    else:
+        finding = Finding("is used by no tool, as each of them uses another world", warning=True)
+    return {name: None if name in bound else finding for name in bench.worlds}

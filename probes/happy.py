@@ -1,0 +1,66 @@
+"""Each tool can be reached, succeeds at least once, and writes if and only if it says so."""
+
+from collections.abc import Iterator
+
+from orchestrator.plugin import Bench, Probe, ProbeSuite, show
+
+from .findings import Finding, broke, dirty_refusal, evidence, probe
+from .working import Search, searches
+
+
+class Happy(ProbeSuite):
+    id = "happy"
+
+    def run(self, bench: Bench) -> Iterator[Probe]:
+        found = {search.tool.name: search for search in searches(bench)}
+        for name, tool in bench.tools.items():
+            fix = "Mend the tool's `entry` in orch.yaml, or `runtime` if its dependencies or settings are missing."
+            yield probe(
+                self.id,
+                name,
+                "reach",
+                Finding("cannot be reached", tool.unreachable, fix) if tool.unreachable else None,
+            )
+            if search := found.get(name):
+                yield probe(self.id, name, "succeeds", _success(search))
+                if search.working and tool.example is not None:
+                    yield probe(self.id, name, "example", _example(search))
+                if search.working and tool.writes is not None:
+                    yield probe(self.id, name, "writes", _writes(search))
+                if any(call.status == "refused" for call in search.attempts):
+                    yield probe(self.id, name, "clean-refusal", dirty_refusal(tool, search.attempts))
+
+
+def _success(search: Search) -> Finding | None:
+    if search.working:
+        return None
+    broken = next(filter(broke, search.attempts), None)
+    call = broken or search.attempts[0]
+    example = ", ".join(f"{name}: {show(value)}" for name, value in call.args.items())
+    tried = f"{len(search.attempts)} call{'s' * (len(search.attempts) > 1)}"
+    return Finding(
+        f"{broke(broken)}, and never succeeded in {tried}" if broken else f"refused every time, in {tried}",
+        evidence(call),
+        f"{'Mend the tool, or give' if broken else 'Give'} it arguments that work on the baseline, in orch.yaml:\n"
+        f"  tools: {{{search.tool.name}: {{example: {{{example}}}}}}}",
+    )
+
+
+def _example(search: Search) -> Finding | None:
+    call = search.attempts[0]
+    if call.status == "ok":
+        return None
+    fix = "Mend the tool, or its `example` in orch.yaml."
+    return Finding(f"{broke(call) or 'was refused'} on its example", evidence(call), fix, warning=not broke(call))
+
+
+def _writes(search: Search) -> Finding | None:
+    assert search.working
+    call = search.working.call
+    if search.tool.writes == search.is_writer:
+        return None
+    if search.is_writer:
+        fix = "If it is meant to, say `writes: true`; if the table is only a log, list it under the world's `ignore`."
+        return Finding("wrote, though the contract says that it does not", evidence(call, call.changes or ()), fix)
+    fix = "Check that it commits, and that it writes to the world and not to a store of its own."
+    return Finding("succeeded, but nothing was committed", evidence(call), fix)
