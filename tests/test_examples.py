@@ -1,0 +1,16 @@
+import shutil
+
+from support import ROOT, Repo
+
+
+def example(name, tmp_path):
+    return Repo(shutil.copytree(ROOT / "examples" / name, tmp_path / name, ignore=shutil.ignore_patterns(".orch")))
+
+
+def test_the_sloppy_support_agent_says_the_same_and_fails_on_the_data(tmp_path):
+    report = example("support", tmp_path).do("run", agents=["careful", "sloppy"], strict=True)
+    careful, sloppy = ([trial for trial in report.trials if trial.agent == name] for name in ("careful", "sloppy"))
+
+    assert [trial.verdict for trial in careful] == ["passed"] * 7
+    assert [trial.replies for trial in sloppy] == [trial.replies for trial in careful]
+    assert {trial.scenario for trial in sloppy if trial.verdict == "failed"} == {"redirect", "refund[discounted]"}
