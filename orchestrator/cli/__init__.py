@@ -1,11 +1,28 @@
 """The `orch` command. This module only declares it: what each command needs is imported when it runs."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """With `--json`, a mistake in the options gives a document too."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if "--json" in sys.argv and hasattr(error, "format_message"):
+                from .documents import empty_document, print_document
+
+                print_document(empty_document(ctx.invoked_subcommand or ""), error.format_message(), 2)
+            raise
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Test a tool-calling agent by what it does to real data.",
     no_args_is_help=True,
     add_completion=False,
@@ -147,7 +164,7 @@ def schema(
     """Print the JSON Schema of the contract or of a scenario."""
     from .installed import print_schema
 
-    print_schema(file)
+    print_schema(file, json)
 
 
 def main() -> None:

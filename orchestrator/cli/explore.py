@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -16,6 +16,7 @@ from orchestrator.project.workspace import Workspace
 from orchestrator.report.screen import Screen, harmless
 from orchestrator.report.terminal import Terminal
 
+from .documents import empty_document
 from .session import session
 
 
@@ -43,9 +44,7 @@ def _object(text: str) -> dict[str, Any]:
 
 def _pair(pair: str, schema: Mapping[str, Any]) -> tuple[str, Any]:
     """A value is JSON if it reads as JSON, unless the tool wants text."""
-    name, equals, text = pair.partition("=")
-    if not equals:
-        raise InputError(f"{pair} is not of the form NAME=VALUE")
+    name, _, text = pair.partition("=")
     if schema.get("properties", {}).get(name, {}).get("type") == "string":
         return name, text
     try:
@@ -55,12 +54,14 @@ def _pair(pair: str, schema: Mapping[str, Any]) -> tuple[str, Any]:
 
 
 def call_tool(repo: Path, sandbox: str | None, tool: str, pairs: list[str], args: str | None, as_json: bool) -> None:
-    with session(as_json, tool=tool, args={}, status="", result=None, detail="", changes=[]) as current:
+    with session(as_json, **{**empty_document("call"), "tool": tool}) as current:
         workspace = Workspace(repo, sandbox)
         tools = workspace.contract.file.tools
         if tool not in tools:
             raise InputError(f"orch.yaml has no tool {tool}. {suggest(tool, tools)}")
         given = _object(args) if args is not None else {}
+        if stray := [pair for pair in pairs if "=" not in pair[1:]]:
+            raise InputError(f"{stray[0]} is not of the form NAME=VALUE")
         with _fresh(workspace) as lease:
             schema = lease.load_tool(tool).get("schema", {})
             given |= dict(_pair(pair, schema) for pair in pairs)
@@ -77,10 +78,11 @@ def call_tool(repo: Path, sandbox: str | None, tool: str, pairs: list[str], args
 
 
 def run_query(repo: Path, sandbox: str | None, sql: str, world: str | None, as_json: bool) -> None:
-    with session(as_json, columns=[], rows=[]) as current:
+    with session(as_json, **empty_document("query")) as current:
         with _fresh(Workspace(repo, sandbox)) as lease:
             name = (lease.world[world] if world else lease.world).name
             columns, rows = lease.stores[name].query(sql, (), lease.query_limits)
+        columns = _distinct(columns)
         current.document = {
             "version": 1,
             "columns": columns,
@@ -94,6 +96,18 @@ def run_query(repo: Path, sandbox: str | None, sql: str, world: str | None, as_j
         for index, row in enumerate(cells):
             screen.line(("  ".join(map(str.ljust, row, widths)), "" if index else "bold"))
         screen.line((f"({count(len(rows), 'row')})", "dim"))
+
+
+def _distinct(columns: Sequence[str]) -> tuple[str, ...]:
+    """A join can give two columns one name, and a JSON row would keep only the last."""
+    names: list[str] = []
+    for column in columns:
+        name, number = column, 1
+        while name in names or (number > 1 and name in columns):
+            number += 1
+            name = f"{column}_{number}"
+        names.append(name)
+    return tuple(names)
 
 
 def _cell(value: Any) -> str:

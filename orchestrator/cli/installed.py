@@ -10,11 +10,12 @@ from orchestrator.plugin.registry import installed
 from orchestrator.plugin.text import suggest
 from orchestrator.report.screen import Screen
 
+from .documents import empty_document
 from .session import session
 
 
 def list_kinds(as_json: bool) -> None:
-    with session(as_json, kinds=[], problems=[]) as current:
+    with session(as_json, **empty_document("kinds")) as current:
         registry = installed()
         kinds = [
             {
@@ -35,8 +36,9 @@ def list_kinds(as_json: bool) -> None:
         Screen(sys.stderr).block("\n".join(registry.problems), 0, "yellow")
 
 
-def print_schema(file: str) -> None:
-    with session(as_json=False) as current:
+def print_schema(file: str, as_json: bool) -> None:
+    with session(as_json) as current:
         if file not in FILES:
             raise InputError(f"there is no schema of a {file}. {suggest(file, FILES)}")
-        print(json.dumps(json_schema(file, installed()), indent=1), file=current.output)
+        print(json.dumps(json_schema(file, installed()), indent=1), file=current.output, flush=True)
+        current.document = None

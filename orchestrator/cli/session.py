@@ -1,19 +1,19 @@
 """What every command shares: where output goes, what a signal does, and how a failure ends."""
 
 import io
-import json
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Any, TextIO
 
 from orchestrator.plugin.errors import Exit, OrchError
-from orchestrator.plugin.values import jsonable
 from orchestrator.report.screen import Screen
+
+from .documents import print_document
 
 
 @dataclass
@@ -62,6 +62,5 @@ def session(as_json: bool, **keys: Any) -> Iterator[Session]:
     if current.error:
         Screen(sys.stderr).line(("error: ", "bold red"), current.error)
     if as_json and current.document is not None:
-        with suppress(BrokenPipeError):
-            print(json.dumps(jsonable({**current.document, "error": current.error}), indent=1), flush=True)
+        print_document(current.document, current.error, current.status)
     raise SystemExit(int(current.status))

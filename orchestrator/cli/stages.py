@@ -6,11 +6,11 @@ from pathlib import Path
 
 from orchestrator.plugin.errors import Exit, InputError
 from orchestrator.plugin.registry import installed
-from orchestrator.plugin.results import Report
 from orchestrator.plugin.text import suggest
 from orchestrator.project.pipeline import Plan, execute
 from orchestrator.report.chorus import Chorus
 
+from .documents import empty_document
 from .session import session
 
 __all__ = ["Plan", "run_stages"]
@@ -28,8 +28,7 @@ def _outputs(reports: list[str]) -> list[tuple[str, Path]]:
 
 
 def run_stages(plan: Plan, as_json: bool, reports: list[str]) -> None:
-    empty = Report(command=plan.command, exit_status=Exit.ERROR).model_dump(mode="json")
-    with session(as_json, **empty) as current, ExitStack() as files:
+    with session(as_json, **empty_document(plan.command)) as current, ExitStack() as files:
         known, outputs = installed().reporters, _outputs(reports)
         reporters = [known["terminal"](current.for_people)]
         for name, path in outputs:

@@ -4,10 +4,14 @@ import re
 from pathlib import Path
 from typing import Any
 
+from orchestrator.plugin.quoting import as_text
 from orchestrator.plugin.values import NUMERAL
 
 from .document import Fields, Place, Real
 from .sheets import Sheet, read_sheet, simplified
+
+# Digits grouped by plain spaces, with no decimals, are more often a telephone number.
+_NUMBER = re.compile(r"-?(0|0[.,]\d+|[1-9][\d.,\u00a0\u202f']*|[1-9][\d ]*[.,]\d+)")
 
 
 class CellInteger(int):
@@ -28,11 +32,17 @@ def read_cases(source: Any, place: Place, used: set[str]) -> dict[str, dict[str,
     if file and not file.is_file():
         raise place.error(f"there is no file {source}. Paths are relative to {place.file.name}.")
     rows = _from_sheet(read_sheet(file, {"name", *used}), used) if file else source
+    if file and not rows:
+        raise Place(file).error("there is a header, but no case under it")
     if not isinstance(rows, list) or not rows or not all(isinstance(row, dict) for row in rows):
         raise place.error("cases should be a list of mappings, or a CSV file, with at least one case")
     cases: dict[str, dict[str, Any]] = {}
     for number, row in enumerate(rows, 1):
-        name = str(number if row.get("name") in (None, "") else row["name"]).strip()
+        name = "" if row.get("name") is None else as_text("", row["name"]).strip()
+        if not name and any(other.get("name") not in (None, "") for other in rows):
+            at = next(iter(getattr(row, "places", {}).values()), place)
+            raise at.error("this case has no name, though others do. Name it, or remove it if it is not a case.")
+        name = name or str(number)
         if name in cases:
             raise getattr(row, "places", {}).get("name", place).error(f"two cases are named {name}. Rename one.")
         cases[name] = row
@@ -54,7 +64,7 @@ def _value(cell: str, sheet: Sheet, place: Place) -> Any:
     text = cell.strip()
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    if re.fullmatch(r"-?(0|[1-9][\d.,]*|0[.,]\d+)", text) and len(text) < 100:
+    if _NUMBER.fullmatch(text) and len(text) < 100:
         number = sheet.number(text, place)
         if number is not None and NUMERAL.fullmatch(plain := f"{number:f}"):
             return CellReal(plain) if "." in plain else CellInteger(plain)

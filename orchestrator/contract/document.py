@@ -16,11 +16,11 @@ from ruamel.yaml.error import YAMLError
 
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.text import read_text
-from orchestrator.plugin.values import NUMERAL
 
 MAX_BYTES = 10 << 20
 MAX_DEPTH = 50
-MAX_VALUES = 1_000_000  # with aliases expanded
+MAX_VALUES = 200_000  # with aliases expanded
+_REAL = re.compile(r"-?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
 def shown(path: Path) -> str:
@@ -92,10 +92,19 @@ def _syntax_error(file: Path, text: str, error: YAMLError) -> InputError:
     number = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
     line = (text.split("\n")[number : number + 1] or [""])[0]
     problem = " ".join(filter(None, (getattr(error, part, None) for part in ("context", "problem", "reason"))))
+    opened = getattr(error, "context_mark", None)
+    if opened and opened.line < number and re.search("flow|quoted|simple key", getattr(error, "context", None) or ""):
+        # The parser stumbles some way after the bracket, quote or key that was left unfinished.
+        problem += f" on line {number + 1}"
+        number, line = opened.line, text.split("\n")[opened.line]
     if "\t" in line:
         hint = "Indent with spaces, not tabs."
+    elif "\u00a0" in line:
+        hint = "This line holds a no-break space. Type a plain one in its place."
     elif "${" in line:
         hint = 'Inside { } or [ ], put quotes around a value that holds ${…}, as in {id: "${order}"}.'
+    elif "escape" in problem:
+        hint = "Put text that holds a backslash in 'single quotes'."
     else:
         hint = "Check the indentation, and put quotes around text that holds a colon or starts with a symbol."
     return Place(file, number + 1).error(f"not valid YAML: {problem}\n    {line.strip()[:200]}\n  {hint}")
@@ -135,7 +144,7 @@ class _Reader:
                 for merged in value if isinstance(value, list) else [value]:
                     if not isinstance(merged, Fields):
                         raise place.error("<< takes a mapping, or a list of them")
-                    for name in merged.keys() - fields.keys():
+                    for name in [name for name in merged if name not in fields]:
                         fields[name], fields.places[name] = merged[name], merged.places[name]
             elif key.value in own:
                 raise place.error(f"{key.value} is given twice; the first is on line {fields.places[key.value].line}")
@@ -152,9 +161,9 @@ class _Reader:
             case "bool":
                 return text.lower() in ("true", "yes", "on", "y")
             case "int":
-                return int(text) if NUMERAL.fullmatch(text.replace("_", "")) and len(text) < 100 else text
+                return int(text) if re.fullmatch(r"-?(0|[1-9](_?[0-9]){0,99})", text) else text
             case "float":
-                return Real(text) if re.fullmatch(r"-?(0|[1-9]\d*)?(\.\d*)?([eE][-+]?\d+)?", text) else text
+                return Real(text) if _REAL.fullmatch(text) else text
             case "binary":
                 try:
                     return base64.b64decode(text)

@@ -70,7 +70,7 @@ def load_contract(repo: Path, registry: Registry, now: datetime) -> Contract:
             raise place.error(f"{name} names both a world and a var, so ${{{name}}} is ambiguous. Rename one.")
         kind = registry.kinds.get(str(world.get("kind"))) if isinstance(world, dict) else None
         worlds[name] = kind.placeholders if kind else None
-    scope = Scope(now).with_vars(_mapping(raw, "vars"), start).expecting(worlds)
+    scope = Scope(now).with_defaults(_mapping(raw, "vars"), start).expecting(worlds)
     file = Reading(start, scope.expecting(saved_names(raw)), registry).validate(ContractFile, raw)
     reading = Reading(start, scope, registry)
     contract = Contract(repo, file, raw, reading, _runtime_files(repo, file, reading, raw))

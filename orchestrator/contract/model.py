@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
 
@@ -87,9 +88,9 @@ def _world(raw: Any, info: ValidationInfo) -> WorldEntry:
     reading = located(info, raw)
     kinds = reading.registry.kinds
     if not isinstance(raw, Fields) or not isinstance(raw.get("kind"), str):
-        strays = [key for key in raw if key not in WorldKeys.model_fields] if isinstance(raw, dict) else []
-        hint = f"; it has {', '.join(strays)}" if strays else ""
-        raise reading.place.error(f"a world needs a kind, one of: {', '.join(kinds)}{hint}")
+        if isinstance(raw, Fields) and "kind" not in raw and (near := get_close_matches("kind", raw, 1)):
+            raise raw.places[near[0]].error(f"unknown key {near[0]}. Did you mean kind?")
+        raise reading.place.error(f"a world needs a kind, as in {{kind: sqlite}}. Installed: {', '.join(kinds)}.")
     if raw["kind"] not in kinds:
         problems = "".join(f"\n  {problem}" for problem in reading.registry.problems)
         raise raw.places["kind"].error(f"no kind {raw['kind']} is installed. {suggest(raw['kind'], kinds)}{problems}")

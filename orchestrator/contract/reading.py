@@ -49,9 +49,14 @@ class Reading:
             return typing.cast(T, _adapter(typing.cast(Any, model)).validate_python(data, context=context))
         except ValidationError as failure:
             # A misspelt key also leaves one missing; the misspelling is the cause.
-            errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-            lines = [f"{place_of(data, e['loc'], self.place)}: {_explain(e, model, besides)}" for e in errors]
-            raise InputError("\n".join(list(dict.fromkeys(lines))[:_MOST_ERRORS])) from None
+            misspelt = {e["loc"][:-1] for e in failure.errors() if e["type"] == "extra_forbidden"}
+            lines: dict[tuple[str | int, ...], str] = {}
+            for error in failure.errors():
+                if error["type"] != "missing" or error["loc"][:-1] not in misspelt:
+                    path = _written_path(data, error)
+                    cause = _explain(error, path, model, besides)
+                    lines.setdefault(path, f"{place_of(data, path, self.place)}: {cause}")
+            raise InputError("\n".join(list(dict.fromkeys(lines.values()))[:_MOST_ERRORS])) from None
 
 
 @cache
@@ -74,8 +79,17 @@ def _keys_at(annotation: Any, path: tuple[str | int, ...]) -> list[str]:
     return list(fields)
 
 
-def _explain(error: ErrorDetails, model: Any, besides: tuple[str, ...]) -> str:
-    path = error["loc"]
+def _written_path(data: Any, error: ErrorDetails) -> tuple[str | int, ...]:
+    """The way to a mistake, without the parts that only name a branch of a union or the short form of a key."""
+    path = []
+    for part in error["loc"]:
+        if part in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
+            path.append(part)
+            data = data[part]
+    return (*path, *(error["loc"][-1:] if error["type"] == "missing" else ()))
+
+
+def _explain(error: ErrorDetails, path: tuple[str | int, ...], model: Any, besides: tuple[str, ...]) -> str:
     name = ".".join(str(part) for part in path if isinstance(part, str))
     if error["type"] == "extra_forbidden":
         valid = [*_keys_at(model, path[:-1]), *(besides if len(path) == 1 else ())]
@@ -85,8 +99,11 @@ def _explain(error: ErrorDetails, model: Any, besides: tuple[str, ...]) -> str:
     if error["type"] == "value_error":
         return f"{name + ': ' if name else ''}{error['ctx']['error']}"
     given = "nothing" if error["input"] is None else show(error["input"], 60)
+    if error["type"] == "too_short":
+        return f"{name or 'this'} should not be empty"
     wanted = _WANTED.get(error["type"], error["msg"].removeprefix("Input should be "))
-    return f"{name or 'this'} should be {wanted}, not {given}"
+    keys = _keys_at(model, path) if error["type"] == "model_type" else []
+    return f"{name or 'this'} should be {wanted}, not {given}" + (f". Its keys: {', '.join(keys)}." if keys else "")
 
 
 @dataclass(frozen=True)
@@ -107,6 +124,11 @@ class Written(Generic[T]):
     def place(self) -> Place:
         return self.reading.place
 
+    def place_of(self, name: str) -> Place:
+        """The line of the key whose value is `name`."""
+        keys = [key for key, value in self.raw.items() if value == name] if isinstance(self.raw, dict) else []
+        return place_of(self.raw, tuple(keys[:1]), self.place)
+
     def resolve(self, scope: Scope) -> T:
         return self.parse(self.raw, replace(self.reading, scope=scope))
 
@@ -116,13 +138,16 @@ def expanded(model: Any, quoting: Mapping[str, Quote] = {}) -> Callable[[Any, Re
     return lambda raw, reading: reading.validate(model, reading.scope.expand(raw, reading.place, quoting))
 
 
-def _find(data: Any, wanted: Any, key: str | None) -> Place | None:
+def _find(data: Any, wanted: Any, key: str | None, within: bool = False) -> Place | None:
     """Validators are not told where they are, so look for the very object, or for the scalar under its key."""
     places = getattr(data, "places", {})
     for name, place in places.items():
-        if data[name] is wanted and (hasattr(wanted, "places") or name == key or isinstance(name, int)):
+        if data[name] is wanted and (hasattr(wanted, "places") or name == key or within):
             return typing.cast(Place, place)
-    return next((found for name in places if (found := _find(data[name], wanted, key))), None)
+    inner = (
+        _find(data[name], wanted, key, name == key or (within and isinstance(data[name], list))) for name in places
+    )
+    return next(filter(None, inner), None)
 
 
 def located(info: ValidationInfo, raw: Any) -> Reading:

@@ -14,7 +14,7 @@ from orchestrator.plugin.text import count
 
 from .cases import case_file, read_cases
 from .checks import AnyCheck, Goal, WrittenCheck
-from .document import Fields, Place, read_yaml
+from .document import Fields, Place, place_of, read_yaml
 from .fields import FORMAT_VERSION, Limits, Names, Section, Version, exactly_one, listed
 from .load import Contract
 from .reading import Reading, Written, expanded, written
@@ -140,12 +140,18 @@ def load_scenarios(name: str, path: Path, contract: Contract) -> list[Scenario]:
     return scenarios
 
 
+def _saved_at(data: Any, name: str) -> Place | None:
+    if isinstance(data, Fields) and data.get("save") == name:
+        return data.places["save"]
+    return next(filter(None, (_saved_at(data[key], name) for key in getattr(data, "places", ()))), None)
+
+
 def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contract: Contract) -> Scenario:
     scope = contract.reading.scope.with_vars(variables, start)
     saved = saved_names([raw.get(key) for key in ("setup", "solution", "alternatives")])
     for taken in (*variables, *saved):
         if taken in contract.file.worlds or (taken in saved and taken in scope.values):
-            raise start.error(
+            raise (_saved_at(raw, taken) or place_of(variables, (taken,), start)).error(
                 f"{taken} names two things, so ${{{taken}}} is ambiguous. Rename the var or saved result."
             )
     reading = replace(contract.reading, place=start, scope=scope.expecting(saved))

@@ -14,6 +14,17 @@ from .scenario import ScenarioFile
 FILES: dict[str, type[BaseModel]] = {"contract": ContractFile, "scenario": ScenarioFile}
 
 
+_REFERENCE = {"type": "string", "pattern": r"\$\{.+\}"}
+
+
+def _as_people_write(model: dict[str, Any]) -> None:
+    """Any value may be a `${…}`, and an optional key may have nothing after it."""
+    for name, field in model.get("properties", {}).items():
+        blank = [{"type": "null"}] if name not in model.get("required", ()) or name == "solution" else []
+        notes = {key: field.pop(key) for key in ("title", "description", "default") if key in field}
+        model["properties"][name] = {**notes, "anyOf": [field, _REFERENCE, *blank]}
+
+
 def json_schema(file: str, registry: Registry) -> dict[str, Any]:
     checks = list(check_types(registry.checks).values())
     kinds = registry.kinds if file == "contract" else {}
@@ -31,9 +42,11 @@ def json_schema(file: str, registry: Registry) -> dict[str, Any]:
         return found
 
     definitions["CheckSlot"] = {"anyOf": [references[check, "validation"] for check in checks]}
+    for model in definitions.values():
+        _as_people_write(model)
     top = definitions.pop(FILES[file].__name__)
     if kinds:
-        top["properties"]["worlds"]["additionalProperties"] = {
+        top["properties"]["worlds"]["anyOf"][0]["additionalProperties"] = {
             "anyOf": [
                 {
                     **(options := definition(kind.options_model)),

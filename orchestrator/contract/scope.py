@@ -29,6 +29,9 @@ class Scope:
     values: Mapping[str, Any] = field(default_factory=dict)
     later: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
     """Names that get a value in a lease, with their fields where those are known. `*` stands for any name."""
+    defaults: Mapping[str, tuple[Any, Place]] = field(default_factory=dict)
+    """The contract's vars as they were written."""
+    knows: str = "a var, a case's column, a saved result, a world or a date"
 
     def plus(self, values: Mapping[str, Any]) -> "Scope":
         return replace(self, values={**self.values, **values})
@@ -37,11 +40,22 @@ class Scope:
         return replace(self, later={**self.later, **names})
 
     def with_vars(self, variables: Mapping[str, Any], place: Place) -> "Scope":
-        """Each var may use the dates, and the vars before it."""
-        scope = replace(self, later={})
+        """Each var may use the dates and the vars before it. A default that uses an overridden var follows it."""
+        scope = replace(self, later={}, knows="an earlier var or a date, which is all that a var can use")
+        written = dict(self.defaults)
         for name, value in variables.items():
-            scope = scope.plus({name: scope.expand(value, getattr(variables, "places", {}).get(name, place))})
-        return replace(scope, later=self.later)
+            at = getattr(variables, "places", {}).get(name, place)
+            scope = scope.plus({name: scope.expand(value, at)})
+            if name in written:
+                for other in list(written)[list(written).index(name) + 1 :]:
+                    scope = scope.plus({other: scope.expand(*written[other])})
+                del written[name]
+        return replace(self, values=scope.values)
+
+    def with_defaults(self, variables: Mapping[str, Any], place: Place) -> "Scope":
+        places = getattr(variables, "places", {})
+        defaults = {name: (value, places.get(name, place)) for name, value in variables.items()}
+        return replace(self.with_vars(variables, place), defaults=defaults)
 
     def expand(self, data: Any, place: Place, quoting: Mapping[str, Quote] = {}, quote: Quote | None = None) -> Any:
         """A copy of `data` with every reference replaced. `quoting` applies to the keys of `data` that it names."""
@@ -90,9 +104,12 @@ class Scope:
         if head not in self.values:
             if head not in self.later and "*" not in self.later:
                 known = [*self.values, *self.later, "today", "now"]
+                if re.match(r"(today|now)\s*[-+]", name):
+                    raise place.error(
+                        f"${{{name}}}: a date moves by a number and s, m, h, d or w, as in ${{today-31d}}"
+                    )
                 raise place.error(
-                    f"${{{name}}} is not a var, a case's column, a saved result, a world or a date. "
-                    f"{suggest(head, known)} For the literal text, write $${{{name}}}."
+                    f"${{{name}}} is not {self.knows}. {suggest(head, known)} For the literal text, write $${{{name}}}."
                 )
             fields = self.later.get(head)
             if fields is not None and "".join(path[:1]) not in fields:

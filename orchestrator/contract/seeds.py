@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator.plugin.data import Column, Row, Table
 from orchestrator.plugin.text import read_text, suggest
 
-from .document import Place, Real
+from .document import Place, Real, place_of
 from .sheets import Sheet, read_sheet, simplified
 
 _TRUTH = {"true": True, "yes": True, "t": True, "y": True, "1": True, "wahr": True, "vrai": True}
@@ -38,7 +38,8 @@ def seed_rows(table: Table, source: str | list[Row], place: Place) -> list[Row]:
 
 
 def _named(table: Table, rows: Sequence[Row], place: Place) -> list[Row]:
-    columns = {name: _column(table, name, place) for name in dict.fromkeys(name for row in rows for name in row)}
+    firsts = {name: row for row in reversed(rows) for name in row}
+    columns = {name: _column(table, name, place_of(row, (name,), place)) for name, row in firsts.items()}
 
     def typed(column: Column, value: Any) -> Any:
         return str(value) if column.type == "text" and isinstance(value, Real) else value
@@ -52,11 +53,11 @@ def _json_rows(file: Path) -> list[Row]:
     rows: list[Any] = []
     for offset, part in [(0, text)] if whole else [one for one in enumerate(text.split("\n")) if one[1].strip()]:
         try:
-            value = json.loads(part)
+            value = json.loads(part, parse_float=Real)
         except json.JSONDecodeError as error:
             raise Place(file, offset + error.lineno).error(f"not valid JSON: {error.msg}") from None
-        except RecursionError:
-            raise Place(file).error("nested too deeply") from None
+        except (RecursionError, ValueError):
+            raise Place(file, offset + 1).error("nested too deeply, or holds a number too long to read") from None
         rows += value if isinstance(value, list) else [None if whole else value]
     if not all(isinstance(row, dict) for row in rows):
         raise Place(file).error('should hold a list of rows, as in [{"id": 1, "name": "Ada"}]')
@@ -94,6 +95,8 @@ def _typed(column: Column, cell: str, sheet: Sheet, place: Place, day_first: boo
         if text.lower() not in _TRUTH:
             raise place.error(f"{column.name} is true or false, not {text!r}")
         return _TRUTH[text.lower()]
+    if column.type in ("date", "timestamp") and re.fullmatch(r"\d{5}([.,]\d+)?", text):
+        raise place.error(f"{column.name}: {text} looks like a spreadsheet's day number. Format it as YYYY-MM-DD.")
     if column.type in ("date", "timestamp") and not re.match(r"\d{4}-\d\d-\d\d|\d+$", text):
         return _iso_date(column, text, place, day_first)
     return cell

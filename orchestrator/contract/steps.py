@@ -79,7 +79,7 @@ def saved_names(data: Any) -> dict[str, None]:
 
 def require_known(name: str | None, known: Any, what: str, written: Written[Any]) -> None:
     if name is not None and name not in known:
-        raise written.place.error(f"the contract has no {what} {name}. {suggest(name, known)}")
+        raise written.place_of(name).error(f"the contract has no {what} {name}. {suggest(name, known)}")
 
 
 def check_steps(steps: list[Written[Step]], tools: Any, worlds: Any, allowed: tuple[str, ...] = ACTIONS[:-1]) -> None:

@@ -28,6 +28,7 @@ class Registry:
     problems: list[str] = field(default_factory=list)
 
     def add(self, plugin: object, provider: str) -> None:
+        """Takes all that the plugin offers, or raises and takes none of it."""
         manager = pluggy.PluginManager("orch")
         manager.add_hookspecs(hooks)
         manager.register(plugin)
@@ -38,6 +39,7 @@ class Registry:
             ("orch_checks", Check, "key", self.checks),
             ("orch_reporters", Reporter, "id", self.reporters),
         ]
+        accepted: dict[tuple[str, str], tuple[dict[str, Any], type]] = {}
         for hook, base, attribute, table in tables:
             for offered in (one for answer in getattr(manager.hook, hook)() for one in answer):
                 if not (isinstance(offered, type) and issubclass(offered, base)):
@@ -45,11 +47,15 @@ class Registry:
                 if inspect.isabstract(offered):
                     missing = ", ".join(sorted(getattr(offered, "__abstractmethods__", ())))
                     raise TypeError(f"{offered.__name__} does not implement {missing}")
-                name = getattr(offered, attribute)
-                if name in table:
-                    raise ValueError(f"the {attribute} {name} is taken by {self.providers[table[name]]}")
-                table[name] = offered
-                self.providers[offered] = provider
+                name = getattr(offered, attribute, None)
+                if not name or not isinstance(name, str):
+                    raise TypeError(f"{offered.__name__} has no {attribute}")
+                if name in table or (hook, name) in accepted:
+                    owner = self.providers[table[name]] if name in table else provider
+                    raise ValueError(f"the {attribute} {name} is taken by {owner}")
+                accepted[hook, name] = table, offered
+        for (_, name), (table, offered) in accepted.items():
+            table[name], self.providers[offered] = offered, provider
 
 
 @cache
@@ -61,7 +67,7 @@ def installed() -> Registry:
         provider = f"{point.dist.name} {point.dist.version}" if point.dist else point.name
         try:
             registry.add(point.load(), provider)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             registry.problems.append(
                 f"The plugin {point.value} ({provider}) is faulty: {type(error).__name__}: {error}"
             )

@@ -14,7 +14,7 @@ from .values import jsonable
 
 
 def read_text(path: Path, limit: int = 1 << 30) -> str:
-    """A text file as people save it: UTF-8, UTF-16 or Windows-1252, with or without a BOM, with any line ends."""
+    """A text file as people save it: UTF-8 or UTF-16, with or without a BOM, with any line ends."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             data = b"".join(islice(iter(partial(file.read, 1 << 20), b""), (limit >> 20) + 1))
@@ -24,8 +24,9 @@ def read_text(path: Path, limit: int = 1 << 30) -> str:
         raise InputError(f"{path}: larger than the limit of {limit >> 20} MB. Split it into several files.")
     try:
         text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text. Save it as UTF-8; in a spreadsheet, as CSV UTF-8.") from None
     if "\0" in text:
         raise InputError(f"{path}: not a text file. Save it as UTF-8 text.")
     # In a file with plain line ends, a carriage return is data.

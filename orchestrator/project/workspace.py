@@ -44,7 +44,8 @@ class Workspace:
             found = self._named(name, files)
             if not found:
                 known = [*files, *(one.name for loaded in self._loaded.values() for one in loaded)]
-                raise InputError(f"there is no scenario {name}. {suggest(name, known)}")
+                nested = [one for one in files if one.endswith(f"/{name}")]
+                raise InputError(f"there is no scenario {name}. {suggest(nested[0] if nested else name, known)}")
             chosen |= {scenario.name: scenario for scenario in found}
         known_tags = {tag for scenario in chosen.values() for tag in scenario.tags}
         for tag in tags:
@@ -57,10 +58,12 @@ class Workspace:
         found = []
         for name, path in files.items():
             whole = name == wanted or name.startswith(wanted.rstrip("/") + "/") or fnmatchcase(name, wanted)
-            if whole or path in paths:
+            within = [one for one in (path, *path.parents) if one.is_relative_to(self.repo / FOLDER)]
+            if whole or not paths.isdisjoint(within):
                 found += self._scenarios_in(name, path)
             elif wanted.startswith(name + "["):
-                found += [scenario for scenario in self._scenarios_in(name, path) if scenario.name == wanted]
+                pattern = wanted.replace("[", "[[]")  # these brackets are part of the name
+                found += [one for one in self._scenarios_in(name, path) if fnmatchcase(one.name, pattern)]
         return found
 
     def agents(self, names: Sequence[str]) -> list[str]:

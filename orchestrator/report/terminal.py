@@ -78,7 +78,7 @@ class Terminal(Reporter):
         if probe.status == "waived":
             self._screen.line(DOUBT, " ", ("waived   ", "bold"), f"{probe.id}: {probe.waiver}")
             return
-        subject = probe.tool or (probe.id.split(":")[1:2] and probe.id.split(":")[1])
+        subject = probe.tool or "".join(probe.id.split(":")[1:2])
         self._stage(BAD if probe.status == "failed" else DOUBT, probe.suite, f"{subject}  {summary}")
         if probe.status == "failed" or not brief:
             self._screen.block(evidence, 4)

@@ -1,0 +1,35 @@
+"""What `--json` prints. A command's keys are always there, however early it stops."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from orchestrator.plugin.results import Report
+from orchestrator.plugin.values import jsonable
+
+_CALL: dict[str, Any] = {
+    "tool": "",
+    "args": {},
+    "status": "",
+    "result": None,
+    "detail": "",
+    "fault": None,
+    "turn": 1,
+    "changes": [],
+}
+_KEYS: dict[str, dict[str, Any]] = {
+    "call": _CALL,
+    "query": {"columns": [], "rows": []},
+    "kinds": {"kinds": [], "problems": []},
+}
+
+
+def empty_document(command: str) -> dict[str, Any]:
+    if command in ("provision", "prove", "run"):
+        return Report(command=command).model_dump(mode="json")
+    return {"version": 1, **_KEYS.get(command, {})}
+
+
+def print_document(document: dict[str, Any], error: str, status: int) -> None:
+    with suppress(BrokenPipeError):
+        print(json.dumps(jsonable({**document, "error": error, "exit_status": int(status)}), indent=1), flush=True)
