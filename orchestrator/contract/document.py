@@ -103,6 +103,8 @@ def _syntax_error(file: Path, text: str, error: YAMLError) -> InputError:
         hint = "This line holds a no-break space. Type a plain one in its place."
     elif "${" in line:
         hint = 'Inside { } or [ ], put quotes around a value that holds ${…}, as in {id: "${order}"}.'
+    elif "flow" in problem:
+        hint = "Close each { and [, and put quotes around text within them that holds a comma or a colon."
     elif "escape" in problem:
         hint = "Put text that holds a backslash in 'single quotes'."
     else:

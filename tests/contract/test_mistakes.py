@@ -62,7 +62,7 @@ TOOL = "tools:\n  find: a:b\n"
         (TOOL + "goals:\n  a: {called: fnd}  # here", "Did you mean find?"),
         (TOOL + "  find: c:d  # here", "find is given twice; the first is on line 3"),
         ("tools:\n\ta: b  # here", "spaces, not tabs"),
-        ("vars: {a: 1  # here\ntools: {}\nagents: {}", "not valid YAML"),
+        ("vars: {a: 1  # here\ntools: {}\nagents: {}", "Close each { and ["),
         ('vars:\n  a: "open  # here\n  b: 1\n', "not valid YAML"),
         ('vars:\n  a: "\\d+"  # here', "single quotes"),
         ("vars:\n  a: !!python/object:os.system x  # here", "means nothing here"),
