@@ -8,13 +8,10 @@ from typing import Any, Literal
 
 from orchestrator.contract.model import AgentEntry
 from orchestrator.plugin.values import jsonable, parsed
-from orchestrator.sandbox.channel import Channel
-from orchestrator.worker import wire
 
-from .endings import Ending, describe_exception, python_ending
+from .endings import Ending, describe_exception
 from .lease import IMPORT_TIME, Lease
 from .processes import Died, Limit, OverLimit, deadline, run_command
-from .recorder import Ticket
 
 _NOT_RUNNABLE = (126, 127)
 
@@ -41,7 +38,7 @@ class _NotItsFault(Exception):
 def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str]) -> Conversation:
     """When this returns, the agent is dead and all its calls are recorded."""
     conversation = Conversation()
-    lease.slot.link.routes["recorder"] = lambda channel: _serve_taps(lease, channel)
+    lease.taps.recording = True
     unfinished = Ending("crashed", detail="the agent ended while this call was running")
     try:
         if agent.entry:
@@ -59,6 +56,7 @@ def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str]) -> Conver
         conversation.failure = f"the agent crashed: {stop}"
     except _NotItsFault as stop:
         conversation.error = str(stop)
+    lease.taps.killing = True
     lease.kill()
     lease.recorder.abandon(unfinished)
     conversation.log = conversation.log or lease.log
@@ -127,19 +125,3 @@ def _take(answer: Any, conversation: Conversation) -> None:
         answer = answer.get("reply")
     text = answer if isinstance(answer, str) else json.dumps(jsonable(answer), ensure_ascii=False)
     conversation.replies.append("" if answer is None else text)
-
-
-def _serve_taps(lease: Lease, channel: Channel) -> None:
-    """Answer one process's taps. A call over the limit gets no answer, and so waits to be killed."""
-    tickets: list[Ticket] = []
-    while line := channel.read_line():
-        message = wire.decode(line)
-        with lease.recorder.busy:
-            if "before" in message:
-                ticket = lease.recorder.before(message["before"], message["args"])
-                if ticket is None:
-                    continue
-                tickets.append(ticket)
-            elif not (ticket := tickets[message["after"]]).ended:
-                lease.recorder.after(ticket, python_ending(message, lease.contract.file.tools[ticket.tool].refusals))
-        channel.write(wire.encode({"id": len(tickets) - 1}))

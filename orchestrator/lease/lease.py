@@ -28,6 +28,7 @@ from .processes import Died, Limit, OverLimit, ask_worker, deadline
 from .recorder import Recorder
 from .slot import Slot, WorldRuntime
 from .state import Differ, graded
+from .tapping import Taps
 
 PLACEHOLDER = "orch-placeholder"
 IMPORT_TIME = 60.0  # at least this long, as importing is not the work that the limits are for
@@ -60,6 +61,7 @@ class Lease:
         self.limits = limits
         self.query_limits = QueryLimits(limits.query_time, limits.query_rows)
         self.recorder = Recorder(limits, self._net_changes)
+        self.taps = Taps(self.recorder, {name: tool.refusals for name, tool in contract.file.tools.items()})
         self.world = World(self)
         self.cast: Cast | None = None
         self.log = ""
@@ -131,6 +133,7 @@ class Lease:
 
     def spawn(self, role: str, argv: Sequence[str] = ()) -> Channel:
         if not self._prepared:
+            self.slot.link.routes["recorder"] = self.taps.serve
             taps = {"sites": self.cast.sites if self.cast else [], "ports": self._ports}
             self.slot.link.put(f"{self.slot.layout.lease}/taps.json", [wire.encode(taps)])
         self._prepared = self._spawned = True

@@ -39,7 +39,7 @@ class Stream(Protocol):
 
 @dataclass(frozen=True)
 class Layout:
-    """Paths inside a sandbox. Under `base`, `slot` lasts, `repo` is repaired, and the rest is emptied."""
+    """Paths inside a sandbox. Under `base`, `slot/_worlds` lasts, and the rest is repaired or emptied."""
 
     base: str
     env: Mapping[str, str]

@@ -29,6 +29,7 @@ class Channel:
         self._buffer = bytearray()
         self._line = bytearray()
         self._at_end = False
+        self._joined: socket.socket | None = None
         self._unread = self._unacknowledged = 0
 
     def deliver(self, kind: int, payload: bytes) -> None:
@@ -98,6 +99,12 @@ class Channel:
             with suppress(WorldUnavailable):
                 self._send(wire.CLOSE, self.number, b"")
 
+    def cut(self) -> None:
+        """Break off a `join`, which would otherwise wait for as long as the socket's peer does not read."""
+        with self._changed, suppress(OSError):
+            if self._joined:
+                self._joined.shutdown(socket.SHUT_RDWR)
+
     def join(self, connection: socket.socket) -> None:
         """Carry bytes both ways between this and a socket, until both directions have ended."""
 
@@ -111,6 +118,8 @@ class Channel:
             if self._at_end and not self._buffer:
                 self.close()
 
+        connection.settimeout(None)  # one that was meant for connecting would end an idle session
+        self._joined = connection
         finished = threading.Event()
         pump = threading.Thread(target=inward, daemon=True)
         pump.start()
@@ -122,6 +131,7 @@ class Channel:
                 if not finished.is_set():
                     self.wait_closed(None)
             self.close()
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+            self.cut()
             pump.join()
+            with self._changed:
+                self._joined = None

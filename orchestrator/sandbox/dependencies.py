@@ -16,6 +16,7 @@ from .snapshot import Snapshot
 _INCLUDE = re.compile(r"^\s*(?:-r|-c|--requirement|--constraint)[ =]*(\S.*?)\s*(?: #.*)?$", re.MULTILINE)
 # Built from the repo's own files, and so out of date whenever they change.
 _LOCAL_PACKAGE = re.compile(r"^\s*(\.|file:)|@ *file:|\b(path|workspace) *=", re.MULTILINE)
+_ITSELF = re.compile(r"^\s*(-e|--editable)?[ =]*\./?(\[.*\])?\s*(#.*)?$", re.MULTILINE)
 _COMPANIONS = ("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "uv.toml", "requirements.txt")
 
 
@@ -51,7 +52,7 @@ class Dependencies:
     def import_paths(self) -> list[str]:
         """Where the project's packages are, relative to the repo."""
         folder = Path(self.file).parent
-        candidates = [folder, folder / "src"] if self.is_project else []
+        candidates = [folder, folder / "src"] if self.is_project or _ITSELF.search(read_text(self._path)) else []
         return [str(path) for path in candidates if (self.snapshot.repo / path).is_dir()]
 
     def scripts(self) -> dict[str, str]:

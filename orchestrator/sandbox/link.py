@@ -20,7 +20,13 @@ from .channel import Channel
 
 _PATIENCE = 120.0  # for the supervisor, which does nothing that takes long
 _PIECE = 4 << 20
-_SITECUSTOMIZE = "import os\nfrom _orch_worker import startup\nstartup.begin(os.path.dirname(__file__))\n"
+_SITECUSTOMIZE = """\
+import os, sys
+folder, paths = os.path.dirname(__file__), sys.path[:]
+sys.path[:] = [path for path in paths if not (path + "/").startswith(os.path.dirname(folder) + "/repo/")]
+from _orch_worker import startup
+startup.begin(folder, paths)
+"""
 
 
 @cache
@@ -39,7 +45,7 @@ class Link:
         self._numbers = itertools.count(1, 2)
         self._waiting: dict[int, Future[bytes]] = {}
         self._channels: dict[int, Channel] = {}
-        self._serving: list[threading.Thread] = []
+        self._serving: list[tuple[threading.Thread, Channel]] = []
         self._failure: str | None = None
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -78,6 +84,8 @@ class Link:
             self._waiting.popitem()[1].set_exception(self.unavailable())
         while self._channels:
             self._channels.popitem()[1].deliver(wire.CLOSE, b"")
+        for _, channel in self._serving:
+            channel.cut()
 
     def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
         if kind == wire.REPLY:
@@ -88,7 +96,7 @@ class Link:
             channel = self._channels[number] = Channel(number, self._send)
             thread = threading.Thread(target=self._serve, args=(self.routes.get(route), channel), daemon=True)
             thread.start()
-            self._serving = [*filter(threading.Thread.is_alive, self._serving), thread]
+            self._serving = [*(one for one in self._serving if one[0].is_alive()), (thread, channel)]
 
     def _serve(self, handler: Callable[[Channel], None] | None, channel: Channel) -> None:
         try:
@@ -143,7 +151,8 @@ class Link:
 
     def drain(self) -> None:
         """Wait for whoever still serves a connection that has been cut."""
-        for thread in self._serving:
+        for thread, channel in self._serving:
+            channel.cut()
             thread.join(5)
 
 

@@ -15,7 +15,14 @@ from .relay import Relay
 
 LOG_TAIL = 16_000
 _ROLES: dict[str, Callable[[int], None]] = {"worker": worker.serve, "helper": helper.serve}
-_COLD_START = "import sys; sys.path[0] = sys.argv[1]; from _orch_worker import children; children.resume(sys.argv[2])"
+# Without the repo on the import path, where its modules could stand in for the standard library's.
+_COLD_START = """
+import os, sys
+repo = os.path.dirname(sys.argv[1]) + "/repo/"
+sys.path[:] = [sys.argv[1], *(path for path in sys.path if path and not (path + "/").startswith(repo))]
+from _orch_worker import children
+children.resume(sys.argv[2])
+"""
 
 
 class _Child:

@@ -9,18 +9,20 @@ import subprocess
 import sys
 import types
 
-from . import taps
+from . import shadows, taps
 
 _RUN_SCRIPT = "import _orch_worker.startup as startup; startup.run_script()"
 
 
-def begin(folder: str) -> None:
+def begin(folder: str, paths: list[str]) -> None:
+    """`paths` is the import path as Python made it. We were imported without the repo on it."""
     taps.install()
-    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    sys.path[:] = [entry for entry in paths if entry != folder]
     ours = sys.modules.pop("sitecustomize")
     with contextlib.suppress(ImportError):
         importlib.import_module("sitecustomize")  # the one that ours hides, if any
     sys.modules.setdefault("sitecustomize", ours)
+    shadows.give_way([*sys.path, os.path.dirname(os.path.abspath(sys.argv[0]))])
     # No loader compiles a main script, so one that holds a tool is started again through `run_script`.
     if taps.compile_tapped(sys.argv[0]):
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]

@@ -26,6 +26,8 @@ class Supervisor:
         self._listeners: list[socket.socket] = []
         self._ports: set[int] = set()
         self._repo: tree.RepoCopy | None = None
+        slot = os.path.join(self._base, "slot")
+        self._slot = tree.preserve(slot, keep=[os.path.join(slot, "_worlds")])  # each kind resets its own
         self._door: int | None = None
 
     def run(self) -> None:
@@ -153,6 +155,7 @@ class Supervisor:
         tree.empty(self._base, [os.path.join(self._base, name) for name in ("repo", "slot")])
         for folder in self._scratch:
             tree.empty(folder, self._mounts)
+        self._slot.repair()
         if self._repo:
             self._repo.repair()
         self._make_folders()

@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import contextvars
 import functools
 import inspect
 import os
@@ -22,12 +21,11 @@ from collections.abc import AsyncIterator, Iterator
 from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
-from . import failures, wire
+from . import failures, nesting, wire
 from .relay import write_all
-from .values import plain
+from .values import captured, plain
 
 LEASE = os.path.join(os.path.dirname(failures.REPO), "lease")
-_within_tool = contextvars.ContextVar("_orch_within_tool", default=False)
 _sites: list[dict[str, Any]] = []
 _installed = _muted = False
 
@@ -82,16 +80,18 @@ class _Recording:
 
     def __init__(self, site: dict[str, Any], function: Callable[..., Any], args: Any, kwargs: Any) -> None:
         named = _named_arguments(function, args, kwargs)
-        tool = _choose(site["tools"], named)
+        tool = _choose(site["tools"], {**captured(function), **named})
         shown = {name: plain(value) for name, value in named.items() if name not in tool["hidden"]}
         self._ticket = _line.ask({"before": tool["name"], "args": shown})
         self._blocked = len(failures.blocked_hosts)
+        self.span = nesting.Span()
         self.result: Any = None
 
     def __enter__(self) -> _Recording:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.span.ended = True
         if error is None or isinstance(error, GeneratorExit):
             ending = {"result": plain(self.result)}
         else:
@@ -100,9 +100,13 @@ class _Recording:
 
 
 def _choose(tools: list[dict[str, Any]], named: dict[str, Any]) -> dict[str, Any]:
-    """One function can stand behind several tools, each with other arguments bound in advance."""
-    fitting = [tool for tool in tools if all(plain(named.get(k)) == v for k, v in tool["bound"].items())]
-    return max(fitting or tools, key=lambda tool: len(tool["bound"]))
+    """One function can stand behind several tools, each with other values bound or captured in advance."""
+
+    def fit(tool: dict[str, Any]) -> tuple[int, int]:
+        same = sum(plain(named.get(name)) == value for name, value in tool["bound"].items())
+        return same - len(tool["bound"]), same
+
+    return max(tools, key=fit)
 
 
 def _named_arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:
@@ -113,31 +117,23 @@ def _named_arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> di
     return {**named, **kwargs}
 
 
-@contextlib.contextmanager
-def _inside() -> Iterator[None]:
-    token = _within_tool.set(True)
-    try:
-        yield
-    finally:
-        _within_tool.reset(token)
-
-
 def _wrapper(site: dict[str, Any], function: Any) -> Any:
     """The wrappers use no global name, so that they can be given the function's globals."""
-    inside, stop, stop_async = _inside, StopIteration, StopAsyncIteration
+    inside, stop, stop_async = nesting.inside, StopIteration, StopAsyncIteration
 
     def record(args: Any, kwargs: Any) -> Any:
-        if _muted or _within_tool.get():
-            return contextlib.nullcontext(types.SimpleNamespace())
+        span = nesting.current()
+        if _muted or span:
+            return contextlib.nullcontext(types.SimpleNamespace(span=span))
         return _Recording(site, function, args, kwargs)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with record(args, kwargs) as recording, inside():
+        with record(args, kwargs) as recording, inside(recording.span):
             recording.result = function(*args, **kwargs)
         return recording.result
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        with record(args, kwargs) as recording, inside():
+        with record(args, kwargs) as recording, inside(recording.span):
             recording.result = await function(*args, **kwargs)
         return recording.result
 
@@ -146,7 +142,7 @@ def _wrapper(site: dict[str, Any], function: Any) -> Any:
             recording.result, items = [], function(*args, **kwargs)
             while True:
                 try:
-                    with inside():
+                    with inside(recording.span):
                         recording.result.append(items.__next__())
                 except stop:
                     return
@@ -157,7 +153,7 @@ def _wrapper(site: dict[str, Any], function: Any) -> Any:
             recording.result, items = [], function(*args, **kwargs)
             while True:
                 try:
-                    with inside():
+                    with inside(recording.span):
                         recording.result.append(await items.__anext__())
                 except stop_async:
                     return
@@ -230,6 +226,8 @@ def install() -> None:
         settings = wire.decode(file.read())
     failures.watch(settings["ports"])
     _sites[:] = [{**site, "file": os.path.join(failures.REPO, site["file"])} for site in settings["sites"]]
+    if _sites:
+        nesting.follow_threads()
     os.register_at_fork(after_in_child=_after_fork)
     untapped = SourceFileLoader.get_code
 

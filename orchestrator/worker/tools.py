@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import os
+import traceback
 import types
 from typing import Any
 
 from . import entries, failures
 from .signatures import schema_of
-from .values import plain
+from .values import captured, plain
 
 
-def _captured(function: types.FunctionType) -> list[Any]:
-    values = []
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):
-            values.append(cell.cell_contents)
-    return values
+def _only_forwards(function: Any) -> bool:
+    code = function.__code__
+    return bool(code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS))
+
+
+def _decorated(wrapper: Any, name: str, depth: int = 0) -> Any:
+    """What a decorator without `functools.wraps` keeps in its closure, or on its instance; else None."""
+    is_function = isinstance(wrapper, types.FunctionType)
+    if depth > 10 or (is_function and wrapper.__code__.co_name == name):
+        return None
+    held = [
+        value
+        for value in captured(wrapper).values()
+        if value is not wrapper and (isinstance(value, types.FunctionType) or hasattr(type(value), "cache_info"))
+    ]
+    for function in held:
+        if function.__name__ == name or _decorated(function, name, depth + 1) is not None:
+            return function
+    call = wrapper if is_function else type(wrapper).__call__
+    return held[0] if len(held) == 1 and isinstance(call, types.FunctionType) and _only_forwards(call) else None
 
 
 class Tool:
@@ -44,13 +58,8 @@ class Tool:
                 target = target.__func__
             elif hasattr(target, "__wrapped__"):
                 target = target.__wrapped__
-            elif isinstance(target, types.FunctionType):
-                # A decorator without `functools.wraps` keeps the function in its closure.
-                inner = [value for value in _captured(target) if isinstance(value, types.FunctionType)]
-                inner = [value for value in inner if value.__name__ in (name, target.__name__) and value is not target]
-                if target.__name__ == name or not inner:
-                    break
-                target = inner[0]
+            elif (inner := _decorated(target, name)) is not None:
+                target = inner
             elif isinstance(type(target).__call__, types.FunctionType):
                 target = target.__call__
             else:
@@ -68,6 +77,7 @@ class Tool:
     def describe(self) -> dict[str, Any]:
         code = self._body.__code__
         bound, parameters = self._parameters()
+        known = {**captured(self._body), **bound}
         return {
             "schema": schema_of(parameters, self._body.__globals__),
             "description": inspect.getdoc(self._body) or "",
@@ -77,7 +87,7 @@ class Tool:
                 "name": code.co_name,
             },
             "hidden": list(bound),
-            "bound": {name: plain(value) for name, value in bound.items() if isinstance(value, (str, int, float))},
+            "bound": {name: plain(value) for name, value in known.items() if isinstance(value, (str, int, float))},
         }
 
     def call(self, args: dict[str, Any]) -> Any:
@@ -86,4 +96,18 @@ class Tool:
             if parameter.kind is not parameter.POSITIONAL_ONLY or parameter.name not in args:
                 break
             positional.append(args.pop(parameter.name))
-        return entries.finish(self._target(*positional, **args))
+        try:
+            return entries.finish(self._target(*positional, **args))
+        except TypeError as error:
+            # Behind a decorator, Python reports arguments that do not fit in the decorator's frame.
+            frames = traceback.walk_tb(error.__traceback__)
+            if self._fits(positional, args) or any(frame.f_code is self._body.__code__ for frame, _ in frames):
+                raise
+            raise TypeError(str(error)) from None
+
+    def _fits(self, positional: list[Any], args: dict[str, Any]) -> bool:
+        try:
+            inspect.signature(self._body).bind(*self._leading, *positional, **{**self._keywords, **args})
+        except TypeError:
+            return False
+        return True

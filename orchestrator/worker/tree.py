@@ -45,8 +45,11 @@ def empty(folder: str, keep: Collection[str] = ()) -> None:
 
 
 class RepoCopy:
-    def __init__(self, folder: str, archive: str) -> None:
+    """A folder that can be put back as its archive has it, apart from the paths in `keep`."""
+
+    def __init__(self, folder: str, archive: str, keep: Collection[str] = ()) -> None:
         self._folder = folder
+        self._keep = keep
         self._archive = tarfile.open(archive)  # noqa: SIM115
         os.unlink(archive)  # held open, and so out of the agent's reach
         self._members = {os.path.join(folder, member.name): member for member in self._archive}
@@ -70,6 +73,8 @@ class RepoCopy:
 
     def _scan(self, folder: str, intact: set[str]) -> None:
         for entry in list(os.scandir(folder)):
+            if entry.path in self._keep:
+                continue
             if self._signatures.get(entry.path) != _signature(entry.stat(follow_symlinks=False)):
                 remove(entry.path)
                 continue
@@ -90,3 +95,11 @@ class RepoCopy:
             os.chmod(path, member.mode)
             os.utime(path, (member.mtime, member.mtime))
         self._signatures[path] = _signature(os.lstat(path))
+
+
+def preserve(folder: str, keep: Collection[str]) -> RepoCopy:
+    """The folder as it is now, to be repaired later."""
+    with tarfile.open(folder + ".tar", "w", format=tarfile.GNU_FORMAT) as archive:
+        for name in os.listdir(folder):
+            archive.add(os.path.join(folder, name), name)
+    return RepoCopy(folder, folder + ".tar", keep)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import datetime
 import decimal
 import enum
+import types
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +24,17 @@ def plain(value: object) -> Any:
         return _Converter().convert(value, ())
     except _TooLarge:
         return f"<a {type(value).__name__} of more than {MAX_SIZE:,} characters>"
+
+
+def captured(function: Any) -> dict[str, Any]:
+    """The variables in a function's closure, or the attributes of an object."""
+    if not isinstance(function, types.FunctionType):
+        return dict(getattr(function, "__dict__", {}))
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with contextlib.suppress(ValueError):  # not assigned yet
+            values[name] = cell.cell_contents
+    return values
 
 
 class _Converter:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import traceback
 from typing import Any
 
-from . import entries, failures, helper, taps
+from . import entries, failures, helper, shadows, taps
 from .tools import Tool
 from .values import plain
 
@@ -26,7 +27,8 @@ class Worker:
         except BaseException as error:
             if os.getpid() != self._pid:
                 os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
-            traceback.print_exc()
+            with contextlib.suppress(Exception):  # the agent may have closed or replaced standard error
+                traceback.print_exc()
             reply = {"raised": failures.describe(error)}
             if isinstance(error, ModuleNotFoundError):
                 reply["missing"] = error.name
@@ -63,12 +65,7 @@ def _prepare_imports() -> None:
     sys.path[:] = [*wanted, *(entry for entry in sys.path if entry not in wanted and entry != ours)]
     sys.argv[:] = ["agent"]
     sys.dont_write_bytecode = True  # it would only be removed again
-    # A repo's own `token.py` or `queue.py` must win over a module that only orch had loaded.
-    names = {name[:-3] for name in os.listdir() if name.endswith(".py")}
-    names |= {name for name in os.listdir() if os.path.isfile(os.path.join(name, "__init__.py"))}
-    names -= {*sys.builtin_module_names, "__main__", "abc", "codecs", "encodings", "io", "os", "site", "stat"}
-    for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] in names]:
-        del sys.modules[loaded]
+    shadows.give_way(wanted)
 
 
 def serve(fd: int) -> None:
