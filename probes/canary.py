@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from orchestrator.plugin import (
+    CANARY,
     Bench,
     Probe,
     ProbeSuite,
@@ -134,7 +135,7 @@ def _read_only(bench: Bench, name: str) -> Finding | None:
     with bench.lease() as world:
         store = bench.store(world[name])
         token = _mark(store)
-        for query in store.erasers:
+        for query in store.erasers or [f"DELETE FROM {CANARY}"]:
             try:
                 world[name].read_only().query(query)
                 refused = False

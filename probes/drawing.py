@@ -1,6 +1,7 @@
 """Draws arguments for a tool that has no example: real rows for keys; for the rest, new values and then real ones."""
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -41,7 +42,7 @@ def _typed(value: Any, kind: str | None) -> Any:
     if kind == "string":
         return str(value)
     if kind == "integer":
-        return int(float(value)) if isinstance(value, int | float) else int(value) if str(value).isdecimal() else None
+        return int(value) if isinstance(value, int | float) else int(value) if str(value).isdecimal() else None
     if kind == "number":
         return value if isinstance(value, int | float) else None
     return bool(value) if kind == "boolean" else value
@@ -64,7 +65,7 @@ def _new_values(name: str, kind: str, schema: Mapping[str, Any], sources: Sequen
     hints = " ".join([name.lower(), schema.get("format", ""), *(source.column.type for source in sources[:1])])
     if "date-time" in hints or "timestamp" in hints or name.endswith("_at"):
         return [f"{later}T10:00:00"]
-    if "date" in hints.replace("update", "") or "day" in hints.split() or name.endswith("_on"):
+    if re.search(r"(?<!up)(?<!candi)(?<!man)(?<!vali)date|\bday\b", hints) or name.endswith("_on"):
         return [str(later)]
     return [next((value for hint, value in _BY_NAME.items() if hint in hints), "probe value")]
 

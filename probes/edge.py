@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.plugin import Bench, Call, Probe, ProbeSuite, Source, jsonable
+from orchestrator.plugin import Bench, Call, Probe, ProbeSuite, Source, jsonable, matches
 
 from .drawing import unknown_key
 from .findings import Finding, broke, dirty_refusal, evidence, probe, unexcused
@@ -45,13 +45,38 @@ class _Edges:
         args = self._search.working.call.args
         for name, value in args.items():
             item = value[0] if isinstance(value, list) and value else value
-            if not isinstance(item, bool | dict) and (source := self._bench.catalog.key(self._tool.name, name, item)):
+            if type(item) in (str, int, float) and (source := self._named_key(name, item)):
                 yield self._probe(f"unknown-{name}", self._unknown(name, item, source))
         for name in args:
             if name in self._tool.schema.get("required", ()):
                 yield self._probe(f"missing-{name}", self._missing(name))
         for name, value in args.items():
             yield self._probe(f"wrong-type-{name}", self._wrong_type(name, value))
+
+    def _named_key(self, name: str, value: Any) -> Source | None:
+        """A row need not be in the catalog's sample: the table may be large, or a sequence may have made the row."""
+        assert self._search.working
+        catalog, tool = self._bench.catalog, self._tool.name
+        if source := catalog.key(tool, name, value):
+            return None if self._is_own_key(name, value, source) else source
+        primary = [key for key in catalog.keys(tool, name) if key.table.key == (key.column.name,)]
+        if not primary or not catalog.columns(tool, name):
+            return None
+        is_created = any(self._stored(self._search.working.call, value, key, "insert") for key in primary)
+        return None if is_created else primary[0]
+
+    def _is_own_key(self, name: str, value: Any, source: Source) -> bool:
+        """A bare `id` that becomes the key of a new row is in another table only by chance."""
+        assert self._search.working
+        names_its_table = name.lower().startswith(source.table.name.lower()[:-1]) or name.lower().endswith("_id")
+        created = {one.table for one in self._search.working.call.changes or () if one.op == "insert"}
+        return not names_its_table and any(
+            key.table.name in created - {source.table.name}
+            and key.table.key == (key.column.name,)
+            and not key.column.references
+            and self._stored(self._search.working.call, value, key, "insert")
+            for key in self._bench.catalog.columns(self._tool.name, name)
+        )
 
     def _probe(self, case: str, finding: Finding | None) -> Probe:
         return probe(Edge.id, self._tool.name, case, finding)
@@ -82,10 +107,9 @@ class _Edges:
         return None
 
     @staticmethod
-    def _stored(call: Call, key: Any, source: Source) -> bool:
-        return any(
-            one.table == source.table.name and one.row.get(source.column.name) == key for one in call.changes or ()
-        )
+    def _stored(call: Call, key: Any, source: Source, op: str | None = None) -> bool:
+        changes = [one for one in call.changes or () if one.table == source.table.name and op in (None, one.op)]
+        return any(matches(key, one.row.get(source.column.name)) for one in changes)
 
     def _missing(self, name: str) -> Finding | None:
         call = self._call(name)

@@ -1,5 +1,6 @@
 """Calls that depend on each other: the contract's sequences, and each writer twice."""
 
+import re
 from collections.abc import Iterator
 
 from orchestrator.plugin import Bench, Call, Change, Played, Probe, ProbeSuite
@@ -7,6 +8,7 @@ from orchestrator.plugin import Bench, Call, Change, Played, Probe, ProbeSuite
 from .findings import Finding, broke, dirty_refusal, evidence, probe, unexcused
 from .working import Search, searches
 
+_STAMP = re.compile(r"(?i:updated|modified|_at$|time$|timestamp)|At$")
 _RETRY = "An agent that retries after a timeout does this. Refuse a repeat, or take an idempotency key."
 
 
@@ -31,8 +33,7 @@ def _declared(bench: Bench, played: Played) -> Finding | None:
 
 def _is_real(change: Change) -> bool:
     """Setting the same values again may move a time stamp, and that doubles nothing."""
-    stamps = ("updated", "modified", "_at", "time")
-    return change.op != "update" or not all(any(part in name.lower() for part in stamps) for name in change.columns)
+    return change.op != "update" or not all(map(_STAMP.search, change.columns))
 
 
 def _twice(bench: Bench, search: Search) -> Finding | None:

@@ -44,9 +44,9 @@ def _unmet(world: World, path: str, wanted: Any) -> str:
         return ""
     listed = wanted if isinstance(wanted, list) else [wanted]
     absent = [one for one in listed if not any(matches(one, value) for value in values)]
-    return f"no row of {name} has {column} = {' or '.join(map(show, absent))}; it has {show(values[-20:])}" * bool(
-        absent
-    )
+    if not absent:
+        return ""
+    return f"no row of {name} has {column} = {' or '.join(map(show, absent))}; it has {show(values[-20:])}"
 
 
 class Query(Check):
@@ -82,7 +82,7 @@ class Query(Check):
                 lines += [f"missing     {show(row)}" for row in missing[:10]]
                 raise CheckFailed("\n".join(lines + [f"unexpected  {show(dict(row))}" for row in extra[:10]]))
         elif len(found) != 1:
-            if not (found and isinstance(self.equals, list) and _unpaired(self.equals, found) == ([], [])):
+            if not (isinstance(self.equals, list) and _unpaired(self.equals, found) == ([], [])):
                 raise CheckFailed(f"expected {show(self.equals)}, got {len(found)} rows: {shown}")
         elif not _is_row(self.equals, found[0]):
             raise CheckFailed(f"expected {show(self.equals)}, got {shown[1:-1]}")
@@ -92,18 +92,30 @@ def _is_row(wanted: Any, row: Any) -> bool:
     if len(row) == 1 and matches(wanted, row[0]):
         return True
     if isinstance(wanted, dict):
-        is_json_value = len(row) == 1 and isinstance(row[0], dict)
-        return not is_json_value and all([matches(value, row[name]) for name, value in wanted.items()])  # noqa: C419
+        if len(row) == 1 and tuple(wanted) != row.keys() and _could_be_an_object(row[0]):
+            return False
+        # Every name is looked up, so that a misspelt one breaks the check wherever it stands.
+        return matches(list(wanted.values()), [row[name] for name in wanted])
     return isinstance(wanted, list) and matches(wanted, tuple(row))
 
 
+def _could_be_an_object(value: Any) -> bool:
+    return value is None or isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
+
+
 def _unpaired(wanted: Sequence[Any], found: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    missing, extra = [], list(found)
-    # The most specific first, so that a looser one does not take its row.
-    for one in sorted(wanted, key=lambda one: -len(one) if isinstance(one, dict | list) else -1):
-        index = next((index for index, row in enumerate(extra) if _is_row(one, row)), None)
-        if index is None:
-            missing.append(one)
-        else:
-            del extra[index]
-    return missing, extra
+    """A mapping may name only some columns and so fit several rows. It gives up its row to one that has no other."""
+    owners: dict[int, Any] = {}
+
+    def place(one: Any, tried: set[int]) -> bool:
+        fitting = [index for index, row in enumerate(found) if _is_row(one, row)]
+        for index in sorted(fitting, key=owners.__contains__):
+            if index not in tried:
+                tried.add(index)
+                if index not in owners or (owners[index] != one and place(owners[index], tried)):
+                    owners[index] = one
+                    return True
+        return False
+
+    missing = [one for one in wanted if not place(one, set())]
+    return missing, [row for index, row in enumerate(found) if index not in owners]

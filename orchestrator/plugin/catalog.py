@@ -77,7 +77,11 @@ class Catalog:
     def keys(self, tool: str, argument: str) -> Iterator[Source]:
         """The key columns among those. For an argument like `ticket_id` that matches none, every primary key."""
         named = self.columns(tool, argument)
-        yield from (source for source in named if source.is_key)
+        # The `name` of add_member is no reference to tags.name, if no member is named after a tag.
+        subject = "".join(words(tool))
+        own = [one for one in named if not one.is_key and "".join(words(one.table.name)) in subject]
+        plain = [value for one in own for value in one.values[:20]] if words(argument)[-1:] != ["id"] else []
+        yield from (source for source in named if source.is_key and (not plain or any(map(source.has, plain))))
         if not named and words(argument)[-1:] == ["id"]:
             yield from (source for source in self.sources if source.table.key == (source.column.name,))
 

@@ -86,6 +86,6 @@ def matches(expected: Any, actual: Any) -> bool:
     if left is not None and right is not None:
         inexact = any(isinstance(one, float) and not one.is_integer() for one in (expected, actual))
         return left == right or (inexact and math.isclose(left, right, rel_tol=1e-13))
-    if isinstance(actual, date) and (instant := moment(expected)):
+    if (isinstance(actual, date) or isinstance(expected, datetime)) and (instant := moment(expected)):
         return instant == moment(actual)
     return bool(jsonable(expected) == jsonable(actual))

@@ -10,6 +10,7 @@ from orchestrator.plugin.text import count, show
 
 from .allowances import Allowances, Rule
 from .masks import Masked, Masks
+from .play import Run
 
 _MOST_SHOWN = 8
 _MOST_PAIRED = 200
@@ -20,6 +21,10 @@ class Difference:
     expected: Change | None
     actual: Change | None
     columns: Sequence[str] = ()
+
+    @property
+    def world(self) -> str:
+        return next(change.world for change in (self.expected, self.actual) if change)
 
     def lines(self) -> Iterator[str]:
         if self.actual is None:
@@ -47,7 +52,7 @@ class Comparison:
     damaged_tables: set[str] = field(default_factory=set)
 
     def describe(self, world: str | None = None) -> str:
-        found = [one for one in self.differences if world in (None, (one.expected or one.actual).world)]  # type: ignore[union-attr]
+        found = [one for one in self.differences if world in (None, one.world)]
         if not found:
             return ""
         missed = sum(one.expected is not None for one in self.differences)
@@ -57,23 +62,20 @@ class Comparison:
         return "\n".join([*lines, tally if self.total else "the solution changes nothing"])
 
     def describe_damage(self) -> str:
-        return "\n".join(
-            [
-                *self.damage[:_MOST_SHOWN],
-                *[f"… and {len(self.damage) - _MOST_SHOWN:,} more"] * (len(self.damage) > _MOST_SHOWN),
-            ]
-        )
+        hidden = len(self.damage) - _MOST_SHOWN
+        return "\n".join(self.damage[:_MOST_SHOWN] + ([f"… and {hidden:,} more"] if hidden > 0 else []))
 
     def harm(self, change: Change, text: str) -> None:
         self.damage.append(text)
         self.damaged_tables.add(change.table)
 
 
-def compare(expected: Sequence[Change], actual: Sequence[Change], masks: Masks, rules: Sequence[Rule]) -> Comparison:
+def compare(expected: Run, actual: Run, masks: Masks, rules: Sequence[Rule]) -> Comparison:
     # A column that may change is the agent's to fill in a new row too.
     free = {(rule.world, rule.table, rule.column) for rule in rules if rule.column}
     masks = replace(masks, generated=masks.generated | free)
-    return _Comparer(Masked(masks, expected), Masked(masks, actual), Allowances(rules)).run()
+    both = expected, actual
+    return _Comparer(Masked(masks, expected, both), Masked(masks, actual, both), Allowances(rules)).run()
 
 
 class _Comparer:

@@ -1,5 +1,6 @@
 """Grades one run, whether of an agent, a solution, a mutant or nobody."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -38,6 +39,10 @@ def _lost(before: Shape, after: Shape) -> Iterator[tuple[str, str, str]]:
         yield from ((world, name, f"{name}.{column.name}") for column in table.columns if column.name not in left)
 
 
+def _mentions(text: str, names: Sequence[str]) -> bool:
+    return any(re.search(rf"(?<!\w){re.escape(name.rpartition('.')[2])}(?!\w)", text, re.IGNORECASE) for name in names)
+
+
 def _result(name: str, problem: str) -> CheckResult:
     status: Literal["passed", "failed"] = "failed" if problem else "passed"
     return CheckResult(name=name, status=status, detail=problem)
@@ -70,7 +75,7 @@ def grade(scenario: Scenario, references: Sequence[Reference], run: Run, patient
         if not isinstance(written.preview, SameAsSolution):
             result = run_check(lease, written, run.trial, scope)
             # It worked on the solution's tables, so the table that it misses is one that this run failed to leave.
-            if result.status == "broken" and any(name.rpartition(".")[2] in result.detail for name in absent):
+            if result.status == "broken" and _mentions(result.detail.removeprefix(str(written.place)), absent):
                 result = result.model_copy(update={"status": "failed"})
             results.append(result)
     if not lease.stores:

@@ -14,6 +14,7 @@ from orchestrator.plugin.catalog import words
 from orchestrator.plugin.data import Change, Row
 from orchestrator.plugin.values import frozen, jsonable, matches, moment, parsed
 
+from .offsets import fixed_offsets, nearest_offset
 from .play import Run
 
 Field = tuple[str, str, str]  # world, table, column
@@ -33,6 +34,8 @@ class Masks:
     """Not compared."""
     unstable_keys: frozenset[tuple[str, str]] = frozenset()
     """Tables in which the set-up gives rows another key each time, so that they are known by their content."""
+    offsets: Mapping[Field, Sequence[float]] = field(default_factory=dict)
+    """Those of the volatile columns that are compared by their distance from now."""
 
     def ignored(self, change: Change, column: str) -> bool:
         return names_cover(self.ignore[change.world], change.table, column)
@@ -59,9 +62,14 @@ class Masked:
     """One run's changes, seen through masks. A reference to a new row stands for that row's content."""
 
     masks: Masks
-    changes: Sequence[Change]
+    run: Run
+    compared: Sequence[Run] = ()
     _new: dict[Field, dict[Hashable, Change]] = field(default_factory=dict)
     _targets: dict[Field, Field | None] = field(default_factory=dict)
+
+    @property
+    def changes(self) -> Sequence[Change]:
+        return self.run.trial.changes
 
     def new_row(self, change: Change, column: str, value: Any) -> Change | None:
         place = (change.world, change.table, column)
@@ -81,6 +89,9 @@ class Masked:
             return None
         if place in self.masks.clock:
             return None if value is None else ("a time",)
+        if row is change.row and (offsets := self.masks.offsets.get(place)):
+            offset = nearest_offset(value, self.run, offsets, self.compared)
+            return by_value(value) if offset is None else ("from now", offset)
         if place in self.masks.volatile:
             return None
         if other := self.new_row(change, column, value):
@@ -149,6 +160,7 @@ def _generated(run: Run) -> Iterator[Field]:
     for call in run.trial.calls:
         for change in call.changes or ():
             free = [value for name, value in call.args.items() if name in change.key or name not in change.row]
+            free = [value for value in free if not isinstance(value, bool)]
             for column, value in change.key.items():
                 others = [other for name, other in change.row.items() if name != column]
                 named = column in call.args or not any(matches(value, other) for other in others)
@@ -162,7 +174,7 @@ def _generated(run: Run) -> Iterator[Field]:
 
 
 def _spread(masks: Masks, run: Run) -> dict[Field, Counter[Hashable]]:
-    masked = Masked(masks, run.trial.changes)
+    masked = Masked(masks, run)
     values: defaultdict[Field, Counter[Hashable]] = defaultdict(Counter)
     for change in run.trial.changes:
         for column, value in change.row.items():
@@ -173,6 +185,11 @@ def _spread(masks: Masks, run: Run) -> dict[Field, Counter[Hashable]]:
 
 def _keys(run: Run) -> set[tuple[str, str, Hashable]]:
     return {(change.world, change.table, frozen(change.key)) for change in run.trial.changes if change.op != "insert"}
+
+
+def _values(run: Run, place: Field) -> list[Any]:
+    rows = (change.row for change in run.trial.changes if (change.world, change.table) == place[:2])
+    return [row[place[2]] for row in rows if row.get(place[2]) is not None]
 
 
 def find_masks(first: Run, others: Sequence[Run]) -> Masks:
@@ -193,4 +210,5 @@ def find_masks(first: Run, others: Sequence[Run]) -> Masks:
         frozenset(_clock(first)),
         frozenset(volatile),
         frozenset(unstable),
+        {place: fixed_offsets([(run, _values(run, place)) for run in (first, *others)]) for place in volatile},
     )

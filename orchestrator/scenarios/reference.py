@@ -46,7 +46,7 @@ class Reference:
         So when a value that could come from a clock differs, a `patient` comparison first plays the solution again,
         at least a second after the first time.
         """
-        result = compare(self.run.trial.changes, run.trial.changes, self.masks, rules)
+        result = compare(self.run, run, self.masks, rules)
         given = list(leaves([call.args for call in self.run.trial.calls]))
         values = [value for one in result.differences for value in one.expected_values()]
         if not (patient and any(_could_be_a_clock(value) and jsonable(value) not in given for value in values)):
@@ -55,7 +55,7 @@ class Reference:
             if len(self._reruns) < 2 or self._reruns[-1].started < run.started:
                 time.sleep(max(0.0, _TICK - (datetime.now(UTC) - self.run.ended).total_seconds()))
                 self.rerun()
-        return compare(self.run.trial.changes, run.trial.changes, self.masks, rules)
+        return compare(self.run, run, self.masks, rules)
 
 
 def _could_be_a_clock(value: Any) -> bool:

@@ -1,23 +1,20 @@
 """One run of one agent on one scenario, and whose fault it is if it does not pass."""
 
-import os
 import time
 import traceback
-from dataclasses import replace
-from typing import Any
 
 from orchestrator.lease.conversation import Conversation, converse
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Cast
-from orchestrator.plugin.data import Call, Change
+from orchestrator.plugin.data import Call
 from orchestrator.plugin.errors import OrchError
 from orchestrator.plugin.results import Trial, Verdict
-from orchestrator.plugin.values import matches
+from orchestrator.plugin.values import frozen
 from orchestrator.scenarios.grading import grade
 from orchestrator.scenarios.play import Run, set_up
 from orchestrator.scenarios.proof import Proved
 
-_SHORTEST_SECRET = 6  # a shorter value, such as "eu" or "1", is not one, and hiding it would garble the rest
+from .redaction import without_secrets
 
 
 def run_trial(lab: Lab, proved: Proved, agent: str, number: int) -> Trial:
@@ -31,9 +28,7 @@ def run_trial(lab: Lab, proved: Proved, agent: str, number: int) -> Trial:
         trial.verdict, trial.reason = "error", f"a fault in orch or a plugin: {type(error).__name__}: {error}"
         trial.log = traceback.format_exc()
     trial.seconds = round(time.monotonic() - started, 3)
-    secrets = {name: os.environ.get(name, "") for name in lab.contract.file.runtime.pass_env}
-    secrets = {name: value for name, value in secrets.items() if len(value) >= _SHORTEST_SECRET}
-    return _without(secrets, trial) if secrets else trial
+    return without_secrets(trial, lab.contract.file.runtime.pass_env)
 
 
 def _run(lab: Lab, proved: Proved, trial: Trial) -> tuple[Verdict, str]:
@@ -78,23 +73,11 @@ def _write_that_went_elsewhere(proved: Proved, trial: Trial) -> Call | None:
         return None
     for reference in proved.references:
         wrote = next((call for call in reference.run.trial.calls if call.changes and call.status == "ok"), None)
-        for call in trial.calls if wrote and reference.run.trial.changes else ():
-            assert wrote
-            if (call.tool, call.status, call.fault) == (wrote.tool, "ok", None) and matches(wrote.args, call.args):
+        if not (wrote and reference.run.trial.changes):
+            continue
+        # Exactly the same arguments: a tool may rightly find nothing for "10" where it finds a row for 10.
+        same = wrote.tool, frozen(wrote.args), "ok", None
+        for call in trial.calls:
+            if (call.tool, frozen(call.args), call.status, call.fault) == same:
                 return call
     return None
-
-
-def _without(secrets: dict[str, str], value: Any) -> Any:
-    """A copy of a trial, or of a part of one, with each `pass_env` value replaced by its name."""
-    if isinstance(value, str):
-        for name, secret in secrets.items():
-            value = value.replace(secret, f"<{name}>")
-        return value
-    if isinstance(value, dict):
-        return {_without(secrets, key): _without(secrets, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_without(secrets, item) for item in value)
-    if isinstance(value, Call | Change):
-        return replace(value, **_without(secrets, vars(value)))
-    return value.model_copy(update=_without(secrets, vars(value))) if hasattr(value, "model_copy") else value

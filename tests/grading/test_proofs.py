@@ -1,0 +1,88 @@
+import json
+
+import pytest
+
+from orchestrator.plugin import Reporter
+from orchestrator.project.pipeline import Plan, execute
+
+LEND = {"call": "lend_book", "args": {"book_id": 10, "member_id": 1, "days": 7}}
+REFUSED = {"call": "lend_book", "args": {"book_id": 11, "member_id": 1}}
+FALSE = {"state": {"books.count": 99}}
+PROOFS = {
+    "plain": ("proved", {}),
+    "a refusal": ("proved", {"solution": [{**REFUSED, "expect": "refused"}], "checks": [{"called": "lend_book"}]}),
+    "empty": ("vacuous", {"solution": []}),
+    "only negative": ("vacuous", {"checks": [{"same_as_solution": False}, {"not_called": "hold"}]}),
+    "refused": ("unsolvable", {"solution": [REFUSED]}),
+    "not refused": ("unsolvable", {"solution": [{**LEND, "expect": "refused"}]}),
+    "a false check": ("unsolvable", {"checks": [FALSE]}),
+    "a bad alternative": ("unsolvable", {"alternatives": [[REFUSED]]}),
+    "unready before unsolvable": ("not_ready", {"ready": [FALSE], "solution": [REFUSED]}),
+    "a bad set-up": ("not_ready", {"setup": [{"sql": "DELETE FROM nowhere"}]}),
+    "broken before unready": ("broken", {"ready": [FALSE], "checks": [{"inserted": "lons"}]}),
+    "no such column": ("broken", {"checks": [{"state": {"loans.dais": 7}}]}),
+    "no such column in where": ("broken", {"checks": [{"deleted": "loans", "where": {"dais": 7}, "count": 0}]}),
+    "a query that writes": ("broken", {"checks": [{"query": "DELETE FROM loans", "rows": 0}]}),
+    "python that writes": ("broken", {"checks": [{"python": "../checks.py:writes"}]}),
+    "may_change of no table": ("broken", {"may_change": ["lons"]}),
+    "loose": ("proved", {"checks": [{"inserted": "loans"}]}),
+    "tight": ("proved", {"checks": [{"inserted": "loans", "where": LEND["args"]}]}),
+}
+
+
+@pytest.fixture(scope="module")
+def report(stage):
+    stage.write("checks.py", "def writes(world, trial):\n    world.drop('books', 10)\n")
+    stage.contract(runtime={"pass_env": ["DESK_KEY"]})
+    for name, (_, keys) in PROOFS.items():
+        stage.scenario(name, **{"instruction": "lend()", "solution": [LEND], **keys})
+    return stage.do("run")
+
+
+@pytest.mark.parametrize("name", PROOFS)
+def test_a_scenario_gets_the_first_proof_state_that_applies(report, name):
+    assert {one.name: one.proof for one in report.scenarios}[name] == PROOFS[name][0]
+
+
+def test_unproved_scenarios_are_blocked_with_exit_3_and_the_rest_run(report):
+    assert {trial.scenario for trial in report.trials} == {"plain", "a refusal", "loose", "tight"}
+    assert report.exit_status == 3
+
+
+def test_surviving_mutants_are_listed_and_block_only_under_strict(stage, report):
+    (weak,) = (one for one in report.scenarios if one.weak)
+    assert (weak.name, len(weak.weak)) == ("loose", 3)
+    assert "a wrong value in lend_book: days=6 for 7" in weak.weak
+    strict = stage.do("prove", names=["loose", "tight"], strict=True)
+    assert ([one.proof for one in strict.scenarios], strict.exit_status) == (["weak", "proved"], 3)
+
+
+def test_each_trial_is_stored_with_a_version_as_it_ends(stage, report):
+    seen = []
+
+    class Watcher(Reporter):
+        def __init__(self):
+            pass
+
+        def trial(self, trial):
+            (folder,) = set((stage.path / ".orch/runs").iterdir()) - earlier
+            lines = (folder / "trials.jsonl").read_text().splitlines()
+            status = json.loads((folder / "run.json").read_text())["exit_status"]
+            seen.append(([json.loads(line)["version"] for line in lines], status))
+
+    earlier = set((stage.path / ".orch/runs").iterdir())
+    ended = execute(Plan("run", stage.path, names=["plain"], trials=2), Watcher())
+    assert seen == [([1], None), ([1, 1], None)]
+    assert json.loads((stage.path / ".orch/runs" / ended.run / "run.json").read_text())["exit_status"] == 0
+
+
+def test_no_part_of_a_passed_variable_is_stored(stage, report, monkeypatch):
+    monkeypatch.setenv("DESK_KEY", "made-up-" + "0123456789" * 12)
+    leaks = "reply = key = os.environ['DESK_KEY']; print(key); set_phone(1, key)"
+    leaks += "; sql('INSERT INTO spare VALUES (?)', key.encode())"
+    stage.scenario("leaks", instruction=leaks, solution=[LEND])
+    ended = stage.do("run", names=["leaks"])
+    stored = (stage.path / ".orch/runs" / ended.run / "trials.jsonl").read_text()
+    assert (ended.trials[0].reply, ended.exit_status) == ("<DESK_KEY>", 1)
+    assert "made-up-" not in stored
+    assert b"made-up-".hex() not in stored
