@@ -2,6 +2,8 @@
 
 Landlock says nothing about UDP or about Unix sockets such as Docker's, so seccomp refuses to create those. Its TCP
 rules need Linux 6.7; before that, seccomp refuses every socket.
+
+Nor does it govern metadata: the mode and times of a file outside can be changed by its owner, though not its content.
 """
 
 from __future__ import annotations
