@@ -34,6 +34,14 @@ def _seconds(value: Any) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
+def _bytes(value: Any) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([MG])I?B?", str(value).upper())
+    size = int(float(match[1]) * (1 << {"M": 20, "G": 30}[match[2]])) if match else 0
+    if size < 64 << 20:
+        raise ValueError(f"{value} is not a size of at least 64MB, such as 512MB or 4GB")
+    return size
+
+
 def _entry(value: str) -> str:
     if not re.fullmatch(r"[\w.-]+:[\w.]+", value) or value.partition(":")[0].endswith(".py"):
         module, _, name = value.partition(":") if ":" in value else value.rpartition(".")
@@ -60,6 +68,7 @@ def _variables(value: dict[str, str]) -> dict[str, str]:
 
 
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str | float)]
+Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str)]
 Entry = Annotated[str, AfterValidator(_entry)]
 Version = Annotated[int, AfterValidator(_version)]
 Names = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
@@ -83,6 +92,12 @@ class Limits(Section):
     """Rows in the answer to one guarded query."""
     build_time: Duration = 600.0
     """For one `run` or `entry` step."""
+    memory: Size = 4 << 30
+    """For one Docker sandbox, with its files."""
+    cpus: float = Field(default=2, ge=0.01)
+    """For one Docker sandbox."""
+    processes: int = Field(default=1024, ge=16)
+    """Processes and threads in one Docker sandbox."""
 
     def overridden(self, other: "Limits") -> "Limits":
         return self.model_copy(update=other.model_dump(exclude_unset=True))

@@ -45,18 +45,25 @@ class Runtime(Section):
     """The Python version for `install`, such as "3.12"."""
     interpreter: str | None = None
     """A Python that is ready, such as .venv/bin/python."""
+    image: str | None = None
+    """A Docker image with the agent's Python. With `install`, the one to install into."""
+    dockerfile: RepoPath | None = None
+    """The repo's own Dockerfile, from which the agent's image is built."""
     env: Env | None = None
     env_file: str | None = None
     """A file of NAME=value lines. `env` wins over it, and a world's variables win over both."""
     pass_env: Names = []
     """Variables that are real in trials, and a placeholder everywhere else."""
+    allow_hosts: Names = []
+    """Hosts that the agent may reach in trials, through a proxy."""
     exclude: Names = []
     """More files to keep out of the agent's copy, as in .gitignore."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.install and self.interpreter:
-            raise ValueError("give install or interpreter, not both")
+        given = [key for key in ("install", "interpreter", "image", "dockerfile") if getattr(self, key)]
+        if len(given) > 1 and given != ["install", "image"]:
+            raise ValueError(f"give {given[0]} or {given[1]}, not both")
         if self.python and not self.install:
             raise ValueError("python goes with install. For a Python that is ready, give interpreter.")
         return self

@@ -51,7 +51,7 @@ def baseline(
     folder = home / name
     with locked(home / ".lock"):
         _remove_unused(home, keep=folder)
-        if not _is_whole(folder):
+        if not (_is_whole(folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items())):
             tree.remove(str(folder))
             partial = home / "partial"
             with lease(Worlds(kinds)) as building:

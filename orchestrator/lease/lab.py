@@ -18,15 +18,17 @@ from orchestrator.plugin.catalog import Catalog
 from orchestrator.plugin.errors import WorldUnavailable
 from orchestrator.plugin.registry import Registry
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.sandbox.choose import Needs, choose_sandbox
+from orchestrator.sandbox.choose import choose_sandbox
 from orchestrator.sandbox.dependencies import Dependencies
 from orchestrator.sandbox.disk import fingerprint, state_folder, write_atomically
 from orchestrator.sandbox.janitor import Janitor
+from orchestrator.sandbox.needs import Needs, Resources
 from orchestrator.sandbox.snapshot import Snapshot
 
 from .baseline import baseline, baseline_inputs
 from .lease import Cast, Lease, Worlds
-from .slot import Machine, Slot, SlotPool
+from .machine import Machine
+from .slot import Slot, SlotPool
 from .toolbox import Toolbox
 
 T = TypeVar("T")
@@ -42,6 +44,20 @@ def _code_fingerprint(registry: Registry) -> str:
         path for one in origins for path in (sorted(one.parent.rglob("*.py")) if one.stem == "__init__" else [one])
     ]
     return fingerprint(sorted(registry.providers.values()), [path.read_text("latin-1") for path in files])
+
+
+def _needs(contract: Contract, snapshot: Snapshot) -> Needs:
+    runtime, limits, worlds = contract.file.runtime, contract.file.limits, contract.file.worlds.values()
+    return Needs(
+        snapshot,
+        Dependencies(snapshot, runtime.install, runtime.python) if runtime.install else None,
+        runtime.interpreter,
+        runtime.image,
+        runtime.dockerfile,
+        Resources(limits.memory, limits.cpus, limits.processes),
+        [image for world in worlds for image in world.kind.images(world.options)],
+        [address for world in worlds for address in world.kind.addresses(world.options)],
+    )
 
 
 class Lab:
@@ -67,9 +83,7 @@ class Lab:
         if snapshot.left_out:
             names = ", ".join(snapshot.left_out[:5])
             reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")
-        dependencies = Dependencies(snapshot, runtime.install, runtime.python) if runtime.install else None
-        needs = Needs(snapshot, dependencies, runtime.interpreter)
-        self.sandbox = choose_sandbox(sandbox, needs, janitor, lambda activity: reporter.progress(activity, 0, 0))
+        self.sandbox = choose_sandbox(sandbox, _needs(contract, snapshot), janitor, reporter)
         machine = stack.enter_context(closing(Machine(self.sandbox.name, janitor)))
         self._pool = SlotPool(lambda: Slot(self.sandbox, snapshot, runtime.root, limits.build_time))
         stack.callback(self._pool.close)

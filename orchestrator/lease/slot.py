@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.plugin.errors import InputError, WorldUnavailable
+from orchestrator.plugin.kinds import Address, Peer
 from orchestrator.sandbox.base import Sandbox
-from orchestrator.sandbox.janitor import Janitor
+from orchestrator.sandbox.channel import Channel
 from orchestrator.sandbox.link import HelperProcess, Link
 from orchestrator.sandbox.snapshot import Snapshot
 
@@ -41,15 +42,6 @@ class Keeper:
         with self._lock:
             self._closed = True
             self._stack.close()
-
-
-class Machine(Keeper):
-    """The `Host` that kinds are given."""
-
-    def __init__(self, sandbox: str, janitor: Janitor) -> None:
-        super().__init__()
-        self.sandbox = sandbox
-        self.own = janitor.own
 
 
 class Slot(Keeper):
@@ -113,9 +105,13 @@ class WorldRuntime:
     def get(self, path: str, target: Path) -> None:
         self._slot.link.get(path, target)
 
-    def route(self, connect: Callable[[], socket.socket], port: int = 0) -> int:
-        name = uuid.uuid4().hex
-        self._slot.link.routes[name] = lambda channel: channel.join(connect())
+    def route(self, serve: Callable[[Peer], socket.socket | None], address: Address | None = None) -> int:
+        def connected(channel: Channel) -> None:
+            if onward := serve(channel):
+                channel.join(onward)
+
+        name, port = uuid.uuid4().hex, int(address.rpartition(":")[2]) if address else 0
+        self._slot.link.routes[name] = connected
         try:
             bound: int = self._slot.link.request("listen", route=name, port=port)
         except OSError as error:

@@ -7,7 +7,8 @@ from .diff import diff_rows
 from .errors import WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
 from .functions import PythonFunction
 from .hooks import hookimpl
-from .kinds import CANARY, Helper, HelperError, Host, Kind, Options, Params, QueryLimits, Runtime, Store
+from .host import Container, Host, Server, ServerFolder
+from .kinds import CANARY, Address, Helper, HelperError, Kind, Options, Params, Peer, QueryLimits, Runtime, Store
 from .probes import Bench, Played, ProbeSuite, Tool
 from .quoting import as_pattern, as_sql
 from .reporters import Reporter
@@ -18,6 +19,7 @@ from .world import World
 
 __all__ = [
     "CANARY",
+    "Address",
     "Bench",
     "Call",
     "Catalog",
@@ -26,6 +28,7 @@ __all__ = [
     "CheckFailed",
     "Column",
     "ColumnType",
+    "Container",
     "Evidence",
     "Helper",
     "HelperError",
@@ -33,6 +36,7 @@ __all__ = [
     "Kind",
     "Options",
     "Params",
+    "Peer",
     "Played",
     "Probe",
     "ProbeSuite",
@@ -42,6 +46,8 @@ __all__ = [
     "Reporter",
     "Row",
     "Runtime",
+    "Server",
+    "ServerFolder",
     "Source",
     "Store",
     "Table",

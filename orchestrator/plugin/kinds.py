@@ -1,17 +1,19 @@
 """What a world kind implements, and what it is given to do so."""
 
+import re
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from .data import Change, Row, Table
 from .errors import WorldQueryRejected, WorldUsageError
+from .host import Host
 from .text import read_text
 from .values import matches
 
@@ -27,6 +29,17 @@ class Options(BaseModel):
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+def _address(text: str) -> str:
+    match = re.fullmatch(r"([A-Za-z_][\w.-]*|127\.0\.0\.1):(\d{1,5})", text, re.ASCII)
+    if not match or not 0 < int(match[2]) < 65536:
+        raise ValueError(f"{text} is not a host's name and a port, such as localhost:5432")
+    return text
+
+
+Address = Annotated[str, AfterValidator(_address)]
+"""`host:port`, at which an agent expects to find something."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,13 @@ class HelperError(Exception):
 class Helper(Protocol):
     def call(self, function: str, /, **args: Any) -> Any:
         """Run a function of the helper's module. Arguments and result are JSON values or bytes."""
+
+
+class Peer(Protocol):
+    """The sandbox's end of a connection, read and written like a socket."""
+
+    def recv(self, size: int, /) -> bytes: ...
+    def sendall(self, data: bytes, /) -> None: ...
 
 
 class Runtime(Protocol):
@@ -71,29 +91,15 @@ class Runtime(Protocol):
         import those before it, relatively.
         """
 
-    def route(self, connect: Callable[[], socket.socket], port: int = 0) -> int:
-        """Listen on loopback inside, and join each connection to one from `connect`, until the lease ends."""
+    def route(self, serve: Callable[[Peer], socket.socket | None], address: Address | None = None) -> int:
+        """Listen on loopback inside until the lease ends, and give the port. `address` is one of `Kind.addresses`.
 
-    def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
-        """Something that lasts as long as this sandbox: entered on first use, and left when the sandbox ends."""
-
-
-class Host(Protocol):
-    """The machine that orch runs on."""
-
-    @property
-    def sandbox(self) -> str:
-        """`local`, `docker` or `unconfined`."""
-
-    def own(self, remove: Callable[..., None], **args: Any) -> AbstractContextManager[None]:
-        """Enter this before making anything that could outlive orch.
-
-        `remove(**args)` runs on leaving, or in the janitor if orch is killed first. So it is a module-level function
-        that takes JSON values, and it succeeds when there is nothing to remove.
+        `serve` gets each connection on a thread of its own. If it returns a socket, the rest of the connection is
+        carried to and from that.
         """
 
     def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
-        """Something that all worlds share, such as a server: entered on first use, and left when the project closes."""
+        """Something that lasts as long as this sandbox: entered on first use, and left when the sandbox ends."""
 
 
 class Store(ABC):
@@ -200,6 +206,25 @@ class Kind(ABC, Generic[OptionsT]):
     @abstractmethod
     def open(self, runtime: Runtime, baseline: Path | None) -> Store:
         """A world exactly as it was frozen in `baseline`, sharing nothing with any other. With None, an empty one."""
+
+    @classmethod
+    def images(cls, options: OptionsT) -> Sequence[str]:
+        """The images that it would ask `Host.container` for. `auto` takes Docker only if they can be had."""
+        return ()
+
+    @classmethod
+    def addresses(cls, options: OptionsT) -> Sequence[Address]:
+        """The hard-coded addresses at which it would answer. Inside the sandbox, their names lead to loopback."""
+        return ()
+
+    @classmethod
+    def diagnose(cls) -> str:
+        """For `orch doctor`: what it would use on this machine. Raise `WorldUnavailable` with the fix if it cannot."""
+        return "needs nothing"
+
+    def revive(self, baseline: Path) -> bool:
+        """Get ready to open a baseline that an earlier run froze. With False, it is built again."""
+        return True
 
     def fingerprint(self) -> str:
         """Whatever else a baseline depends on, such as the server's version. When it differs, the world is rebuilt."""

@@ -59,13 +59,20 @@ class Channel:
             self._send(wire.DATA, self.number, chunk)
         return True
 
-    def read(self, timeout: float | None = None) -> bytes:
+    def sendall(self, data: bytes, /) -> None:
+        if not self.write(data):
+            raise BrokenPipeError
+
+    def recv(self, size: int, /) -> bytes:
+        return self.read(most=size)
+
+    def read(self, timeout: float | None = None, most: int | None = None) -> bytes:
         """Whatever has come; empty at the end. Raises `TimeoutError`."""
         with self._changed:
             if not self._changed.wait_for(lambda: self._buffer or self._at_end, timeout):
                 raise TimeoutError
-            data = bytes(self._buffer)
-            self._buffer.clear()
+            data = bytes(self._buffer[:most])
+            del self._buffer[:most]
         self._unacknowledged += len(data)
         if self._unacknowledged >= wire.ACK_STEP and not self.closed:
             self._send(wire.ACK, self.number, b"%d" % self._unacknowledged)

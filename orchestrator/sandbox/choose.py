@@ -3,19 +3,18 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from orchestrator.plugin.errors import InputError, OrchError
+from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.text import suggest
 
 from .base import Sandbox
-from .dependencies import Dependencies
 from .disk import state_folder
 from .environment import environment
 from .interpreter import find_interpreter, inspect_interpreter
 from .janitor import Janitor
 from .local import Bubblewrap, Landlock, Program, Seatbelt, Unconfined
-from .snapshot import Snapshot
+from .needs import Needs
 from .verify import weakness
 
 CHOICES = ("auto", "local", "unconfined")
@@ -23,15 +22,6 @@ _WAYS_OUT = """\
   Either install bubblewrap (on Ubuntu 24.04 it also needs an AppArmor profile), or use Linux 5.13 or later
   with Landlock enabled. On a machine that you can afford to lose, such as a CI container, you can do without:
     --sandbox unconfined"""
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What the contract's `runtime` asks for."""
-
-    snapshot: Snapshot
-    dependencies: Dependencies | None
-    interpreter: str | None
 
 
 def sandbox_name(asked: str | None) -> str:
@@ -43,8 +33,8 @@ def sandbox_name(asked: str | None) -> str:
     return name
 
 
-def choose_sandbox(name: str, needs: Needs, janitor: Janitor, announce: Callable[[str], None]) -> Sandbox:
-    program = _program(needs, announce)
+def choose_sandbox(name: str, needs: Needs, janitor: Janitor, reporter: Reporter) -> Sandbox:
+    program = _program(needs, lambda activity: reporter.progress(activity, 0, 0))
     if name == "unconfined":
         return Unconfined(program, janitor)
     reasons = ""

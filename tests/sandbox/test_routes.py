@@ -41,7 +41,7 @@ def server():
 
 
 def route(lease, server):
-    port = WorldRuntime(lease.slot, "db", []).route(lambda: socket.create_connection(server.getsockname()))
+    port = WorldRuntime(lease.slot, "db", []).route(lambda _: socket.create_connection(server.getsockname()))
     return START.replace("PORT", str(port))
 
 
@@ -92,7 +92,7 @@ def test_the_end_of_a_lease_cuts_a_connection_whose_peer_does_not_read(lab, serv
 
 
 def test_a_route_to_nowhere_closes_the_connection(lab, inside):
-    def refuse():
+    def refuse(_):
         raise ConnectionRefusedError
 
     with lab.lease() as lease:

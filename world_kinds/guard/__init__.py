@@ -14,6 +14,8 @@ from orchestrator.plugin import WorldQueryRejected
 
 from .lexer import Dialect, tokens
 
+__all__ = ["one_read", "tokens"]
+
 _READS = ("SELECT", "WITH", "VALUES", "TABLE")
 # Without one of these words the tree has nothing to veto, and sqlglot need not be loaded.
 _SUSPECTS = {"INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "INTO", "FOR", "LOCK"}

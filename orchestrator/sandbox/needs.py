@@ -1,0 +1,29 @@
+"""What a contract asks of its sandbox."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .dependencies import Dependencies
+from .snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Resources:
+    memory: int
+    """In bytes."""
+    cpus: float
+    processes: int
+
+
+@dataclass(frozen=True)
+class Needs:
+    snapshot: Snapshot
+    dependencies: Dependencies | None
+    interpreter: str | None
+    image: str | None
+    dockerfile: str | None
+    resources: Resources
+    world_images: Sequence[str]
+    """What the worlds would start containers of, in the Docker sandbox."""
+    addresses: Sequence[str]
+    """Hard-coded `host:port`s at which worlds answer inside."""
