@@ -3,13 +3,37 @@ import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import FIXTURES, Repo
+from support import FIXTURES, Repo, require
+
+from orchestrator.plugin.errors import OrchError
+from orchestrator.sandbox.docker.engine import find_engine
+from orchestrator.sandbox.docker.pulling import image_id
 
 os.environ.setdefault("ORCH_SANDBOX", "local")
+# orch never pulls these, so no test reaches a registry.
+IMAGES = {"ORCH_PYTHON_IMAGE": "orch-python:offline", "ORCH_POSTGRES_IMAGE": "orch-postgres:offline"}
+for variable, image in IMAGES.items():
+    os.environ[variable] = os.environ.get(variable) or image
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def docker_engine():
+    """A `docker.DockerClient` for a real engine that has both images."""
+    try:
+        engine = find_engine()
+    except OrchError as error:
+        require(False, f"Docker: {error}")
+    for variable in IMAGES:
+        require(image_id(engine, os.environ[variable]), f"the image {os.environ[variable]}: run images/build-offline")
+    import docker
+
+    client = docker.from_env(environment={**os.environ, "DOCKER_HOST": engine.host})
+    yield client
+    client.close()
 
 
 @pytest.fixture

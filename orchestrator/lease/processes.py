@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrator.plugin.errors import WorldUnavailable
 from orchestrator.sandbox.channel import Channel, Ended
+from orchestrator.sandbox.docker.memory import watch_memory
 from orchestrator.sandbox.link import Link
 from orchestrator.worker import wire
 from orchestrator.worker.failures import SIGNALLED_ITSELF
@@ -27,10 +28,10 @@ class OverLimit(Exception):
 class Died(Exception):
     """The process ended by its own doing, without an answer."""
 
-    def __init__(self, ended: Ended) -> None:
+    def __init__(self, ended: Ended, cause: str = "") -> None:
         how = f"status {ended.code}" if ended.code >= 0 else signal.Signals(-ended.code).name
         last = ended.log.strip().rpartition("\n")[2][-300:]
-        super().__init__(f"its process ended with {how}" + (f": {last}" if last else ""))
+        super().__init__(cause or f"its process ended with {how}" + (f": {last}" if last else ""))
         self.ended = ended
 
 
@@ -47,26 +48,30 @@ def _patiently(read: Callable[[float], bytes], limit: Limit) -> bytes:
             return read(_GLANCE)
 
 
-def _ending(link: Link, channel: Channel, limit: Limit) -> Ended:
+def _ending(link: Link, channel: Channel, limit: Limit, memory: Limit) -> tuple[Ended, str]:
+    """How the process ended, and the limit on memory if that is why."""
     while not channel.wait_closed(_GLANCE):
         if passed := limit():
             raise OverLimit(passed)
     ended = channel.ended
     if ended is None:
         raise link.unavailable()
+    if ended.code and (passed := memory()):
+        return ended, passed
     killed = ended.code in (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGKILL)
     if killed and SIGNALLED_ITSELF not in ended.log:
         raise WorldUnavailable(
             "the agent's process was killed from outside, perhaps because the machine ran out of memory"
         )
-    return ended
+    return ended, ""
 
 
 def ask_worker(link: Link, channel: Channel, request: dict[str, Any], limit: Limit) -> dict[str, Any]:
+    memory = watch_memory(link)
     channel.write(wire.encode(request))
     line = _patiently(channel.read_line, limit)
     if not line:
-        raise Died(_ending(link, channel, limit))
+        raise Died(*_ending(link, channel, limit, memory))
     reply: dict[str, Any] = wire.decode(line)
     return reply
 
@@ -79,10 +84,14 @@ def run_command(link: Link, channel: Channel, stdin: str, limit: Limit) -> tuple
             channel.write(stdin.encode(errors="replace"))
             channel.end()
 
+    memory = watch_memory(link)
     threading.Thread(target=feed, daemon=True).start()  # it may print before it reads
     output = bytearray()
     while data := _patiently(channel.read, limit):
         output += data
         if len(output) > MAX_OUTPUT:
             raise OverLimit(f"it printed more than {MAX_OUTPUT:,} bytes")
-    return output.decode(errors="replace"), _ending(link, channel, limit)
+    ended, passed = _ending(link, channel, limit, memory)
+    if passed:
+        raise OverLimit(passed)
+    return output.decode(errors="replace"), ended

@@ -1,0 +1,86 @@
+"""Lays out, on the host, the virtual environment that `runtime.install` gives an image.
+
+The host's uv has the user's indexes, credentials and cache, and a container may have none of them. It picks wheels
+for the image's Python and platform; what it has to build from source is checked for fitting them.
+"""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from orchestrator.plugin.errors import BuildError
+
+from ..dependencies import Dependencies
+from ..environment import install
+from .inspection import Python
+
+_PREFIX = "/opt/orch"  # where the Dockerfile puts it
+_MANYLINUX = (17, 28, *range(31, 41))  # the glibc versions that uv has a name for
+# A script's first line, or the three that stand for it when the interpreter's path is long or has a space.
+_SHEBANG = re.compile(rb"\A#!(/bin/sh\n'''exec'.*\n' '''|.*python.*)\n")
+
+
+def uv_platform(python: Python) -> str:
+    if not python.glibc:
+        return f"{python.machine}-unknown-linux-musl"
+    glibc = int(python.glibc.split(".")[1])
+    return f"{python.machine}-manylinux_2_{max((one for one in _MANYLINUX if one <= glibc), default=17)}"
+
+
+def lay_out(dependencies: Dependencies, python: Python, folder: Path, source: Path, repo: str) -> list[str]:
+    """Gives the folders of the repo that editable packages are imported from. `repo` is its path in the sandbox."""
+    site = folder / f"lib/python{python.minor}/site-packages"
+    site.mkdir(parents=True)
+    target = ["--python-version", python.version, "--python-platform", uv_platform(python)]
+    install(dependencies, source, "--python", sys.executable, "--target", site, "--link-mode", "copy", *target)
+    _check_fit(dependencies, python, site)
+    editable = _redirect_editables(site, source, repo)
+    _move_scripts(site / "bin", folder / "bin")
+    for name in ("python", "python3"):
+        (folder / "bin" / name).symlink_to(python.binary)
+    (folder / "pyvenv.cfg").write_text(
+        f"home = {os.path.dirname(python.binary)}\ninclude-system-site-packages = false\n"
+    )
+    # By name, as the image's own packages may themselves be in a virtual environment.
+    inherited = [path for path in python.paths if path.endswith("-packages")]
+    (site / "zz-image.pth").write_text("".join(f"import site; site.addsitedir({path!r})\n" for path in inherited))
+    for path in (folder, *folder.rglob("*")):  # whatever the user's umask, the sandbox's user has to read them
+        if not path.is_symlink():
+            path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+    return editable
+
+
+def _check_fit(dependencies: Dependencies, python: Python, site: Path) -> None:
+    def fits(abi: str, platform: str) -> bool:
+        runs = platform == "any" or ("linux" in platform and python.machine in platform)
+        return runs and bool({"none", "abi3", f"cp{python.minor.replace('.', '')}"} & set(abi.split(".")))
+
+    for wheel in site.glob("*.dist-info/WHEEL"):
+        tags = re.findall(r"^Tag: *[^-]+-([^-]+)-(\S+)", wheel.read_text("utf-8"), re.MULTILINE)
+        if tags and not any(fits(*tag) for tag in tags):
+            raise BuildError(
+                f"{dependencies.file}: {wheel.parent.stem} has no wheel for Python {python.minor} on "
+                f"{uv_platform(python)}, and what this machine builds would not run there.\n"
+                "  Choose a version that has one, or compile it in an image of your own:\n"
+                "    runtime: {dockerfile: Dockerfile}"
+            )
+
+
+def _redirect_editables(site: Path, source: Path, repo: str) -> list[str]:
+    folders = []
+    for file in (*site.glob("*.pth"), *site.glob("__editable__*.py")):
+        text = file.read_text("utf-8", errors="replace")
+        if str(source) in text:
+            folders += [os.path.relpath(line, source) for line in text.splitlines() if line.startswith(str(source))]
+            file.write_text(text.replace(str(source), repo), "utf-8")
+    return folders
+
+
+def _move_scripts(installed: Path, folder: Path) -> None:
+    if not installed.is_dir():
+        folder.mkdir()
+        return
+    for script in installed.rename(folder).iterdir():
+        if script.is_file() and _SHEBANG.match(content := script.read_bytes()):
+            script.write_bytes(_SHEBANG.sub(f"#!{_PREFIX}/bin/python\n".encode(), content))

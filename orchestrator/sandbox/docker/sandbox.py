@@ -1,0 +1,117 @@
+"""A container to each slot. The supervisor is its first process, so it ends when the stream closes."""
+
+import ipaddress
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from orchestrator.plugin.errors import WorldUnavailable
+
+from ..base import BOOT, Launched, Sandbox, base_env, launchers
+from ..disk import fingerprint
+from ..janitor import Janitor
+from ..needs import Needs
+from .attachment import Attachment
+from .building import BASE, import_paths
+from .engine import Engine, failing_as
+from .inspection import NOBODY, Image, attach, create_confined
+from .memory import LimitedLayout, in_words
+
+
+class _ContainerStream:
+    def __init__(self, attachment: Attachment, engine: Engine, name: str, memory: int) -> None:
+        self._attachment = attachment
+        self._engine = engine
+        self._name = name
+        self._memory = memory
+        self._closed = False
+
+    def read(self) -> bytes:
+        return self._attachment.read()
+
+    def write(self, data: bytes) -> None:
+        self._attachment.write(data)
+
+    def close(self) -> None:
+        self._closed = True
+        self._attachment.close()
+
+    def diagnosis(self) -> str:
+        if not self._closed:
+            with suppress(WorldUnavailable), failing_as("no state"), self._engine.api() as api:
+                if api.inspect_container(self._name)["State"]["OOMKilled"]:
+                    return f"its container ended, having run out of its {in_words(self._memory)}"
+        return self._attachment.errors.rpartition("\n")[2] or "its container ended"
+
+
+def _host_names(addresses: Sequence[str]) -> list[str]:
+    names = []
+    for host in {address.rpartition(":")[0].strip("[]") for address in addresses} - {"", "localhost"}:
+        try:
+            ipaddress.ip_address(host)
+        except ValueError:
+            names.append(host)
+    return sorted(names)
+
+
+class Docker(Sandbox):
+    name = "docker"
+    isolation = "container"
+
+    def __init__(self, engine: Engine, image: Image, needs: Needs, janitor: Janitor) -> None:
+        self.identity = fingerprint(image.id)
+        self._engine = engine
+        self._image = image
+        self._needs = needs
+        self._janitor = janitor
+        # An image's volume would be writable, and would carry files from one lease to the next.
+        self._scratch = sorted({"/tmp", "/var/tmp", *map(posixpath.normpath, image.volumes)} - {BASE, "/dev/shm"})
+        ours = base_env(BASE, [*filter(None, image.env.get("PATH", "").split(":"))])
+        env = {**ours, **image.env, **{name: ours[name] for name in ("PATH", "HOME", "TMPDIR")}}
+        paths = [posixpath.normpath(f"{BASE}/repo/{path}") for path in import_paths(needs, image)]
+        # The image's own go last, behind the fresh copy of whatever it holds there.
+        paths += filter(None, env.pop("PYTHONPATH", "").split(":"))
+        self._layout = LimitedLayout(BASE, env, paths, needs.resources.memory)
+
+    def _host_config(self) -> dict[str, Any]:
+        resources = self._needs.resources
+        # Files count as memory. Below the limit, a full folder is an error for the writer and kills nothing.
+        size = resources.memory * 3 // 4
+        limits: dict[str, dict[str, int]] = {
+            "limits.memory": {"mem_limit": resources.memory, "memswap_limit": resources.memory},
+            "limits.cpus": {"nano_cpus": int(min(resources.cpus, self._engine.cpus) * 1e9)},
+            "limits.processes": {"pids_limit": resources.processes},
+        }
+        config: dict[str, Any] = {
+            "tmpfs": dict.fromkeys([BASE, *self._scratch], f"exec,uid={NOBODY},gid={NOBODY},size={size}"),
+            "shm_size": size,
+            "sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
+            "extra_hosts": dict.fromkeys(_host_names(self._needs.addresses), "127.0.0.1"),
+        }
+        for limit, settings in limits.items():
+            if limit not in self._engine.unenforced:
+                config |= settings
+        return config
+
+    @contextmanager
+    def launch(self) -> Iterator[Launched]:
+        python, layout, dependencies = self._image.python.executable, self._layout, self._needs.dependencies
+        files = launchers(python, dependencies.scripts() if dependencies else {})
+        settings = {"base": BASE, "scratch": [*self._scratch, "/dev/shm"], "mounts": self._scratch}
+
+        def create(name: str) -> None:
+            env = {**layout.env, "PYTHONPATH": ""}
+            create_confined(api, name, self._image.id, [python, "-c", BOOT], env, **self._host_config())
+
+        with self._engine.api() as api, self._engine.container(self._janitor, create) as name:
+            with failing_as("the sandbox's container cannot be reached"):
+                attachment = attach(api, name)
+            stream = _ContainerStream(attachment, self._engine, name, layout.memory)
+            try:
+                with failing_as("the sandbox's container did not start"):
+                    api.start(name)
+                yield Launched(stream, layout, settings, files)
+            finally:
+                stream.close()
+                attachment.release()
