@@ -3,13 +3,13 @@
 import fcntl
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.load import Contract
-from orchestrator.plugin.errors import BuildError
+from orchestrator.plugin.errors import BuildError, WorldUnavailable
 from orchestrator.plugin.kinds import Kind
 from orchestrator.sandbox.disk import file_digest, fingerprint, locked, state_folder
 from orchestrator.worker import tree
@@ -27,8 +27,6 @@ def baseline_inputs(contract: Contract, kinds: Mapping[str, Kind[Any]], repo_dig
     for step in steps:
         names = [step.preview.file, (step.preview.python or "").rpartition(":")[0], *(step.preview.rows or {}).values()]
         files += [path for name in names if name and isinstance(name, str) for path in matching_files(name, step.place)]
-    # A database file's latest rows may still be in its log.
-    files += [log for path in files if (log := path.with_name(path.name + "-wal")).is_file()]
     runs_code = any(step.preview.action not in ("sql", "file", "rows") for step in steps)
     return fingerprint(
         [contract.raw.get(key) for key in ("worlds", "vars")],
@@ -48,15 +46,14 @@ def baseline(
 ) -> Iterator[Worlds]:
     """A baseline appears by one rename, so a half-built one is never found. Its users hold a shared lock on it."""
     home = state_folder(repo) / "baselines"
-    folder = home / name
     with locked(home / ".lock"):
+        folder = next((one for one in home.glob(f"{name}-*") if _is_usable(one, kinds)), None)
         _remove_unused(home, keep=folder)
-        if not (_is_whole(folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items())):
-            tree.remove(str(folder))
-            partial = home / "partial"
+        if folder is None:
             with lease(Worlds(kinds)) as building:
-                _build(building, partial)
-            partial.rename(folder)
+                _build(building, home / "partial")
+            # A name of its own, as another run may still be using one that was built from the same inputs.
+            folder = (home / "partial").rename(home / f"{name}-{os.urandom(4).hex()}")
         manifest = (folder / _MANIFEST).open()
         fcntl.flock(manifest, fcntl.LOCK_SH)
     with manifest:
@@ -69,18 +66,27 @@ def _sizes(folder: Path) -> dict[str, int]:
     }
 
 
+def _digests(paths: Iterable[str | Path]) -> dict[str, str | None]:
+    return {str(path): file_digest(Path(path)) if os.path.isfile(path) else None for path in paths}
+
+
 def _is_whole(folder: Path) -> bool:
     try:
-        return bool(json.loads((folder / _MANIFEST).read_text())["sizes"] == _sizes(folder))
+        manifest = json.loads((folder / _MANIFEST).read_text())
+        return bool((manifest["sizes"], manifest["also_read"]) == (_sizes(folder), _digests(manifest["also_read"])))
     except (OSError, ValueError, KeyError):
         return False
+
+
+def _is_usable(folder: Path, kinds: Mapping[str, Kind[Any]]) -> bool:
+    return _is_whole(folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items())
 
 
 def _build(lease: Lease, folder: Path) -> None:
     for name, world in lease.contract.file.worlds.items():
         try:
             run_steps(lease, world.keys.build, name)
-        except StepFailed as failure:
+        except (StepFailed, WorldUnavailable) as failure:
             raise BuildError(f"the world {name} did not build\n{failure}") from None
     lease.kill()
     counts = {}
@@ -89,10 +95,11 @@ def _build(lease: Lease, folder: Path) -> None:
         counts[name] = {table.name: store.count(table.name) for table in lease.world[name].tables()}
         (folder / "worlds" / name).mkdir()
         store.freeze(folder / "worlds" / name)
-    (folder / _MANIFEST).write_text(json.dumps({"version": 1, "counts": counts, "sizes": _sizes(folder)}))
+    manifest = {"version": 1, "counts": counts, "sizes": _sizes(folder), "also_read": _digests(lease.also_read)}
+    (folder / _MANIFEST).write_text(json.dumps(manifest))
 
 
-def _remove_unused(home: Path, keep: Path) -> None:
+def _remove_unused(home: Path, keep: Path | None) -> None:
     for folder in home.iterdir():
         if folder.is_dir() and folder != keep:
             with suppress(BlockingIOError), (folder / _MANIFEST).open("a") as manifest:

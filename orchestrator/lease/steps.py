@@ -80,7 +80,7 @@ def _file(lease: Lease, world: World, step: Step, place: Place) -> None:
         raise _Problem(f"no file matches {step.file}. Paths are relative to {place.file.name}.")
     for file in files:
         try:
-            lease.stores[world.name].load(file)
+            lease.also_read += lease.stores[world.name].load(file)
         except WorldError as error:
             raise type(error)(f"{shown(file)}: {error}") from None
 

@@ -65,4 +65,4 @@ class Host(Protocol):
         command: Sequence[str] = (),
         scratch: Sequence[str] = (),
     ) -> AbstractContextManager[Container]:
-        """A started container, which may not be ready yet. The `scratch` folders are in memory, and anyone's to write."""
+        """A started container, which may not be ready yet. `scratch` folders are in memory, and open to all."""

@@ -157,9 +157,10 @@ class Store(ABC):
         """Run and commit a `sql` step: a script, or one statement with parameters."""
         raise WorldUsageError("this kind of world runs no SQL; fill it with a `rows` step")
 
-    def load(self, file: Path) -> None:
-        """Run a `file` step."""
+    def load(self, file: Path) -> Sequence[Path]:
+        """Run a `file` step. Gives any other files that it read, so that an edit to one rebuilds the baseline."""
         self.execute(read_text(file), ())
+        return ()
 
     def empty(self) -> None:
         """Remove every row that can be removed. The binding canary looks for a tool that notices."""

@@ -91,7 +91,8 @@ def _was_started_for(pid: str, path: str) -> bool:
 def remove_server(path: str) -> None:
     # SIGQUIT first: it lets Postgres give back its shared memory, which SIGKILL would leak.
     for number, patience in ((signal.SIGQUIT, 2), (signal.SIGKILL, 5)):
-        end, told = time.monotonic() + patience, set()
+        end = time.monotonic() + patience
+        told: set[int] = set()
         while (pids := _working_in(path)) and time.monotonic() < end:
             for pid in set(pids) - told:
                 with suppress(ProcessLookupError):

@@ -150,18 +150,18 @@ class SqliteStore(Store):
         else:
             self._ask("script", text=text.removeprefix("\ufeff"))
 
-    def load(self, file: Path) -> None:
+    def load(self, file: Path) -> Sequence[Path]:
         if file.name.endswith(("-wal", "-shm", "-journal")):
-            return
+            return ()
         with file.open("rb") as head:
             if head.read(16) != b"SQLite format 3\0":
-                super().load(file)
-                return
+                return super().load(file)
         source = f"{self._runtime.folder}/live/incoming"
         for suffix in ("", "-wal", "-journal"):
             if (part := file.with_name(file.name + suffix)).exists():
                 self._runtime.put(source + suffix, part)
         self._ask("adopt", source=source)
+        return [file.with_name(f"{file.name}-wal")]  # its latest rows may be there, now or later
 
     def mark(self, token: str) -> None:
         self.execute(f"CREATE TABLE IF NOT EXISTS {CANARY} (id INTEGER PRIMARY KEY AUTOINCREMENT, token TEXT)", ())

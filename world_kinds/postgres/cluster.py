@@ -1,0 +1,215 @@
+"""One server for a run, and the roles and databases that orch makes on it.
+
+All their names start with one random prefix. On a server that is somebody else's, those are all that orch touches,
+and the janitor needs only the prefix to remove them.
+"""
+
+import itertools
+import os
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Self
+
+import psycopg
+
+from orchestrator.plugin import Host, WorldUnavailable
+
+from .servers import Source, container_source, installed_source, shared_source
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+OLDEST = 14
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def connect(params: dict[str, str]) -> Connection:
+    try:
+        options: dict[str, Any] = {**params, "client_encoding": "UTF8", "application_name": "orch"}
+        return psycopg.connect(**options, autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor)
+    except psycopg.Error as error:
+        raise WorldUnavailable(f"the Postgres server does not answer: {' '.join(str(error).split())}") from None
+
+
+def check_rights(connection: Connection) -> tuple[bool, bool]:
+    """Whether the role is a superuser, and whether it can make one that row-level security does not hinder."""
+    if (version := connection.info.server_version // 10000) < OLDEST:
+        raise WorldUnavailable(f"the server is PostgreSQL {version}, and orch needs {OLDEST} or later")
+    sql = (
+        "SELECT rolname, rolsuper, rolcreatedb, rolcreaterole, rolbypassrls FROM pg_roles WHERE rolname = current_user"
+    )
+    name, superuser, databases, roles, bypass = connection.execute(sql).fetchall()[0]
+    missing = [right for right, held in (("CREATEDB", databases), ("CREATEROLE", roles)) if not (held or superuser)]
+    if missing:
+        raise WorldUnavailable(
+            f"the role in ORCH_POSTGRES_URL lacks {' and '.join(missing)}: each world is a database with a role of its "
+            f"own. Have a superuser run:\n    ALTER ROLE {quoted(name)} {' '.join(missing)};"
+        )
+    return superuser, superuser or (bypass and version >= 16)
+
+
+def end_sessions(connection: Connection, condition: str, params: list[Any]) -> None:
+    """Polled, as the server's own waits sleep 100 ms at a time."""
+    sql = (
+        f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND {condition}"
+    )
+    end = time.monotonic() + 30
+    while connection.execute(sql, params).fetchall():
+        if time.monotonic() > end:
+            raise WorldUnavailable("a session on the Postgres server will not end")
+        time.sleep(0.001)
+
+
+def remove_run(prefix: str) -> None:
+    """For the janitor. The URL has a password in it, so it comes from the environment and not from the ledger."""
+    with connect(shared_source().params) as connection:
+        for (name,) in connection.execute(
+            "SELECT datname FROM pg_database WHERE starts_with(datname, $1)", [prefix]
+        ).fetchall():
+            connection.execute(f"DROP DATABASE IF EXISTS {quoted(name)} WITH (FORCE)")
+        for (name,) in connection.execute(
+            "SELECT rolname FROM pg_roles WHERE starts_with(rolname, $1)", [prefix]
+        ).fetchall():
+            connection.execute(f"DROP ROLE IF EXISTS {quoted(name)}")
+
+
+class Running:
+    """A server from when it started. If it dies, all that was made on it is gone, and `Cluster` starts another."""
+
+    def __init__(self, source: Source, prefix: str) -> None:
+        self.source = source
+        self.private = source.process is not None
+        self.prefix = prefix
+        self.password = secrets.token_hex(16)
+        """Of every role that orch makes. It never enters a sandbox."""
+        self.keeper = f"{prefix}keeper"
+        """Reads the worlds and owns their journals. It is a member of each lease's role, and no superuser."""
+        self.lost = False
+        self._numbers = itertools.count(1)
+        self._idle: list[Connection] = []
+        with self.admin() as admin:
+            info = admin.info
+            self.superuser, self.sees_all_rows = check_rights(admin)
+            self.version = info.server_version // 10000
+            self.params = {**source.params, "host": info.host, "port": str(info.port), "user": info.user}
+            self.encrypted = bool(admin.pgconn.ssl_in_use)
+            self._verifier = admin.pgconn.encrypt_password(self.password.encode(), b"", b"scram-sha-256").decode()
+            self.create_role(admin, self.keeper, "BYPASSRLS" * self.sees_all_rows)
+            if self.private:
+                admin.execute("REVOKE CONNECT ON DATABASE postgres, template1 FROM PUBLIC")
+                with suppress(psycopg.errors.DuplicateObject):
+                    admin.execute("CREATE ROLE postgres")  # migrations grant things to it
+
+    def name(self, what: str) -> str:
+        return f"{self.prefix}{what}{next(self._numbers)}"
+
+    def create_role(self, admin: Connection, name: str, options: str, *members: str) -> None:
+        # Without superuser, the administrator may only give a database to a role that it is a member of.
+        members += () if self.superuser else ("CURRENT_USER",)
+        inside = f" ROLE {', '.join(members)}" if members else ""
+        admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD {literal(self._verifier)} {options}{inside}")
+
+    def connect(self, database: str, role: str | None = None) -> Connection:
+        login = {"user": role, "password": self.password} if role else {}
+        with self.watched():
+            return connect({**self.params, "dbname": database, **login})
+
+    @contextmanager
+    def admin(self) -> Iterator[Connection]:
+        with self.watched():
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = connect(self.source.params)
+            try:
+                yield connection
+            except psycopg.Error as error:
+                self.lost |= connection.broken
+                raise WorldUnavailable(f"the Postgres server refused orch's own work: {error}") from None
+            finally:
+                if not connection.broken:
+                    self._idle.append(connection)
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Adds the log to a failure if the server has died."""
+        try:
+            yield
+        except WorldUnavailable as error:
+            if "Its log ends" not in str(error) and (log := self.last_words()):
+                raise WorldUnavailable(f"the Postgres server has died. Its log ends:\n{log}") from None
+            raise
+
+    def last_words(self) -> str:
+        """A server takes a moment to shut down after a crash, so this waits until it either answers or is gone."""
+        process, end = self.source.process, time.monotonic() + 10
+        while process and process.alive() and time.monotonic() < end:
+            with suppress(WorldUnavailable):
+                connect(self.source.params).close()
+                return ""
+            time.sleep(0.05)
+        self.lost |= process is not None
+        return (process.log() or "(nothing)") if process else ""
+
+    def answers(self) -> bool:
+        with suppress(WorldUnavailable), self.admin() as admin:
+            admin.execute("")
+        return not self.lost
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+
+class Cluster:
+    def __init__(self, host: Host, image: str) -> None:
+        self._host, self._image = host, image
+        self._lock = threading.Lock()
+        self._stack = ExitStack()
+        self._running: Running | None = None
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._closed = True
+            self._stack.close()
+
+    def running(self) -> Running:
+        """The server, started again if it has died."""
+        with self._lock:
+            if self._closed:
+                raise WorldUnavailable("orch is stopping")
+            if self._running is None or not self._running.answers():
+                if self._running and self._running.private:  # on a shared one, other leases may still be at work
+                    self._stack.close()
+                self._running = None
+                self._running = self._start()
+                self._stack.callback(self._running.close)
+            return self._running
+
+    def _start(self) -> Running:
+        prefix = f"orch_{secrets.token_hex(6)}_"
+        if os.environ.get("ORCH_POSTGRES_URL"):
+            source = shared_source()
+            with connect(source.params) as connection:
+                check_rights(connection)
+            self._stack.enter_context(self._host.own(remove_run, prefix=prefix))
+        else:
+            starting = container_source(self._host, self._image) if self._image else installed_source(self._host)
+            source = self._stack.enter_context(starting)
+        return Running(source, prefix)
+
+    def identity(self) -> str:
+        server = self.running()
+        return f"{server.version} {server.private} {server.sees_all_rows} {self._image}"

@@ -1,0 +1,73 @@
+"""One database with the role that owns it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import psycopg
+
+from .cluster import Connection, Running, end_sessions, literal
+from .loading import Loader, mistake
+from .values import PINNED
+
+
+@dataclass(frozen=True)
+class Database:
+    server: Running
+    name: str
+    """Of both the database and its role."""
+
+    @classmethod
+    def empty(cls, server: Running) -> "Database":
+        """For a build. On a server of orch's own its role is a superuser, as the repo's scripts often assume."""
+        return cls._create(server, "base", "SUPERUSER" * server.private, "TEMPLATE template0 ENCODING 'UTF8'")
+
+    def clone(self) -> "Database":
+        # Copying files needs two checkpoints, which are cheap only where nothing is synced.
+        strategy = "STRATEGY FILE_COPY" * (self.server.private and self.server.version >= 15)
+        return self._create(self.server, "world", f"IN ROLE {self.name}", f"TEMPLATE {self.name} {strategy}")
+
+    @classmethod
+    def _create(cls, server: Running, what: str, role_options: str, options: str) -> "Database":
+        name = server.name(what)
+        with server.admin() as admin:
+            server.create_role(admin, name, role_options, server.keeper)
+            admin.execute(f"CREATE DATABASE {name} OWNER {name} {options}")
+            admin.execute(f"REVOKE ALL ON DATABASE {name} FROM PUBLIC")
+        return cls(server, name)
+
+    def keeper(self) -> Connection:
+        """A connection that sees every row, or fails where row-level security would hide one."""
+        settings = {**PINNED, "row_security": "off", "lock_timeout": "5s", "statement_timeout": "0"}
+        settings |= {"default_transaction_read_only": "off", "standard_conforming_strings": "on"}
+        settings |= {"idle_in_transaction_session_timeout": "0", "default_transaction_isolation": "read committed"}
+        connection = self.server.connect(self.name, self.server.keeper)
+        with self.blaming(connection):
+            connection.execute("; ".join(f"SET {name} = {literal(value)}" for name, value in settings.items()))
+        return connection
+
+    @contextmanager
+    def blaming(self, connection: Connection, where: str = "") -> Iterator[None]:
+        with self.server.watched():
+            try:
+                yield
+            except psycopg.Error as error:
+                raise mistake(error, connection, where) from None
+
+    @contextmanager
+    def loader(self) -> Iterator[Loader]:
+        """A session of its own for each script, as a dump empties `search_path`."""
+        with self.server.connect(self.name, self.name) as connection, self.blaming(connection):
+            yield Loader(self.server, connection, self.name, lambda: self.server.connect(self.name))
+
+    def end_sessions(self) -> None:
+        with self.server.admin() as admin:
+            end_sessions(admin, "datname = $1", [self.name])
+
+    def drop(self) -> None:
+        if self.server.lost and self.server.private:
+            return
+        self.end_sessions()
+        with self.server.admin() as admin:
+            admin.execute(f"DROP DATABASE {self.name}")
+            admin.execute(f"DROP ROLE {self.name}")

@@ -1,0 +1,76 @@
+"""The diff of a Postgres world, at a cost that follows the change and not the table.
+
+A trigger on each table notes every row that goes (-1) and comes (+1), in the agent's own transaction, so only what
+was committed is there. Summing by row leaves the net change, whatever the order of events. Rows are kept as their
+text, the one form that loses nothing. The journal has no sequence, as one would become the agent's `lastval()`.
+
+Triggers do not see TRUNCATE or DDL. A table that `schema.py` finds touched by either is compared in full instead.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from orchestrator.plugin import Change, Row, Table, diff_rows
+
+from .cluster import Connection, literal
+from .schema import Relation
+from .values import PINNED
+
+_INSTALL = f"""
+    CREATE SCHEMA _orch;
+    CREATE UNLOGGED TABLE _orch.journal (relation oid, sign smallint, content text COLLATE "C");
+    CREATE FUNCTION _orch.note() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog
+    {" ".join(f"SET {name} = {literal(value)}" for name, value in PINNED.items())} AS $$
+    BEGIN
+        IF TG_OP <> 'INSERT' THEN INSERT INTO _orch.journal VALUES (TG_RELID, -1, OLD::text); END IF;
+        IF TG_OP <> 'DELETE' THEN INSERT INTO _orch.journal VALUES (TG_RELID, 1, NEW::text); END IF;
+        RETURN NULL;
+    END $$;
+"""
+_NET = """
+    SELECT relation, sum(sign)::int, content FROM _orch.journal
+    GROUP BY relation, content HAVING sum(sign) <> 0 ORDER BY min(ctid)
+"""
+
+
+def install(connection: Connection, relations: dict[str, Relation]) -> None:
+    connection.execute(_INSTALL)
+    for leaf in (sql for relation in relations.values() for sql in relation.leaves.values()):
+        connection.execute(
+            f"CREATE TRIGGER _orch_journal AFTER INSERT OR UPDATE OR DELETE ON {leaf} "
+            f"FOR EACH ROW EXECUTE FUNCTION _orch.note(); ALTER TABLE {leaf} ENABLE ALWAYS TRIGGER _orch_journal"
+        )
+
+
+def read_rows(connection: Connection, sql: str, params: list[Any] | None = None) -> list[Row]:
+    cursor = connection.execute(sql, params)
+    names = [column.name for column in cursor.description or ()]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
+def changes(
+    connection: Connection,
+    frozen: dict[str, Relation],
+    live: dict[str, Relation],
+    tables: dict[str, Table],
+    baseline_rows: Callable[[str], list[Row]],
+) -> Iterator[Change]:
+    """Call it within one snapshot. `tables` describes those of both `frozen` and `live`."""
+    noted: dict[int, list[tuple[int, str]]] = {}
+    for oid, times, content in connection.execute(_NET) if frozen else ():
+        noted.setdefault(oid, []).append((times, content))
+    for name in {**frozen, **live}:
+        before: list[Row] = []
+        after: list[Row] = []
+        if name in frozen and name in live and frozen[name].stamp == live[name].stamp:
+            for oid, leaf in live[name].leaves.items():
+                if entries := noted.get(oid):
+                    # The cast is to the partition's own row type, whose columns may be in another order.
+                    sql = f"SELECT (r).* FROM (SELECT unnest($1::text[])::{leaf} AS r OFFSET 0) AS rows"
+                    rows = read_rows(connection, sql, [[content for _, content in entries]])
+                    for (times, _), row in zip(entries, rows, strict=True):
+                        (after if times > 0 else before).extend([row] * abs(times))
+        else:
+            before = baseline_rows(name) if name in frozen else []
+            after = read_rows(connection, f"SELECT * FROM {live[name].source}") if name in live else []
+        yield from diff_rows(name, tables[name].key, before, after)

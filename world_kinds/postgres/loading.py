@@ -1,0 +1,136 @@
+"""Runs a script in a world.
+
+Dumps and init scripts are written for a server of their own: they create and switch databases, and give things to
+roles that exist only in production. Here the database is the world and its owner is the world's role, so those
+statements are left out. All else runs as written.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psycopg
+from psycopg import errors
+
+from orchestrator.plugin import WorldUnavailable, WorldUsageError, read_text
+
+from .cluster import Connection, Running, quoted
+from .scripts import Statement, statements
+
+_LEFT_OUT = (
+    "CREATE DATABASE",
+    "DROP DATABASE",
+    "COMMENT ON DATABASE",
+    "COMMENT ON EXTENSION",
+    "SET SESSION AUTHORIZATION",
+)
+_ABOUT_ROLES = tuple(f"{verb} {noun}" for verb in ("CREATE", "ALTER", "DROP") for noun in ("ROLE", "USER", "GROUP"))
+_ABOUT_RIGHTS = ("GRANT", "REVOKE", "ALTER DEFAULT PRIVILEGES")
+_IDLE_COMMANDS = {"c", "connect", "restrict", "unrestrict", "echo", "qecho", "warn", "timing", "pset", "encoding", "x"}
+_SET_ON_DATABASE = re.compile(r'(?is)^ALTER\s+DATABASE\s+(?:"[^"]+"|\S+)\s+(?=(?:RE)?SET\s+(?!TABLESPACE))')
+_SET_ON_ROLE = re.compile(
+    r'(?is)^ALTER\s+(?:ROLE|USER)\s+(?:"[^"]+"|\S+)\s+(?:IN\s+DATABASE\s+\S+\s+)?(?=SET\s+search_path)'
+)
+_MOST_NESTED = 20
+
+
+def mistake(error: psycopg.Error, connection: Connection, where: str = "") -> Exception:
+    """Whose fault a failed statement is."""
+    if connection.broken or (error.sqlstate or "")[:2] in ("53", "58", "XX") or error.sqlstate == "55P03":
+        return WorldUnavailable(f"{where}the Postgres world does not answer: {' '.join(str(error).split())}")
+    said = error.diag
+    if (said.message_primary or "").startswith("query would be affected by row-level security"):
+        return WorldUnavailable(
+            f"{said.message_primary}: only a role with BYPASSRLS sees all its rows. To make one, the role in "
+            "ORCH_POSTGRES_URL must be a superuser or, from PostgreSQL 16, have BYPASSRLS itself."
+        )
+    parts = [said.message_primary or str(error), said.message_detail, said.message_hint]
+    context = said.context if said.context and said.context.startswith("COPY") else None
+    return WorldUsageError(where + ". ".join(part.rstrip(".") for part in (*parts, context) if part))
+
+
+@dataclass(frozen=True)
+class Loader:
+    server: Running
+    connection: Connection
+    database: str
+    as_admin: Callable[[], Connection]
+    included: list[Path] = field(default_factory=list)
+
+    def run(self, text: str, folder: Path | None = None, depth: int = 0) -> None:
+        """`folder` is where the script's file is, if it has one."""
+        for statement in statements(text.removeprefix("\ufeff")):
+            where = f"line {statement.line}: " if "\n" in text.strip() else ""
+            try:
+                if statement.text.startswith("\\"):
+                    self._command(statement.text, folder, depth)
+                else:
+                    self._statement(statement)
+            except psycopg.Error as error:
+                raise mistake(error, self.connection, where) from None
+            except WorldUsageError as error:
+                raise WorldUsageError(f"{where}{error}") from None
+
+    def _command(self, text: str, folder: Path | None, depth: int) -> None:
+        name, argument = [*text[1:].rstrip(";").split(None, 1), "", ""][:2]
+        if name in ("i", "ir", "include", "include_relative") and folder and depth < _MOST_NESTED:
+            # psql resolves `\i` in the folder that it was started in, which is one of those above the file.
+            paths = [above / argument.strip("'\" ") for above in (folder, *folder.parents[:3])]
+            if not (file := next(filter(Path.is_file, paths), None)):
+                raise WorldUsageError(f"there is no file {argument}")
+            self.included.append(file)
+            try:
+                self.run(read_text(file), file.parent, depth + 1)
+            except WorldUsageError as error:
+                raise WorldUsageError(f"{file.name}: {error}") from None
+        elif name not in _IDLE_COMMANDS and not (name in ("set", "unset") and argument.partition(" ")[0].isupper()):
+            raise WorldUsageError(
+                f"\\{name} is a command of psql's that orch does not run. Load data with a `rows` step, or run the "
+                'file with psql itself:  run: psql "${url}" -v ON_ERROR_STOP=1 -f FILE'
+            )
+
+    def _statement(self, statement: Statement) -> None:
+        text, replaced = statement.text, 0
+        for pattern in (_SET_ON_DATABASE, _SET_ON_ROLE):
+            text, count = pattern.subn(f"ALTER DATABASE {quoted(self.database)} ", text)
+            replaced += count
+        if replaced:
+            self.connection.execute(text)
+            self.connection.execute(text.split(None, 3)[3])  # the script would have reconnected by now
+        elif statement.data is not None:
+            with self.connection.cursor().copy(text) as copy:
+                copy.write(statement.data)
+        elif not self._left_out(statement):
+            self._execute(statement)
+
+    def _left_out(self, statement: Statement) -> bool:
+        words = statement.words
+        if statement.starts(*_ABOUT_ROLES) and words[2:3] != ("MAPPING",):
+            # A role is the whole server's, and so would outlive the world on a server that is somebody else's.
+            return not self.server.private or words[0] == "DROP"
+        gives_away = words[0] == "ALTER" and words[-3:-1] == ("OWNER", "TO")
+        on_database = statement.starts("ALTER DATABASE") or (
+            statement.starts(*_ABOUT_RIGHTS) and statement.has("ON DATABASE")
+        )
+        return statement.starts(*_LEFT_OUT) or gives_away or on_database
+
+    def _execute(self, statement: Statement) -> None:
+        forgivable: tuple[type[Exception], ...] = ()
+        if statement.starts(*_ABOUT_RIGHTS):
+            forgivable = (errors.UndefinedObject, errors.InsufficientPrivilege)
+        elif statement.starts(*_ABOUT_ROLES):
+            forgivable = (errors.DuplicateObject, errors.UndefinedObject)
+        elif statement.starts("SET") and len(statement.words) > 1 and statement.words[1] != "ROLE":
+            forgivable = (errors.UndefinedObject,)  # a setting of a later version's pg_dump
+        elif statement.starts("CREATE EXTENSION"):
+            forgivable = (errors.InsufficientPrivilege,) if self.server.superuser else ()
+        in_transaction = self.connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE
+        try:
+            with self.connection.transaction() if forgivable and in_transaction else nullcontext():
+                self.connection.execute(statement.text)
+        except forgivable:
+            if statement.starts("CREATE EXTENSION"):
+                with self.as_admin() as admin:
+                    admin.execute(statement.text)

@@ -1,0 +1,100 @@
+"""Which tables a database has, and whether each is still as the baseline had it."""
+
+from dataclasses import dataclass
+
+from orchestrator.plugin import Column, ColumnType, Table
+
+from .cluster import Connection, quoted
+
+_USERS = r"""
+    c.oid >= 16384 AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND n.nspname <> '_orch'
+    AND NOT EXISTS (SELECT FROM pg_depend d
+                    WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
+"""
+# The journal is whole for as long as a table has the same storage, the same columns and the same trigger. DDL writes
+# a new version of a catalog row, which has another xmin; TRUNCATE gives the table another file.
+_STAMPS = f"""
+    SELECT c.oid, n.nspname, c.relname, c.relkind = 'r', coalesce(pg_partition_root(c.oid)::oid, c.oid), concat_ws(' ',
+        c.relfilenode,
+        (SELECT sum(a.xmin::text::bigint) FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0),
+        (SELECT t.xmin FROM pg_trigger t WHERE t.tgrelid = c.oid AND t.tgname = '_orch_journal'),
+        (SELECT sum(i.xmin::text::bigint) FROM pg_inherits i WHERE i.inhrelid = c.oid),
+        (SELECT sum(e.xmin::text::bigint) FROM pg_enum e),
+        (SELECT sum(k.xmin::text::bigint) FROM pg_class k WHERE k.oid >= 16384 AND k.relkind = 'c'))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE {_USERS} ORDER BY c.oid
+"""
+_COLUMNS = """
+    SELECT a.attrelid, a.attname, b.typname, b.typcategory, NOT a.attnotnull, a.atthasdef, a.attgenerated <> '',
+        a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) ~ '^nextval', false), a.attnum
+    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+    JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
+    LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
+    WHERE a.attrelid = ANY($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attrelid, a.attnum
+"""
+_KEYS = """
+    SELECT indrelid, indisprimary, (indkey::int2[])[0:indnkeyatts - 1] FROM pg_index
+    WHERE indrelid = ANY($1::oid[]) AND indisunique AND indpred IS NULL
+"""
+_REFERENCES = """
+    SELECT conrelid, unnest(conkey), confrelid, unnest(confkey) FROM pg_constraint
+    WHERE contype = 'f' AND conrelid = ANY($1::oid[]) AND confrelid = ANY($1::oid[])
+"""
+_BY_NAME: dict[str, ColumnType] = {"int2": "integer", "int4": "integer", "int8": "integer", "date": "date"}
+_BY_NAME |= {"timestamp": "timestamp", "timestamptz": "timestamp", "json": "json", "jsonb": "json", "bytea": "bytes"}
+_BY_NAME |= {"money": "other"}
+_BY_CATEGORY: dict[str, ColumnType] = {"N": "number", "S": "text", "B": "boolean"}
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table as users see it: a partitioned one stands for all its partitions."""
+
+    oid: int
+    name: str
+    sql: str
+    leaves: dict[int, str]
+    """The tables that hold its rows."""
+    stamp: tuple[str, ...]
+
+    @property
+    def source(self) -> str:
+        """For FROM. A table that others inherit from has only its own rows."""
+        return f"ONLY {self.sql}" if self.oid in self.leaves else self.sql
+
+
+def relations(connection: Connection) -> dict[str, Relation]:
+    rows = connection.execute(_STAMPS).fetchall()
+    families: dict[int, list[tuple[int, str, bool, str]]] = {}
+    for oid, schema, name, has_rows, root, stamp in rows:
+        families.setdefault(root, []).append((oid, f"{quoted(schema)}.{quoted(name)}", has_rows, stamp))
+    found = {}
+    for oid, schema, name, *_ in rows:
+        if family := families.get(oid):
+            shown = name if schema == "public" else f"{schema}.{name}"
+            leaves = {member: sql for member, sql, has_rows, _ in family if has_rows}
+            stamp = tuple(f"{member} {stamp}" for member, *_, stamp in family)
+            found[shown] = Relation(oid, shown, f"{quoted(schema)}.{quoted(name)}", leaves, stamp)
+    return found
+
+
+def describe(connection: Connection, found: dict[str, Relation]) -> dict[str, Table]:
+    tables = {relation.oid: name for name, relation in found.items()}
+    oids = [list(tables)]
+    rows = connection.execute(_COLUMNS, oids).fetchall()
+    names = {(row[0], row[-1]): row[1] for row in rows}
+    indexes = connection.execute(_KEYS, oids).fetchall()
+    keys = {oid: tuple(names[oid, number] for number in numbers) for oid, primary, numbers in indexes if primary}
+    unique = {(oid, numbers[0]) for oid, _, numbers in indexes if len(numbers) == 1}
+    references = {
+        (oid, number): (tables[other], names[other, to])
+        for oid, number, other, to in connection.execute(_REFERENCES, oids)
+    }
+    columns: dict[int, list[Column]] = {oid: [] for oid in tables}
+    for oid, name, kind, category, nullable, has_default, computed, generated, number in rows:
+        place = (oid, number)
+        type_ = _BY_NAME.get(kind) or _BY_CATEGORY.get(category, "other")
+        counted = generated and not computed and type_ == "integer" and place not in references
+        columns[oid].append(
+            Column(name, type_, nullable, has_default, counted, computed, place in unique, references.get(place))
+        )
+    return {name: Table(name, tuple(columns[oid]), keys.get(oid, ())) for oid, name in tables.items()}

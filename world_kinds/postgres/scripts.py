@@ -1,0 +1,69 @@
+"""Cuts SQL files and dumps into statements as psql would, with their COPY data and backslash commands."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from world_kinds.guard import tokens
+
+_END_OF_DATA = re.compile(r"^\\\.\r?$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Statement:
+    line: int
+    text: str
+    """A backslash command starts with its backslash."""
+    words: tuple[str, ...] = ()
+    """Its tokens in upper case; of a long statement, the first and the last few."""
+    data: str | None = None
+    """The rows that follow `COPY … FROM stdin`."""
+
+    def starts(self, *openings: str) -> bool:
+        return f"{' '.join(self.words[:8])} ".startswith(tuple(f"{opening} " for opening in openings))
+
+    def has(self, phrase: str) -> bool:
+        return f" {phrase} " in f" {' '.join(self.words)} "
+
+
+def _end_of_line(text: str, position: int) -> int:
+    return found + 1 if (found := text.find("\n", position)) >= 0 else len(text)
+
+
+def _next(text: str, position: int) -> tuple[int, int, list[str]] | None:
+    """Where the next statement starts and ends, and its words."""
+    start, depth, blocks = -1, 0, 0
+    words: list[str] = []
+    for token in tokens(text, "postgres", position):
+        word = token.text.upper() if len(token.text) < 200 else ""
+        if start < 0:
+            if word == "\\":
+                return token.start, _end_of_line(text, token.start), []
+            if word == ";":
+                continue
+            start = token.start
+        if word == ";" and depth <= 0 and not blocks:
+            return start, token.start + 1, words
+        depth += (word == "(") - (word == ")")
+        # A routine's BEGIN ATOMIC … END has semicolons of its own, and CASE … END may nest in it.
+        if (word == "ATOMIC" and words[-1:] == ["BEGIN"]) or (blocks and word == "CASE"):
+            blocks += 1
+        blocks -= bool(blocks) and word == "END"
+        words.append(word)
+        if len(words) > 64:
+            del words[16:48]
+    return (start, len(text), words) if start >= 0 else None
+
+
+def statements(text: str) -> Iterator[Statement]:
+    position, counted, line = 0, 0, 1
+    while found := _next(text, position):
+        start, position, words = found
+        line, counted = line + text.count("\n", counted, start), start
+        statement = Statement(line, text[start:position].rstrip(), tuple(words))
+        if statement.starts("COPY") and statement.has("FROM STDIN"):
+            first = _end_of_line(text, position)
+            end = _END_OF_DATA.search(text, first)
+            position = end.end() if end else len(text)
+            statement = Statement(line, statement.text, statement.words, text[first : end.start() if end else position])
+        yield statement

@@ -1,0 +1,133 @@
+"""A world's baseline: a template database for this run, and a dump from which later runs make theirs."""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.plugin import Row, Table, WorldUsageError
+
+from . import journal, schema
+from .cluster import Cluster, Connection, Running, literal, quoted
+from .database import Database
+from .values import adapt
+
+_DUMP, _EXTRAS = "dump.sql", "extras.json"
+_LISTS = ("search_path", "temp_tablespaces")  # their stored form is already SQL
+_SETTINGS = """
+    SELECT unnest(setconfig) FROM pg_db_role_setting
+    WHERE setdatabase = (SELECT oid FROM pg_database WHERE datname = $1) OR setrole = $1::text::regrole
+"""
+_ROLES = """
+    SELECT rolname, rolbypassrls, ARRAY(SELECT pg_get_userbyid(roleid)::text FROM pg_auth_members WHERE member = r.oid)
+    FROM pg_roles r WHERE rolname !~ '^(pg_|orch$|orch_[0-9a-f]{12}_)'
+"""
+_VIEWS = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relispopulated ORDER BY oid"
+
+
+@dataclass(frozen=True)
+class Frozen:
+    database: Database
+    settings: list[str]
+    """What the build set on the database. A clone does not inherit it."""
+    relations: dict[str, schema.Relation]
+    tables: dict[str, Table]
+    arrays: list[tuple[Any, ...]]
+
+    def clone(self) -> Database:
+        clone = self.database.clone()
+        with clone.server.admin() as admin:
+            for name, _, value in (setting.partition("=") for setting in self.settings):
+                admin.execute(f"ALTER DATABASE {clone.name} SET {name} = {value if name in _LISTS else literal(value)}")
+        return clone
+
+
+class Template:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._lock = threading.RLock()
+        self._frozen: Frozen | None = None
+        self._reference: Database | None = None
+
+    def freeze(self, database: Database, folder: Path) -> None:
+        """Without a pg_dump that suits the server there is no dump, and the next run builds again."""
+        server = database.server
+        with server.admin() as admin:
+            settings = [setting for (setting,) in admin.execute(_SETTINGS, [database.name])]
+            roles = admin.execute(_ROLES).fetchall() if server.private else []
+        with self._lock:
+            self._frozen = _seal(database, settings, [role[0] for role in roles], folder / _DUMP)
+        (folder / _EXTRAS).write_text(json.dumps({"owner": database.name, "settings": settings, "roles": roles}))
+
+    def revive(self, baseline: Path) -> bool:
+        with suppress(WorldUsageError, FileNotFoundError):
+            self.frozen(baseline)
+            return True
+        return False
+
+    def frozen(self, baseline: Path) -> Frozen:
+        """The template on the server that is running now."""
+        with self._lock:
+            server = self.cluster.running()
+            if self._frozen is None or self._frozen.database.server is not server:
+                self._frozen, self._reference = _restore(server, baseline), None
+            return self._frozen
+
+    def baseline_rows(self, frozen: Frozen, table: str) -> list[Row]:
+        """From a clone that nobody writes to, as a template cannot be copied while anyone is connected."""
+        with self._lock:
+            if self._reference is None or self._reference.server is not frozen.database.server:
+                self._reference = frozen.database.clone()
+            reference = self._reference
+        with reference.keeper() as connection, reference.blaming(connection):
+            adapt(connection, frozen.arrays)
+            return journal.read_rows(connection, f"SELECT * FROM {frozen.relations[table].source}")
+
+
+def _restore(server: Running, baseline: Path) -> Frozen:
+    extras, dump = json.loads((baseline / _EXTRAS).read_text()), (baseline / _DUMP).read_bytes().decode()
+    database = Database.empty(server)
+    names = [name for name, *_ in extras["roles"]]
+    script = [f"CREATE ROLE {quoted(name)} {'BYPASSRLS' * bypass};" for name, bypass, _ in extras["roles"]]
+    script += [
+        f"GRANT {quoted(g)} TO {quoted(name)};" for name, _, groups in extras["roles"] for g in groups if g in names
+    ]
+    with database.loader() as loader:
+        loader.run("\n".join([*script, dump.replace(extras["owner"], database.name)]))
+    return _seal(database, extras["settings"], names, None)
+
+
+def _seal(database: Database, settings: list[str], roles: list[str], dump: Path | None) -> Frozen:
+    server, name = database.server, database.name
+    database.end_sessions()
+    with server.admin() as admin:
+        # The agent may take on the roles that the build made, and none of them may reach beyond its database.
+        for role in (name, *map(quoted, roles)) if server.private else ():
+            admin.execute(f"ALTER ROLE {role} NOSUPERUSER NOCREATEDB NOCREATEROLE NOREPLICATION")
+        for role in map(quoted, roles):
+            admin.execute(f"REVOKE {name} FROM {role}; GRANT {role} TO {name}")
+    with database.keeper() as connection, database.blaming(connection):
+        if dump:
+            _dump(database, connection, dump)
+        journal.install(connection, schema.relations(connection))
+        connection.execute("SET client_min_messages = error; ANALYZE")
+        relations = schema.relations(connection)
+        frozen = Frozen(database, settings, relations, schema.describe(connection, relations), adapt(connection))
+    database.end_sessions()
+    with server.admin() as admin:
+        # Every lease's role is a member of this one, and must not be able to alter the template through it.
+        admin.execute(f"ALTER DATABASE {name} OWNER TO CURRENT_USER")
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        admin.execute(f"ALTER ROLE {name} NOLOGIN")
+    return frozen
+
+
+def _dump(database: Database, connection: Connection, file: Path) -> None:
+    for (view,) in connection.execute(_VIEWS).fetchall():  # as restoring the dump will, so that every run agrees
+        connection.execute(f"REFRESH MATERIALIZED VIEW {view}")
+    server = database.server
+    argv = ["pg_dump", "--no-owner", "--no-password", "--encoding=UTF8", "--no-publications", "--no-subscriptions"]
+    if server.source.run_tool(argv, {**server.params, "dbname": database.name}, None, file):
+        file.unlink(missing_ok=True)
