@@ -19,7 +19,7 @@ from ..needs import Needs
 from . import packages
 from .engine import LABELS, Engine, explain
 from .inspection import Image, inspect_image
-from .pulling import image_id, minor_version, python_image
+from .pulling import image_id, minor_version, obtain, python_image
 
 BASE = "/orch"
 _DOCKERFILE = Path(__file__).with_name("Dockerfile")  # a link to images/sandbox, which a wheel holds as a file
@@ -29,7 +29,17 @@ _SILENCE = 1800  # seconds that one step of a build may print nothing
 
 def base_image(needs: Needs) -> str | None:
     """The image to start from. A Dockerfile names its own."""
-    return None if needs.dockerfile else needs.image or python_image(needs.dependencies and needs.dependencies.python)
+    if needs.dockerfile:
+        return None
+    return needs.image or python_image(needs.dependencies.python if needs.dependencies else None)
+
+
+def _starts_from(dockerfile: str) -> list[str]:
+    """The images that it names outright. One behind a variable or a `--platform` is left to the engine."""
+    flags = re.MULTILINE | re.IGNORECASE
+    stages = {name.lower() for name in re.findall(r"^\s*FROM\s.*\sAS\s+(\S+)", dockerfile, flags)} | {"scratch"}
+    names = re.findall(r"^\s*FROM +(\w[\w./:@-]*)(?: +AS +\S+)?\s*$", dockerfile, flags)
+    return [name for name in names if name.lower() not in stages]
 
 
 def import_paths(needs: Needs, image: Image) -> list[str]:
@@ -70,9 +80,10 @@ class Builder:
                 raise BuildError(f"{file} is not in the agent's copy of the repo. Take it out of runtime.exclude.")
             return {"dockerfile": file, "labels": LABELS}
 
-        text = (needs.snapshot.repo / file).read_text("utf-8", errors="replace")
-        names = re.findall(r"^\s*FROM\s+(?:--\S+\s+)*([a-z0-9][\w./:@-]*)(?:\s|$)", text, re.MULTILINE | re.IGNORECASE)
-        bases = [image_id(self._engine, name) for name in names if name.islower()]
+        names = _starts_from((needs.snapshot.repo / file).read_text("utf-8-sig", errors="replace"))
+        for name in names:
+            obtain(self._engine, name, self._announce)
+        bases = [image_id(self._engine, name) for name in names]
         return self._cached(fingerprint(file, needs.snapshot.digest, bases), file, prepare)
 
     def _with_packages(self, name: str, base: Image, dependencies: Dependencies) -> Image:
