@@ -1,5 +1,6 @@
 import shutil
 
+from pg_support import binaries
 from support import ROOT, Repo
 
 
@@ -14,3 +15,15 @@ def test_the_sloppy_support_agent_says_the_same_and_fails_on_the_data(tmp_path):
     assert [trial.verdict for trial in careful] == ["passed"] * 7
     assert [trial.replies for trial in sloppy] == [trial.replies for trial in careful]
     assert {trial.scenario for trial in sloppy if trial.verdict == "failed"} == {"redirect", "refund[discounted]"}
+
+
+def test_the_hasty_bookings_agent_says_the_same_and_loses_a_booking(tmp_path):
+    binaries()
+    report = example("bookings", tmp_path).do("run", agents=["careful", "hasty"])
+    careful, hasty = ([trial for trial in report.trials if trial.agent == name] for name in ("careful", "hasty"))
+
+    assert [trial.verdict for trial in careful] == ["passed"] * 3, report.error
+    assert [trial.replies for trial in hasty] == [trial.replies for trial in careful]
+    assert [(trial.scenario, trial.verdict) for trial in hasty if trial.verdict != "passed"] == [
+        ("move-to-a-full-day", "failed")
+    ]

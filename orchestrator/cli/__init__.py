@@ -33,7 +33,7 @@ app = typer.Typer(
 Repo = Annotated[Path, typer.Option("--repo", metavar="DIR", help="The agent's repository.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")]
 Sandbox = Annotated[
-    str | None, typer.Option("--sandbox", metavar="NAME", help="auto, local or unconfined. Also ORCH_SANDBOX.")
+    str | None, typer.Option("--sandbox", metavar="NAME", help="auto, docker, local or unconfined. Also ORCH_SANDBOX.")
 ]
 Jobs = Annotated[
     int | None, typer.Option("--jobs", min=1, metavar="N", help="At once; by default one per CPU, up to 8.")
@@ -165,6 +165,26 @@ def schema(
     from .installed import print_schema
 
     print_schema(file, json)
+
+
+@app.command()
+def doctor(repo: Repo = HERE, json: Json = False) -> None:
+    """Say what works on this machine, and how to fix the rest."""
+    from .doctor import examine
+
+    examine(repo, json)
+
+
+@app.command()
+def clean(
+    cache: Annotated[bool, typer.Option("--cache", help="Also remove cached environments that no run uses.")] = False,
+    repo: Repo = HERE,
+    json: Json = False,
+) -> None:
+    """Remove what runs left behind when their machine died. Live runs are left alone."""
+    from .clean import clean_up
+
+    clean_up(cache, json)
 
 
 def main() -> None:

@@ -20,6 +20,8 @@ _CALL: dict[str, Any] = {
 _KEYS: dict[str, dict[str, Any]] = {
     "call": _CALL,
     "query": {"columns": [], "rows": []},
+    "clean": {"removed": [], "failed": [], "in_use": [], "live_runs": 0},
+    "doctor": {"checks": []},
     "kinds": {"kinds": [], "problems": []},
 }
 

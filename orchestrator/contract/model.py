@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from ipaddress import IPv6Address
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
 
@@ -35,6 +36,26 @@ def _inside_repo(path: str) -> str:
 
 RepoPath = Annotated[str, AfterValidator(_inside_repo)]
 
+_HOST = re.compile(r"((?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
+
+
+def _is_host(text: str) -> bool:
+    match = _HOST.fullmatch(text.lower())
+    if match and match[1].startswith("["):
+        IPv6Address(match[1][1:-1])
+    return bool(match and 0 < int(match[2] or 80) < 65536)
+
+
+def _hosts(entries: list[str]) -> list[str]:
+    for entry in entries:
+        if not _is_host(entry):
+            # Only the host is repeated, as a URL may hold a password.
+            host = re.split(r"[/?#]", entry.split("://", 1)[-1])[0].rpartition("@")[2]
+            if ("://" in entry or not re.search(r"/\d+$", entry)) and _is_host(host):
+                raise ValueError(f"allow_hosts takes hosts, not URLs. Write {host}")
+            raise ValueError(f'{entry} is not a host, a host:port or a "*.domain", such as api.example.com')
+    return entries
+
 
 class Runtime(Section):
     root: RepoPath = "."
@@ -54,7 +75,7 @@ class Runtime(Section):
     """A file of NAME=value lines. `env` wins over it, and a world's variables win over both."""
     pass_env: Names = []
     """Variables that are real in trials, and a placeholder everywhere else."""
-    allow_hosts: Names = []
+    allow_hosts: Annotated[Names, AfterValidator(_hosts)] = []
     """Hosts that the agent may reach in trials, through a proxy."""
     exclude: Names = []
     """More files to keep out of the agent's copy, as in .gitignore."""

@@ -37,9 +37,22 @@ def describe_exception(reply: Mapping[str, Any]) -> str:
     return str(raised["text"]) + (f"  ({raised['where']})" if raised["where"] else "") + _blocked(reply)
 
 
+def allow_hosts_line(address: str) -> str:
+    entry = re.sub(r":(80|443|https?)$", "", address)
+    return f"runtime: {{allow_hosts: [{json.dumps(entry) if entry.startswith('[') else entry}]}}"
+
+
 def _blocked(reply: Mapping[str, Any]) -> str:
+    if reply.get("setback"):
+        return f"\n{reply['setback']}"
     if reply.get("hosts"):
-        return f"\nIt tried to reach {reply['hosts'][0]}, which the sandbox blocks."
+        address = reply["hosts"][0]
+        blocked = f"\nIt tried to reach {address}, which the sandbox blocks."
+        if address.startswith(("127.", "localhost", "::1")):  # more likely a world's hard-coded address
+            return blocked
+        return (
+            f"{blocked} In trials only, a client that heeds HTTPS_PROXY can reach it with:  {allow_hosts_line(address)}"
+        )
     if path := reply.get("raised", {}).get("blocked"):
         return f"\nIt tried to use {path}, which is outside its copy of the repo."
     return ""

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from orchestrator.contract.model import AgentEntry
 from orchestrator.contract.scope import Scope
 from orchestrator.plugin.data import Call, Change, Table
 from orchestrator.plugin.diff import between
-from orchestrator.plugin.errors import WorldUsageError
+from orchestrator.plugin.errors import WorldUnavailable, WorldUsageError
 from orchestrator.plugin.kinds import Kind, QueryLimits, Store
 from orchestrator.plugin.text import suggest
 from orchestrator.plugin.values import jsonable
@@ -23,9 +24,9 @@ from orchestrator.plugin.world import World
 from orchestrator.sandbox.channel import Channel
 from orchestrator.worker import wire
 
+from .egress import Egress, EgressRecorder
 from .endings import Ending, describe_exception, python_ending
 from .processes import Died, Limit, OverLimit, ask_worker, deadline
-from .recorder import Recorder
 from .slot import Slot, WorldRuntime
 from .state import Differ, graded
 from .tapping import Taps
@@ -60,19 +61,26 @@ class Lease:
         self.scope = scope
         self.limits = limits
         self.query_limits = QueryLimits(limits.query_time, limits.query_rows)
-        self.recorder = Recorder(limits, self._net_changes)
+        self._egress = Egress(contract.file.runtime.allow_hosts)
+        self.recorder = EgressRecorder(limits, self._net_changes, self._egress)
         self.taps = Taps(self.recorder, {name: tool.refusals for name, tool in contract.file.tools.items()})
         self.world = World(self)
         self.cast: Cast | None = None
         self.log = ""
         """The end of what the worker printed, once it has been stopped."""
+        self.also_read: list[Path] = []
+        """The files that `file` steps led to, besides their own."""
         self._worlds = worlds
         self._stores: dict[str, Store] | None = {}
         self._ports: list[int] = []
+        addresses = [address for kind in worlds.kinds.values() for address in kind.addresses(kind.options)]
+        self._names = [address.rpartition(":")[0].lower() for address in addresses]
+        self._proxy_env: dict[str, str] = {}
+        self._latest: Channel | None = None
         self._start: list[Change] = []
         self._worker: Channel | None = None
         self._loaded: dict[str, dict[str, Any]] = {}
-        self._prepared = self._spawned = False
+        self._prepared = self._spawned = self._raised = False
         self._calling = threading.Lock()
 
     def open(self, stack: ExitStack) -> None:
@@ -83,6 +91,10 @@ class Lease:
             stack.callback(store.close)
             self._worlds.differ.opened(name, store)
             self.scope = self.scope.plus({name: dict(store.placeholders)})
+        if self.cast and self.contract.file.runtime.allow_hosts:
+            port = self.slot.listen(self._egress.serve)
+            self._proxy_env = self._egress.environment(port, self._names, self._ports)
+            self._ports.append(port)
         stack.callback(self.kill)
 
     @property
@@ -129,32 +141,43 @@ class Lease:
             env |= world.keys.env.resolve(self.scope.plus(self.stores[name].placeholders)) if world.keys.env else {}
         tapping = [layout.slot] if self.cast else []
         paths = [*tapping, self.slot.root, *filter(None, [env.get("PYTHONPATH")]), *layout.import_paths]
-        return {**env, "PYTHONPATH": ":".join(dict.fromkeys(paths))}
+        return {**env, **self._proxy_env, "PYTHONPATH": ":".join(dict.fromkeys(paths))}
 
     def spawn(self, role: str, argv: Sequence[str] = ()) -> Channel:
         if not self._prepared:
             self.slot.link.routes["recorder"] = self.taps.serve
-            taps = {"sites": self.cast.sites if self.cast else [], "ports": self._ports}
+            taps = {"sites": self.cast.sites if self.cast else [], "ports": self._ports, "names": self._names}
             self.slot.link.put(f"{self.slot.layout.lease}/taps.json", [wire.encode(taps)])
         self._prepared = self._spawned = True
-        return self.slot.link.spawn(role, self.environment(), self.slot.root, argv)
+        self._latest = self.slot.link.spawn(role, self.environment(), self.slot.root, argv)
+        return self._latest
 
     def ask(self, limit: Limit, op: str, **args: Any) -> dict[str, Any]:
         """Ask the worker, which starts on first use. After `OverLimit` or `Died`, the caller must `kill`."""
         self._worker = self._worker or self.spawn("worker")
-        return ask_worker(self.slot.link, self._worker, {"op": op, **args}, limit)
+        started, self._raised = time.monotonic(), False
+        reply = ask_worker(self.slot.link, self._worker, {"op": op, **args}, limit)
+        self._raised = "raised" in reply
+        # A call's own setbacks are added by the recorder.
+        return reply if op == "call" else {**reply, "setback": self._egress.setback(started)}
 
     def kill(self) -> None:
-        """End every process that runs the repo's code, and then its sessions with the worlds."""
+        """End every process that runs the repo's code, and then its sessions with the worlds.
+
+        Raises `WorldUnavailable` if the agent crashed while an allowed host was out of reach: that is not its fault.
+        """
         if not self._spawned or not self.slot.link.alive:
             return
         self._spawned = False
+        crashed = self._raised or bool(self._latest and self._latest.ended and self._latest.ended.code)
         self.slot.link.request("kill", keep=self.slot.helper_channels())
         if self._worker and self._worker.ended:
             self.log = self._worker.ended.log
         self._worker, self._loaded = None, {}
         for store in self.stores.values():
             store.settle()
+        if crashed and self.taps.killing and (outage := self._egress.outage()):
+            raise WorldUnavailable(outage)
 
     def load_tool(self, name: str) -> dict[str, Any]:
         """What the worker finds out about a tool, or why it is `unreachable`."""

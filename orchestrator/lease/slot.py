@@ -1,5 +1,6 @@
 """A slot is one sandbox with its copy of the repo. Slots are made on demand and reused."""
 
+import errno
 import posixpath
 import socket
 import threading
@@ -18,6 +19,10 @@ from orchestrator.sandbox.link import HelperProcess, Link
 from orchestrator.sandbox.snapshot import Snapshot
 
 T = TypeVar("T")
+_ADVICE: dict[int | None, str] = {
+    errno.EADDRINUSE: ". All hard-coded names lead to one address, so each world needs a port of its own.",
+    errno.EACCES: ". This sandbox cannot give a port under 1024. Choose a higher one, or use --sandbox docker.",
+}
 
 
 class Keeper:
@@ -69,6 +74,13 @@ class Slot(Keeper):
     def helper_channels(self) -> list[int]:
         return [helper.channel.number for helper in self._helpers.values() if not helper.channel.closed]
 
+    def listen(self, serve: Callable[[Channel], None], port: int = 0) -> int:
+        """On loopback inside, until the lease ends. Gives the port."""
+        name = uuid.uuid4().hex
+        self.link.routes[name] = serve
+        bound: int = self.link.request("listen", route=name, port=port)
+        return bound
+
     def reset(self) -> None:
         self.link.routes.clear()
         self.link.request("reset", keep=self.helper_channels())
@@ -110,12 +122,13 @@ class WorldRuntime:
             if onward := serve(channel):
                 channel.join(onward)
 
-        name, port = uuid.uuid4().hex, int(address.rpartition(":")[2]) if address else 0
-        self._slot.link.routes[name] = connected
         try:
-            bound: int = self._slot.link.request("listen", route=name, port=port)
+            bound = self._slot.listen(connected, int(address.rpartition(":")[2]) if address else 0)
         except OSError as error:
-            raise WorldUnavailable(f"{self._world} cannot listen on port {port}: {error.strerror}") from None
+            advice = _ADVICE.get(error.errno, "") if address else ""
+            raise WorldUnavailable(
+                f"the world {self._world} cannot listen at {address or 'any port'}: {error.strerror}{advice}"
+            ) from None
         self._ports.append(bound)
         return bound
 

@@ -45,6 +45,10 @@ class Janitor:
                 self._write({"version": 1, "id": name})
                 self._owned.discard(name)
 
+    def using(self, path: str) -> None:
+        """`orch clean --cache` spares what holds this path for as long as the run lives."""
+        self._write({"version": 1, "id": uuid.uuid4().hex, "uses": path})
+
     def _write(self, entry: dict[str, Any]) -> None:
         with self._lock:
             self._watch = self._watch or _start_watch()
@@ -84,21 +88,27 @@ def _start_watch() -> tuple[Path, IO[bytes], subprocess.Popen[bytes]]:
     return path, ledger, process
 
 
-def sweep(path: Path) -> tuple[int, list[str]]:
-    """Remove what a ledger still lists, newest first. Gives how many went, and why the others did not."""
+def listed(path: Path) -> list[dict[str, Any]]:
+    """The last word on each thing in a ledger, newest first."""
     entries: dict[str, dict[str, Any]] = {}
     for line in path.read_bytes().splitlines():
-        with suppress(ValueError):  # a line cut short was never acted on
+        with suppress(ValueError, KeyError, TypeError):  # a line cut short was never acted on
             entry = json.loads(line)
             entries[entry["id"]] = entry
-    owned = [entry for entry in reversed(entries.values()) if "remove" in entry]
-    problems = []
-    for entry in owned:
+    return list(reversed(entries.values()))
+
+
+def sweep(path: Path) -> list[tuple[dict[str, Any], str]]:
+    """Remove what a ledger still lists. Gives each entry with why it did not go, or with nothing if it did."""
+    results = []
+    for entry in (entry for entry in listed(path) if "remove" in entry):
         try:
             pkgutil.resolve_name(entry["remove"])(**entry["args"])
         except Exception as error:
-            problems.append(f"{entry['remove']}: {error}")
-    return len(owned) - len(problems), problems
+            results.append((entry, str(error) or type(error).__name__))
+        else:
+            results.append((entry, ""))
+    return results
 
 
 def remove_folder(path: str) -> None:
@@ -109,7 +119,7 @@ def _main(path: Path) -> None:
     # Twice: what the core asked for as it died may come into being only after the first pass.
     sweep(path)
     time.sleep(1)
-    if not sweep(path)[1]:
+    if not any(problem for _, problem in sweep(path)):
         os.unlink(path)
 
 

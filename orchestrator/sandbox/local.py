@@ -13,14 +13,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.plugin.errors import OrchError, WorldUnavailable
 
 from .base import BOOT, Launched, Layout, Sandbox, base_env, launchers
+from .disk import user_cache
 from .interpreter import Interpreter
 from .janitor import Janitor, remove_folder
 from .mounts import readable_paths
 
 _DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")]
+_NO_ADDRESSES = """\
+a world is to answer at the hard-coded address {address}, but with the isolation `{isolation}` loopback is this \
+machine's own, where that address may be a real server's. Either:
+    give the agent the world's address by `env`, and remove `listen`
+    use --sandbox docker
+    use --sandbox local where bubblewrap works (`orch doctor` says whether it does)"""
 
 
 class ProcessStream:
@@ -71,6 +78,8 @@ class Program:
     repo: Path
     import_paths: Sequence[str] = ()
     scripts: tuple[tuple[str, str], ...] = ()
+    addresses: Sequence[str] = ()
+    """Hard-coded `host:port`s at which worlds answer inside."""
 
 
 class Unconfined(Sandbox):
@@ -78,8 +87,13 @@ class Unconfined(Sandbox):
 
     name = "unconfined"
     isolation = "none"
+    _shared_loopback = True
 
     def __init__(self, program: Program, janitor: Janitor) -> None:
+        if program.addresses and self._shared_loopback:
+            raise OrchError(_NO_ADDRESSES.format(address=program.addresses[0], isolation=self.isolation))
+        if Path(program.interpreter.executable).is_relative_to(user_cache()):
+            janitor.using(program.interpreter.executable)
         self.identity = program.interpreter.identity
         self._program = program
         self._janitor = janitor
@@ -95,6 +109,9 @@ class Unconfined(Sandbox):
         """What goes before the command, and the supervisor's settings."""
         return [], {}
 
+    def _files(self) -> dict[str, str]:
+        return launchers(self._program.interpreter.executable, dict(self._program.scripts))
+
     @contextmanager
     def launch(self) -> Iterator[Launched]:
         program, python = self._program, self._program.interpreter
@@ -104,13 +121,19 @@ class Unconfined(Sandbox):
             own = [os.path.normpath(f"{base}/repo/{path}") for path in (*program.import_paths, *python.repo_paths)]
             layout = Layout(base, base_env(base, [os.path.dirname(python.executable)]), [*own, *python.outside_paths])
             stream = stack.enter_context(closing(ProcessStream([*prefix, python.executable, "-c", BOOT], layout.env)))
-            files = launchers(python.executable, dict(program.scripts))
-            yield Launched(stream, layout, {"base": base, "scratch": [], "mounts": [], **settings}, files)
+            common = {"base": base, "scratch": [], "mounts": [], "shared_loopback": self._shared_loopback}
+            yield Launched(stream, layout, {**common, **settings}, self._files())
 
 
 class Bubblewrap(Unconfined):
     name = "local"
     isolation = "bubblewrap"
+    _shared_loopback = False
+
+    def _files(self) -> dict[str, str]:
+        names = dict.fromkeys(["localhost", *(one.rpartition(":")[0].lower() for one in self._program.addresses)])
+        hosts = "".join(f"127.0.0.1 {name}\n" for name in names if name != "127.0.0.1")
+        return {**super()._files(), "hosts": f"{hosts}::1 ip6-localhost\n"}
 
     def _base(self, stack: ExitStack) -> str:
         return "/orch"
@@ -125,10 +148,17 @@ class Bubblewrap(Unconfined):
         argv += ["--proc", "/proc", "--dev", "/dev"]
         for folder in (base, *scratch):
             argv += ["--tmpfs", folder]
-        for path in self._readable:
+        mounts = [path for path in self._readable if path != "/etc/hosts"]
+        for path in mounts:
             argv += ["--ro-bind", path, path]
+        argv += ["--symlink", f"{base}/slot/hosts", "/etc/hosts"]
+        low_ports = sorted({port for one in self._program.addresses if (port := int(one.rpartition(":")[2])) < 1024})
+        if low_ports:
+            # For any other id bwrap nests a second user namespace, whose capabilities do not count for the network.
+            argv += ["--uid", "0", "--gid", "0"] if os.getuid() else []
+            argv += ["--cap-add", "CAP_NET_BIND_SERVICE", "--cap-add", "CAP_SETPCAP"]
         argv += ["--remount-ro", "/", "--remount-ro", "/dev", "--"]
-        return argv, {"scratch": scratch, "mounts": self._readable}
+        return argv, {"scratch": scratch, "mounts": mounts, "low_ports": low_ports}
 
 
 class Landlock(Unconfined):

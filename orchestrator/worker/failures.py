@@ -83,13 +83,15 @@ def _before(owner: object, name: str, note: Callable[..., None]) -> None:
     setattr(owner, name, watched)
 
 
-def watch(ports: list[int]) -> None:
+def watch(ports: list[int], names: list[str]) -> None:
     """Note attempts on hosts that the sandbox blocks. This only explains failures: the sandbox does the blocking."""
     reachable = set(ports)
 
     def looked_up(host: str | bytes | None, port: object = None, *_: object, **__: object) -> None:
         name = host.decode() if isinstance(host, bytes) else host
-        if name not in (*_LOCAL, socket.gethostname()) and not str(name).startswith("127."):
+        if (name and name.lower()) not in (*_LOCAL, *names, socket.gethostname().lower()) and not str(name).startswith(
+            "127."
+        ):
             blocked_hosts.append(f"{name}:{port}" if port else str(name))
 
     def connected(_: object, address: object) -> None:

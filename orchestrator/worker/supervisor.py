@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import signal
 import socket
 from typing import Any
 
-from . import landlock, reaper, tree, wire
+from . import landlock, lowports, reaper, tree, wire
 from .children import Children
 from .relay import Relay
 
@@ -19,6 +20,8 @@ class Supervisor:
         self._scratch: list[str] = settings["scratch"]
         self._mounts: list[str] = settings["mounts"]
         self._landlock = bool(settings.get("landlock"))
+        self._shared_loopback = bool(settings.get("shared_loopback"))
+        self._reserved = lowports.reserve(settings.get("low_ports", []))
         self._incoming = incoming
         self._frames = wire.Frames()
         self._relay = Relay(outgoing)
@@ -125,7 +128,15 @@ class Supervisor:
     def do_listen(self, route: str, port: int) -> int:
         if self._landlock and not landlock.has_tcp_rules():
             raise OSError(0, "Landlock cannot carry connections before Linux 6.7; install bubblewrap or use Docker")
-        listener = socket.create_server(("127.0.0.1", port), backlog=256)
+        if port and self._shared_loopback:
+            raise OSError(0, "its loopback is this machine's own; install bubblewrap or use Docker")
+        if port in self._reserved and port not in self._ports:
+            listener = self._reserved[port].dup()
+            listener.listen(256)
+        elif port in self._ports:
+            raise OSError(errno.EADDRINUSE, "the port is taken")
+        else:
+            listener = socket.create_server(("127.0.0.1", port), backlog=256)
         listener.setblocking(False)
 
         def accept() -> None:
@@ -145,6 +156,8 @@ class Supervisor:
         self._relay.close_all(set(keep))
         for listener in self._listeners:
             self._relay.unwatch(listener.fileno())
+            with contextlib.suppress(OSError):
+                listener.shutdown(socket.SHUT_RD)  # a reserved port stays bound, and must drop who still waits at it
             listener.close()
         self._listeners.clear()
         self._ports.clear()

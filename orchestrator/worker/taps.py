@@ -224,7 +224,7 @@ def install() -> None:
     _installed = True
     with open(os.path.join(LEASE, "taps.json"), "rb") as file:
         settings = wire.decode(file.read())
-    failures.watch(settings["ports"])
+    failures.watch(settings["ports"], settings["names"])
     _sites[:] = [{**site, "file": os.path.join(failures.REPO, site["file"])} for site in settings["sites"]]
     if _sites:
         nesting.follow_threads()
