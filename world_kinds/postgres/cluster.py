@@ -68,9 +68,16 @@ def end_sessions(connection: Connection, condition: str, params: list[Any]) -> N
         time.sleep(0.001)
 
 
-def remove_run(prefix: str) -> None:
+def _address(params: dict[str, str]) -> str:
+    return f"{params.get('host', 'the default host')}:{params.get('port', 5432)}"
+
+
+def remove_run(prefix: str, server: str) -> None:
     """For the janitor. The URL has a password in it, so it comes from the environment and not from the ledger."""
-    with connect(shared_source().params) as connection:
+    params = shared_source().params if os.environ.get("ORCH_POSTGRES_URL") else None
+    if params is None or _address(params) != server:
+        raise WorldUnavailable(f"set ORCH_POSTGRES_URL to the server at {server} to remove {prefix}*")
+    with connect(params) as connection:
         for (name,) in connection.execute(
             "SELECT datname FROM pg_database WHERE starts_with(datname, $1)", [prefix]
         ).fetchall():
@@ -204,7 +211,7 @@ class Cluster:
             source = shared_source()
             with connect(source.params) as connection:
                 check_rights(connection)
-            self._stack.enter_context(self._host.own(remove_run, prefix=prefix))
+            self._stack.enter_context(self._host.own(remove_run, prefix=prefix, server=_address(source.params)))
         else:
             starting = container_source(self._host, self._image) if self._image else installed_source(self._host)
             source = self._stack.enter_context(starting)

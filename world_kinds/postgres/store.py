@@ -218,8 +218,8 @@ class PostgresStore(Store):
             )
 
     def settle(self) -> None:
-        with self._session() as connection:
-            end_sessions(connection, "usename = $1", [self._database.name])
+        with self._database.server.admin() as admin:  # during a build, the role may be a superuser
+            end_sessions(admin, "usename = $1", [self._database.name])
 
     def freeze(self, folder: Path) -> None:
         self._connection.close()
