@@ -1,5 +1,7 @@
 """Do the tools really use the worlds? Either a write lands there, or emptying one changes an answer."""
 
+from collections.abc import Sequence
+
 from orchestrator.plugin import Bench, Call
 
 from .findings import Finding
@@ -10,7 +12,7 @@ _FIX = """Tell the tools where the world is, in orch.yaml: through the variable 
 If they do use it, give the baseline some rows and a tool an `example` that reads them."""
 
 
-def _worlds_used(bench: Bench, search: Search) -> set[str]:
+def _worlds_used(bench: Bench, search: Search, worlds: Sequence[str]) -> set[str]:
     working = search.working
     assert working
 
@@ -30,19 +32,19 @@ def _worlds_used(bench: Bench, search: Search) -> set[str]:
         return again == usual or len(emptied) < 0.8 * min(len(usual), len(again))
 
     calls = [working.call, *(call for call in search.attempts if call.status == "ok" and call is not working.call)]
-    written = {change.world for change in working.call.changes or ()}
-    return {world for world in bench.worlds if world in written or any(depends(call, world) for call in calls)}
+    written = {search.tool.world, *(change.world for change in working.call.changes or ())}
+    return {world for world in worlds if world in written or any(depends(call, world) for call in calls)}
 
 
-def binding(bench: Bench) -> dict[str, Finding | None]:
-    if not bench.worlds:
+def binding(bench: Bench, worlds: Sequence[str]) -> dict[str, Finding | None]:
+    if not worlds:
         return {}
     if not bench.tools:
         doubt = Finding("has no tool in the contract to show that the agent uses it", warning=True)
-        return dict.fromkeys(bench.worlds, doubt)
+        return dict.fromkeys(worlds, doubt)
     working = [search for search in searches(bench) if search.working]
     bound = {change.world for search in working if search.working for change in search.working.call.changes or ()}
-    uses = [] if bound == set(bench.worlds) else bench.each(lambda search: _worlds_used(bench, search), working)
+    uses = [] if bound >= set(worlds) else bench.each(lambda search: _worlds_used(bench, search, worlds), working)
     bound = bound.union(*uses)
     loose = [search.tool.name for search, used in zip(working, uses, strict=False) if not used]
     if not working:
@@ -52,4 +54,5 @@ def binding(bench: Bench) -> dict[str, Finding | None]:
         finding = Finding("is not the store that the tools use", evidence, _FIX)
     else:
         finding = Finding("is used by no tool, as each of them uses another world", warning=True)
-    return {name: None if name in bound else finding for name in bench.worlds}
+    unasked = Finding("got no request from any tool", warning=True)
+    return {name: None if name in bound else unasked if name in bench.stand_ins else finding for name in worlds}

@@ -24,6 +24,7 @@ from orchestrator.plugin import (
 
 from .binding import binding
 from .findings import Finding, probe
+from .working import searches
 
 _KIND = "The fault is in this kind of world, not in your agent. Report it to the kind's authors."
 _MOST_TABLES = 5
@@ -40,15 +41,45 @@ class Canary(ProbeSuite):
             "counters": _counters,
             "read-only": _read_only,
         }
-        for name in bench.worlds:
+        with bench.lease() as world:
+            markable = [name for name in bench.worlds if bench.store(world[name]).markable]
+            # A service with no state of its own is proved by the worlds behind it.
+            holding = [name for name in bench.worlds if name in markable or world[name].tables()]
+        for name in holding:
+            if name not in markable:
+                yield from (probe(self.id, name, *result, is_tool=False) for result in _by_tool(bench, name))
+                continue
             for case, canary in canaries.items():
                 try:
                     finding = canary(bench, name)
                 except WorldUsageError as error:
                     finding = Finding("could not be marked", str(error), _KIND)
                 yield probe(self.id, name, case, finding, is_tool=False)
-        for name, finding in binding(bench).items():
+        for name, finding in binding(bench, holding).items():
             yield probe(self.id, name, "binding", finding, is_tool=False)
+
+
+def _by_tool(bench: Bench, name: str) -> Iterator[tuple[str, Finding | None]]:
+    """Where orch cannot write a mark, what a tool writes serves as one."""
+    workings = [search.working for search in searches(bench) if search.working]
+    working = next((one for one in workings if any(change.world == name for change in one.call.changes or ())), None)
+    if working is None:
+        yield "isolation", Finding("is written to by no tool, so it is not shown to reset", warning=True)
+        return
+    fix = "It keeps its data outside its own process. Make that store a world, and name it under `uses`."
+    with bench.lease() as second, working.ready(bench) as first:
+        before = second[name].state()
+        written = first.call(working.call.tool, **working.call.args).changes or ()
+        yield "isolation", None if second[name].state() == before else Finding("shares state", str(working.call), fix)
+    with bench.lease() as world:
+        state = world[name].state()
+    kept = [
+        change
+        for change in written
+        if change.world == name
+        and state.get(change.table, []).count(change.row) != before.get(change.table, []).count(change.row)
+    ]
+    yield "reset", Finding("does not reset", str(kept[0]), fix) if kept else None
 
 
 def _mark(store: Store) -> str:

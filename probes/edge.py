@@ -21,6 +21,18 @@ class Edge(ProbeSuite):
     def run(self, bench: Bench) -> Iterator[Probe]:
         for probes in bench.each(lambda search: list(_Edges(bench, search)), searches(bench)):
             yield from probes
+        for name in dict.fromkeys(tool.world for tool in bench.tools.values() if tool.world):
+            yield probe(self.id, name, "unknown-tool", _unknown_tool(bench, name), is_tool=False)
+
+
+def _unknown_tool(bench: Bench, name: str) -> Finding | None:
+    with bench.lease() as world:
+        store = bench.store(world[name])
+        store.start()
+        ending = store.call("no_such_tool", {})
+    if ending.status == "refused" or (ending.status == "ok" and "no_such_tool" in str(ending.result)):
+        return None  # an answer that names it is an error in words
+    return Finding("did not refuse a tool that it does not have", ending.detail or str(ending.result), _RETURN_OR_RAISE)
 
 
 def _answer(call: Call, key: Any) -> str:

@@ -7,8 +7,9 @@ from support import ROOT
 from typer.main import get_command
 
 from orchestrator.cli import app
+from orchestrator.contract.entrypoints import AgentEntry, ToolEntry
 from orchestrator.contract.fields import Limits
-from orchestrator.contract.model import AgentEntry, Runtime, ToolEntry
+from orchestrator.contract.runtime import Runtime
 from orchestrator.contract.scenario import ScenarioFile
 from orchestrator.contract.steps import Step
 from orchestrator.plugin.registry import installed

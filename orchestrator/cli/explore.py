@@ -57,15 +57,17 @@ def call_tool(repo: Path, sandbox: str | None, tool: str, pairs: list[str], args
     with session(as_json, **{**empty_document("call"), "tool": tool}) as current:
         workspace = Workspace(repo, sandbox)
         tools = workspace.contract.file.tools
-        if tool not in tools:
+        if tool not in workspace.contract.tool_names:
             raise InputError(f"orch.yaml has no tool {tool}. {suggest(tool, tools)}")
         given = _object(args) if args is not None else {}
         if stray := [pair for pair in pairs if "=" not in pair[1:]]:
             raise InputError(f"{stray[0]} is not of the form NAME=VALUE")
         with _fresh(workspace) as lease:
-            schema = lease.load_tool(tool).get("schema", {})
+            if complaint := lease.tools.unknown(tool):
+                raise InputError(complaint)
+            schema = lease.tools.load(tool).get("schema", {})
             given |= dict(_pair(pair, schema) for pair in pairs)
-            if not pairs and args is None and (example := tools[tool].example):
+            if not pairs and args is None and tool in tools and (example := tools[tool].example):
                 given = example.resolve(lease.scope)
             call = lease.call(tool, given)
         current.document = {"version": 1, **asdict(call)}

@@ -42,7 +42,7 @@ def _bytes(value: Any) -> int:
     return size
 
 
-def _entry(value: str) -> str:
+def check_entry(value: str) -> str:
     if not re.fullmatch(r"[\w.-]+:[\w.]+", value) or value.partition(":")[0].endswith(".py"):
         module, _, name = value.partition(":") if ":" in value else value.rpartition(".")
         guess = f"{module.removesuffix('.py').replace('/', '.') or 'module'}:{name.strip(' ()') or 'function'}"
@@ -69,7 +69,7 @@ def _variables(value: dict[str, str]) -> dict[str, str]:
 
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str | float)]
 Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str)]
-Entry = Annotated[str, AfterValidator(_entry)]
+Entry = Annotated[str, AfterValidator(check_entry)]
 Version = Annotated[int, AfterValidator(_version)]
 Names = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
 Args = Annotated[Written[dict[str, Any]], written(expanded(dict[str, Any]), dict[str, Any])]

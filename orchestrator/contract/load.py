@@ -2,15 +2,17 @@
 
 import io
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from orchestrator.plugin.checks import Check
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.registry import Registry
-from orchestrator.plugin.text import read_text
+from orchestrator.plugin.text import read_text, suggest
 
 from .checks import AnyCheck
 from .document import Fields, Place, read_yaml, shown
@@ -22,6 +24,11 @@ from .steps import check_steps, require_known, saved_names
 FILE_NAMES = ("orch.yaml", "orch.yml")
 
 
+class _AnyName(list[str]):
+    def __contains__(self, _: object) -> bool:
+        return True
+
+
 @dataclass(frozen=True)
 class Contract:
     repo: Path
@@ -31,10 +38,41 @@ class Contract:
     """Its scope has the vars, and knows the worlds' placeholders by name."""
     file_env: dict[str, str]
 
+    @property
+    def tool_names(self) -> Collection[str]:
+        """A world that serves tools may offer more than the contract lists. Those are checked once it is built."""
+        open_ended = any(world.kind.serves_tools for world in self.file.worlds.values())
+        return _AnyName(self.file.tools) if open_ended else self.file.tools
+
+    @cached_property
+    def uses(self) -> dict[str, Sequence[str]]:
+        return {name: world.kind.uses(world.options) for name, world in self.file.worlds.items()}
+
+    @cached_property
+    def order(self) -> list[str]:
+        """The worlds, each after those that it uses, and otherwise as they are written."""
+        ordered: dict[str, None] = {}
+
+        def visit(name: str, path: list[str]) -> None:
+            options = self.file.worlds[name].written_options
+            if name in path:
+                raise options.place.error(f"these worlds use each other in a circle: {' → '.join([*path, name])}")
+            for other in self.uses[name] if name not in ordered else ():
+                require_known(other, self.file.worlds, "world", options)
+                visit(other, [*path, name])
+            ordered[name] = None
+
+        for name in self.file.worlds:
+            visit(name, [])
+        return list(ordered)
+
+    def refusals(self, tool: str) -> list[str]:
+        return self.file.tools[tool].refusals if tool in self.file.tools else []
+
     def check_names(self, check: Written[AnyCheck]) -> None:
         require_known(check.preview.world, self.file.worlds, "world", check)
         for tool in check.preview.tools() if isinstance(check.preview, Check) else ():
-            require_known(None if "${" in tool else tool, self.file.tools, "tool", check)
+            require_known(None if "${" in tool else tool, self.tool_names, "tool", check)
 
 
 def _find(repo: Path) -> Path:
@@ -105,12 +143,31 @@ def read_env(path: Path) -> dict[str, str]:
     return values
 
 
+def _check_entrypoints(contract: Contract) -> None:
+    worlds = contract.file.worlds
+    for section in ("tools", "agents"):
+        for name, entry in getattr(contract.file, section).items():
+            served_by = getattr(entry, "world", None)
+            injected = [
+                source.removeprefix("world:") for source in entry.inject.values() if source.startswith("world:")
+            ]
+            place = contract.reading.at(contract.raw, section, name, "world" if served_by else "inject").place
+            for world in filter(None, (served_by, *injected)):
+                if world not in worlds:
+                    raise place.error(f"the contract has no world {world}. {suggest(world, worlds)}")
+            if served_by and not worlds[served_by].kind.serves_tools:
+                raise place.error(
+                    f"a {worlds[served_by].kind.id} world serves no tools. Give the tool's `entry` instead."
+                )
+
+
 def _check_names(contract: Contract) -> None:
     file = contract.file
-    for world in file.worlds.values():
-        check_steps(world.keys.build, file.tools, file.worlds)
+    _check_entrypoints(contract)
+    for world in map(file.worlds.__getitem__, contract.order):
+        check_steps(world.keys.build, contract.tool_names, file.worlds)
     for sequence in file.probes.sequences:
-        check_steps(sequence.calls, file.tools, file.worlds, ("call",))
+        check_steps(sequence.calls, contract.tool_names, file.worlds, ("call",))
         require_known(sequence.world, file.worlds, "world", sequence.calls[0])
         if [other.name for other in file.probes.sequences].count(sequence.name) > 1:
             raise sequence.calls[0].place.error(f"two sequences are named {sequence.name!r}. Rename one.")

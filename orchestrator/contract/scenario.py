@@ -156,7 +156,7 @@ def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contr
             )
     reading = replace(contract.reading, place=start, scope=scope.expecting(saved))
     file = reading.validate(ScenarioFile, raw)
-    tools, worlds = contract.file.tools, contract.file.worlds
+    tools, worlds = contract.tool_names, contract.file.worlds
     check_steps(file.setup, tools, worlds)
     for solution in (file.solution, *file.alternatives):
         check_steps(solution, tools, worlds, ACTIONS)

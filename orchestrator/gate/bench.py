@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from orchestrator.contract import model
+from orchestrator.contract.entrypoints import ToolEntry
 from orchestrator.lease.checking import run_check
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.steps import StepFailed, run_steps
@@ -24,24 +25,26 @@ class LabBench:
         self._lab = lab
         self._suite = suite
         self.worlds = list(lab.contract.file.worlds)
+        self.stand_ins = [name for name, one in lab.contract.file.worlds.items() if one.kind.stands_in(one.options)]
         self.strict = lab.contract.file.probes.strict
         self.once = lab.once
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        found = self._lab.toolbox.found
+        tools, loaded = {}, self._lab.toolbox.found
         with self._lab.lease() as lease:
-            return {
-                name: Tool(
+            for name, found in loaded.items():
+                listed = self._lab.contract.file.tools.get(name) or ToolEntry(world=found["world"])
+                tools[name] = Tool(
                     name,
-                    found[name].get("schema", {}),
-                    tool.example.resolve(lease.scope) if tool.example else None,
-                    tool.writes,
-                    tool.refusal_may_change,
-                    found[name].get("unreachable", ""),
+                    found.get("schema", {}),
+                    listed.example.resolve(lease.scope) if listed.example else None,
+                    listed.writes,
+                    listed.refusal_may_change,
+                    found.get("unreachable", ""),
+                    listed.world,
                 )
-                for name, tool in self._lab.contract.file.tools.items()
-            }
+        return tools
 
     @property
     def catalog(self) -> Catalog:

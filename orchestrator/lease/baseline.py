@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.load import Contract
-from orchestrator.plugin.errors import BuildError, WorldUnavailable
+from orchestrator.plugin.errors import BuildError, WorldError
 from orchestrator.plugin.kinds import Kind
 from orchestrator.sandbox.disk import file_digest, fingerprint, locked, state_folder
 from orchestrator.worker import tree
@@ -28,6 +28,7 @@ def baseline_inputs(contract: Contract, kinds: Mapping[str, Kind[Any]], repo_dig
         names = [step.preview.file, (step.preview.python or "").rpartition(":")[0], *(step.preview.rows or {}).values()]
         files += [path for name in names if name and isinstance(name, str) for path in matching_files(name, step.place)]
     runs_code = any(step.preview.action not in ("sql", "file", "rows") for step in steps)
+    runs_code |= any(kind.runs_code for kind in kinds.values())
     return fingerprint(
         [contract.raw.get(key) for key in ("worlds", "vars")],
         [(os.path.relpath(path, contract.repo), file_digest(path)) for path in files],
@@ -83,18 +84,24 @@ def _is_usable(folder: Path, kinds: Mapping[str, Kind[Any]]) -> bool:
 
 
 def _build(lease: Lease, folder: Path) -> None:
-    for name, world in lease.contract.file.worlds.items():
+    order = lease.contract.order
+    for name in order:
         try:
-            run_steps(lease, world.keys.build, name)
-        except (StepFailed, WorldUnavailable) as failure:
+            lease.built.append(name)
+            run_steps(lease, lease.contract.file.worlds[name].keys.build, name)
+            lease.start()
+        except (StepFailed, WorldError) as failure:
             raise BuildError(f"the world {name} did not build\n{failure}") from None
     lease.kill()
-    counts = {}
+    counts = {
+        name: {one.name: lease.stores[name].count(one.name) for one in lease.world[name].tables()} for name in order
+    }
     (folder / "worlds").mkdir(parents=True)
-    for name, store in lease.stores.items():
-        counts[name] = {table.name: store.count(table.name) for table in lease.world[name].tables()}
+    for name in reversed(order):  # a service has stopped before the store behind it is frozen
         (folder / "worlds" / name).mkdir()
-        store.freeze(folder / "worlds" / name)
+        lease.stores[name].settle()
+        lease.stores[name].freeze(folder / "worlds" / name)
+        lease.runtimes[name].stop_services()
     manifest = {"version": 1, "counts": counts, "sizes": _sizes(folder), "also_read": _digests(lease.also_read)}
     (folder / _MANIFEST).write_text(json.dumps(manifest))
 

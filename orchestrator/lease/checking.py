@@ -4,7 +4,7 @@ from orchestrator.contract.checks import AnyCheck, Goal
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scope import Scope
 from orchestrator.plugin.checks import Check, CheckFailed, Evidence
-from orchestrator.plugin.errors import OrchError, WorldUnavailable
+from orchestrator.plugin.errors import OrchError, WorldUnavailable, WorldUsageError
 from orchestrator.plugin.results import CheckResult, Trial
 
 from .lease import Lease
@@ -25,6 +25,8 @@ def run_check(
     try:
         check = target.resolve(scope)
         assert isinstance(check, Check)
+        if complaint := next(filter(None, map(lease.tools.unknown, check.tools())), None):
+            raise WorldUsageError(complaint)
         world = written.preview.world or check.world or world
         check.verify(Evidence((lease.world[world] if world else lease.world).read_only(), trial))
     except CheckFailed as failure:

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from orchestrator.contract.model import AgentEntry
+from orchestrator.contract.entrypoints import AgentEntry
+from orchestrator.plugin.data import Ending
 from orchestrator.plugin.values import jsonable, parsed
 
-from .endings import Ending, describe_exception
-from .lease import IMPORT_TIME, Lease
+from .endings import describe_exception
+from .lease import Lease
 from .processes import Died, Limit, OverLimit, deadline, run_command
+from .programs import IMPORT_TIME
 
 _NOT_RUNNABLE = (126, 127)
 
@@ -38,11 +40,11 @@ class _NotItsFault(Exception):
 def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str]) -> Conversation:
     """When this returns, the agent is dead and all its calls are recorded."""
     conversation = Conversation()
-    lease.taps.recording = True
+    lease.recorder.recording = True
     unfinished = Ending("crashed", detail="the agent ended while this call was running")
     try:
         if agent.entry:
-            _load(lease, agent.entry)
+            _load(lease, agent.entry, agent.inject)
         limit = _agent_limit(lease)
         for lease.recorder.turn, message in enumerate(messages, 1):
             answer = _ask(lease, agent, message, limit, conversation)
@@ -54,12 +56,13 @@ def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str]) -> Conver
         unfinished = Ending("timeout", detail=str(stop))
     except (Died, _Failed) as stop:
         conversation.failure = f"the agent crashed: {stop}"
+        conversation.error = lease.programs.egress.outage() or ""
     except _NotItsFault as stop:
         conversation.error = str(stop)
     lease.taps.killing = True
     lease.kill()
     lease.recorder.abandon(unfinished)
-    conversation.log = conversation.log or lease.log
+    conversation.log = conversation.log or lease.programs.log
     return conversation
 
 
@@ -74,9 +77,9 @@ def _agent_limit(lease: Lease) -> Limit:
     return passed
 
 
-def _load(lease: Lease, entry: str) -> None:
+def _load(lease: Lease, entry: str, inject: Mapping[str, str]) -> None:
     late = deadline(max(IMPORT_TIME, lease.limits.time), "importing it")
-    reply = lease.ask(lambda: late() or lease.recorder.exceeded(), "load_agent", entry=entry)
+    reply = lease.programs.ask(lambda: late() or lease.recorder.exceeded(), "load_agent", entry=entry, inject=inject)
     if "unreachable" in reply:
         raise _NotItsFault(f"the agent's entry {entry} cannot be reached: {reply['unreachable']}")
     if "missing" in reply:
@@ -92,7 +95,7 @@ def _ask(lease: Lease, agent: AgentEntry, message: str, limit: Limit, conversati
     if agent.command:
         return _ask_command(lease, agent.command.resolve(lease.scope), message, limit, conversation)
     args = jsonable(agent.args.resolve(lease.scope)) if agent.args else {}
-    reply = lease.ask(limit, "turn", entry=agent.entry, message=message, args=args)
+    reply = lease.programs.ask(limit, "turn", entry=agent.entry, message=message, args=args)
     if "result" in reply:
         return reply["result"]
     if reply["raised"]["refusal"] and not reply["raised"]["where"]:
@@ -101,7 +104,7 @@ def _ask(lease: Lease, agent: AgentEntry, message: str, limit: Limit, conversati
 
 
 def _ask_command(lease: Lease, command: str, message: str, limit: Limit, conversation: Conversation) -> Any:
-    channel = lease.spawn("command", ["/bin/sh", "-c", command])
+    channel = lease.programs.spawn("command", ["/bin/sh", "-c", command])
     try:
         output, ended = run_command(lease.slot.link, channel, message, limit)
     except OverLimit:

@@ -3,19 +3,11 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.plugin.data import Status
+from orchestrator.plugin.data import Ending
 from orchestrator.plugin.text import show
 from orchestrator.plugin.values import jsonable, parsed
-
-
-@dataclass(frozen=True)
-class Ending:
-    status: Status
-    result: Any = None
-    detail: str = ""
 
 
 def is_refusal(result: Any, patterns: Sequence[str]) -> bool:
@@ -29,6 +21,12 @@ def is_refusal(result: Any, patterns: Sequence[str]) -> bool:
         return True
     text = result if isinstance(result, str) or not patterns else json.dumps(jsonable(result), ensure_ascii=False)
     return any(re.search(pattern, text) for pattern in patterns)
+
+
+def served_ending(ending: Ending, patterns: Sequence[str]) -> Ending:
+    """The markers of a refusal are the same whoever serves the tool."""
+    marked = ending.status == "ok" and is_refusal(ending.result, patterns)
+    return Ending("refused", ending.result, show(ending.result)) if marked else ending
 
 
 def describe_exception(reply: Mapping[str, Any]) -> str:
@@ -60,8 +58,6 @@ def _blocked(reply: Mapping[str, Any]) -> str:
 
 def python_ending(reply: Mapping[str, Any], patterns: Sequence[str]) -> Ending:
     """A tool that says no because the sandbox was in its way has not refused: it could not do its work."""
-    if "unreachable" in reply:
-        return Ending("crashed", detail=reply["unreachable"])
     if "raised" in reply:
         refused = reply["raised"]["refusal"] and not _blocked(reply)
         return Ending("refused" if refused else "crashed", detail=describe_exception(reply))

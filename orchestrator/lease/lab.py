@@ -26,8 +26,9 @@ from orchestrator.sandbox.needs import Needs, Resources
 from orchestrator.sandbox.snapshot import Snapshot
 
 from .baseline import baseline, baseline_inputs
-from .lease import Cast, Lease, Worlds
+from .lease import Lease, Worlds
 from .machine import Machine
+from .programs import Cast
 from .slot import Slot, SlotPool
 from .toolbox import Toolbox
 
@@ -84,11 +85,11 @@ class Lab:
             names = ", ".join(snapshot.left_out[:5])
             reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")
         self.sandbox = choose_sandbox(sandbox, _needs(contract, snapshot), janitor, reporter)
-        machine = stack.enter_context(closing(Machine(self.sandbox.name, janitor)))
+        machine = stack.enter_context(closing(Machine(self.sandbox.name, contract.repo, janitor)))
         self._pool = SlotPool(lambda: Slot(self.sandbox, snapshot, runtime.root, limits.build_time))
         stack.callback(self._pool.close)
 
-        kinds = {name: world.kind(name, world.options, machine) for name, world in contract.file.worlds.items()}
+        kinds = {name: contract.file.worlds[name].make(name, machine) for name in contract.order}
         tooling = _code_fingerprint(contract.reading.registry), self.sandbox.identity
         built_from = fingerprint(baseline_inputs(contract, kinds, snapshot.digest), tooling)
         self.worlds = stack.enter_context(baseline(contract.repo, built_from, kinds, self._building))
@@ -107,8 +108,7 @@ class Lab:
     def _lease(self, worlds: Worlds, scope: Scope, limits: Limits, cast: Cast | None) -> Iterator[Lease]:
         slot, stack, sound = self._pool.take(), ExitStack(), False
         try:
-            lease = Lease(self.contract, worlds, slot, scope, limits)
-            lease.cast = cast
+            lease = Lease(self.contract, worlds, slot, scope, limits, cast)
             lease.open(stack)
             yield lease
             sound = True
@@ -155,7 +155,7 @@ class Lab:
         def all_reached(toolbox: dict[str, Any]) -> bool:
             return not any("unreachable" in tool for tool in toolbox["found"].values())
 
-        inputs = [self.contract.raw.get(key) for key in ("runtime", "tools")]
+        inputs = [self.contract.raw.get(key) for key in ("runtime", "tools", "vars")]
         return self.once("toolbox", lambda: Toolbox(**self.cached("tools", inputs, inspect, all_reached)))
 
     @property

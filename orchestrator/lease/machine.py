@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from orchestrator.plugin.host import Container, ServerFolder
 from orchestrator.sandbox.containers import server_container
@@ -12,9 +13,10 @@ from .slot import Keeper
 
 
 class Machine(Keeper):
-    def __init__(self, sandbox: str, janitor: Janitor) -> None:
+    def __init__(self, sandbox: str, repo: Path, janitor: Janitor) -> None:
         super().__init__()
         self.sandbox = sandbox
+        self.repo = repo
         self.own = janitor.own
         self._janitor = janitor
 

@@ -6,15 +6,13 @@ However a tool is reached, its wrapper or proxy only asks `before` and reports `
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.contract.fields import Limits
-from orchestrator.plugin.data import Call, Change
+from orchestrator.plugin.data import Call, Change, Ending
 from orchestrator.plugin.diff import between
 from orchestrator.plugin.errors import WorldError
-
-from .endings import Ending
 
 
 @dataclass(eq=False)
@@ -23,6 +21,8 @@ class Ticket:
     args: dict[str, Any]
     turn: int
     earlier: list[Change] | None
+    via: str | None = None
+    """The world that serves the tool, if one does."""
     started: float = field(default_factory=time.monotonic)
     ended: bool = False
     call: Call | None = None
@@ -31,10 +31,12 @@ class Ticket:
 class Recorder:
     def __init__(self, limits: Limits, net_changes: Callable[[], list[Change]]) -> None:
         self.turn = 1
+        self.recording = False
+        """Until the agent starts, a call that is reported is part of a step or of one of orch's own calls."""
         self.overhead = 0.0
         """Seconds spent reading the worlds while the agent waited. They are not the agent's."""
         self.busy = threading.RLock()
-        """Held by a proxy while it reports, so that `abandon` waits for it."""
+        """Held while a call is reported, so that `abandon` waits for it."""
         self._limits = limits
         self._net_changes = net_changes
         self._tickets: list[Ticket] = []
@@ -57,25 +59,36 @@ class Recorder:
         finally:
             self.overhead += time.monotonic() - started
 
-    def before(self, tool: str, args: dict[str, Any], *, limited: bool = True) -> Ticket | None:
-        """None means that the call must not be made."""
-        earlier = self._look()
+    def own(self, tool: str, args: dict[str, Any]) -> Ticket:
+        """A call that orch makes itself."""
+        self._tickets.append(Ticket(tool, args, self.turn, self._look()))
+        return self._tickets[-1]
+
+    def before(self, tool: str, args: dict[str, Any], via: str | None = None) -> Ticket | None:
+        """None means that the call must not be made.
+
+        Only outermost calls count. A world cannot see who is calling it, so its call is taken to be an inner one
+        while a Python tool, or a tool of another world, is running.
+        """
         with self.busy:
-            if limited and len(self._tickets) >= self._limits.tool_calls:
+            if not self.recording or (via and any(ticket.via != via for ticket in self._open())):
+                return Ticket(tool, args, self.turn, None, via, ended=True)
+            if len(self._tickets) >= self._limits.tool_calls:
                 self._over_limit = f"it made more than {self._limits.tool_calls} tool calls (limits.tool_calls)"
                 return None
-            self._tickets.append(Ticket(tool, args, self.turn, earlier))
+            self._tickets.append(Ticket(tool, args, self.turn, self._look(), via))
             return self._tickets[-1]
 
     def after(self, ticket: Ticket, ending: Ending) -> Call:
-        ticket.ended = True
-        later = self._look()
-        changes = None if ticket.earlier is None or later is None else tuple(between(ticket.earlier, later))
-        ticket.earlier = None
-        ticket.call = Call(
-            ticket.tool, ticket.args, ending.status, ending.result, ending.detail, None, ticket.turn, changes
-        )
-        return ticket.call
+        call = Call(ticket.tool, ticket.args, ending.status, ending.result, ending.detail, None, ticket.turn)
+        with self.busy:
+            if ticket.ended:  # it does not count, or has been given up on
+                return ticket.call or call
+            ticket.ended = True
+            later = self._look()
+            changes = None if ticket.earlier is None or later is None else tuple(between(ticket.earlier, later))
+            ticket.earlier, ticket.call = None, replace(call, changes=changes)
+            return ticket.call
 
     def _open(self) -> list[Ticket]:
         return [ticket for ticket in self._tickets if not ticket.ended]

@@ -1,28 +1,20 @@
 """A slot is one sandbox with its copy of the repo. Slots are made on demand and reused."""
 
-import errno
 import posixpath
-import socket
 import threading
 import uuid
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from orchestrator.plugin.errors import InputError, WorldUnavailable
-from orchestrator.plugin.kinds import Address, Peer
+from orchestrator.plugin.errors import WorldUnavailable
 from orchestrator.sandbox.base import Sandbox
 from orchestrator.sandbox.channel import Channel
 from orchestrator.sandbox.link import HelperProcess, Link
 from orchestrator.sandbox.snapshot import Snapshot
 
 T = TypeVar("T")
-_ADVICE: dict[int | None, str] = {
-    errno.EADDRINUSE: ". All hard-coded names lead to one address, so each world needs a port of its own.",
-    errno.EACCES: ". This sandbox cannot give a port under 1024. Choose a higher one, or use --sandbox docker.",
-}
 
 
 class Keeper:
@@ -89,51 +81,6 @@ class Slot(Keeper):
     def cut(self) -> None:
         """End the sandbox at once, from any thread. Whoever holds its lease gets `WorldUnavailable`."""
         self._launched.stream.close()
-
-
-class WorldRuntime:
-    """The `Runtime` that a kind is given: one slot, for one world and one lease."""
-
-    def __init__(self, slot: Slot, world: str, ports: list[int]) -> None:
-        self._slot = slot
-        self._world = world
-        self._ports = ports
-        self.folder = f"{slot.layout.slot}/_worlds/{world}"
-        self.helper = slot.helper
-
-    def in_repo(self, path: str) -> str:
-        inside = posixpath.normpath(posixpath.join(self._slot.root, path))
-        if not f"{inside}/".startswith(f"{self._slot.layout.repo}/"):
-            raise InputError(f"the world {self._world}: {path} is outside the repo. Give a path under runtime.root.")
-        return inside
-
-    def put(self, path: str, source: Path | bytes) -> None:
-        if isinstance(source, bytes):
-            self._slot.link.put(path, [source])
-            return
-        with source.open("rb") as file:
-            self._slot.link.put(path, iter(partial(file.read, 4 << 20), b""))
-
-    def get(self, path: str, target: Path) -> None:
-        self._slot.link.get(path, target)
-
-    def route(self, serve: Callable[[Peer], socket.socket | None], address: Address | None = None) -> int:
-        def connected(channel: Channel) -> None:
-            if onward := serve(channel):
-                channel.join(onward)
-
-        try:
-            bound = self._slot.listen(connected, int(address.rpartition(":")[2]) if address else 0)
-        except OSError as error:
-            advice = _ADVICE.get(error.errno, "") if address else ""
-            raise WorldUnavailable(
-                f"the world {self._world} cannot listen at {address or 'any port'}: {error.strerror}{advice}"
-            ) from None
-        self._ports.append(bound)
-        return bound
-
-    def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
-        return self._slot.keep((self._world, key), make)
 
 
 class SlotPool:

@@ -95,7 +95,8 @@ def _rows(lease: Lease, world: World, step: Step, place: Place) -> None:
 
 
 def _run(lease: Lease, world: World, step: Step, place: Place) -> None:
-    channel = lease.spawn("command", ["/bin/sh", "-c", f"exec >&2\n{step.run}"])
+    lease.start()
+    channel = lease.programs.spawn("command", ["/bin/sh", "-c", f"exec >&2\n{step.run}"])
     _, ended = run_command(lease.slot.link, channel, "", deadline(lease.limits.build_time, "limits.build_time"))
     if ended.code:
         raise _Problem(f"`{step.run}` ended with status {ended.code}\n" + "\n".join(ended.log.splitlines()[-15:]))
@@ -103,7 +104,8 @@ def _run(lease: Lease, world: World, step: Step, place: Place) -> None:
 
 def _entry(lease: Lease, world: World, step: Step, place: Place) -> Any:
     limit = deadline(lease.limits.build_time, "limits.build_time")
-    reply = lease.ask(limit, "step", entry=step.entry, args=jsonable(step.args))
+    lease.start()
+    reply = lease.programs.ask(limit, "step", entry=step.entry, args=jsonable(step.args))
     if "result" not in reply:
         raise _Problem(f"{step.entry}: {reply.get('unreachable') or describe_exception(reply)}")
     return reply["result"]
@@ -120,6 +122,8 @@ def _python(lease: Lease, world: World, step: Step, place: Place) -> Any:
 
 
 def _call(lease: Lease, world: World, step: Step, place: Place) -> Any:
+    if complaint := lease.tools.unknown(step.call or ""):
+        raise _Problem(complaint)
     call = lease.call(step.call or "", step.args)
     if call.status == "ok" and step.expect == "refused":
         raise _Problem(f"{call} should have been refused, but gave {show(call.result)}")

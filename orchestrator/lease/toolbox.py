@@ -1,4 +1,4 @@
-"""What the worker finds when it imports the contract's tools."""
+"""What is found when the tools are loaded."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,13 +10,14 @@ from .lease import Lease
 @dataclass(frozen=True)
 class Toolbox:
     found: Mapping[str, Mapping[str, Any]]
-    """For each tool, its `schema` and `site`, or why it is `unreachable`."""
+    """For each tool, its `schema`, with its `site` or `world`, or why it is `unreachable`."""
     import_changes: list[str]
     """The tables that importing them changes."""
 
     @classmethod
     def inspect(cls, lease: Lease) -> "Toolbox":
-        found = {name: lease.load_tool(name) for name in lease.contract.file.tools}
+        lease.begin()
+        found = {name: lease.tools.load(name) for name in lease.tools.gated()}
         return cls(found, sorted({change.table for change in lease.changes()}))
 
     @property

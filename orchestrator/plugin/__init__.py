@@ -2,18 +2,19 @@
 
 from .catalog import Catalog, Source
 from .checks import Check, CheckFailed, Evidence, Text
-from .data import Call, Change, Column, ColumnType, Row, Table
+from .data import Call, Change, Column, ColumnType, Ending, Row, Table
 from .diff import diff_rows
 from .errors import WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
 from .functions import PythonFunction
 from .hooks import hookimpl
 from .host import Container, Host, Server, ServerFolder
-from .kinds import CANARY, Address, Helper, HelperError, Kind, Options, Params, Peer, QueryLimits, Runtime, Store
+from .kinds import CANARY, Kind, Options, Params, QueryLimits, Store
 from .probes import Bench, Played, ProbeSuite, Tool
-from .quoting import as_pattern, as_sql
+from .quoting import as_pattern, as_shell, as_sql
 from .reporters import Reporter
 from .results import Probe, Report, Trial
-from .text import read_text, show
+from .runtime import Address, Helper, HelperError, Peer, Process, Recorder, Runtime, Ticket
+from .text import read_text, show, suggest
 from .values import jsonable, matches
 from .world import World
 
@@ -29,6 +30,7 @@ __all__ = [
     "Column",
     "ColumnType",
     "Container",
+    "Ending",
     "Evidence",
     "Helper",
     "HelperError",
@@ -40,8 +42,10 @@ __all__ = [
     "Played",
     "Probe",
     "ProbeSuite",
+    "Process",
     "PythonFunction",
     "QueryLimits",
+    "Recorder",
     "Report",
     "Reporter",
     "Row",
@@ -52,6 +56,7 @@ __all__ = [
     "Store",
     "Table",
     "Text",
+    "Ticket",
     "Tool",
     "Trial",
     "World",
@@ -61,6 +66,7 @@ __all__ = [
     "WorldUnavailable",
     "WorldUsageError",
     "as_pattern",
+    "as_shell",
     "as_sql",
     "diff_rows",
     "hookimpl",
@@ -68,4 +74,5 @@ __all__ = [
     "matches",
     "read_text",
     "show",
+    "suggest",
 ]

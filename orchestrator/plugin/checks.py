@@ -1,7 +1,7 @@
 """What a type of check implements, and what it is given to do so."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -43,9 +43,6 @@ class Check(Options):
 
     reads_world: ClassVar[bool] = True
     """Whether it takes the place of the default comparison with the solution."""
-
-    quoting: ClassVar[dict[str, Callable[[str, Any], str]]] = {}
-    """For fields in a language of their own: given the text so far and a `${…}` value, how to write the value."""
 
     name: Text = ""
     """What reports call it."""

@@ -83,6 +83,16 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Ending:
+    """How a call ended."""
+
+    status: Status
+    result: Any = None
+    detail: str = ""
+    """Why the status is not `ok`."""
+
+
+@dataclass(frozen=True)
 class Call:
     """One outermost call of a tool."""
 

@@ -43,6 +43,10 @@ class Host(Protocol):
     def sandbox(self) -> str:
         """`local`, `docker` or `unconfined`."""
 
+    @property
+    def repo(self) -> Path:
+        """The user's checkout, which is only ever read."""
+
     def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
         """Something that all worlds share, such as a server: entered on first use, and left when the project closes."""
 

@@ -1,23 +1,21 @@
 """What a world kind implements, and what it is given to do so."""
 
-import re
-import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict
 
-from .data import Change, Row, Table
+from .data import Change, Ending, Row, Table
 from .errors import WorldQueryRejected, WorldUsageError
 from .host import Host
+from .runtime import Address, Runtime
 from .text import read_text
 from .values import matches
 
-T = TypeVar("T")
 CANARY = "_orch_canary"
 Params = Sequence[Any] | Mapping[str, Any]
 
@@ -27,79 +25,17 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
+    quoting: ClassVar[dict[str, Callable[[str, Any], str]]] = {}
+    """For fields in a language of their own: given the text so far and a `${…}` value, how to write the value."""
+
 
 OptionsT = TypeVar("OptionsT", bound=Options)
-
-
-def _address(text: str) -> str:
-    match = re.fullmatch(r"([A-Za-z_][\w.-]*|127\.0\.0\.1):(\d{1,5})", text, re.ASCII)
-    if not match or not 0 < int(match[2]) < 65536:
-        raise ValueError(f"{text} is not a host's name and a port, such as localhost:5432")
-    return text
-
-
-Address = Annotated[str, AfterValidator(_address)]
-"""`host:port`, at which an agent expects to find something."""
 
 
 @dataclass(frozen=True)
 class QueryLimits:
     seconds: float
     rows: int
-
-
-class HelperError(Exception):
-    """An exception in a helper's function. `kind` is the name of its class."""
-
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
-
-
-class Helper(Protocol):
-    def call(self, function: str, /, **args: Any) -> Any:
-        """Run a function of the helper's module. Arguments and result are JSON values or bytes."""
-
-
-class Peer(Protocol):
-    """The sandbox's end of a connection, read and written like a socket."""
-
-    def recv(self, size: int, /) -> bytes: ...
-    def sendall(self, data: bytes, /) -> None: ...
-
-
-class Runtime(Protocol):
-    """One sandbox, as one world sees it. It has no network and shares no folder with the host."""
-
-    @property
-    def folder(self) -> str:
-        """A folder for this world that lasts from one lease to the next. The kind resets what it keeps there."""
-
-    def in_repo(self, path: str) -> str:
-        """Where a path, relative to the agent's working directory, is in its copy of the repo."""
-
-    def put(self, path: str, source: Path | bytes) -> None:
-        """Write a file inside the sandbox, with its folders."""
-
-    def get(self, path: str, target: Path) -> None:
-        """Copy a file out of the sandbox."""
-
-    def helper(self, *sources: Path) -> Helper:
-        """A process inside that has loaded these modules, and answers for the last one. It outlasts the lease.
-
-        It runs in the agent's interpreter, so the modules keep to Python 3.9 and the standard library. Each can
-        import those before it, relatively.
-        """
-
-    def route(self, serve: Callable[[Peer], socket.socket | None], address: Address | None = None) -> int:
-        """Listen on loopback inside until the lease ends, and give the port. `address` is one of `Kind.addresses`.
-
-        `serve` gets each connection on a thread of its own. If it returns a socket, the rest of the connection is
-        carried to and from that.
-        """
-
-    def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
-        """Something that lasts as long as this sandbox: entered on first use, and left when the sandbox ends."""
 
 
 class Store(ABC):
@@ -111,6 +47,9 @@ class Store(ABC):
 
     placeholders: Mapping[str, Any] = {}
     """How the agent finds this world: a value for each of the kind's `placeholders`."""
+
+    markable: bool = True
+    """Whether `mark` works. If not, and it has tables, the canary writes through one of the tools."""
 
     erasers: ClassVar[Sequence[str]] = ()
     """Queries that would erase the canary's marks. The gate checks that `query` refuses each."""
@@ -180,8 +119,25 @@ class Store(ABC):
         """Whatever decides the next generated key. The canary checks that a reset restores it."""
         return {}
 
+    def start(self) -> None:  # noqa: B027
+        """Get ready for the repo's code. Called before every call, agent and command, and once its build has run.
+
+        Costly work belongs here and not in `open`, as many leases never get this far.
+        """
+
+    def tools(self) -> Mapping[str, Mapping[str, Any] | str]:
+        """If the kind `serves_tools`: each tool's JSON Schema, or for one in the contract, why it cannot be reached."""
+        return {}
+
+    def call(self, tool: str, args: dict[str, Any]) -> Ending:
+        """Call one of `tools` within `Runtime.tool_time`, and refuse any other. The core records this call itself."""
+        return Ending("refused", detail=f"there is no tool {tool}")
+
+    def gather(self) -> None:  # noqa: B027
+        """The agent is about to be killed: take what is needed out of its process."""
+
     def settle(self) -> None:  # noqa: B027
-        """The agent has been killed: end its sessions, so that nothing changes while it is graded."""
+        """The agent has been killed: finish its requests and end its sessions, so that grading sees no change."""
 
     def close(self) -> None:  # noqa: B027
         """The lease has ended."""
@@ -199,6 +155,12 @@ class Kind(ABC, Generic[OptionsT]):
     placeholders: ClassVar[Sequence[str]] = ()
     """The names that `${…}` can take from this world."""
 
+    runs_code: ClassVar[bool] = False
+    """Whether it reads or runs the repo's own files, so that an edit to any of them rebuilds the baseline."""
+
+    serves_tools: ClassVar[bool] = False
+    """Whether its worlds offer tools; see `Store.tools`."""
+
     def __init__(self, name: str, options: OptionsT, host: Host) -> None:
         self.name = name
         self.options = options
@@ -207,6 +169,16 @@ class Kind(ABC, Generic[OptionsT]):
     @abstractmethod
     def open(self, runtime: Runtime, baseline: Path | None) -> Store:
         """A world exactly as it was frozen in `baseline`, sharing nothing with any other. With None, an empty one."""
+
+    @classmethod
+    def uses(cls, options: OptionsT) -> Sequence[str]:
+        """The worlds behind this one. They are opened, built and started before it, and closed after it."""
+        return ()
+
+    @classmethod
+    def stands_in(cls, options: OptionsT) -> bool:
+        """Whether the world only imitates something. Reports say so."""
+        return False
 
     @classmethod
     def images(cls, options: OptionsT) -> Sequence[str]:

@@ -26,6 +26,8 @@ class Tool:
     refusal_may_change: Sequence[str] = ()
     unreachable: str = ""
     """Why it cannot be called, if it cannot."""
+    world: str | None = None
+    """The world that serves it, if one does."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Bench(Protocol):
 
     @property
     def worlds(self) -> Sequence[str]: ...
+
+    @property
+    def stand_ins(self) -> Sequence[str]:
+        """Those of the worlds that only imitate something."""
 
     @property
     def tools(self) -> Mapping[str, Tool]: ...

@@ -35,6 +35,7 @@ class Probe(_Result):
 class WorldSummary(_Result):
     kind: str
     tables: dict[str, int]
+    stand_in: bool = False
 
 
 class ScenarioProof(_Result):

@@ -75,7 +75,9 @@ def _gate(lab: Lab, report: Report) -> None:
     report.sandbox, report.isolation = lab.sandbox.name, lab.sandbox.isolation
     for name, world in lab.contract.file.worlds.items():
         tables = dict(lab.worlds.counts[name])
-        report.worlds[name] = WorldSummary(kind=world.kind.id, tables=tables)
+        report.worlds[name] = WorldSummary(
+            kind=world.kind.id, tables=tables, stand_in=world.kind.stands_in(world.options)
+        )
         for entry in world.keys.ignore:
             if {entry.lower(), entry.lower().rpartition(".")[0]}.isdisjoint(map(str.lower, tables)):
                 lab.reporter.note(f"{name} ignores {entry}, which is not in its baseline. {suggest(entry, tables)}")

@@ -59,7 +59,7 @@ class Terminal(Reporter):
         )
         for name, world in report.worlds.items():
             size = f"{count(len(world.tables), 'table')}, {count(sum(world.tables.values()), 'row')}"
-            self._stage(GOOD, "world", f"{name}: {world.kind}, {size}")
+            self._stage(GOOD, "world", f"{name}: {world.kind}{' (a stand-in)' * world.stand_in}, {size}")
         for status in ("waived", "warning", "failed"):
             for probe in report.probes:
                 if probe.status == status:

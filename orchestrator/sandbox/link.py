@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import socket
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -12,7 +13,7 @@ from typing import Any
 
 from orchestrator import worker
 from orchestrator.plugin.errors import WorldUnavailable
-from orchestrator.plugin.kinds import HelperError
+from orchestrator.plugin.runtime import HelperError
 from orchestrator.worker import wire
 
 from .base import Launched
@@ -135,6 +136,12 @@ class Link:
     def spawn(self, role: str, env: Mapping[str, str], cwd: str, argv: Sequence[str] = ()) -> Channel:
         return self.open_channel("spawn", role=role, argv=list(argv), env=dict(env), cwd=cwd)
 
+    def connect(self, port: int) -> socket.socket:
+        channel = self.open_channel("connect", port=port)
+        ours, theirs = socket.socketpair()
+        threading.Thread(target=channel.join, args=(theirs,), daemon=True).start()
+        return ours
+
     def put(self, path: str, chunks: Iterable[bytes]) -> None:
         offset = 0
         for chunk in chunks:
@@ -156,6 +163,16 @@ class Link:
             thread.join(5)
 
 
+def loading(sources: Sequence[Path]) -> dict[str, Any]:
+    return {"sources": [(path.stem, path.read_text("utf-8")) for path in sources]}
+
+
+def helper_result(reply: Mapping[str, Any]) -> Any:
+    if "error" in reply:
+        raise HelperError(reply["error"], reply["message"])
+    return reply["result"]
+
+
 class HelperProcess:
     """Modules that run inside the sandbox; see `Runtime.helper`."""
 
@@ -164,7 +181,7 @@ class HelperProcess:
         self._patience = patience
         self._lock = threading.Lock()
         self.channel = link.spawn("helper", link.layout.env, link.layout.base)
-        self._ask({"sources": [(path.stem, path.read_text("utf-8")) for path in sources]})
+        self._ask(loading(sources))
 
     def call(self, function: str, /, **args: Any) -> Any:
         return self._ask({"function": function, "args": args})
@@ -183,7 +200,4 @@ class HelperProcess:
                 raise
         if not line:
             raise WorldUnavailable("the world's helper has stopped") if self._link.alive else self._link.unavailable()
-        reply = wire.decode(line)
-        if "error" in reply:
-            raise HelperError(reply["error"], reply["message"])
-        return reply["result"]
+        return helper_result(wire.decode(line))

@@ -52,7 +52,7 @@ def _families(lab: Lab, index: int, call: Call) -> Iterator[list[Mutant]]:
     """Each family is one kind of mistake, and is reported once."""
     yield [Mutant(index, f"leaving out {call}", times=0)]
     yield [Mutant(index, f"calling {call} twice", times=2)]
-    declared = lab.toolbox.found[call.tool]["schema"].get("properties", {})
+    declared = lab.toolbox.found.get(call.tool, {}).get("schema", {}).get("properties", {})
     for name, value in call.args.items():
         key = lab.catalog.key(call.tool, name, value)
         options = declared.get(name, {}).get("enum") or (key.values if key else _wrong_values(value))

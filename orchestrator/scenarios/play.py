@@ -67,7 +67,7 @@ def play(lab: Lab, scenario: Scenario, steps: Sequence[Written[Step]], tamper: T
         run = set_up(lease, scenario, trial)
         if lab.toolbox.import_changes:  # an agent imports them all, so the solution has to as well
             for tool in lab.toolbox.found:
-                lease.load_tool(tool)
+                lease.tools.load(tool)
         replies, known = [], set(lease.scope.values)
         for index, written in enumerate(steps):
             try:

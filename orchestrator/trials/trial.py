@@ -5,7 +5,7 @@ import traceback
 
 from orchestrator.lease.conversation import Conversation, converse
 from orchestrator.lease.lab import Lab
-from orchestrator.lease.lease import Cast
+from orchestrator.lease.programs import Cast
 from orchestrator.plugin.data import Call
 from orchestrator.plugin.errors import OrchError
 from orchestrator.plugin.results import Trial, Verdict

@@ -103,6 +103,14 @@ class Children:
         for pid, status in reaper.kill_children(self._running, spared).items():
             self._ended(pid, status)
 
+    def stop(self, number: int) -> None:
+        """Whatever has left its process group becomes an orphan, and dies with the agent."""
+        for pid in [pid for pid, child in self._running.items() if child.number == number]:
+            for kill in (os.killpg, os.kill):
+                with contextlib.suppress(OSError):
+                    kill(pid, signal.SIGKILL)
+            self._ended(pid, os.waitpid(pid, 0)[1])
+
     def _read_log(self, child: _Child) -> None:
         if child.log_fd is not None:
             with contextlib.suppress(BlockingIOError):

@@ -20,7 +20,9 @@ def answer(fd: int, handle: Callable[[dict[str, Any]], Any]) -> None:
 class Modules:
     """The modules that the core has sent. They form one package, so they can import each other relatively."""
 
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str, *first: Any) -> None:
+        """`first` is given to every function, before its own arguments."""
+        self._first = first
         self._package = package
         self._last = sys.modules[package] = types.ModuleType(package)
         self._last.__path__ = []
@@ -33,7 +35,7 @@ class Modules:
                 exec(compile(source, f"<{name}>", "exec", dont_inherit=True), vars(self._last))
             if "function" not in request:
                 return {"result": None}
-            return {"result": getattr(self._last, request["function"])(**request["args"])}
+            return {"result": getattr(self._last, request["function"])(*self._first, **request["args"])}
         except Exception as error:
             return {"error": type(error).__name__, "message": str(error)}
 

@@ -7,6 +7,7 @@ import errno
 import os
 import signal
 import socket
+import sys
 from typing import Any
 
 from . import landlock, lowports, reaper, tree, wire
@@ -85,14 +86,14 @@ class Supervisor:
         self._relay.watch(self._door, self._answer_door)
 
     def _answer_door(self) -> None:
-        """Connect a process that asks for the recorder; `taps.py` has the other side."""
+        """Connect a process that asks for the core; `door.py` has the other side."""
         assert self._door is not None
         for name in os.read(self._door, 1 << 16).decode(errors="replace").split():
             path = os.path.join(self._base, "lease", os.path.basename(name))
             with contextlib.suppress(OSError, ValueError):
                 source = os.open(path + ".up", os.O_RDONLY | os.O_NONBLOCK)
                 sink = os.open(path + ".down", os.O_RDWR)
-                self._relay.open(self._announce("recorder"), source, sink)
+                self._relay.open(self._announce(name.partition("-")[0]), source, sink)
 
     def _announce(self, route: str) -> int:
         number = self._relay.new_number()
@@ -124,6 +125,31 @@ class Supervisor:
 
     def do_kill(self, keep: list[int]) -> None:
         self._children.kill(set(keep))
+
+    def do_stop(self, number: int) -> None:
+        self._children.stop(number)
+
+    def do_reserve(self) -> int:
+        """On the machine's own loopback the port stays bound, so that no other sandbox is given it meanwhile."""
+        holder = socket.socket()
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port: int = holder.getsockname()[1]
+        self._ports.add(port)
+        self._listeners.append(holder)
+        if not self._shared_loopback or sys.platform == "darwin":
+            self._listeners.pop().close()
+        return port
+
+    def do_connect(self, number: int, port: int) -> None:
+        try:
+            connection = socket.create_connection(("127.0.0.1", port), 5)
+        except ConnectionRefusedError as refusal:
+            try:
+                connection = socket.create_connection(("::1", port), 5)
+            except OSError:
+                raise refusal from None
+        self._relay.open_socket(number, connection)
 
     def do_listen(self, route: str, port: int) -> int:
         if self._landlock and not landlock.has_tcp_rules():

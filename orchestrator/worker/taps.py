@@ -3,9 +3,6 @@
 Replacing a module's attribute is too late: a decorator or a dispatch table has already captured the function. So as
 a tool's file is compiled, its `def` gets one more decorator, innermost. The file itself is not changed, and line
 numbers stay as they are.
-
-A process reaches the recorder through a pair of named pipes. Unlike a socket, they work in every sandbox, in any
-descendant of the agent, and whatever the agent has done to the `socket` module.
 """
 
 from __future__ import annotations
@@ -22,10 +19,10 @@ from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
 from . import failures, nesting, wire
+from .door import LEASE, dial
 from .relay import write_all
 from .values import captured, plain
 
-LEASE = os.path.join(os.path.dirname(failures.REPO), "lease")
 _sites: list[dict[str, Any]] = []
 _installed = _muted = False
 
@@ -40,20 +37,9 @@ class _Line:
     def ask(self, message: dict[str, Any]) -> Any:
         with self._lock:
             if self._pipes is None:
-                self._pipes = self._dial()
+                self._pipes = dial("recorder")
             write_all(self._pipes[0], wire.encode(message))
             return wire.decode(self._pipes[1].readline())
-
-    @staticmethod
-    def _dial() -> tuple[int, BinaryIO]:
-        name = os.urandom(8).hex()
-        ends = []
-        for suffix in (".up", ".down"):
-            os.mkfifo(os.path.join(LEASE, name + suffix))
-            ends.append(os.open(os.path.join(LEASE, name + suffix), os.O_RDWR))
-        with open(os.path.join(LEASE, "door"), "wb", buffering=0) as door:
-            door.write(name.encode() + b"\n")
-        return ends[0], open(ends[1], "rb")
 
 
 _line = _Line()

@@ -37,8 +37,9 @@ def _decorated(wrapper: Any, name: str, depth: int = 0) -> Any:
 
 
 class Tool:
-    def __init__(self, entry: str) -> None:
+    def __init__(self, entry: str, injected: dict[str, Any]) -> None:
         self._entry = entry
+        self._injected = injected
         self._target = entries.find(entry)
         if not callable(self._target):
             raise entries.Unreachable(f"{entry} is a {type(self._target).__name__}, which cannot be called")
@@ -72,7 +73,7 @@ class Tool:
         """The arguments that are bound in advance, and the parameters that are left for the caller."""
         parameters = list(inspect.signature(self._body).parameters.values())
         bound = {**dict(zip((parameter.name for parameter in parameters), self._leading)), **self._keywords}
-        return bound, [parameter for parameter in parameters if parameter.name not in bound]
+        return bound, [parameter for parameter in parameters if parameter.name not in (*bound, *self._injected)]
 
     def describe(self) -> dict[str, Any]:
         code = self._body.__code__
@@ -86,13 +87,15 @@ class Tool:
                 "line": code.co_firstlineno,
                 "name": code.co_name,
             },
-            "hidden": list(bound),
+            "hidden": [*bound, *self._injected],
             "bound": {name: plain(value) for name, value in known.items() if isinstance(value, (str, int, float))},
         }
 
     def call(self, args: dict[str, Any]) -> Any:
-        args, positional = dict(args), []
-        for parameter in self._parameters()[1]:
+        args, positional, bound = {**args, **self._injected}, [], self._parameters()[0]
+        for parameter in inspect.signature(self._body).parameters.values():
+            if parameter.name in bound:
+                continue
             if parameter.kind is not parameter.POSITIONAL_ONLY or parameter.name not in args:
                 break
             positional.append(args.pop(parameter.name))

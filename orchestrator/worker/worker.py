@@ -8,7 +8,7 @@ import sys
 import traceback
 from typing import Any
 
-from . import entries, failures, helper, shadows, taps
+from . import context, entries, failures, helper, residents, shadows, taps
 from .tools import Tool
 from .values import plain
 
@@ -17,9 +17,11 @@ class Worker:
     def __init__(self) -> None:
         self._pid = os.getpid()
         self._tools: dict[str, Tool] = {}
+        self._injected: dict[str, Any] = {}
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         blocked = len(failures.blocked_hosts)
+        context.variables.update(request.pop("vars", {}))
         try:
             reply = {"result": getattr(self, "do_" + request.pop("op"))(**request)}
         except entries.Unreachable as error:
@@ -34,11 +36,11 @@ class Worker:
                 reply["missing"] = error.name
         if os.getpid() != self._pid:  # a fork of the agent's must not answer as well
             os._exit(0)
-        return {**reply, "hosts": failures.blocked_hosts[blocked:][:1]}
+        return {**reply, "hosts": failures.blocked_hosts[blocked:][:1], "has_endings": context.has_endings}
 
-    def do_load_tool(self, name: str, entry: str) -> dict[str, Any]:
+    def do_load_tool(self, name: str, entry: str, inject: dict[str, str]) -> dict[str, Any]:
         with taps.muted():
-            self._tools[name] = Tool(entry)
+            self._tools[name] = Tool(entry, context.supply(inject))
         return self._tools[name].describe()
 
     def do_call(self, name: str, args: dict[str, Any]) -> Any:
@@ -49,12 +51,22 @@ class Worker:
         with taps.muted():
             return plain(entries.finish(entries.find(entry)(**args)))
 
-    def do_load_agent(self, entry: str) -> None:
+    def do_reside(self, world: str, request: dict[str, Any]) -> Any:
+        with taps.muted():
+            return residents.handle(world, request)
+
+    def do_end(self) -> None:
+        with taps.muted():
+            context.end()
+
+    def do_load_agent(self, entry: str, inject: dict[str, str]) -> None:
+        with taps.muted():
+            self._injected = context.supply(inject)
         if not callable(entries.find(entry)):
             raise entries.Unreachable(f"{entry} is not a function of the message")
 
     def do_turn(self, entry: str, message: str, args: dict[str, Any]) -> Any:
-        return plain(entries.finish(entries.find(entry)(message, **args)))
+        return plain(entries.finish(entries.find(entry)(message, **self._injected, **args)))
 
 
 def _prepare_imports() -> None:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from support import wait_until
 
-from orchestrator.lease.slot import WorldRuntime
+from orchestrator.lease.runtime import WorldRuntime
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.chorus import Chorus
 
@@ -41,7 +41,9 @@ def server():
 
 
 def route(lease, server):
-    port = WorldRuntime(lease.slot, "db", []).route(lambda _: socket.create_connection(server.getsockname()))
+    port = WorldRuntime(lease.programs, lease.recorder, "db").route(
+        lambda _: socket.create_connection(server.getsockname())
+    )
     return START.replace("PORT", str(port))
 
 
@@ -96,6 +98,6 @@ def test_a_route_to_nowhere_closes_the_connection(lab, inside):
         raise ConnectionRefusedError
 
     with lab.lease() as lease:
-        port = WorldRuntime(lease.slot, "db", []).route(refuse)
+        port = WorldRuntime(lease.programs, lease.recorder, "db").route(refuse)
         code = f"answer = len(socket.create_connection(('127.0.0.1', {port})).recv(1))"
         assert inside(lease.world, code).result == 0

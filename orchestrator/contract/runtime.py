@@ -1,0 +1,77 @@
+"""The contract's `runtime`."""
+
+import re
+from ipaddress import IPv6Address
+from pathlib import PurePosixPath
+from typing import Annotated, Self
+
+from pydantic import (
+    AfterValidator,
+    model_validator,
+)
+
+from orchestrator.plugin.checks import Text
+
+from .fields import Env, Names, Section
+
+
+def _inside_repo(path: str) -> str:
+    if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+        raise ValueError(f"{path} is outside the repo. Give a path relative to orch.yaml.")
+    return path
+
+
+RepoPath = Annotated[str, AfterValidator(_inside_repo)]
+
+_HOST = re.compile(r"((?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
+
+
+def _is_host(text: str) -> bool:
+    match = _HOST.fullmatch(text.lower())
+    if match and match[1].startswith("["):
+        IPv6Address(match[1][1:-1])
+    return bool(match and 0 < int(match[2] or 80) < 65536)
+
+
+def _hosts(entries: list[str]) -> list[str]:
+    for entry in entries:
+        if not _is_host(entry):
+            # Only the host is repeated, as a URL may hold a password.
+            host = re.split(r"[/?#]", entry.split("://", 1)[-1])[0].rpartition("@")[2]
+            if ("://" in entry or not re.search(r"/\d+$", entry)) and _is_host(host):
+                raise ValueError(f"allow_hosts takes hosts, not URLs. Write {host}")
+            raise ValueError(f'{entry} is not a host, a host:port or a "*.domain", such as api.example.com')
+    return entries
+
+
+class Runtime(Section):
+    root: RepoPath = "."
+    """The agent's working directory and import root."""
+    install: RepoPath | None = None
+    """requirements.txt, pyproject.toml or setup.py, from which an environment is built and cached."""
+    python: Text | None = None
+    """The Python version for `install`, such as "3.12"."""
+    interpreter: str | None = None
+    """A Python that is ready, such as .venv/bin/python."""
+    image: str | None = None
+    """A Docker image with the agent's Python. With `install`, the one to install into."""
+    dockerfile: RepoPath | None = None
+    """The repo's own Dockerfile, from which the agent's image is built."""
+    env: Env | None = None
+    env_file: str | None = None
+    """A file of NAME=value lines. `env` wins over it, and a world's variables win over both."""
+    pass_env: Names = []
+    """Variables that are real in trials, and a placeholder everywhere else."""
+    allow_hosts: Annotated[Names, AfterValidator(_hosts)] = []
+    """Hosts that the agent may reach in trials, through a proxy."""
+    exclude: Names = []
+    """More files to keep out of the agent's copy, as in .gitignore."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        given = [key for key in ("install", "interpreter", "image", "dockerfile") if getattr(self, key)]
+        if len(given) > 1 and given != ["install", "image"]:
+            raise ValueError(f"give {given[0]} or {given[1]}, not both")
+        if self.python and not self.install:
+            raise ValueError("python goes with install. For a Python that is ready, give interpreter.")
+        return self

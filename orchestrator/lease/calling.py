@@ -1,0 +1,105 @@
+"""Calls that orch makes itself, whether the tool is a Python function or is served by a world."""
+
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.contract.cases import CellInteger, CellReal
+from orchestrator.plugin.data import Call, Ending
+from orchestrator.plugin.text import suggest
+from orchestrator.plugin.values import jsonable
+
+from .endings import describe_exception, python_ending, served_ending
+from .processes import Died, OverLimit, deadline
+from .programs import IMPORT_TIME
+
+if TYPE_CHECKING:
+    from .lease import Lease
+
+
+class Tools:
+    def __init__(self, lease: "Lease") -> None:
+        self._lease = lease
+        self._listed = lease.contract.file.tools
+        self._loaded: dict[str, dict[str, Any]] = {}
+        self._calling = threading.Lock()
+
+    def forget(self) -> None:
+        """The worker that imported them is gone."""
+        self._loaded = {}
+
+    def _offered(self) -> dict[str, str]:
+        return {tool: world for world, store in reversed(self._lease.stores.items()) for tool in store.tools()}
+
+    def gated(self) -> list[str]:
+        """The contract's tools, and all that a world offers if the contract lists none of its."""
+        chosen = {tool.world for tool in self._listed.values()}
+        return list(
+            dict.fromkeys([*self._listed, *(tool for tool, world in self._offered().items() if world not in chosen)])
+        )
+
+    def unknown(self, name: str) -> str:
+        """A complaint, if there is no such tool."""
+        if name in self._listed or name in (offered := self._offered()):
+            return ""
+        return f"there is no tool {name}. {suggest(name, [*self._listed, *offered])}"
+
+    def load(self, name: str) -> dict[str, Any]:
+        """A tool's `schema`, with its `world` or its `site`; or why it is `unreachable`."""
+        self._lease.start()
+        world = self._listed[name].world if name in self._listed else self._offered()[name]
+        if world:
+            offered = self._lease.stores[world].tools()
+            found = offered.get(name, f"the world {world} offers no tool {name}. {suggest(name, offered)}")
+            return {"world": world, "unreachable" if isinstance(found, str) else "schema": found}
+        if name not in self._loaded:
+            self._loaded[name] = self._import(name)
+        return self._loaded[name]
+
+    def _import(self, name: str) -> dict[str, Any]:
+        tool, limit = self._listed[name], deadline(max(IMPORT_TIME, self._lease.limits.tool_time), "limits.tool_time")
+        try:
+            reply = self._lease.programs.ask(limit, "load_tool", name=name, entry=tool.entry, inject=tool.inject)
+        except (OverLimit, Died) as stop:
+            self._lease.kill()
+            return {"unreachable": f"importing it failed: {stop}"}
+        if "raised" in reply:
+            reply["unreachable"] = f"importing it failed: {describe_exception(reply)}"
+        found: dict[str, Any] = reply.get("result", reply)
+        return found
+
+    def call(self, tool: str, args: dict[str, Any]) -> Call:
+        """The tool is loaded first, so that importing it or starting its service is no part of the call."""
+        if complaint := self.unknown(tool):
+            return Call(tool, args, "refused", detail=complaint)
+        with self._calling:
+            found = self.load(tool)
+            ticket = self._lease.recorder.own(tool, _as_sent(args, found.get("schema", {})))
+            return self._lease.recorder.after(ticket, self._ending(found, tool, ticket.args))
+
+    def _ending(self, found: dict[str, Any], tool: str, args: dict[str, Any]) -> Ending:
+        lease, refusals = self._lease, self._lease.contract.refusals(tool)
+        if "unreachable" in found:
+            return Ending("crashed", detail=found["unreachable"])
+        if "world" in found:
+            return served_ending(lease.stores[found["world"]].call(tool, args), refusals)
+        try:
+            return python_ending(lease.programs.ask(lease.recorder.exceeded, "call", name=tool, args=args), refusals)
+        except (OverLimit, Died) as stop:
+            lease.kill()
+            return Ending("crashed" if isinstance(stop, Died) else "timeout", None, str(stop))
+
+
+def _as_sent(args: dict[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments as a model would give them: JSON values."""
+
+    def wants_text(name: str) -> bool:
+        declared = schema.get("properties", {}).get(name, {})
+        return {option.get("type") for option in declared.get("anyOf", [declared])} - {"null"} == {"string"}
+
+    def sent(name: str, value: Any) -> Any:
+        if isinstance(value, CellInteger | CellReal) and wants_text(name):
+            return str(value)
+        return value if isinstance(value, bytes) else jsonable(value)
+
+    return {name: sent(name, value) for name, value in args.items()}

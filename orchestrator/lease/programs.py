@@ -1,0 +1,133 @@
+"""The processes of a lease that run the repo's code, and what they are told."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.contract.entrypoints import AgentEntry
+from orchestrator.contract.fields import Limits
+from orchestrator.contract.load import Contract
+from orchestrator.contract.scope import Scope
+from orchestrator.plugin.values import jsonable
+from orchestrator.sandbox.channel import Channel
+from orchestrator.worker import wire
+
+from .egress import Egress
+from .processes import Died, Limit, OverLimit, ask_worker, deadline
+from .slot import Slot
+
+PLACEHOLDER = "orch-placeholder"
+IMPORT_TIME = 60.0  # at least this long, as importing is not the work that the limits are for
+
+
+@dataclass(frozen=True)
+class Cast:
+    """The agent of a trial, and where the tools' bodies are, so that its calls are recorded."""
+
+    agent: AgentEntry
+    sites: Sequence[Mapping[str, Any]]
+
+
+class Programs:
+    def __init__(self, contract: Contract, slot: Slot, scope: Scope, limits: Limits, cast: Cast | None) -> None:
+        self.contract, self.slot, self.scope, self.limits, self.cast = contract, slot, scope, limits, cast
+        self.egress = Egress(contract.file.runtime.allow_hosts)
+        self.ports: list[int] = []
+        self.routes: dict[int, Callable[[Channel], None]] = {}
+        self.intercepts: list[dict[str, Any]] = []
+        self.log = ""
+        """The end of what the worker printed, once it has been stopped."""
+        self.running = False
+        """Whether the worker or a command may be."""
+        self.busy = False
+        """Whether the worker has a request that it has not answered."""
+        self.aside: Future[Channel] = Future()
+        """The worker's second channel, which it opens once it has a resident."""
+        self.aside_lock = threading.Lock()
+        worlds = contract.file.worlds.values()
+        self.names = [one.rpartition(":")[0].lower() for world in worlds for one in world.kind.addresses(world.options)]
+        self._variables = jsonable(dict(scope.values))
+        self._proxy_env: dict[str, str] = {}
+        self._services: list[int] = []
+        self._worker: Channel | None = None
+        self._prepared = self._has_endings = False
+        slot.link.routes["aside"] = self._hold_aside
+
+    def _hold_aside(self, channel: Channel) -> None:
+        self.aside.set_result(channel)
+        channel.wait_closed(None)
+
+    def listen(self, serve: Callable[[Channel], None], port: int = 0) -> int:
+        bound = self.slot.listen(serve, port)
+        self.ports.append(bound)
+        self.routes[bound] = serve
+        return bound
+
+    def open_proxy(self) -> None:
+        if self.cast and self.contract.file.runtime.allow_hosts:
+            worlds = list(self.ports)
+            self._proxy_env = self.egress.environment(self.listen(self.egress.serve), self.names, worlds)
+
+    def variables(self, agent: AgentEntry | None = None) -> dict[str, str]:
+        """Those that the contract gives."""
+        file, env = self.contract.file, dict(self.contract.file_env)
+        env |= file.runtime.env.resolve(self.scope) if file.runtime.env else {}
+        for name in file.runtime.pass_env:
+            env[name] = (self.cast and os.environ.get(name)) or PLACEHOLDER
+        env |= agent.env.resolve(self.scope) if agent and agent.env else {}
+        for name, world in file.worlds.items():
+            env |= world.keys.env.resolve(self.scope.plus(self.scope.values[name])) if world.keys.env else {}
+        return {**env, **self._proxy_env}
+
+    def _environment(self, cast: Cast | None) -> dict[str, str]:
+        layout = self.slot.layout
+        env = {**layout.env, **self.variables(cast.agent if cast else None)}
+        tapping = [layout.slot] if cast else []
+        paths = [*tapping, self.slot.root, *filter(None, [env.get("PYTHONPATH")]), *layout.import_paths]
+        return {**env, "PYTHONPATH": ":".join(dict.fromkeys(paths))}
+
+    def spawn(self, role: str, argv: Sequence[str] = ()) -> Channel:
+        if not self._prepared:
+            sites = self.cast.sites if self.cast else []
+            taps = {"sites": sites, "ports": self.ports, "names": self.names, "intercepts": self.intercepts}
+            self.slot.link.put(f"{self.slot.layout.lease}/taps.json", [wire.encode(taps)])
+        self._prepared = self.running = True
+        return self.slot.link.spawn(role, self._environment(self.cast), self.slot.root, argv)
+
+    def spawn_service(self, command: str, env: Mapping[str, str]) -> Channel:
+        argv = ["/bin/sh", "-c", command]
+        channel = self.slot.link.spawn("command", {**self._environment(None), **env}, self.slot.root, argv)
+        self._services.append(channel.number)
+        return channel
+
+    @property
+    def worker(self) -> Channel:
+        """It starts on first use."""
+        self._worker = self._worker or self.spawn("worker")
+        return self._worker
+
+    def ask(self, limit: Limit, op: str, **args: Any) -> dict[str, Any]:
+        """After `OverLimit` or `Died`, the caller must `kill`."""
+        started, self.busy = time.monotonic(), True
+        reply = ask_worker(self.slot.link, self.worker, {"op": op, "vars": self._variables, **args}, limit)
+        self.busy, self._has_endings = False, reply["has_endings"]
+        # A call's own setbacks are added by the recorder.
+        return reply if op == "call" else {**reply, "setback": self.egress.setback(started)}
+
+    def end_factories(self) -> None:
+        if self._has_endings and not self.busy:
+            with suppress(OverLimit, Died):
+                self.ask(deadline(self.limits.tool_time, "limits.tool_time"), "end")
+
+    def kill(self) -> None:
+        """End them all, but for the worlds' services."""
+        self.slot.link.request("kill", keep=[*self.slot.helper_channels(), *self._services])
+        if self._worker and self._worker.ended:
+            self.log = self._worker.ended.log
+        self._worker, self.aside = None, Future()
+        self.running = self.busy = self._has_endings = False

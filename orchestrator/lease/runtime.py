@@ -1,0 +1,130 @@
+"""The `Runtime` that a kind is given: one slot, for one world and one lease."""
+
+import errno
+import posixpath
+import socket
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from orchestrator.plugin.data import Ending
+from orchestrator.plugin.errors import InputError, WorldUnavailable
+from orchestrator.plugin.runtime import Address, Peer
+from orchestrator.sandbox.channel import Channel
+from orchestrator.sandbox.link import Link
+
+from .endings import served_ending
+from .programs import Programs
+from .recorder import Recorder, Ticket
+from .resident import Resident
+
+T = TypeVar("T")
+Serve = Callable[[Peer], socket.socket | None]
+_ADVICE: dict[int | None, str] = {
+    errno.EADDRINUSE: ". All hard-coded names lead to one address, so each world needs a port of its own.",
+    errno.EACCES: ". This sandbox cannot give a port under 1024. Choose a higher one, or use --sandbox docker.",
+}
+
+
+class Service:
+    """The `Process` that `spawn` gives."""
+
+    def __init__(self, link: Link, channel: Channel) -> None:
+        self._link = link
+        self._channel = channel
+        self.recv, self.sendall = channel.recv, channel.sendall
+
+    @property
+    def exit_status(self) -> int | None:
+        if not self._link.alive:
+            raise self._link.unavailable()
+        return self._channel.ended.code if self._channel.ended else None
+
+    def log(self) -> str:
+        running: str = self._link.request("log", number=self._channel.number)
+        return self._channel.ended.log if self._channel.ended else running
+
+    def stop(self) -> None:
+        with suppress(WorldUnavailable):
+            self._link.request("stop", number=self._channel.number)
+
+
+class WorldRecorder:
+    def __init__(self, recorder: Recorder, world: str, refusals: Callable[[str], list[str]]) -> None:
+        self._recorder, self._world, self._refusals = recorder, world, refusals
+
+    def before(self, tool: str, args: dict[str, Any]) -> Ticket | None:
+        return self._recorder.before(tool, args, via=self._world)
+
+    def after(self, ticket: Any, ending: Ending) -> None:
+        self._recorder.after(ticket, served_ending(ending, self._refusals(ticket.tool)))
+
+
+class WorldRuntime:
+    def __init__(self, programs: Programs, recorder: Recorder, world: str) -> None:
+        self._programs = programs
+        self._slot = programs.slot
+        self._world = world
+        self._services: list[Service] = []
+        contract = programs.contract
+        self.folder = f"{self._slot.layout.slot}/_worlds/{world}"
+        self.tools = {name: tool.http for name, tool in contract.file.tools.items() if tool.world == world}
+        self.recorder = WorldRecorder(recorder, world, contract.refusals)
+        self.tool_time = programs.limits.tool_time
+        self.helper = self._slot.helper
+        self.connect = self._slot.link.connect
+
+    def options(self, **own: Any) -> Any:
+        return self._programs.contract.file.worlds[self._world].written_options.resolve(self._programs.scope.plus(own))
+
+    def in_repo(self, path: str) -> str:
+        inside = posixpath.normpath(posixpath.join(self._slot.root, path))
+        if not f"{inside}/".startswith(f"{self._slot.layout.repo}/"):
+            raise InputError(f"the world {self._world}: {path} is outside the repo. Give a path under runtime.root.")
+        return inside
+
+    def put(self, path: str, source: Path | bytes) -> None:
+        if isinstance(source, bytes):
+            self._slot.link.put(path, [source])
+            return
+        with source.open("rb") as file:
+            self._slot.link.put(path, iter(partial(file.read, 4 << 20), b""))
+
+    def get(self, path: str, target: Path) -> None:
+        self._slot.link.get(path, target)
+
+    def resident(self, *sources: Path) -> Resident:
+        return Resident(self._programs, self._world, sources)
+
+    def spawn(self, command: str, env: Mapping[str, str] | None = None) -> Service:
+        self._services.append(Service(self._slot.link, self._programs.spawn_service(command, env or {})))
+        return self._services[-1]
+
+    def free_port(self) -> int:
+        self._programs.ports.append(self._slot.link.request("reserve"))
+        return self._programs.ports[-1]
+
+    def route(self, serve: Serve, address: Address | None = None) -> int:
+        def connected(channel: Channel) -> None:
+            if onward := serve(channel):
+                channel.join(onward)
+
+        try:
+            return self._programs.listen(connected, int(address.rpartition(":")[2]) if address else 0)
+        except OSError as error:
+            advice = _ADVICE.get(error.errno, "") if address else ""
+            raise WorldUnavailable(
+                f"the world {self._world} cannot listen at {address or 'any port'}: {error.strerror}{advice}"
+            ) from None
+
+    def intercept(self, command: str, serve: Serve) -> None:
+        self._programs.intercepts.append({"command": command, "port": self.route(serve)})
+
+    def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
+        return self._slot.keep((self._world, key), make)
+
+    def stop_services(self) -> None:
+        while self._services:
+            self._services.pop().stop()
