@@ -8,7 +8,7 @@ from .errors import WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavaila
 from .functions import PythonFunction
 from .hooks import hookimpl
 from .host import Container, Host, Server, ServerFolder
-from .kinds import CANARY, Kind, Options, Params, QueryLimits, Store
+from .kinds import CANARY, Kind, Options, Params, QueryLimits, Sample, Store
 from .probes import Bench, Played, ProbeSuite, Tool
 from .quoting import as_pattern, as_shell, as_sql
 from .reporters import Reporter
@@ -50,6 +50,7 @@ __all__ = [
     "Reporter",
     "Row",
     "Runtime",
+    "Sample",
     "Server",
     "ServerFolder",
     "Source",

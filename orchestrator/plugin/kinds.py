@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -36,6 +36,16 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 class QueryLimits:
     seconds: float
     rows: int
+
+
+@dataclass(frozen=True)
+class Sample:
+    world: Mapping[str, Any]
+    """A world's keys as in a contract, without `kind`. It should come out with a table that has a few rows."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The repo's files, by path."""
+    tools: Mapping[str, Any] = field(default_factory=dict)
+    """Tools as in a contract, each with an `example`. The world's name is `sample`."""
 
 
 class Store(ABC):
@@ -188,6 +198,11 @@ class Kind(ABC, Generic[OptionsT]):
     @classmethod
     def addresses(cls, options: OptionsT) -> Sequence[Address]:
         """The hard-coded addresses at which it would answer. Inside the sandbox, their names lead to loopback."""
+        return ()
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        """Small worlds of this kind, on which `orch plugin check` tries it."""
         return ()
 
     @classmethod
