@@ -1,0 +1,1 @@
+"""What the kinds that run a service share: starting it, and speaking HTTP to it."""
