@@ -187,5 +187,31 @@ def clean(
     clean_up(cache, json)
 
 
+plugin = typer.Typer(help="Write and check kinds of world.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(plugin, name="plugin")
+
+
+@plugin.command("new")
+def plugin_new(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    repo: Annotated[Path, typer.Option("--repo", metavar="DIR", help="Where to put the package's folder.")] = HERE,
+    json: Json = False,
+) -> None:
+    """Write a package with a kind that installs and passes as it stands."""
+    from .plugins import new_plugin
+
+    new_plugin(name, repo, json)
+
+
+@plugin.command("check")
+def plugin_check(
+    kind: Annotated[str, typer.Argument(metavar="KIND")], repo: Repo = HERE, sandbox: Sandbox = None, json: Json = False
+) -> None:
+    """Run the conformance checks that the built-in kinds pass."""
+    from .plugins import check_plugin
+
+    check_plugin(kind, sandbox, json)
+
+
 def main() -> None:
     app(prog_name="orch")

@@ -22,6 +22,8 @@ _KEYS: dict[str, dict[str, Any]] = {
     "query": {"columns": [], "rows": []},
     "clean": {"removed": [], "failed": [], "in_use": [], "live_runs": 0},
     "doctor": {"checks": []},
+    "plugin new": {"kind": "", "path": ""},
+    "plugin check": {"kind": "", "checks": []},
     "kinds": {"kinds": [], "problems": []},
 }
 

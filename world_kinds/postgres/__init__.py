@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.plugin import Address, Kind, Options, Runtime, Store, WorldUnavailable, hookimpl
+from orchestrator.plugin import Address, Kind, Options, Runtime, Sample, Store, WorldUnavailable, hookimpl
 
 if TYPE_CHECKING:
     from .template import Template
@@ -45,6 +45,11 @@ class Postgres(Kind[PostgresOptions]):
     @classmethod
     def addresses(cls, options: PostgresOptions) -> list[Address]:
         return [options.listen] if options.listen else []
+
+    @classmethod
+    def samples(cls) -> list[Sample]:
+        table = "CREATE TABLE notes (id serial PRIMARY KEY, body text)"
+        return [Sample({"build": [{"sql": table}, {"rows": {"notes": [{"body": "one"}, {"body": "two"}]}}]})]
 
     @classmethod
     def diagnose(cls) -> str:

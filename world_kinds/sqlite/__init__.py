@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import field_validator
 
-from orchestrator.plugin import Kind, Options, Runtime, hookimpl
+from orchestrator.plugin import Kind, Options, Runtime, Sample, hookimpl
 
 from .store import SqliteStore
 
@@ -32,6 +32,11 @@ class Sqlite(Kind[SqliteOptions]):
     id = "sqlite"
     options_model = SqliteOptions
     placeholders = ("path", "url")
+
+    @classmethod
+    def samples(cls) -> list[Sample]:
+        table = "CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT)"
+        return [Sample({"build": [{"sql": table}, {"rows": {"notes": [{"body": "one"}, {"body": "two"}]}}]})]
 
     def open(self, runtime: Runtime, baseline: Path | None) -> SqliteStore:
         path = runtime.in_repo(self.options.path) if self.options.path else f"{runtime.folder}/live/{self.name}.db"

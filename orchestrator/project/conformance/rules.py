@@ -1,0 +1,199 @@
+"""What a kind must do, one function to a rule. The first line of each docstring is what reports print."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from orchestrator.gate import run_gate
+from orchestrator.lease.lab import Lab
+from orchestrator.lease.lease import Lease
+from orchestrator.plugin.data import Row, Table
+from orchestrator.plugin.errors import WorldUsageError
+from orchestrator.plugin.results import Probe
+from orchestrator.plugin.text import show
+from orchestrator.plugin.values import frozen
+from orchestrator.project.workspace import Workspace
+from orchestrator.report.chorus import Chorus
+
+WORLD = "sample"
+_AWKWARD = """it's "é"; ${x} \\ %s"""
+
+
+class Broken(Exception):
+    pass
+
+
+class NotApplicable(Exception):
+    pass
+
+
+class Specimen:
+    """A repository with one sample world in it."""
+
+    lab: Lab
+
+    def __init__(self, repo: Path, sandbox: str | None) -> None:
+        self._repo, self._sandbox = repo, sandbox
+        self._stack = ExitStack()
+
+    def open(self) -> None:
+        self.close()
+        self.lab = Workspace(self._repo, self._sandbox).open(self._stack, Chorus())
+
+    def close(self) -> None:
+        self._stack.close()
+
+    @cached_property
+    def probes(self) -> list[Probe]:
+        return run_gate(self.lab)
+
+
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise Broken(problem)
+
+
+def _entry(table: str, row: Row) -> Hashable:
+    return table, frozen({name: value for name, value in row.items() if value is not None})
+
+
+def _bag(lease: Lease) -> Counter[Hashable]:
+    return Counter(_entry(table, row) for table, rows in lease.world.state().items() for row in rows)
+
+
+def _some_row(lease: Lease) -> tuple[Table, Row]:
+    if not lease.stores[WORLD].markable:
+        raise NotApplicable("orch cannot write to this world")
+    for table in sorted(lease.world.tables(), key=lambda table: not table.key):
+        for row in lease.world.state(table.name)[-1:]:
+            return table, row
+    raise NotApplicable("the sample has no rows")
+
+
+def _where(table: Table, row: Row) -> Row:
+    return {name: row[name] for name in table.key or row}
+
+
+def _require_exact(lease: Lease, before: Counter[Hashable], what: str) -> None:
+    after, changes = _bag(lease), lease.changes()
+    gone = Counter(_entry(change.table, change.before) for change in changes if change.before)
+    come = Counter(_entry(change.table, change.after) for change in changes if change.after)
+    listed = "; ".join(map(str, changes)) or "nothing"
+    _require((gone, come) == (before - after, after - before), f"after {what}, a full scan differs from: {listed}")
+
+
+def placeholders(specimen: Specimen) -> None:
+    """A world has a value for each placeholder that its kind declares"""
+    with specimen.lab.lease() as lease:
+        declared, given = specimen.lab.worlds.kinds[WORLD].placeholders, lease.stores[WORLD].placeholders
+    _require(set(given) <= set(declared), f"not declared: {', '.join(sorted(set(given) - set(declared)))}")
+    _require(set(declared) <= set(given), f"no value for: {', '.join(sorted(set(declared) - set(given)))}")
+
+
+def tables(specimen: Specimen) -> None:
+    """Tables describe their rows, and keys are unique"""
+    with specimen.lab.lease() as lease:
+        for table in lease.world.tables():
+            rows, names = lease.world.state(table.name), {column.name for column in table.columns}
+            _require(lease.world.count(table.name) == len(rows), f"count() of {table.name} is not its number of rows")
+            stray = {*table.key, *(name for row in rows for name in row)} - names
+            _require(not stray, f"{table.name} does not list the columns {', '.join(sorted(stray))}")
+            keys = {frozen(_where(table, row)) for row in rows}
+            _require(not table.key or len(keys) == len(rows), f"two rows of {table.name} have the same key")
+
+
+def untouched(specimen: Specimen) -> None:
+    """A fresh world has no changes, and reading it makes none"""
+    with specimen.lab.lease() as lease:
+        lease.start()
+        before = _bag(lease)
+        for row in (row for rows in lease.world.state().values() for row in rows):
+            row.clear()
+        _require(_bag(lease) == before, "rows() hands out the store's own rows, so a check could edit them")
+        _require(not lease.changes(), f"it reports {'; '.join(map(str, lease.changes()[:3]))}")
+
+
+def writes(specimen: Specimen) -> None:
+    """Each write shows as exactly its net change, and text stays text"""
+    with specimen.lab.lease() as lease:
+        (table, row), store, before = _some_row(lease), lease.stores[WORLD], _bag(lease)
+        where = _where(table, row)
+        _require(store.delete(table.name, where) >= 1, f"delete() did not count the row {show(where)}")
+        _require(_bag(lease) != before, f"delete() left the row {show(where)}")
+        _require_exact(lease, before, "a delete")
+        computed = {column.name for column in table.columns if column.computed}
+        store.insert(table.name, [{name: value for name, value in row.items() if name not in computed}])
+        _require(_entry(table.name, row) in _bag(lease), f"insert() did not bring back {show(row)}")
+        _require_exact(lease, before, "putting a deleted row back")
+        for name in [name for name, value in row.items() if isinstance(value, str) and name not in where][-1:]:
+            if table.column(name).type in ("text", "other") and name not in computed:
+                _require(store.update(table.name, where, {name: _AWKWARD}) == 1, "update() did not count one row")
+                _require(_entry(table.name, {**row, name: _AWKWARD}) in _bag(lease) or computed, f"{name} lost text")
+                _require_exact(lease, before, "an update")
+                _require("update" in [change.op for change in lease.changes()], "an edited row is not an update")
+
+
+def mistakes(specimen: Specimen) -> None:
+    """A row that is not there is the caller's mistake, and changes nothing"""
+    with specimen.lab.lease() as lease:
+        table, row = _some_row(lease)
+        where = _where(table, row)
+        lease.world.drop(table.name, where)
+        before = _bag(lease)
+        try:
+            lease.world.drop(table.name, where)
+        except WorldUsageError:
+            _require(_bag(lease) == before, "deleting a row that is not there changed the world")
+        else:
+            raise Broken("delete() counted a row that was not there")
+
+
+def _failures(probes: Iterable[Probe], nothing: str) -> None:
+    probes = list(probes)
+    if not probes:
+        raise NotApplicable(nothing)
+    failed = [f"{probe.id} {probe.detail}" for probe in probes if probe.status == "failed"]
+    _require(not failed, "\n".join(failed))
+
+
+def canaries(specimen: Specimen) -> None:
+    """The gate's canaries pass: isolation, reset, counters and read-only"""
+    _failures((probe for probe in specimen.probes if probe.suite == "canary"), "the world holds no state of its own")
+
+
+def tools(specimen: Specimen) -> None:
+    """The sample's tools can be called, and an unknown one is refused"""
+    relevant = (probe for probe in specimen.probes if probe.suite == "happy" or probe.id.endswith(":unknown-tool"))
+    _failures(relevant, "the sample has no tools")
+
+
+def threads(specimen: Specimen) -> None:
+    """Leases on several threads see only their own writes"""
+
+    def use(writing: bool) -> int:
+        with specimen.lab.lease() as lease:
+            table, row = _some_row(lease)
+            if writing:
+                lease.world.drop(table.name, _where(table, row))
+            return len(lease.changes())
+
+    with ThreadPoolExecutor(3) as pool:
+        counts = list(pool.map(use, [True, False] * 3))
+    _require(counts[0] and counts == [counts[0], 0] * 3, f"writers and readers in turn saw {counts} changes")
+
+
+def reuse(specimen: Specimen) -> None:
+    """A later run opens the frozen baseline and finds the same rows"""
+    with specimen.lab.lease() as lease:
+        before = _bag(lease)
+    specimen.open()
+    with specimen.lab.lease() as lease:
+        _require(_bag(lease) == before, "the rows differ. Does freeze() save all that open() needs?")
+
+
+RULES: dict[str, Callable[[Specimen], None]] = {
+    rule.__name__: rule for rule in (placeholders, tables, untouched, writes, mistakes, canaries, tools, threads, reuse)
+}
