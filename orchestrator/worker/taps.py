@@ -18,7 +18,7 @@ from collections.abc import AsyncIterator, Iterator
 from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
-from . import failures, nesting, wire
+from . import failures, intercepts, nesting, wire
 from .door import LEASE, dial
 from .relay import write_all
 from .values import captured, plain
@@ -211,6 +211,7 @@ def install() -> None:
     with open(os.path.join(LEASE, "taps.json"), "rb") as file:
         settings = wire.decode(file.read())
     failures.watch(settings["ports"], settings["names"])
+    intercepts.install(settings["intercepts"])
     _sites[:] = [{**site, "file": os.path.join(failures.REPO, site["file"])} for site in settings["sites"]]
     if _sites:
         nesting.follow_threads()

@@ -1,0 +1,109 @@
+"""A server that speaks streamable HTTP, behind the recording proxy."""
+
+import re
+import socket
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from orchestrator.plugin import Ending, Runtime
+from world_kinds.serving.client import fetch
+from world_kinds.serving.messages import Request, Response
+from world_kinds.serving.relay import Relay, Watch
+from world_kinds.serving.service import CommandService, wait_healthy
+
+from .messages import Ledger, decode, encode
+
+if TYPE_CHECKING:
+    from . import McpOptions
+    from .client import Transport
+
+_BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+
+
+class _Exchange(Watch):
+    """Reads the server's messages out of one response, whether it is JSON or a stream of events."""
+
+    def __init__(self, ledger: Ledger, request: Request) -> None:
+        self._ledger = ledger
+        self._response, self._body = Response(0), b""
+        self._inflate: Callable[[bytes], bytes] = bytes
+        answers = [answer for message in decode(request.body) if (answer := ledger.sent(message))]
+        if answers:
+            self.answer = Response(200, [("Content-Type", "application/json")], encode(answers[0]))
+
+    def head(self, response: Response) -> None:
+        self._response = response
+        if response.header("content-encoding").lower() in ("gzip", "deflate"):
+            self._inflate = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress
+
+    def chunk(self, data: bytes) -> None:
+        self._body += self._inflate(data)
+        if self._response.media_type == "text/event-stream":
+            *events, self._body = _BLANK_LINE.split(self._body)
+            for event in events:
+                self._read(b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")))
+
+    def _read(self, data: bytes) -> None:
+        for message in decode(data):
+            self._ledger.received(message)
+
+    def end(self) -> None:
+        self._read(self._body)
+        status, text = self._response.status, self._body[:500].decode(errors="replace")
+        if status >= 400:
+            self._ledger.abandon(
+                Ending("refused" if status < 500 else "crashed", detail=f"HTTP {status} {text}".strip())
+            )
+        else:
+            self._ledger.abandon(Ending("crashed", detail="the response ended without the call's result"))
+
+    def broken(self, why: str) -> None:
+        self._ledger.abandon(Ending("crashed", detail=why))
+
+
+class HttpServer:
+    def __init__(self, name: str, runtime: Runtime, port: int, options: Callable[[], "McpOptions"]) -> None:
+        self._name, self._runtime, self._port, self._options = name, runtime, port, options
+        self._service = CommandService(runtime, "", port)
+        self._moved: set[str] = set()
+        self.relay = Relay(self, self._observe)
+
+    def start(self) -> None:
+        self._service = CommandService(self._runtime, self._options().run, self._port)
+        wait_healthy(self._service, self._name, None, self._options().start_time)
+
+    def launch(self) -> "Transport":
+        from .client import over_http
+
+        self.start()
+        options = self._options()
+        bare = str(options.endpoint).partition("?")[0].rstrip("/")
+        for path in filter(None, (bare, f"{bare}/")):
+            with suppress(OSError, ValueError):
+                if fetch(self.connect, Request("OPTIONS", path, list(options.headers.items())), 5).status in (307, 308):
+                    self._moved.add(path)
+        return over_http(self.connect, f"http://127.0.0.1:{self._port}{options.endpoint}", options.headers)
+
+    def connect(self) -> socket.socket:
+        return self._runtime.connect(self._port)
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._service.exit_status
+
+    def log(self) -> str:
+        return self._service.log()
+
+    def drain(self, seconds: float) -> bool:
+        return self.relay.drain(seconds)
+
+    def stop(self) -> None:
+        self._service.stop()
+
+    def _observe(self, request: Request) -> Watch:
+        """Servers redirect between /mcp and /mcp/, and a call that is sent to both must count once."""
+        if request.method == "POST" and request.path in self._moved:
+            return Watch()
+        return _Exchange(Ledger(self._runtime.recorder), request)
