@@ -21,6 +21,7 @@ from orchestrator.plugin.reporters import Reporter
 from orchestrator.sandbox.choose import choose_sandbox
 from orchestrator.sandbox.dependencies import Dependencies
 from orchestrator.sandbox.disk import fingerprint, state_folder, write_atomically
+from orchestrator.sandbox.docker.services import Services
 from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.needs import Needs, Resources
 from orchestrator.sandbox.snapshot import Snapshot
@@ -84,8 +85,10 @@ class Lab:
         if snapshot.left_out:
             names = ", ".join(snapshot.left_out[:5])
             reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")
-        self.sandbox = choose_sandbox(sandbox, _needs(contract, snapshot), janitor, reporter)
-        machine = stack.enter_context(closing(Machine(self.sandbox.name, contract.repo, janitor)))
+        needs = _needs(contract, snapshot)
+        self.sandbox = choose_sandbox(sandbox, needs, janitor, reporter)
+        self._services = Services(needs, janitor, lambda activity: reporter.progress(activity, 0, 0))
+        machine = stack.enter_context(closing(Machine(self.sandbox.name, snapshot, janitor, self._services)))
         self._pool = SlotPool(lambda: Slot(self.sandbox, snapshot, runtime.root, limits.build_time))
         stack.callback(self._pool.close)
 
@@ -109,6 +112,7 @@ class Lab:
         slot, stack, sound = self._pool.take(), ExitStack(), False
         try:
             lease = Lease(self.contract, worlds, slot, scope, limits, cast)
+            lease.programs.containers = self._services
             lease.open(stack)
             yield lease
             sound = True

@@ -1,24 +1,38 @@
 """The `Host` that kinds are given."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from orchestrator.plugin.host import Container, ServerFolder
 from orchestrator.sandbox.containers import server_container
-from orchestrator.sandbox.janitor import Janitor
+from orchestrator.sandbox.docker.services import Services
+from orchestrator.sandbox.janitor import Janitor, remove_folder
 from orchestrator.sandbox.servers import server_folder
+from orchestrator.sandbox.snapshot import Snapshot
 
 from .slot import Keeper
 
 
 class Machine(Keeper):
-    def __init__(self, sandbox: str, repo: Path, janitor: Janitor) -> None:
+    def __init__(self, sandbox: str, snapshot: Snapshot, janitor: Janitor, services: Services) -> None:
         super().__init__()
         self.sandbox = sandbox
-        self.repo = repo
+        self.repo = snapshot.repo
         self.own = janitor.own
+        self.image, self.build = services.image, services.build
         self._janitor = janitor
+        self._snapshot = snapshot
+
+    @contextmanager
+    def repo_copy(self) -> Iterator[Path]:
+        folder = Path(tempfile.gettempdir()).resolve() / f"orch-{uuid.uuid4().hex[:12]}"
+        with self.own(remove_folder, path=str(folder)):
+            folder.mkdir(0o700)
+            self._snapshot.extract(folder / "repo")
+            yield folder / "repo"
 
     def server_folder(self) -> AbstractContextManager[ServerFolder]:
         return server_folder(self._janitor)

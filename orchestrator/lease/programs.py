@@ -15,6 +15,7 @@ from orchestrator.contract.load import Contract
 from orchestrator.contract.scope import Scope
 from orchestrator.plugin.values import jsonable
 from orchestrator.sandbox.channel import Channel
+from orchestrator.sandbox.docker.services import Services
 from orchestrator.worker import wire
 
 from .egress import Egress
@@ -34,11 +35,15 @@ class Cast:
 
 
 class Programs:
+    containers: Services
+    """Set by the lab before the worlds open."""
+
     def __init__(self, contract: Contract, slot: Slot, scope: Scope, limits: Limits, cast: Cast | None) -> None:
         self.contract, self.slot, self.scope, self.limits, self.cast = contract, slot, scope, limits, cast
         self.egress = Egress(contract.file.runtime.allow_hosts)
         self.ports: list[int] = []
         self.routes: dict[int, Callable[[Channel], None]] = {}
+        self.world_ports: dict[str, list[int]] = {}
         self.intercepts: list[dict[str, Any]] = []
         self.log = ""
         """The end of what the worker printed, once it has been stopped."""
@@ -74,15 +79,17 @@ class Programs:
             self._proxy_env = self.egress.environment(self.listen(self.egress.serve), self.names, worlds)
 
     def variables(self, agent: AgentEntry | None = None) -> dict[str, str]:
-        """Those that the contract gives."""
+        return {**self.contract_variables(agent, keys=bool(self.cast)), **self._proxy_env}
+
+    def contract_variables(self, agent: AgentEntry | None, *, keys: bool) -> dict[str, str]:
         file, env = self.contract.file, dict(self.contract.file_env)
         env |= file.runtime.env.resolve(self.scope) if file.runtime.env else {}
         for name in file.runtime.pass_env:
-            env[name] = (self.cast and os.environ.get(name)) or PLACEHOLDER
+            env[name] = (keys and os.environ.get(name)) or PLACEHOLDER
         env |= agent.env.resolve(self.scope) if agent and agent.env else {}
         for name, world in file.worlds.items():
             env |= world.keys.env.resolve(self.scope.plus(self.scope.values[name])) if world.keys.env else {}
-        return {**env, **self._proxy_env}
+        return env
 
     def _environment(self, cast: Cast | None) -> dict[str, str]:
         layout = self.slot.layout

@@ -3,12 +3,13 @@
 import errno
 import posixpath
 import socket
-from collections.abc import Callable, Hashable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from orchestrator.plugin.annex import Annex, Neighbour
 from orchestrator.plugin.data import Ending
 from orchestrator.plugin.errors import InputError, WorldUnavailable
 from orchestrator.plugin.runtime import Address, Peer
@@ -68,6 +69,7 @@ class WorldRuntime:
         self._slot = programs.slot
         self._world = world
         self._services: list[Service] = []
+        self._annexes = ExitStack()
         contract = programs.contract
         self.folder = f"{self._slot.layout.slot}/_worlds/{world}"
         self.tools = {name: tool.http for name, tool in contract.file.tools.items() if tool.world == world}
@@ -107,6 +109,11 @@ class WorldRuntime:
         return self._programs.ports[-1]
 
     def route(self, serve: Serve, address: Address | None = None) -> int:
+        port = self._listen(serve, address)
+        self._programs.world_ports.setdefault(self._world, []).append(port)
+        return port
+
+    def _listen(self, serve: Serve, address: Address | None = None) -> int:
         def connected(channel: Channel) -> None:
             if onward := serve(channel):
                 channel.join(onward)
@@ -120,7 +127,29 @@ class WorldRuntime:
             ) from None
 
     def intercept(self, command: str, serve: Serve) -> None:
-        self._programs.intercepts.append({"command": command, "port": self.route(serve)})
+        self._programs.intercepts.append({"command": command, "port": self._listen(serve)})
+
+    @contextmanager
+    def annex(self, names: Sequence[str]) -> Iterator[Annex]:
+        containers = self._programs.containers
+        link, container = self.keep(("annex", *names), lambda: containers.launch(names))
+        with closing(containers.annex(link, container, self._programs.routes)) as annex:
+            self._annexes.callback(annex.close)
+            yield annex
+
+    def neighbours(self) -> dict[str, Neighbour]:
+        values, ports = self._programs.scope.values, self._programs.world_ports
+        return {
+            name: Neighbour(world.kind.id, values[name], ports.get(name, []), world.kind.addresses(world.options))
+            for name, world in self._programs.contract.file.worlds.items()
+            if name != self._world and name in values
+        }
+
+    def installed_kinds(self) -> Collection[str]:
+        return self._programs.contract.reading.registry.kinds
+
+    def variables(self) -> dict[str, str]:
+        return self._programs.contract_variables(None, keys=False)
 
     def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
         return self._slot.keep((self._world, key), make)
@@ -128,3 +157,4 @@ class WorldRuntime:
     def stop_services(self) -> None:
         while self._services:
             self._services.pop().stop()
+        self._annexes.close()

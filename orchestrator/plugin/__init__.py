@@ -1,5 +1,6 @@
 """The API for plugins: world kinds, probe suites, checks and reporters. The built-in ones use nothing else."""
 
+from .annex import Annex, Guest, Launch, Neighbour
 from .catalog import Catalog, Source
 from .checks import Check, CheckFailed, Evidence, Text
 from .data import Call, Change, Column, ColumnType, Ending, Row, Table
@@ -21,6 +22,7 @@ from .world import World
 __all__ = [
     "CANARY",
     "Address",
+    "Annex",
     "Bench",
     "Call",
     "Catalog",
@@ -32,10 +34,13 @@ __all__ = [
     "Container",
     "Ending",
     "Evidence",
+    "Guest",
     "Helper",
     "HelperError",
     "Host",
     "Kind",
+    "Launch",
+    "Neighbour",
     "Options",
     "Params",
     "Peer",

@@ -70,3 +70,12 @@ class Host(Protocol):
         scratch: Sequence[str] = (),
     ) -> AbstractContextManager[Container]:
         """A started container, which may not be ready yet. `scratch` folders are in memory, and open to all."""
+
+    def repo_copy(self) -> AbstractContextManager[Path]:
+        """The repo as the agent gets it, in a private folder. It and its parent may be written."""
+
+    def image(self, name: str) -> str:
+        """Pull an image unless it is here. Gives its name."""
+
+    def build(self, context: Path, dockerfile: Path, args: Mapping[str, str], target: str | None, shown: str) -> str:
+        """Build an image, unless one was built from the same inputs. Gives its name. Messages call it `shown`."""

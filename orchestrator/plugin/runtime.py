@@ -2,13 +2,14 @@
 
 import re
 import socket
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any, Protocol, TypeVar
 
 from pydantic import AfterValidator
 
+from .annex import Annex, Neighbour
 from .data import Ending
 
 T = TypeVar("T")
@@ -138,6 +139,17 @@ class Runtime(Protocol):
 
     def intercept(self, command: str, serve: Callable[[Peer], socket.socket | None]) -> None:
         """If the agent starts this command itself, `serve` gets its standard input and output instead."""
+
+    def annex(self, names: Sequence[str]) -> AbstractContextManager[Annex]:
+        """A place for containers, in any sandbox, where these names lead to loopback. Leaving removes them all."""
+
+    def neighbours(self) -> Mapping[str, Neighbour]:
+        """The lease's other worlds that are open. In `Kind.open`, those include the ones that this world uses."""
+
+    def installed_kinds(self) -> Collection[str]: ...
+
+    def variables(self) -> Mapping[str, str]:
+        """The contract's, with placeholders for `pass_env`. They need every world, so not from `Kind.open`."""
 
     def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
         """Something that lasts as long as this sandbox: entered on first use, and left when the sandbox ends."""

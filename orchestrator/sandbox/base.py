@@ -87,6 +87,8 @@ class Launched:
     """For the supervisor."""
     files: Mapping[str, str]
     """To be written under `slot`."""
+    container: str = ""
+    """Its name on the engine, if it is a container."""
 
 
 class Sandbox(ABC):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from orchestrator.plugin import Host, Options, Runtime, WorldUnavailable
+from orchestrator.plugin import Host, Options, Runtime
 
 if TYPE_CHECKING:
     from world_kinds.serving.service import Service
@@ -21,4 +21,7 @@ ComposeRef = str | ComposeService
 
 def compose_service(host: Host, runtime: Runtime, ref: ComposeRef, uses: Sequence[str], port: int | None) -> "Service":
     """Call it from `Kind.open`. `port` is the one in the container; with None, the file has to name it."""
-    raise WorldUnavailable("Compose services cannot be started yet")
+    from .service import Stack
+
+    named = ComposeService(service=ref) if isinstance(ref, str) else ref
+    return Stack(host, runtime, named.service, named.file, uses, port)

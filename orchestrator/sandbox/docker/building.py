@@ -6,7 +6,7 @@ import re
 import tempfile
 import uuid
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,13 @@ def _starts_from(dockerfile: str) -> list[str]:
     stages = {name.lower() for name in re.findall(r"^\s*FROM\s.*\sAS\s+(\S+)", dockerfile, flags)} | {"scratch"}
     names = re.findall(r"^\s*FROM +(\w[\w./:@-]*)(?: +AS +\S+)?\s*$", dockerfile, flags)
     return [name for name in names if name.lower() not in stages]
+
+
+def named_bases(dockerfile: str, args: Mapping[str, str]) -> list[str]:
+    """The images that it starts from, given its build arguments."""
+    declared = re.findall(r"""^\s*ARG\s+(\w+)(?:=["']?([^\s"']*))?""", dockerfile, re.MULTILINE | re.IGNORECASE)
+    values = {name: args.get(name, default) for name, default in reversed(declared)}
+    return _starts_from(re.sub(r"\$\{(\w+)\}|\$(\w+)", lambda m: values.get(m[1] or m[2]) or m[0], dockerfile))
 
 
 def import_paths(needs: Needs, image: Image) -> list[str]:
@@ -119,23 +126,27 @@ class Builder:
         return inspect_image(self._engine, self._janitor, tag, f"the image built from {source}")
 
     def _build(self, source: str, **options: Any) -> None:
-        """The engine gives up a build, and removes its container, when this connection closes."""
-        from docker.errors import DockerException
-        from urllib3.exceptions import HTTPError
-
-        printed: deque[str] = deque(maxlen=40)
-        problem = ""
-        try:
-            with self._engine.api() as api:
-                for event in api.build(rm=True, forcerm=True, decode=True, timeout=_SILENCE, **options):
-                    printed.append(event.get("stream", ""))
-                    problem = problem or event.get("error", "")
-        except (DockerException, HTTPError, OSError) as error:
-            problem = explain(error)
-        if problem:
-            log = re.sub(r"\x1b\[[\d;]*m", "", "".join(printed)).strip()[-3000:]
+        if problem := build(self._engine, **options):
             raise BuildError(
-                f"the agent's image did not build from {source}: {problem}\n{log}\n"
+                f"the agent's image did not build from {source}: {problem}\n"
                 "  To use BuildKit, or files that the agent's copy leaves out, build it yourself and name it:\n"
                 "    runtime: {image: NAME}"
             )
+
+
+def build(engine: Engine, **options: Any) -> str:
+    """What went wrong, or nothing. The engine gives up, and removes its container, when this connection closes."""
+    from docker.errors import DockerException
+    from urllib3.exceptions import HTTPError
+
+    printed: deque[str] = deque(maxlen=40)
+    problem = ""
+    try:
+        with engine.api() as api:
+            for event in api.build(rm=True, forcerm=True, decode=True, timeout=_SILENCE, **options):
+                printed.append(event.get("stream", ""))
+                problem = problem or event.get("error", "")
+    except (DockerException, HTTPError, OSError) as error:
+        problem = explain(error)
+    log = re.sub(r"\x1b\[[\d;]*m", "", "".join(printed)).strip()[-3000:]
+    return problem and f"{problem}\n{log}"

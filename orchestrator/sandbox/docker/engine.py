@@ -123,3 +123,10 @@ def remove_container(host: str, api_version: str, name: str) -> None:
                 if error.status_code != 409 or time.monotonic() > end:  # 409: another removal is under way
                     raise
             time.sleep(0.1)
+
+
+def remove_volume(host: str, api_version: str, name: str) -> None:
+    from docker.errors import NotFound
+
+    with closing(_client(host, api_version, 30)) as api, suppress(NotFound):
+        api.remove_volume(name)

@@ -2,7 +2,7 @@
 
 import ipaddress
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ from orchestrator.plugin.errors import WorldUnavailable
 from ..base import BOOT, Launched, Sandbox, base_env, launchers
 from ..disk import fingerprint
 from ..janitor import Janitor
-from ..needs import Needs
+from ..needs import Needs, Resources
 from .attachment import Attachment
 from .building import BASE, import_paths
 from .engine import Engine, failing_as
@@ -55,11 +55,24 @@ def _host_names(addresses: Sequence[str]) -> list[str]:
     return sorted(names)
 
 
+def resource_limits(engine: Engine, resources: Resources) -> dict[str, int]:
+    limits: dict[str, dict[str, int]] = {
+        "limits.memory": {"mem_limit": resources.memory, "memswap_limit": resources.memory},
+        "limits.cpus": {"nano_cpus": int(min(resources.cpus, engine.cpus) * 1e9)},
+        "limits.processes": {"pids_limit": resources.processes},
+    }
+    enforced = [settings for limit, settings in limits.items() if limit not in engine.unenforced]
+    return {name: value for settings in enforced for name, value in settings.items()}
+
+
 class Docker(Sandbox):
     name = "docker"
     isolation = "container"
 
-    def __init__(self, engine: Engine, image: Image, needs: Needs, janitor: Janitor) -> None:
+    def __init__(
+        self, engine: Engine, image: Image, needs: Needs, janitor: Janitor, sysctls: Mapping[str, str] | None = None
+    ) -> None:
+        self._sysctls = {"net.ipv4.ip_unprivileged_port_start": "0", **(sysctls or {})}
         self.identity = fingerprint(image.id)
         self._engine = engine
         self._image = image
@@ -78,21 +91,13 @@ class Docker(Sandbox):
         resources = self._needs.resources
         # Files count as memory. Below the limit, a full folder is an error for the writer and kills nothing.
         size = resources.memory * 3 // 4
-        limits: dict[str, dict[str, int]] = {
-            "limits.memory": {"mem_limit": resources.memory, "memswap_limit": resources.memory},
-            "limits.cpus": {"nano_cpus": int(min(resources.cpus, self._engine.cpus) * 1e9)},
-            "limits.processes": {"pids_limit": resources.processes},
-        }
         config: dict[str, Any] = {
             "tmpfs": dict.fromkeys([BASE, *self._scratch], f"exec,uid={NOBODY},gid={NOBODY},size={size}"),
             "shm_size": size,
-            "sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
+            "sysctls": self._sysctls,
             "extra_hosts": dict.fromkeys(_host_names(self._needs.addresses), "127.0.0.1"),
         }
-        for limit, settings in limits.items():
-            if limit not in self._engine.unenforced:
-                config |= settings
-        return config
+        return config | resource_limits(self._engine, resources)
 
     @contextmanager
     def launch(self) -> Iterator[Launched]:
@@ -111,7 +116,7 @@ class Docker(Sandbox):
             try:
                 with failing_as("the sandbox's container did not start"):
                     api.start(name)
-                yield Launched(stream, layout, settings, files)
+                yield Launched(stream, layout, settings, files, name)
             finally:
                 stream.close()
                 attachment.release()
