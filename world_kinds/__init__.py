@@ -1,1 +1,1 @@
-"""The built-in world kinds, and the SQL guard that they share."""
+"""The built-in world kinds."""

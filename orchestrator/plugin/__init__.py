@@ -7,6 +7,7 @@ from .data import Call, Change, Column, ColumnType, Ending, Row, Table
 from .diff import diff_rows
 from .errors import WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
 from .functions import PythonFunction
+from .guard import one_read, sql_tokens
 from .hooks import hookimpl
 from .host import Container, Host, Server, ServerFolder
 from .kinds import CANARY, Kind, Options, Params, QueryLimits, Sample, Store
@@ -78,7 +79,9 @@ __all__ = [
     "hookimpl",
     "jsonable",
     "matches",
+    "one_read",
     "read_text",
     "show",
+    "sql_tokens",
     "suggest",
 ]

@@ -7,8 +7,7 @@ from typing import Any
 
 import psycopg
 
-from orchestrator.plugin import Params, QueryLimits, WorldQueryRejected, WorldUsageError
-from world_kinds.guard import one_read
+from orchestrator.plugin import Params, QueryLimits, WorldQueryRejected, WorldUsageError, one_read
 
 from .cluster import Connection
 from .loading import mistake

@@ -7,8 +7,7 @@ label proves nothing. So every name in the query is looked up, and views and fun
 import re
 from collections.abc import Iterator
 
-from orchestrator.plugin import WorldQueryRejected
-from world_kinds.guard import tokens
+from orchestrator.plugin import WorldQueryRejected, sql_tokens
 
 from .cluster import Connection
 
@@ -63,7 +62,7 @@ def vet(connection: Connection, sql: str) -> None:
     waiting = [(sql, "the query")]
     while waiting:
         text, owner = waiting.pop()
-        words = [token.text for token in tokens(text, "postgres")]
+        words = [token.text for token in sql_tokens(text, "postgres")]
         _vet_words([word.upper() for word in words], owner, is_body=text is not sql)
         names = set(_names(words))
         calls, fields = ([name for name, use in names if use == wanted] for wanted in ("call", "field"))

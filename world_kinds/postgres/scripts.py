@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from world_kinds.guard import tokens
+from orchestrator.plugin import sql_tokens
 
 _END_OF_DATA = re.compile(r"^\\\.\r?$", re.MULTILINE)
 
@@ -34,7 +34,7 @@ def _next(text: str, position: int) -> tuple[int, int, list[str]] | None:
     """Where the next statement starts and ends, and its words."""
     start, depth, blocks = -1, 0, 0
     words: list[str] = []
-    for token in tokens(text, "postgres", position):
+    for token in sql_tokens(text, "postgres", position):
         word = token.text.upper() if len(token.text) < 200 else ""
         if start < 0:
             if word == "\\":

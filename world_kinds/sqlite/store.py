@@ -23,8 +23,8 @@ from orchestrator.plugin import (
     WorldUsageError,
     diff_rows,
     jsonable,
+    one_read,
 )
-from world_kinds.guard import one_read
 
 _SOURCES = [Path(__file__).with_name(f"inside{part}.py") for part in ("_schema", "_guard", "_diff", "")]
 _FILE = "world.db"

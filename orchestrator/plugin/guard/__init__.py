@@ -10,11 +10,11 @@ reason. The kind then runs the user's own text, never regenerated SQL, under the
 import logging
 from functools import lru_cache
 
-from orchestrator.plugin import WorldQueryRejected
+from ..errors import WorldQueryRejected
+from .lexer import Dialect, sql_tokens
+from .mysql import objection
 
-from .lexer import Dialect, tokens
-
-__all__ = ["one_read", "tokens"]
+__all__ = ["one_read", "sql_tokens"]
 
 _READS = ("SELECT", "WITH", "VALUES", "TABLE")
 # Without one of these words the tree has nothing to veto, and sqlglot need not be loaded.
@@ -27,7 +27,9 @@ def one_read(sql: str, dialect: Dialect) -> str:
     if not isinstance(sql, str) or "\0" in sql:
         raise WorldQueryRejected("a query is text, with no NUL character in it")
     sql = sql.removeprefix("\ufeff")
-    found = list(tokens(sql, dialect))
+    found = list(sql_tokens(sql, dialect))
+    if dialect == "mysql" and any(token.text.startswith("/*") for token in found):
+        raise WorldQueryRejected("the server may run what stands in a /*! … */ comment; write it without the comment")
     ends = [index for index, token in enumerate(found) if token.text == ";"]
     if ends and len(ends) != len(found) - ends[0]:
         raise WorldQueryRejected("this is more than one statement; a query is one read")
@@ -36,6 +38,8 @@ def one_read(sql: str, dialect: Dialect) -> str:
         what = f"starts with {first[:30]}" if first else "is empty"
         raise WorldQueryRejected(f"a query starts with SELECT, WITH, VALUES or TABLE, and this one {what}")
     sql = sql[: found[ends[0]].start] if ends else sql
+    if dialect == "mysql" and (reason := objection([token.text.upper() for token in found])):
+        raise WorldQueryRejected(f"{reason}; a query can only read")
     if any(token.text.upper() in _SUSPECTS for token in found) and (reason := _veto(sql, dialect)):
         raise WorldQueryRejected(f"{reason}; a query can only read")
     return sql

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-Dialect = Literal["sqlite", "postgres"]
+Dialect = Literal["sqlite", "postgres", "mysql"]
 
 _WORD = r"[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*"
 _QUOTED = r"""'[^']*(?:''[^']*)*'?|"[^"]*(?:""[^"]*)*"?"""
@@ -16,6 +16,12 @@ _PATTERNS = {
         r"|(?P<tag>\$(?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)?\$).*?(?:(?P=tag)|\Z)"
         rf"|{_QUOTED}|{_WORD}|\d+|."
     ),
+    # What stands in /*! … */ is code to this engine, so the opening is a token and the rest is read as usual.
+    "mysql": (
+        r"/\*M?!\d*|(?P<skip>[ \t\n\r\f\v]+|(?:#|--(?=[\x00-\x20\x7f]|\Z))[^\n]*|/\*.*?(?:\*/|\Z))"
+        r"""|'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'?|"[^"\\]*(?:(?:\\.|"")[^"\\]*)*"?|`[^`]*(?:``[^`]*)*`?"""
+        rf"|{_WORD}|@@|\d+(?:\.\d*)?(?:[eE][+-]?\d+)?|."
+    ),
 }
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 
@@ -25,8 +31,8 @@ class Token(NamedTuple):
     start: int
 
 
-def tokens(sql: str, dialect: Dialect, start: int = 0) -> Iterator[Token]:
-    """Words, quoted things and single symbols, without spaces and comments."""
+def sql_tokens(sql: str, dialect: Dialect, start: int = 0) -> Iterator[Token]:
+    """Words, quoted things and single symbols, without spaces and comments. Each has `text` and `start`."""
     pattern = re.compile(_PATTERNS[dialect], re.DOTALL)
     while match := pattern.match(sql, start):
         start = match.end()
