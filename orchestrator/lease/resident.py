@@ -23,6 +23,7 @@ class Resident:
         self._world = world
         self._lock = threading.Lock()
         self._worker = programs.worker
+        self._owner = threading.current_thread()
         self._ask(loading(sources))
 
     def call(self, function: str, /, **args: Any) -> Any:
@@ -32,7 +33,9 @@ class Resident:
         with self._lock:
             if self._worker.closed:
                 raise HelperError("Gone", "the agent's process has ended")
-            return helper_result(self._aside(request) if self._programs.busy else self._on_main_thread(request))
+            # Another thread could meet the lease's own next request on the worker's first channel.
+            aside = self._programs.busy or threading.current_thread() is not self._owner
+            return helper_result(self._aside(request) if aside else self._on_main_thread(request))
 
     def _on_main_thread(self, request: dict[str, Any]) -> dict[str, Any]:
         limit = deadline(self._programs.limits.build_time, "limits.build_time")
@@ -52,6 +55,7 @@ class Resident:
         except TimeoutError:
             line = b""
             self._programs.aside = Future()  # its late answer must not be taken for the next one's
+            self._programs.aside.set_exception(TimeoutError())
         if not line:
             raise HelperError("Gone", "the agent's process does not answer")
         reply: dict[str, Any] = wire.decode(line)

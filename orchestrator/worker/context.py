@@ -34,6 +34,12 @@ def made_by(source: str) -> Any:
     return _by_entry[source]
 
 
+def worlds_named_by(function: Any) -> dict[str, Any]:
+    with contextlib.suppress(TypeError, ValueError):
+        return {name: worlds[name] for name in inspect.signature(function).parameters if name in worlds}
+    return {}
+
+
 def _run(source: str, factory: Any) -> Any:
     try:
         parameters = list(inspect.signature(factory).parameters.values())

@@ -49,7 +49,8 @@ class Worker:
 
     def do_step(self, entry: str, args: dict[str, Any]) -> Any:
         with taps.muted():
-            return plain(entries.finish(entries.find(entry)(**args)))
+            function = entries.find(entry)
+            return plain(entries.finish(function(**{**context.worlds_named_by(function), **args})))
 
     def do_reside(self, world: str, request: dict[str, Any]) -> Any:
         with taps.muted():
