@@ -1,0 +1,116 @@
+from contextlib import ExitStack
+
+from orchestrator.project.workspace import Workspace
+from orchestrator.report.chorus import Chorus
+from orchestrator.scenarios.proof import prove
+from orchestrator.trials.trial import run_trial
+from world_kinds.mcp import Mcp
+
+AGENTS = """
+    import asyncio, json, os, subprocess, sys
+
+    async def talk(transport, *calls):
+        from mcp import ClientSession
+        async with transport as streams, ClientSession(*streams[:2]) as session:
+            await session.initialize()
+            for name, args in calls or [("ship", {"crate_id": 9}), ("ship", {"crate_id": 1})]:
+                await session.call_tool(name, args)
+        return "Shipped."
+
+    def started(command, *args, **more):
+        from mcp.client.stdio import StdioServerParameters, stdio_client
+        return stdio_client(StdioServerParameters(command=command, args=list(args), **more))
+
+    def at_url():
+        from mcp.client.streamable_http import streamable_http_client
+        return streamable_http_client(os.environ["DEPOT_URL"])
+
+    async def starts(message): return await talk(started(sys.executable, os.path.abspath("depot/server.py")))
+    async def dials(message): return await talk(at_url())
+
+    async def modern(message):
+        from mcp import Client
+        url = os.environ["DEPOT_URL"]
+        async with Client(os.environ.get("DIAL", "").format(url) or started("python3", "-m", "depot.server")) as client:
+            for crate in (9, 1):
+                await client.call_tool("ship", {"crate_id": crate})
+        return "Shipped."
+
+    def by_hand():
+        server = subprocess.Popen("cd depot && uv run server.py", shell=True, stdin=-1, stdout=-1)
+        def send(**message):
+            server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\\n")
+            server.stdin.flush()
+            return "id" in message and server.stdout.readline()
+        about = {"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": {"name": "hand", "version": "1"}}
+        send(id=0, method="initialize", params=about)
+        send(method="notifications/initialized")
+        return lambda name, **args: send(id=1, method="tools/call", params={"name": name, "arguments": args})
+
+    def twice(message):
+        first, second = by_hand(), by_hand()
+        first("ship", crate_id=9)
+        second("ship", crate_id=1)
+        return "Shipped."
+
+    def kills(message):
+        by_hand()("misbehave", how="exit")
+        return "Shipped."
+
+    if __name__ == "__main__":
+        print(asyncio.run(talk(started("python", "server.py", cwd="depot"))))
+"""
+HTTP = {"run": "python depot/server.py ${port}", "endpoint": "/mcp"}
+
+
+def trials(repo, **agents):
+    """The gate is left out, as each of its leases would start a server."""
+    repo.write("trying.py", AGENTS)
+    repo.contract(agents=agents)
+    repo.scenario("ship", instruction="Ship crate 1.", solution=[{"call": "ship", "args": {"crate_id": 1}}])
+    workspace = Workspace(repo.path, None)
+    with ExitStack() as stack:
+        lab = workspace.open(stack, Chorus())
+        proved = prove(lab, workspace.scenarios((), ())[0], False)
+        return {agent: run_trial(lab, proved, agent, 1) for agent in agents}
+
+
+def assert_recorded(trial):
+    assert (trial.agent, trial.verdict, trial.reason) == (trial.agent, "passed", ""), trial.log
+    assert [(call.tool, call.args, call.status, len(call.changes)) for call in trial.calls] == [
+        ("ship", {"crate_id": 9}, "refused", 0),
+        ("ship", {"crate_id": 1}, "ok", 1),
+    ]
+
+
+def test_a_stdio_server_records_agents_that_start_it_or_dial_it_and_its_death_is_an_error(depot, sdk_1):
+    names = ("starts", "dials", "twice", "kills")
+    found = trials(depot(sdk_1), script={"command": "python trying.py"}, **{one: f"trying:{one}" for one in names})
+    died = found.pop("kills")
+    assert (died.verdict, "the belt snapped" in died.reason) == ("error", True)
+    for trial in found.values():
+        assert_recorded(trial)
+
+
+def dialling(url):
+    return {"entry": "trying:modern", "env": {"DIAL": url}}
+
+
+def test_the_client_of_sdk_2_is_recorded_over_stdio(depot):
+    assert_recorded(trials(depot(), modern="trying:modern")["modern"])
+
+
+def test_calls_over_http_are_recorded_from_events_and_json_and_once_if_redirected(depot):
+    repo = depot(**HTTP, listen="depot.internal:8123")
+    agents = {"events": "trying:dials", "moved": dialling("{}/"), "fixed": dialling("http://localhost:8123/mcp")}
+    for trial in trials(repo, **agents).values():
+        assert_recorded(trial)
+
+
+def test_the_sample_passes_the_gate(repo):
+    sample = Mcp.samples()[0]
+    for name, text in sample.files.items():
+        repo.write(name, text)
+    repo.contract(worlds={"sample": {"kind": "mcp", **sample.world}}, tools=dict(sample.tools))
+    report = repo.do("provision")
+    assert (report.gate, report.error) == ("passed", ""), report.probes
