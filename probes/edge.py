@@ -19,7 +19,9 @@ class Edge(ProbeSuite):
     id = "edge"
 
     def run(self, bench: Bench) -> Iterator[Probe]:
-        for probes in bench.each(lambda search: list(_Edges(bench, search)), searches(bench)):
+        # A stand-in gives its canned answer whatever it is sent.
+        real = [search for search in searches(bench) if search.tool.world not in bench.stand_ins]
+        for probes in bench.each(lambda search: list(_Edges(bench, search)), real):
             yield from probes
         for name in dict.fromkeys(tool.world for tool in bench.tools.values() if tool.world):
             yield probe(self.id, name, "unknown-tool", _unknown_tool(bench, name), is_tool=False)

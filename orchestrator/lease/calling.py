@@ -32,8 +32,9 @@ class Tools:
         return {tool: world for world, store in reversed(self._lease.stores.items()) for tool in store.tools()}
 
     def gated(self) -> list[str]:
-        """The contract's tools, and all that a world offers if the contract lists none of its."""
+        """The contract's tools, and all that a world offers if it is no stand-in and the contract lists none of its."""
         chosen = {tool.world for tool in self._listed.values()}
+        chosen |= {name for name, one in self._lease.contract.file.worlds.items() if one.kind.stands_in(one.options)}
         return list(
             dict.fromkeys([*self._listed, *(tool for tool, world in self._offered().items() if world not in chosen)])
         )
@@ -70,6 +71,8 @@ class Tools:
 
     def call(self, tool: str, args: dict[str, Any]) -> Call:
         """The tool is loaded first, so that importing it or starting its service is no part of the call."""
+        if self.unknown(tool):
+            self._lease.start()  # during a build, a world learns its tools as it starts
         if complaint := self.unknown(tool):
             return Call(tool, args, "refused", detail=complaint)
         with self._calling:

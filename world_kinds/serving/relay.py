@@ -24,6 +24,7 @@ from .service import Service
 
 _HELD_BYTES = 8 << 20
 _HELD_PAUSE = 0.5
+_LAST_WORDS = 0.1
 _LINGER = 0.5  # how long a stream may go on once its client has gone
 
 
@@ -55,23 +56,37 @@ class Relay:
         """Without a service, the observer must answer every request."""
         self._service, self._observer = service, observer
         self._exchanges: set[_Exchange] = set()
+        self._connections = 0
         self._changed = threading.Condition()
 
     def serve(self, peer: Peer) -> socket.socket:
         """For `Runtime.route`."""
         ours, theirs = socket.socketpair()
-        threading.Thread(target=self._converse, args=(ours,), daemon=True).start()
+        with self._changed:
+            self._connections += 1
+        threading.Thread(target=self._attend, args=(ours,), daemon=True).start()
         return theirs
 
     def drain(self, seconds: float) -> bool:
-        """Wait for the exchanges that are under way. With False, some had to be broken off."""
+        """Let each exchange run until it is this old. With False, some were cut off, unknown to their watches."""
         with self._changed:
-            if self._changed.wait_for(lambda: not self._exchanges, seconds):
+            # What a client sent just before it died may not have been read yet.
+            self._changed.wait_for(lambda: not self._connections, min(seconds, _LAST_WORDS))
+            left = max((one.started + seconds - time.monotonic() for one in self._exchanges), default=0)
+            if self._changed.wait_for(lambda: not self._exchanges, max(left, min(seconds, 2 * _LINGER))):
                 return True
             for exchange in self._exchanges:
                 exchange.cut()
             self._changed.wait_for(lambda: not self._exchanges, 5)
             return False
+
+    def _attend(self, client: socket.socket) -> None:
+        try:
+            self._converse(client)
+        finally:
+            with self._changed:
+                self._connections -= 1
+                self._changed.notify_all()
 
     def _converse(self, client: socket.socket) -> None:
         parser = h11.Connection(h11.SERVER, LONGEST_HEAD)
@@ -125,10 +140,12 @@ class _Exchange:
         self._service: socket.socket | None = None
         self._held: list[Any] = []
         self._unsent = bytearray()
-        self._whole = self._continued = self._deaf = False
+        self.started = time.monotonic()
+        self._whole = self._continued = self._deaf = self._is_cut = False
         self._left_at: float | None = None
 
     def cut(self) -> None:
+        self._is_cut = True
         _shut(self._service)
         _shut(self._client)
 
@@ -176,7 +193,8 @@ class _Exchange:
             self._carry_response(watch, self._service)
         except (OSError, h11.ProtocolError, WorldUnavailable):
             _shut(self._service)
-            watch.broken("the service dropped the connection" if sender else "the service took no connection")
+            if not self._is_cut:
+                watch.broken("the service dropped the connection" if sender else "the service took no connection")
             self._unsent.clear()
             _shut(self._client)
         else:
