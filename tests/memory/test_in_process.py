@@ -125,3 +125,28 @@ def test_a_loader_that_fails_is_a_build_failure_with_its_own_error(repo):
     repo.contract(worlds={"shop": {"kind": "in_process", "entry": "shop:load"}})
     with pytest.raises(BuildError, match=r"FileNotFoundError.*gone.json.*shop.py:2"), repo.project() as project:
         project.lease().__enter__()
+
+
+def test_rows_that_cannot_be_pickled_are_still_diffed_and_frozen(repo):
+    source = """
+        import collections
+
+        CARTS = {"ann": collections.defaultdict(lambda: 0)}
+
+        def load():
+            return {"carts": CARTS}
+
+        def add():
+            CARTS["ann"]["tea"] += 1
+
+        def clear():
+            global CARTS
+            CARTS = {}
+    """
+    repo.write("carts.py", source)
+    world = {"kind": "in_process", "entry": "carts:load", "build": [{"call": "add"}]}
+    repo.contract(worlds={"shop": world}, tools={"add": "carts:add", "clear": "carts:clear"})
+    with repo.project() as project, project.lease() as world:
+        (change,) = world.call("add").changes
+        assert (change.before["tea"], change.after["tea"]) == (1, 2)
+        assert seen(world.call("clear").changes) == [("carts", "delete", "ann")]

@@ -57,7 +57,9 @@ class Layout:
         likely = _likely_keys(name, fields)
         if shape == "list":
             for field in likely:
-                if len({v for row in records if type(v := row.get(field)) in (int, str) and v != ""}) == len(records):
+                if len({v for row in records if type(v := row.get(field)) in (int, float, str) and v != ""}) == len(
+                    records
+                ):
                     return cls(shape, field)
             return cls(shape, None, bare=bare)
         for field in (*likely, *fields):
