@@ -1,0 +1,127 @@
+"""Runs scripts and dumps as the mysql client would, but within the world's one database and as its owner."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from orchestrator.plugin import WorldUsageError, read_text, sql_tokens
+
+from .database import Database
+from .server import Session
+
+_NAME = r"""(?:`(?:[^`]|``)*`|'[^']*'|"[^"]*"|[\w$.%-]+)"""
+_DEFINER = re.compile(rf"DEFINER\s*=\s*{_NAME}(?:\s*@\s*{_NAME}|\s*\(\s*\))?", re.IGNORECASE)
+_DELIMITER = re.compile(r"delimiter[ \t]+(\S+)[^\n]*", re.IGNORECASE)
+_DATABASE = re.compile(
+    rf"(?:(USE)|(CREATE|ALTER|DROP)(?: OR REPLACE)? (?:DATABASE|SCHEMA)(?: IF(?: NOT)? EXISTS)?) ({_NAME})(.*)", re.I
+)
+_CHARSET = re.compile(r"(?:CHARACTER SET|CHARSET|COLLATE) (?:= )?\S+", re.IGNORECASE)
+_ABOUT_THE_SERVER = re.compile(
+    r"(GRANT|REVOKE|FLUSH|(CREATE|ALTER|DROP)( OR REPLACE)? (USER|ROLE)|SET (GLOBAL|@@ GLOBAL|PASSWORD)"
+    r"|SET (@@ )?(SESSION )?(\. )?SQL_LOG_BIN)\b",
+    re.IGNORECASE,
+)
+_BEFORE_A_TABLE = {"TABLE", "TABLES", "EXISTS", "INTO", "FROM", "JOIN", "UPDATE", "REFERENCES", "VIEW"}
+
+
+def read_script(file: Path) -> str:
+    """Unless it is told otherwise, mysqldump writes a blob's bytes as they are, so a dump need not be UTF-8."""
+    try:
+        data = gzip.decompress(file.read_bytes()) if file.suffix.lower() == ".gz" else file.read_bytes()
+    except (OSError, EOFError, zlib.error) as error:
+        raise WorldUsageError(f"cannot be read ({error})") from None
+    is_dump = re.search(rb"-- (MySQL|MariaDB) dump|_binary ", data) and not data.startswith(codecs.BOM_UTF16_LE)
+    return data.decode("utf-8-sig", "surrogateescape") if is_dump else read_text(file)
+
+
+def statements(script: str) -> Iterator[tuple[int, str]]:
+    """Each statement with the position at which it starts."""
+    delimiter, position = ";", 0
+    while first := next(sql_tokens(script, "mysql", position), None):
+        if change := _DELIMITER.match(script, first.start):
+            delimiter, position = change[1], change.end()
+            continue
+        end = len(script)
+        for text, start in sql_tokens(script, "mysql", first.start):
+            # A delimiter may end a word, as in END$$, or span tokens, as in ;;
+            if (
+                text[0] not in "'\"`"
+                and (at := script.find(delimiter, start, start + len(text) + len(delimiter) - 1)) >= 0
+            ):
+                end = at
+                break
+        if end > first.start:
+            yield first.start, script[first.start : end]
+        position = end + len(delimiter)
+
+
+def without_definer(sql: str) -> str:
+    """The user that it names is not on this server. Whoever runs the statement becomes the definer."""
+    for token in sql_tokens(sql, "mysql"):
+        if token.text.upper() in ("(", "SET", "SELECT", "UPDATE", "DELETE", "INSERT"):
+            break
+        if match := _DEFINER.match(sql, token.start):
+            return sql[: match.start()] + sql[match.end() :]
+    return sql
+
+
+def _opening(sql: str) -> str:
+    """Its first words, without the edges of executable comments."""
+    words: list[str] = []
+    for text, _ in sql_tokens(sql, "mysql"):
+        if len(words) == 30:
+            break
+        if text not in ("*", "/") and not text.startswith("/*"):
+            words.append(text)
+    return " ".join(words)
+
+
+class Loader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._aliases: set[str] = set()
+        """The names by which scripts have called the database."""
+
+    def run(self, script: str) -> None:
+        used: set[str] = set()
+        with self._database.owner() as owner:
+            for start, sql in statements(script):
+                try:
+                    self._statement(owner, sql, used)
+                except WorldUsageError as error:
+                    line = script.count("\n", 0, start) + 1
+                    raise WorldUsageError(f"line {line}: {error}".replace(f"{self._database.name}.", "")) from None
+            owner.run("COMMIT")
+
+    def _statement(self, owner: Session, sql: str, used: set[str]) -> None:
+        opening = _opening(sql)
+        if owner.is_mariadb and not opening.upper().startswith(("INSERT", "REPLACE", "UPDATE")):
+            # MySQL 8 writes its default collation into every dump, and most versions of MariaDB do not know it.
+            sql, opening = (text.replace("utf8mb4_0900_ai_ci", "utf8mb4_unicode_520_ci") for text in (sql, opening))
+        if match := _DATABASE.match(opening):
+            self._aliases.add(name := match[3].strip("`"))
+            if match[1]:
+                used.add(name)
+            if len(used) > 1:
+                raise WorldUsageError(f"a world is one database, and this uses {' and '.join(sorted(used))}")
+            if settings := _CHARSET.findall(match[3] + match[4]):
+                owner.run(f"ALTER DATABASE {self._database.name} {' '.join(settings)}")
+        elif not _ABOUT_THE_SERVER.match(opening):
+            owner.run(self._requalified(without_definer(sql)))
+
+    def _requalified(self, sql: str) -> str:
+        """`shop.orders` gets the world's name for `shop`, unless a table of that name is meant."""
+        for alias in (alias for alias in self._aliases if f"{alias}." in sql or f"{alias}`." in sql):
+            tokens = list(sql_tokens(sql, "mysql"))
+            words = [token.text.upper() for token in tokens] + ["", "", ""]
+            places = [index for index, token in enumerate(tokens) if token.text.strip("`") == alias]
+            is_table_too = any(words[index + 1] != "." for index in places)
+            for index in reversed(places):
+                sure = not is_table_too or words[index - 1] in _BEFORE_A_TABLE or words[index + 3] == "."
+                if words[index + 1] == "." and words[index - 1] != "." and sure:
+                    text, start = tokens[index]
+                    sql = sql[:start] + self._database.name + sql[start + len(text) :]
+        return sql

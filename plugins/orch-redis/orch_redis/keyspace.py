@@ -1,0 +1,93 @@
+"""Every key of every logical database, read at one instant.
+
+The passing of time is nobody's change: a key that was seen, and has since run out, stays as it was last seen.
+"""
+
+import json
+import re
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .server import Session
+
+Name = tuple[int, bytes]
+"""A logical database and a key in it."""
+
+_FILE = "keys.json"
+_READ = """
+local readers = {
+  string = {'GET'}, hash = {'HGETALL'}, list = {'LRANGE', 0, -1}, set = {'SMEMBERS'},
+  zset = {'ZRANGE', 0, -1, 'WITHSCORES'}, stream = {'XRANGE', '-', '+'},
+}
+local found = {}
+for db in string.gmatch(redis.call('INFO', 'keyspace'), 'db(%d+):') do
+  redis.call('SELECT', db)
+  for _, key in ipairs(redis.call('KEYS', '*')) do
+    local kind = redis.call('TYPE', key).ok
+    local how = ARGV[1] ~= 'dump' and readers[kind] or {'DUMP'}
+    found[#found + 1] = {tonumber(db), key, kind, redis.call('PTTL', key), redis.call(how[1], key, unpack(how, 2))}
+  end
+end
+return found
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    type: str
+    value: Any
+    deadline: float | None
+
+
+def _steady(kind: bytes, value: Any) -> Any:
+    """Without what can differ while the value stays the same."""
+    if kind == b"hash":
+        return dict(sorted(zip(value[::2], value[1::2], strict=True)))
+    if kind == b"string" and value[:4] == b"HYLL" and len(value) > 16:  # PFCOUNT caches its answer in the header
+        return value[:8] + b"\0\0\0\0\0\0\0\x80" + value[16:]
+    return sorted(value) if kind == b"set" else value
+
+
+class Keyspace:
+    def __init__(self, admin: Session) -> None:
+        self._admin = admin
+        self._entries: dict[Name, Entry] = {}
+        self._writes: list[bytes] | None = None
+
+    def read(self) -> dict[Name, Entry]:
+        """The same object for as long as nothing is written."""
+        writes = re.findall(rb"rdb_changes_since_last_save:(\d+)", self._admin.run("INFO", "persistence"))
+        if writes != self._writes:
+            began = time.monotonic()
+            live = {
+                (db, key): Entry(kind.decode(), _steady(kind, value), began + left / 1000 if left >= 0 else None)
+                for db, key, kind, left, value in self._admin.run("EVAL", _READ, 0)
+                if left != -2
+            }
+            now = time.monotonic() + 0.002  # the server counts in whole milliseconds
+            lapsed = {name: one for name, one in self._entries.items() if one.deadline and one.deadline <= now}
+            self._entries, self._writes = dict(sorted({**lapsed, **live}.items())), writes
+        return self._entries
+
+    def forget(self, names: set[Name]) -> None:
+        self._entries = {name: entry for name, entry in self._entries.items() if name not in names}
+        self._writes = None
+
+    def freeze(self, folder: Path) -> None:
+        dumped = self._admin.run("EVAL", _READ, 0, "dump")
+        keys = sorted([db, key.hex(), left, value.hex()] for db, key, _, left, value in dumped if value)
+        (folder / _FILE).write_text(json.dumps({"keys": keys, "functions": self._admin.run("FUNCTION", "DUMP").hex()}))
+
+    def restore(self, folder: Path) -> None:
+        """Keys get their time to live last, so that each has been seen before it can run out."""
+        frozen = json.loads((folder / _FILE).read_text())
+        keys = [(db, bytes.fromhex(key), left, bytes.fromhex(value)) for db, key, left, value in frozen["keys"]]
+        self._admin.run("FUNCTION", "RESTORE", bytes.fromhex(frozen["functions"]))
+        self._admin.run_all(one for db, key, _, value in keys for one in (["SELECT", db], ["RESTORE", key, 0, value]))
+        entries, began = self.read(), time.monotonic()
+        expiring = [(db, key, max(left, 1)) for db, key, left, _ in keys if left >= 0]
+        self._admin.run_all(one for db, key, left in expiring for one in (["SELECT", db], ["PEXPIRE", key, left]))
+        for db, key, left in expiring:
+            entries[db, key] = replace(entries[db, key], deadline=began + left / 1000)
