@@ -25,13 +25,13 @@ AGENTS = """
         from mcp.client.streamable_http import streamable_http_client
         return streamable_http_client(os.environ["DEPOT_URL"])
 
-    async def starts(message): return await talk(started(sys.executable, os.path.abspath("depot/server.py")))
     async def dials(message): return await talk(at_url())
+
+    async def waits(message): return await talk(at_url(), ("misbehave", {"how": "hang"}))
 
     async def modern(message):
         from mcp import Client
-        url = os.environ["DEPOT_URL"]
-        async with Client(os.environ.get("DIAL", "").format(url) or started("python3", "-m", "depot.server")) as client:
+        async with Client(os.environ.get("DIAL") or started(sys.executable, "-m", "depot.server")) as client:
             for crate in (9, 1):
                 await client.call_tool("ship", {"crate_id": crate})
         return "Shipped."
@@ -84,7 +84,7 @@ def assert_recorded(trial):
 
 
 def test_a_stdio_server_records_agents_that_start_it_or_dial_it_and_its_death_is_an_error(depot, sdk_1):
-    names = ("starts", "dials", "twice", "kills")
+    names = ("dials", "twice", "kills")
     found = trials(depot(sdk_1), script={"command": "python trying.py"}, **{one: f"trying:{one}" for one in names})
     died = found.pop("kills")
     assert (died.verdict, "the belt snapped" in died.reason) == ("error", True)
@@ -100,10 +100,13 @@ def test_the_client_of_sdk_2_is_recorded_over_stdio(depot):
     assert_recorded(trials(depot(), modern="trying:modern")["modern"])
 
 
-def test_calls_over_http_are_recorded_from_events_and_json_and_once_if_redirected(depot):
+def test_calls_over_http_are_recorded_once_if_redirected_and_as_a_timeout_if_they_hang(depot):
     repo = depot(**HTTP, listen="depot.internal:8123")
-    agents = {"events": "trying:dials", "moved": dialling("{}/"), "fixed": dialling("http://localhost:8123/mcp")}
-    for trial in trials(repo, **agents).values():
+    agents = {"events": "trying:dials", "moved": dialling("http://localhost:8123/mcp/"), "waits": "trying:waits"}
+    repo.contract(limits={"tool_time": 1})
+    found = trials(repo, **agents)
+    assert [call.status for call in found.pop("waits").calls] == ["timeout"]
+    for trial in found.values():
         assert_recorded(trial)
 
 

@@ -106,6 +106,11 @@ class Ledger:
                 self._recorder.after(ticket, ending)
             self._changed.notify_all()
 
+    @property
+    def has_calls(self) -> bool:
+        with self._changed:
+            return any(ticket is not None for ticket in self._open.values())
+
     def wait(self, seconds: float) -> bool:
         """Whether every request has been answered by then."""
         with self._changed:

@@ -25,8 +25,8 @@ _BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 class _Exchange(Watch):
     """Reads the server's messages out of one response, whether it is JSON or a stream of events."""
 
-    def __init__(self, ledger: Ledger, request: Request) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, request: Request, lost: Callable[[Ledger, Ending], None]) -> None:
+        self._ledger, self._lost = ledger, lost
         self._response, self._body = Response(0), b""
         self._inflate: Callable[[bytes], bytes] = bytes
         answers = [answer for message in decode(request.body) if (answer := ledger.sent(message))]
@@ -57,10 +57,10 @@ class _Exchange(Watch):
                 Ending("refused" if status < 500 else "crashed", detail=f"HTTP {status} {text}".strip())
             )
         else:
-            self._ledger.abandon(Ending("crashed", detail="the response ended without the call's result"))
+            self._lost(self._ledger, Ending("timeout", detail="the response ended before the call's result came"))
 
     def broken(self, why: str) -> None:
-        self._ledger.abandon(Ending("crashed", detail=why))
+        self._lost(self._ledger, Ending("crashed", detail=why))
 
 
 class HttpServer:
@@ -68,6 +68,7 @@ class HttpServer:
         self._name, self._runtime, self._port, self._options = name, runtime, port, options
         self._service = CommandService(runtime, "", port)
         self._moved: set[str] = set()
+        self._draining = self._unfinished = False
         self.relay = Relay(self, self._observe)
 
     def start(self) -> None:
@@ -80,10 +81,12 @@ class HttpServer:
         self.start()
         options = self._options()
         bare = str(options.endpoint).partition("?")[0].rstrip("/")
-        for path in filter(None, (bare, f"{bare}/")):
+        headers = list({"Host": f"127.0.0.1:{self._port}", **options.headers}.items())
+        for path in filter(None, (f"{bare}/", bare)):
             with suppress(OSError, ValueError):
-                if fetch(self.connect, Request("OPTIONS", path, list(options.headers.items())), 5).status in (307, 308):
+                if fetch(self.connect, Request("OPTIONS", path, headers), 5).status in (307, 308):
                     self._moved.add(path)
+                    break
         return over_http(self.connect, f"http://127.0.0.1:{self._port}{options.endpoint}", options.headers)
 
     def connect(self) -> socket.socket:
@@ -97,7 +100,11 @@ class HttpServer:
         return self._service.log()
 
     def drain(self, seconds: float) -> bool:
-        return self.relay.drain(seconds)
+        self._draining = True
+        try:
+            return self.relay.drain(seconds) and not self._unfinished
+        finally:
+            self._draining = self._unfinished = False
 
     def stop(self) -> None:
         self._service.stop()
@@ -106,4 +113,10 @@ class HttpServer:
         """Servers redirect between /mcp and /mcp/, and a call that is sent to both must count once."""
         if request.method == "POST" and request.path in self._moved:
             return Watch()
-        return _Exchange(Ledger(self._runtime.recorder), request)
+        return _Exchange(Ledger(self._runtime.recorder), request, self._lost)
+
+    def _lost(self, ledger: Ledger, ending: Ending) -> None:
+        """The server may still be at work on a call. Once the agent has been killed, the core says how that ended."""
+        self._unfinished |= ledger.has_calls
+        if not self._draining:
+            ledger.abandon(ending)
