@@ -25,7 +25,8 @@ class Database:
             admin.run(f"GRANT SELECT, EXECUTE, SHOW VIEW ON {self.name}.* TO {self.reader}")
 
     def owner(self) -> Session:
-        return Session(self.server, self.name, self.name)
+        """By default, the server would wait a day for a transaction that a tool has left open."""
+        return Session(self.server, self.name, self.name, init_command="SET lock_wait_timeout = 10")
 
     def end_sessions(self) -> None:
         """Returns once their open transactions are rolled back."""

@@ -19,8 +19,9 @@ _DATABASE = re.compile(
     rf"(?:(USE)|(CREATE|ALTER|DROP)(?: OR REPLACE)? (?:DATABASE|SCHEMA)(?: IF(?: NOT)? EXISTS)?) ({_NAME})(.*)", re.I
 )
 _CHARSET = re.compile(r"(?:CHARACTER SET|CHARSET|COLLATE) (?:= )?\S+", re.IGNORECASE)
-_ABOUT_THE_SERVER = re.compile(
-    r"(GRANT|REVOKE|FLUSH|(CREATE|ALTER|DROP)( OR REPLACE)? (USER|ROLE)|SET (GLOBAL|@@ GLOBAL|PASSWORD)"
+# What is about the server and not the data. A dump's locks leave out the sequences that its tables use.
+_SKIPPED = re.compile(
+    r"(GRANT|REVOKE|FLUSH|LOCK TABLES?|(CREATE|ALTER|DROP)( OR REPLACE)? (USER|ROLE)|SET (GLOBAL|@@ GLOBAL|PASSWORD)"
     r"|SET (@@ )?(SESSION )?(\. )?SQL_LOG_BIN)\b",
     re.IGNORECASE,
 )
@@ -109,7 +110,7 @@ class Loader:
                 raise WorldUsageError(f"a world is one database, and this uses {' and '.join(sorted(used))}")
             if settings := _CHARSET.findall(match[3] + match[4]):
                 owner.run(f"ALTER DATABASE {self._database.name} {' '.join(settings)}")
-        elif not _ABOUT_THE_SERVER.match(opening):
+        elif not _SKIPPED.match(opening):
             owner.run(self._requalified(without_definer(sql)))
 
     def _requalified(self, sql: str) -> str:

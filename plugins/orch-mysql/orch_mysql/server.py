@@ -85,7 +85,7 @@ class Session:
             self.connection: Any = pymysql.connect(autocommit=True, max_allowed_packet=1 << 30, **options)
         except pymysql.Error as error:
             raise self._unavailable(error) from None
-        self.is_mariadb = "MariaDB" in self.connection.get_server_info()  # type: ignore[no-untyped-call]
+        self.is_mariadb = "MariaDB" in self.connection.get_server_info()
 
     def _unavailable(self, error: Exception) -> WorldUnavailable:
         ended = "" if self._server.process.alive() else f"\nIt has ended:\n{self._server.process.log()}"

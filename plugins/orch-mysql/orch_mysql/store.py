@@ -139,9 +139,9 @@ class MySQLStore(Store):
     def empty(self) -> None:
         with self._database.owner() as owner:
             owner.run("SET foreign_key_checks = 0")
-            for table in self.tables():
-                with suppress(WorldUsageError):  # a table that keeps its history cannot be truncated
-                    owner.run(f"TRUNCATE {quoted(table.name)}")
+            for table in self.tables() * 2:  # twice, as a trigger may refill a table
+                with suppress(WorldUsageError):
+                    owner.run(f"DELETE FROM {quoted(table.name)}")
 
     def execute(self, text: str, params: Params) -> None:
         self._loader.run(bound(text, params))

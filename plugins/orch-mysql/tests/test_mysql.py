@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 from decimal import Decimal
 from pathlib import Path
 
@@ -80,6 +81,27 @@ def test_a_dump_arrives_whole(world):
     assert world.query("SELECT id FROM cheap") == [(1,)]
     assert world.query("SELECT weight + 0e0 FROM items")[0][0] == pytest.approx(1.2345678, abs=1e-7)
     assert (world.count("log"), world.changes()) == (3, [])
+
+
+def test_the_output_of_mariadb_dump_loads_to_the_same_rows(project, tmp_path):
+    with project.lease() as world, project.lease() as other:
+        sql(world, "CALL buy(1)")
+        server, name = world._store._database.server, world._store._database.name
+        argv = [
+            "mariadb-dump",
+            "--no-defaults",
+            "-S",
+            server.address,
+            "-uroot",
+            f"-p{server.password}",
+            "-R",
+            "-B",
+            name,
+        ]
+        (tmp_path / "dump.sql").write_bytes(subprocess.run(argv, capture_output=True, check=True).stdout)
+        other._store.load(tmp_path / "dump.sql")
+        assert other.state() == world.state()
+        assert other.query("SELECT id FROM cheap") == [(1,)]
 
 
 def test_every_lease_counts_from_the_same_place_and_sees_no_other(project):
