@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.load import Contract
-from orchestrator.plugin.errors import BuildError, WorldError
+from orchestrator.plugin.errors import BuildError, WorldError, WorldUsageError
 from orchestrator.plugin.kinds import Kind
 from orchestrator.sandbox.disk import file_digest, fingerprint, locked, state_folder
 from orchestrator.worker import tree
@@ -100,7 +100,10 @@ def _build(lease: Lease, folder: Path) -> None:
     for name in reversed(order):  # a service has stopped before the store behind it is frozen
         (folder / "worlds" / name).mkdir()
         lease.stores[name].settle()
-        lease.stores[name].freeze(folder / "worlds" / name)
+        try:
+            lease.stores[name].freeze(folder / "worlds" / name)
+        except WorldUsageError as failure:
+            raise BuildError(f"the world {name} did not build\n{failure}") from None
         lease.runtimes[name].stop_services()
     manifest = {"version": 1, "counts": counts, "sizes": _sizes(folder), "also_read": _digests(lease.also_read)}
     (folder / _MANIFEST).write_text(json.dumps(manifest))

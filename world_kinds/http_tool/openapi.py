@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from orchestrator.plugin import WorldUsageError, jsonable
 
@@ -115,11 +116,12 @@ class Document:
 
     def _schema(self, node: Any, file: str, above: tuple[Any, ...] = (), depth: int = 0) -> Schema:
         """Plain JSON Schema with no references. Where it would hold itself, only its type is given."""
-        ref = (file, node.get("$ref")) if isinstance(node, dict) else None
+        written = node.get("$ref") if isinstance(node, dict) else None
         node, file = self._follow(node, file)
         if not isinstance(node, dict):
             return {}
-        if ref and ref[1]:
+        if isinstance(written, str):
+            ref = file, written.partition("#")[2]
             if ref in above or depth > _DEEPEST:
                 return {"type": node.get("type", "object")}
             above = (*above, ref)
