@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -110,7 +110,8 @@ def load_contract(repo: Path, registry: Registry, now: datetime) -> Contract:
         worlds[name] = kind.placeholders if kind else None
     scope = Scope(now).with_defaults(_mapping(raw, "vars"), start).expecting(worlds)
     file = Reading(start, scope.expecting(saved_names(raw)), registry).validate(ContractFile, raw)
-    reading = Reading(start, scope, registry)
+    backslashed = frozenset(name for name, world in file.worlds.items() if world.kind.backslash_escapes)
+    reading = Reading(start, replace(scope, world=next(iter(worlds), None), backslashed=backslashed), registry)
     contract = Contract(repo, file, raw, reading, _runtime_files(repo, file, reading, raw))
     _check_names(contract)
     return contract

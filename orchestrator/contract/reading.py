@@ -10,6 +10,7 @@ from pydantic import BaseModel, GetPydanticSchema, TypeAdapter, ValidationError,
 from pydantic_core import ErrorDetails, core_schema
 
 from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.quoting import as_backslashed_sql, as_sql
 from orchestrator.plugin.registry import Registry
 from orchestrator.plugin.text import show, suggest
 
@@ -135,7 +136,14 @@ class Written(Generic[T]):
 
 def expanded(model: Any, quoting: Mapping[str, Quote] = {}) -> Callable[[Any, Reading], Any]:
     """A parser that substitutes, then validates."""
-    return lambda raw, reading: reading.validate(model, reading.scope.expand(raw, reading.place, quoting))
+
+    def parse(raw: Any, reading: Reading) -> Any:
+        scope, fitting = reading.scope, quoting
+        if isinstance(raw, dict) and str(raw.get("world") or scope.world) in scope.backslashed:
+            fitting = {key: as_backslashed_sql if quote is as_sql else quote for key, quote in quoting.items()}
+        return reading.validate(model, scope.expand(raw, reading.place, fitting))
+
+    return parse
 
 
 def _find(data: Any, wanted: Any, key: str | None, within: bool = False) -> Place | None:

@@ -32,6 +32,10 @@ class Scope:
     defaults: Mapping[str, tuple[Any, Place]] = field(default_factory=dict)
     """The contract's vars as they were written."""
     knows: str = "a var, a case's column, a saved result, a world or a date"
+    world: str | None = None
+    """The one that a step or a check acts on unless it names another."""
+    backslashed: frozenset[str] = frozenset()
+    """The worlds in whose SQL a backslash is an escape."""
 
     def plus(self, values: Mapping[str, Any]) -> "Scope":
         return replace(self, values={**self.values, **values})

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from orchestrator.plugin.data import Column, Row, Table
+from orchestrator.plugin.errors import WorldUsageError
 from orchestrator.plugin.text import read_text, suggest
 
 from .document import Place, Real, place_of
@@ -21,6 +23,9 @@ _LOCAL_DATE = re.compile(r"(\d{1,4})([./-])(\d{1,2})\2(\d{4}|\d\d?)(?:[ T](\d\d?
 def _column(table: Table, name: str, place: Place) -> Column:
     found = [column for column in table.columns if column.name == name]
     found = found or [column for column in table.columns if simplified(column.name) == simplified(name)]
+    if not found:
+        with suppress(WorldUsageError):  # a table with no fixed columns takes any
+            return table.column(name)
     if len(found) != 1:
         raise place.error(f"{table.name} has no column {name}. {suggest(name, [c.name for c in table.columns])}")
     return found[0]

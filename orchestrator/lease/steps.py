@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,8 @@ def matching_files(pattern: str, place: Place) -> list[Path]:
 
 def resolved(lease: Lease, written: Written[Step], world: str | None = None) -> Step:
     try:
-        return written.resolve(lease.scope.plus(lease.stores[world].placeholders) if world else lease.scope)
+        scope = replace(lease.scope, world=world).plus(lease.stores[world].placeholders) if world else lease.scope
+        return written.resolve(scope)
     except InputError as error:
         raise StepFailed(str(error)) from None
 

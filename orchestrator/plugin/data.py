@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from .errors import WorldUsageError
 from .text import show, suggest
-from .values import frozen
+from .values import exact
 
 Row = dict[str, Any]
 ColumnType = Literal["integer", "number", "text", "boolean", "date", "timestamp", "json", "bytes", "other"]
@@ -73,7 +73,7 @@ class Change:
     def columns(self) -> list[str]:
         """The columns whose values differ."""
         before, after = self.before or {}, self.after or {}
-        return [name for name in {**before, **after} if frozen(before.get(name)) != frozen(after.get(name))]
+        return [name for name in {**before, **after} if exact(before.get(name)) != exact(after.get(name))]
 
     def __str__(self) -> str:
         if self.before is None or self.after is None:

@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from .data import Change, Row
-from .values import frozen
+from .values import exact, frozen
 
 
 def _content(row: Row) -> Hashable:
     """A column that is absent equals one that is null, so adding an empty column changes no row."""
-    return frozenset((name, frozen(value)) for name, value in row.items() if value is not None)
+    return frozenset((name, exact(value)) for name, value in row.items() if value is not None)
 
 
 def diff_rows(table: str, key: Sequence[str], before: Iterable[Row], after: Iterable[Row]) -> list[Change]:

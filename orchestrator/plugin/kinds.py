@@ -168,6 +168,9 @@ class Kind(ABC, Generic[OptionsT]):
     runs_code: ClassVar[bool] = False
     """Whether it reads or runs the repo's own files, so that an edit to any of them rebuilds the baseline."""
 
+    backslash_escapes: ClassVar[bool] = False
+    """Whether a backslash is an escape in its SQL's literals, so that one in a `${…}` value has to be doubled."""
+
     serves_tools: ClassVar[bool] = False
     """Whether its worlds offer tools; see `Store.tools`."""
 

@@ -51,6 +51,11 @@ def as_sql(before: str, value: Any) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def as_backslashed_sql(before: str, value: Any) -> str:
+    """For an engine in whose literals a backslash escapes the next character."""
+    return as_sql(re.sub(r"\\.", "", before, flags=re.DOTALL), value).replace("\\", "\\\\")
+
+
 def as_shell(before: str, value: Any) -> str:
     """One word, whichever quotes it stands in. In a comment it is left out, as a line break would end that."""
     quote = _open_in_shell(before)

@@ -15,16 +15,17 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def frozen(value: Any) -> Hashable:
     """A hashable form that is equal exactly when the values are."""
     if isinstance(value, Mapping):
-        return frozenset((key, _inner(item)) for key, item in value.items())
+        return frozenset((key, exact(item)) for key, item in value.items())
     if isinstance(value, list | tuple):
-        return tuple(map(_inner, value))
+        return tuple(map(exact, value))
     if isinstance(value, float | Decimal) and value != value:
         return ("NaN", None)
     return value if isinstance(value, Hashable) else repr(value)
 
 
-def _inner(value: Any) -> Hashable:
-    return (bool, value) if isinstance(value, bool) else frozen(value)  # within JSON, true is not 1
+def exact(value: Any) -> Hashable:
+    """As `frozen`, but true is not 1."""
+    return (bool, value) if isinstance(value, bool) else frozen(value)
 
 
 def jsonable(value: Any) -> Any:

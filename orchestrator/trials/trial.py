@@ -38,7 +38,10 @@ def _run(lab: Lab, proved: Proved, trial: Trial) -> tuple[Verdict, str]:
         if run.unready:
             return "error", f"the set-up that was proved did not hold this time: {run.unready[0].detail}"
         trial.messages = scenario.file.instruction.resolve(lease.scope)
-        conversation = converse(lease, agent, trial.messages)
+        try:
+            conversation = converse(lease, agent, trial.messages)
+        finally:
+            trial.calls = lease.recorder.calls  # also if a world has just died
         trial.claim, trial.log = conversation.claim, conversation.log
         run.finish(conversation.replies)
         if not conversation.error:

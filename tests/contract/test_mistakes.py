@@ -50,7 +50,7 @@ TOOL = "tools:\n  find: a:b\n"
         (WORLD + "vars:\n  a: ${db.url}  # here", "all that a var can use"),
         ("tools:\n  a: shop.tools.find  # here", "tools.a: shop.tools.find is not of the form module:function"),
         ("tools:\n  a: shop/tools.py:find  # here", "Did you mean shop.tools:find?"),
-        ("tools:\n  a:  # here\n    writes: true", "tools.a.entry is missing"),
+        ("tools:\n  a:  # here\n    writes: true", "a tool needs exactly one of entry"),
         ("tools:\n  a:\n    entry: a:b\n    exmaple: {}  # here", "Did you mean example?"),
         ("tools:\n  a:\n    entry: a:b\n    refusals: ['(']  # here", "not a regular expression"),
         ("agents:\n  a:\n    entry: a:b\n    arg: {}  # here", "Did you mean args?"),

@@ -29,14 +29,15 @@ def switch_on(home, lamp_id: str):
 
 
 class InProcessOptions(Options):
-    entry: str
-    """`module:attr` of a mapping of collections, or of a function that loads one."""
+    entry: str | dict[str, str]
+    """`module:attr` of a mapping of collections, or of a function that loads one; or that of each collection."""
 
     @field_validator("entry")
     @classmethod
-    def _well_formed(cls, entry: str) -> str:
-        if not re.fullmatch(r"[\w.-]+:[\w.]+", entry):
-            raise ValueError(f"{entry} is not of the form module:attr, such as shop.data:load")
+    def _well_formed(cls, entry: str | dict[str, str]) -> str | dict[str, str]:
+        for one in [entry] if isinstance(entry, str) else entry.values():
+            if not re.fullmatch(r"[\w.-]+:[\w.]+", one):
+                raise ValueError(f"{one} is not of the form module:attr, such as shop.data:load")
         return entry
 
 

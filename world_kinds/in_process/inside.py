@@ -50,7 +50,7 @@ def _order(agent: Any) -> dict[str, Any]:
     }
 
 
-def load(agent: Any, entry: str, wanted: dict[str, Any] | None, marks: list[str]) -> list[str] | None:
+def load(agent: Any, entry: str | dict[str, str], wanted: dict[str, Any] | None, marks: list[str]) -> list[str] | None:
     """Gives the digests of the rows that `restore` needs, or None if the state is as wanted."""
     global _root
     try:

@@ -11,6 +11,7 @@ from .inside_making import hints
 from .inside_objects import assign, discard, fields, is_list
 
 Items = list[tuple[Any, Any]]
+_gathered: dict[str, Any] = {}  # the mapping, where the contract names each collection by itself
 
 
 def shape_of(value: Any) -> str:
@@ -24,8 +25,11 @@ def items_of(name: str, value: Any) -> Items:
 
 
 class Root:
-    def __init__(self, agent: Any, entry: str) -> None:
+    def __init__(self, agent: Any, entry: str | dict[str, str]) -> None:
+        self._parts = entry if isinstance(entry, dict) else {}
+        entry = entry if isinstance(entry, str) else f"{__name__}:_gathered"
         self._agent, self._entry = agent, entry
+        _gathered.update({name: agent.find(part) for name, part in self._parts.items()})
         self._name = entry.replace(":", ".").rpartition(".")[2]
         found = agent.find(entry)
         self._is_loaded = callable(found)
@@ -48,6 +52,7 @@ class Root:
         agent.provide(self._state)
 
     def _follow(self) -> None:
+        _gathered.update({name: self._agent.find(part) for name, part in self._parts.items()})
         state = self._state if self._is_loaded else self._agent.find(self._entry)
         for name, (variable, was) in list(self._variables.items()):
             now = getattr(self._module, variable, was)

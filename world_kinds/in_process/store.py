@@ -16,7 +16,7 @@ _SOURCES = [Path(__file__).with_name(f"inside{part}.py") for part in ("_objects"
 class MemoryStore(NestedStore):
     """Reading never starts the agent's process: while there is none, the last known state is the state."""
 
-    def __init__(self, runtime: Runtime, entry: str, baseline: State | None) -> None:
+    def __init__(self, runtime: Runtime, entry: str | dict[str, str], baseline: State | None) -> None:
         super().__init__(baseline.collections if baseline else None)
         self._runtime, self._entry = runtime, entry
         self._state = baseline.fork() if baseline else State()

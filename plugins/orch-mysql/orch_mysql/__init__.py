@@ -35,6 +35,7 @@ class MySQL(Kind[MySQLOptions]):
     """A MySQL or MariaDB database."""
 
     id = "mysql"
+    backslash_escapes = True
     options_model = MySQLOptions
     placeholders = ("url", "host", "port", "user", "password", "database")
 
