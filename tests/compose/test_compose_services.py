@@ -199,10 +199,10 @@ def test_nothing_is_left_when_orch_is_killed(repo, docker_engine):
 def test_an_image_is_built_again_only_when_its_context_changes(repo, docker_engine):
     build = {"context": "../app", "args": {"BASE": "${BASE}"}}
     prepare(repo, {})
-    repo.write("deploy/stack.yml", {"services": {"api": {"build": build, "expose": [8000]}}})
+    repo.write("deploy/stack.yml", {"services": {"api": {"build": build, "command": API["command"], "expose": [8000]}}})
     repo.write("app/server.py", SERVER)
     repo.write("app/note", str(repo.path))
-    repo.write("app/Dockerfile", 'ARG BASE\nFROM ${BASE}\nCOPY . /app\nCMD ["python3", "/app/server.py"]\n')
+    repo.write("app/Dockerfile", "ARG BASE\nFROM ${BASE}\nCOPY . /app\n")
     api = {"kind": "http_tool", "compose": {"service": "api", "file": "deploy/stack.yml"}, "health": "/"}
     repo.contract(worlds={"api": api}, runtime={"env": {"BASE": IMAGE, "MARK": str(repo.path)}})
     images = []
