@@ -6,6 +6,7 @@ from .checks import Check, CheckFailed, Evidence, Text
 from .data import Call, Change, Column, ColumnType, Ending, Row, Table
 from .diff import diff_rows
 from .errors import WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
+from .frameworks import Framework
 from .functions import PythonFunction
 from .guard import one_read, sql_tokens
 from .hooks import hookimpl
@@ -36,6 +37,7 @@ __all__ = [
     "Ending",
     "Evidence",
     "Guest",
+    "Framework",
     "Helper",
     "HelperError",
     "Host",

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pluggy
 
 from .checks import Check
+from .frameworks import Framework
 from .kinds import Kind
 from .probes import ProbeSuite
 from .reporters import Reporter
@@ -26,6 +27,11 @@ def orch_probe_suites() -> Iterable[type[ProbeSuite]]:  # type: ignore[empty-bod
 @_hookspec
 def orch_checks() -> Iterable[type[Check]]:  # type: ignore[empty-body]
     """Types of check. A scenario selects one by its `key`."""
+
+
+@_hookspec
+def orch_frameworks() -> Iterable[type[Framework]]:  # type: ignore[empty-body]
+    """Detectors of agent frameworks. Discovery uses every one that is installed."""
 
 
 @_hookspec

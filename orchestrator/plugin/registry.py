@@ -10,6 +10,7 @@ import pluggy
 
 from . import hooks
 from .checks import Check
+from .frameworks import Framework
 from .kinds import Kind
 from .probes import ProbeSuite
 from .reporters import Reporter
@@ -23,6 +24,7 @@ class Registry:
     suites: dict[str, type[ProbeSuite]] = field(default_factory=dict)
     checks: dict[str, type[Check]] = field(default_factory=dict)
     reporters: dict[str, type[Reporter]] = field(default_factory=dict)
+    frameworks: dict[str, type[Framework]] = field(default_factory=dict)
     providers: dict[type, str] = field(default_factory=dict)
     """The distribution and version that each class came from."""
     problems: list[str] = field(default_factory=list)
@@ -37,6 +39,7 @@ class Registry:
             ("orch_kinds", Kind, "id", self.kinds),
             ("orch_probe_suites", ProbeSuite, "id", self.suites),
             ("orch_checks", Check, "key", self.checks),
+            ("orch_frameworks", Framework, "id", self.frameworks),
             ("orch_reporters", Reporter, "id", self.reporters),
         ]
         accepted: dict[tuple[str, str], tuple[dict[str, Any], type]] = {}

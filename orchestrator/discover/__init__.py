@@ -1,0 +1,73 @@
+"""Reads a contract from a repo's source. It never imports or runs the repo, and writes nothing.
+
+What the source does not settle becomes an open question, never a silent guess.
+"""
+
+from pathlib import Path, PurePosixPath
+
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.registry import Registry
+
+from .building import Calls, ways_in_code
+from .compose import read_compose
+from .connections import connections
+from .entrypoints import write_agents, write_tools
+from .flow.evaluate import Flow
+from .flow.source import Module, Source, is_sideline
+from .found import Draft, FoundTool
+from .layout import import_root, write_runtime
+from .memory import write_memory
+from .recipes import write_build
+from .selection import select_tools
+from .settings import example_values, write_settings
+from .stores import Stores
+from .tools import ToolFinder
+from .vocabulary import Vocabulary
+from .wiring import Wiring
+
+
+def discover(repo: Path, registry: Registry) -> Draft:
+    if not repo.is_dir():
+        raise InputError(f"{repo} is not a folder. Give the agent's repository with --repo.")
+    draft, words = Draft(), Vocabulary(registry.frameworks.values())
+    source = Source(repo, words.packages)
+    flow = Flow(source)
+    tools, givers = select_tools(ToolFinder(flow, words), source, draft)
+    for where, problem in list(source.unreadable.items())[:5]:
+        draft.ask(f"This file was not read, so any tool in it is missing: {problem}", where=where)
+    if not tools:
+        return draft
+    homes = list(dict.fromkeys([*(tool.body.module for tool in tools if tool.body), *givers]))
+    root = import_root(source, homes)
+    folder = write_runtime(source, root, homes, draft)
+    wiring = Wiring(flow, root, draft)
+    # What the tools import, then whatever else belongs to the same program.
+    near = source.imported_by(homes)
+    inside = PurePosixPath(".") if root.name == ".." else folder
+    rest = [one for path, one in source.modules.items() if path.is_relative_to(inside) and not is_sideline(path.relative_to(inside))]
+    program = list(dict.fromkeys([*near, *rest]))
+    examples = example_values(source, folder)
+    _write_worlds(wiring, Stores(wiring, folder, read_compose(source, folder), examples, registry.kinds), tools, near, program, folder)
+    write_tools(wiring, words, tools)
+    write_agents(wiring, words, tools, givers)
+    users = [one for one in program if not set(homes).isdisjoint(source.imported_by([one]))]
+    write_settings(flow, words, source.imported_by([*homes, *users]), examples, draft)
+    return draft
+
+
+def _write_worlds(wiring: Wiring, stores: Stores, tools: list[FoundTool], near: list[Module], program: list[Module], folder: PurePosixPath) -> None:
+    flow, calls = wiring.flow, Calls(wiring.flow)
+    found = list(connections(flow, near))
+    found = [one for one in found if not _keeps_history(one.where.file)] or found or list(connections(flow, program))
+    stores.add(found)
+    ways = ways_in_code(wiring, calls, program, {tool.body for tool in tools if tool.body}) if stores.found else []
+    for number, store in enumerate(stores.found.values()):
+        homes = {connection.module for connection in store.connections}
+        own = [way for way in ways if len(stores.found) == 1 or not homes.isdisjoint(flow.source.imported_by([way.scope.module]))]
+        write_build(wiring, store, own if store.kind != "redis" else [], folder, number == 0, any(tool.server for tool in tools))
+    if not found:
+        write_memory(wiring, calls, tools, folder)
+
+
+def _keeps_history(file: str) -> bool:
+    return any(word in PurePosixPath(file).stem for word in ("checkpoint", "transcript", "telemetry", "tracing"))

@@ -1,0 +1,121 @@
+"""How a store's schema and seed are made. orch never writes a schema: it names the repo's own way, or asks."""
+
+import ast
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from .flow.evaluate import Flow
+from .flow.scopes import FunctionNode, Scope, is_main_guard, last_name
+from .flow.source import Module, Where
+from .flow.values import Class, Function, Library
+from .wiring import Wiring
+
+_CREATES = re.compile(r"(?i)\bCREATE\s+(VIRTUAL\s+)?TABLE\b")
+_INSERTS = re.compile(r"(?i)\b(INSERT\s+(OR\s+\w+\s+)?INTO|^COPY\s)", re.MULTILINE)
+_SETS_UP = re.compile(r"(?i)seed|populat|init|setup|set_up|bootstrap|ensure|create_(all|table|db|database|schema)|migrat|lifespan|startup|fixture|load_sample|reset_d")
+_NEVER_ENDS = {"input", "run_app", "serve", "run_demo_loop", "kickoff", "run_sync", "invoke", "ainvoke", "launch", "mainloop"}
+
+
+class Calls:
+    """Which of the repo's functions each one leads to."""
+
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self.direct = cache(self._direct)
+        self.effects = cache(self._effects)
+
+    def of(self, nodes: Sequence[ast.AST], scope: Scope) -> Iterator[Scope]:
+        for call in (node for node in nodes if isinstance(node, ast.Call)):
+            for callee in (one for part in (call.func, *call.args) for one in self._flow.values(part, scope) if part is call.func or "run" in last_name(call)):
+                if isinstance(callee, Function):
+                    yield callee.scope
+                elif isinstance(callee, Class):
+                    yield from (one for name, one in self._flow.members.methods(callee.scope).items() if name in ("__init__", "__post_init__"))
+
+    def _direct(self, scope: Scope) -> list[Scope]:
+        return list(dict.fromkeys(self.of(scope.nodes, scope)))
+
+    def reached(self, *starts: Scope) -> list[Scope]:
+        found = list(starts)
+        for scope in found:
+            found += [one for one in self.direct(scope) if one not in found]
+        return found
+
+    def own_effects(self, nodes: Sequence[ast.AST], scope: Scope) -> set[str]:
+        """`schema`, `rows`, and `runs` for something that starts the agent or waits for a person."""
+        found = set()
+        for node in nodes:
+            name = last_name(node) if isinstance(node, ast.Call | ast.Attribute) else ""
+            is_sql = isinstance(node, ast.Call) and ("exec" in name or name == "text")
+            sql = " ".join(text.usual for part in node.args[:1] for text in self._flow.texts(part, scope)) if is_sql else ""  # type: ignore[attr-defined]
+            if _CREATES.search(sql) or name in ("create_all", "create_tables", "generate_schemas", "to_sql") or (name == "executescript" and not sql):
+                found.add("schema")
+            if _INSERTS.search(sql) or name in ("add_all", "bulk_save_objects", "bulk_create", "to_sql", "merge") or (name == "add" and re.search("sess|db", ast.unparse(node))):
+                found.add("rows")
+            if isinstance(node, ast.Call) and (name in _NEVER_ENDS or Library("uvicorn.run") in self._flow.values(node.func, scope)):
+                found.add("runs")
+        return found
+
+    def _effects(self, scope: Scope) -> set[str]:
+        return {effect for one in self.reached(scope) for effect in self.own_effects(one.nodes, one)}
+
+
+@dataclass(frozen=True)
+class Way:
+    step: dict[str, Any]
+    effects: set[str]
+    where: Where
+    rank: int
+    """Among ways with the same effects, the lowest is taken."""
+    scope: Scope
+
+
+def _statements(wiring: Wiring, calls: Calls, top: Scope) -> Iterator[Way]:
+    """What a module does as it is imported, and as it is run."""
+    module = wiring.module(top)
+    guarded = {node for statement in top.module.tree.body if is_main_guard(statement) for node in ast.walk(statement)}
+    as_script = bool(_SETS_UP.search(top.module.path.stem) or re.search("db|database|schema|model", top.module.path.stem))
+    for is_script in (False, True) if as_script and guarded else (False,):
+        nodes = [node for node in top.nodes if (node in guarded) == is_script]
+        effects = calls.own_effects(nodes, top).union(*map(calls.effects, calls.of(nodes, top)))
+        first = next((node for node in nodes if calls.own_effects([node], top) or any(map(calls.effects, calls.of([node], top)))), top.node)
+        command = f"python -m {module}" if is_script else f"python -c {shlex.quote(f'import {module}')}"
+        if not all(map(str.isidentifier, module.split("."))):
+            command = f"python {shlex.quote(str(top.module.path.relative_to(wiring.root)))}"
+        yield Way({"run": command}, effects, top.at(first), 1 if is_script else 0, top)
+
+
+def _functions(wiring: Wiring, calls: Calls, top: Scope, tools: set[Scope]) -> Iterator[Way]:
+    for scope in (top.child(node) for node in top.nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)):
+        is_function = isinstance(scope.node, FunctionNode)
+        body = scope if is_function else wiring.flow.members.methods(scope).get("__init__")
+        if body is None or (body in tools) or not (effects := calls.effects(body)):
+            continue
+        named = bool(_SETS_UP.search(scope.name))
+        # Any function that writes has the effect `rows`; only one that is named for it is a seed.
+        effects = effects if named or not is_function else effects - {"rows"} if "schema" in calls.own_effects(body.nodes, body) else set()
+        is_lifespan = scope.decorated("asynccontextmanager")
+        app = {name: wiring.entry(top, name) for name, *_ in wiring.required(scope) if is_lifespan and name in top.bindings}
+        rest = [name for name, *_ in wiring.required(scope) if name not in app]
+        before = dict(wiring.draft.get("vars"))
+        inject = wiring.inject(scope, rest, ask=False) if effects else None
+        args = {name: value for name, value in wiring.draft.get("vars").items() if name in rest}
+        wiring.draft.contract["vars"] = before
+        if inject is not None:
+            step = {"entry": wiring.entry(scope), "args": args, "inject": {**app, **inject}}
+            rank = 2 + (not named) + bool(rest) + 2 * is_lifespan + scope.name.startswith("_")
+            yield Way({key: value for key, value in step.items() if value}, effects, scope.at(scope.node), rank, scope)
+
+
+def ways_in_code(wiring: Wiring, calls: Calls, modules: Sequence[Module], tools: set[Scope]) -> list[Way]:
+    tops = [wiring.flow.tops[module] for module in modules]
+    ways = [way for top in tops for way in (*_statements(wiring, calls, top), *_functions(wiring, calls, top, tools))]
+    return sorted((way for way in ways if way.effects and "runs" not in way.effects), key=lambda way: way.rank)
+
+
+def sql_effects(text: str) -> set[str]:
+    return {effect for effect, pattern in (("schema", _CREATES), ("rows", _INSERTS)) if pattern.search(text)}

@@ -1,0 +1,84 @@
+"""What a Compose file says of the databases. It outranks the source, whose defaults are often for a laptop."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from orchestrator.contract.document import read_yaml
+from orchestrator.plugin.errors import InputError
+
+from .flow.source import Source, Where, is_sideline
+
+_ENGINES = {
+    "postgres": "postgres|postgis|pgvector|timescale",
+    "mysql": "mysql|mariadb",
+    "redis": "redis|valkey",
+    "mongodb": "mongo",
+    "mssql": "mssql",
+    "neo4j": "neo4j",
+}
+
+
+@dataclass(frozen=True)
+class Engine:
+    kind: str
+    service: str
+    image: str
+    where: Where
+    init_files: list[tuple[str, Where]]
+    """The files that it runs when it starts, in their order."""
+
+
+@dataclass
+class Composition:
+    engines: list[Engine] = field(default_factory=list)
+    variables: dict[str, tuple[str, Where]] = field(default_factory=dict)
+    """Those of the other services."""
+
+
+def _plain(value: Any) -> str:
+    return re.sub(r"\$\{\w+:?-([^}]*)\}", r"\1", "" if value is None else str(value))
+
+
+def _variables(service: Any, file: str) -> Iterator[tuple[str, tuple[str, Where]]]:
+    written = service.get("environment") or []
+    for key in written if isinstance(written, dict) else range(len(written)) if isinstance(written, list) else ():
+        name, _, value = (key, "=", written[key]) if isinstance(key, str) else str(written[key]).partition("=")
+        yield name, (_plain(value), Where(file, written.places[key].line))
+
+
+def _init_files(source: Source, path: PurePosixPath, service: Any) -> list[tuple[str, Where]]:
+    found, volumes = [], service.get("volumes") or []
+    for index, volume in enumerate(volumes if isinstance(volumes, list) else ()):
+        parts = (volume.get("source"), volume.get("target")) if isinstance(volume, dict) else [*str(volume).split(":"), ""]
+        origin, target = PurePosixPath(os.path.normpath(path.parent / _plain(parts[0]))), PurePosixPath(_plain(parts[1]))
+        for file in source.files if "docker-entrypoint-initdb.d" in target.parts else ():
+            if origin in (file, file.parent) and file.name.endswith((".sql", ".sql.gz", ".sh")):
+                found.append((target.name if origin == file else file.name, str(file), Where(str(path), volumes.places[index].line)))
+    return [(file, where) for _, file, where in sorted(found)]
+
+
+def read_compose(source: Source, root: PurePosixPath) -> Composition:
+    composition = Composition()
+    files = [path for path in source.files if re.fullmatch(r"(docker-)?compose([.-]\w+)?\.ya?ml", path.name)]
+    files = [path for path in files if path.parent in (root, *root.parents) or not is_sideline(path)]
+    for path in sorted(files, key=lambda path: (path.parent not in (root, *root.parents), len(path.name)))[:1]:
+        try:
+            services = read_yaml(source.repo / path)["services"]
+        except (InputError, TypeError, KeyError):
+            continue
+        for name, service in services.items() if isinstance(services, dict) else ():
+            if not isinstance(service, dict) or service.get("profiles"):
+                continue
+            image = _plain(service.get("image"))
+            short = image.partition(":")[0].rpartition("/")[2]
+            kind = next((kind for kind, names in _ENGINES.items() if re.match(rf"({names})(?!t|.*(express|admin|export|insight))", short)), None)
+            if kind:
+                where = Where(str(path), services.places[name].line)
+                composition.engines.append(Engine(kind, name, image, where, _init_files(source, path, service)))
+            else:
+                composition.variables |= dict(_variables(service, str(path)))
+    return composition

@@ -1,0 +1,151 @@
+"""Makes a world of each store that the source connects to, and says how the agent is pointed at it."""
+
+import posixpath
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from urllib.parse import urlsplit
+
+from .compose import Composition, Engine
+from .connections import Connection, kind_in
+from .flow.source import Where
+from .flow.values import REPO, Setting, Text
+from .wiring import Wiring
+
+_PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379}
+_ASYNC_DRIVERS = {"postgres": "postgresql+asyncpg", "mysql": "mysql+aiomysql", "sqlite": "sqlite+aiosqlite"}
+_PART_NAMES = {"host": "HOST|SERVER", "port": "PORT", "user": "USER", "password": "PASS|PWD", "database": "NAME|DB|DATABASE"}
+
+
+@dataclass
+class Store:
+    name: str
+    kind: str
+    where: Where
+    engine: Engine | None = None
+    file: str | None = None
+    """For SQLite, its usual file, relative to the repo."""
+    connections: list[Connection] = field(default_factory=list)
+
+
+class Stores:
+    def __init__(self, wiring: Wiring, folder: PurePosixPath, compose: Composition, examples: dict[str, tuple[str, Where]], kinds: Collection[str]) -> None:
+        self._wiring, self._draft, self._folder = wiring, wiring.draft, folder
+        self._compose, self._kinds = compose, kinds
+        self._known = {**examples, **compose.variables}
+        self.found: dict[object, Store] = {}
+
+    def _deployed(self, connection: Connection) -> str:
+        """The address as Compose or an example file gives it, else as the source does."""
+        address = connection.address
+        if address is None:
+            return ""
+        only = address.parts[0] if len(address.parts) == 1 else None
+        if isinstance(only, Setting) and (given := self._known.get(only.name)) and kind_in(given[0]):
+            # An example file shows what could be set, and Compose what is.
+            if only.name in self._compose.variables or not address.usual.strip("?") or kind_in(given[0]) == connection.kind:
+                return given[0]
+        return address.usual
+
+    def _kind(self, connection: Connection) -> str:
+        sql = [engine.kind for engine in self._compose.engines if engine.kind in ("postgres", "mysql")]
+        return kind_in(self._deployed(connection)) or connection.kind or next(iter(sql), "")
+
+    def _file(self, path: str) -> str | None:
+        """Relative to the repo, if it is within it."""
+        path = re.sub(r"^(sqlite[\w+]*:///|file:)", "", path).partition("?mode")[0]
+        path = path.removeprefix(f"{REPO}/") if path.startswith(REPO) else posixpath.join(self._folder, path)
+        path = posixpath.normpath(path)
+        return None if "?" in path or path.startswith(("/", "..", "~")) else path
+
+    def add(self, found: Sequence[Connection]) -> None:
+        redirected = [one for one in found if one.address and one.address.settings]
+        for connection in [*redirected, *(one for one in found if one not in redirected)]:
+            kind, usual = self._kind(connection), connection.address.usual if connection.address else "?"
+            if ":memory:" in usual and connection not in redirected:
+                self._draft.ask("This SQLite database is only in memory, so it cannot be a world. Can it be given a file?", where=connection.where)
+            elif not kind:
+                self._draft.ask("Which database is this? The source does not say.", 'worlds: {db: {kind: postgres, env: {VARIABLE: "${url}"}}}', connection.where)
+            elif kind not in self._kinds:
+                known = f"Install orch-{kind}." if kind in ("mysql", "redis") else "`orch plugin new` starts one."
+                self._draft.ask(f"The agent uses {kind}, for which no kind is installed, so it has no world. {known}")
+            else:
+                self._point(self._store(kind, connection), connection)
+        for store in self.found.values():
+            if not {"env", "path", "listen"} & set(self._draft.get("worlds", store.name)) and store.kind != "sqlite":
+                self._listen(store, "", store.where)
+            elif not {"env", "path", "listen"} & set(self._draft.get("worlds", store.name)):
+                fill = f'worlds: {{{store.name}: {{path: FILE}}}}   # or  env: {{VARIABLE: "${{path}}"}}'
+                self._draft.ask("Where does the agent look for this database? It has to be told, or look under its root.", fill, store.where)
+
+    def _store(self, kind: str, connection: Connection) -> Store:
+        file = self._file(connection.address.usual) if kind == "sqlite" and connection.address else None
+        same = [store for store in self.found.values() if store.kind == kind]
+        variables = set(connection.address.settings) if connection.address else set()
+        for store in same:
+            shares = any(one.address and variables & set(one.address.settings) for one in store.connections)
+            if kind != "sqlite" or shares or (file is None and not variables) or (file and store.file and PurePosixPath(file).name == PurePosixPath(store.file).name):
+                store.connections.append(connection)
+                return store
+        stem = re.sub(r"\W+", "_", PurePosixPath(file).stem if file else kind).strip("_")
+        name = "db" if not self.found and kind != "redis" else stem if stem[:1].isalpha() and stem not in self._draft.get("worlds") else f"db{len(self.found) + 1}"
+        engine = next((engine for engine in self._compose.engines if engine.kind == kind), None)
+        store = self.found[name] = Store(name, kind, connection.where, engine, file, [connection])
+        self._draft.put(("worlds", name, "kind"), kind, engine.where if engine else connection.where)
+        if engine and kind == "postgres" and not engine.image.startswith("postgres"):
+            self._draft.put(("worlds", name, "image"), engine.image, engine.where, "has its extensions")
+        return store
+
+    def _set(self, store: Store, setting: Setting, value: str) -> None:
+        if setting.name not in self._draft.get("worlds", store.name, "env"):
+            self._draft.put(("worlds", store.name, "env", setting.name), value, setting.where)
+
+    def _point(self, store: Store, connection: Connection) -> None:
+        address, deployed = connection.address, self._deployed(connection)
+        if address is None:
+            host = connection.parts.get("host")
+            fixed = [name for name in ("host", "port", "user", "password", "database") if not connection.parts.get(name, Text(("",))).settings]
+            if connection.parts and fixed and store.kind != "sqlite":
+                self._listen(store, f"x://{host.usual if host else ''}:{connection.parts.get('port', Text(('',))).usual}", connection.where)
+                return
+            for part, text in connection.parts.items():
+                self._set(store, text.settings[0], f"${{{part}}}")
+        elif store.kind == "sqlite":
+            self._point_at_file(store, connection, address, deployed)
+        elif len(address.parts) == 1 and address.settings:
+            self._set(store, address.settings[0], self._url(store, connection, deployed))
+        else:
+            roles = {next((part for part, names in _PART_NAMES.items() if re.search(names, one.name.upper().rpartition("_")[2])), ""): one for one in address.settings}
+            if set(roles) == set(_PART_NAMES):
+                for part, setting in roles.items():
+                    self._set(store, setting, f"${{{part}}}")
+            else:
+                self._listen(store, deployed, connection.where)
+
+    def _url(self, store: Store, connection: Connection, deployed: str) -> str:
+        """A driver's suffix, as in postgresql+asyncpg, has to be kept."""
+        scheme = deployed.partition("://")[0] if "+" in deployed.partition("://")[0] and "://" in deployed else ""
+        scheme = scheme or (_ASYNC_DRIVERS.get(store.kind, "") if connection.is_async else "")
+        if not scheme:
+            return "${url}"
+        return f"{scheme}:///${{path}}" if store.kind == "sqlite" else f"{scheme}://${{user}}:${{password}}@${{host}}:${{port}}/${{database}}"
+
+    def _point_at_file(self, store: Store, connection: Connection, address: Text, deployed: str) -> None:
+        last = address.parts[-1]
+        if isinstance(last, Setting) and len(address.settings) == 1:
+            whole_url = len(address.parts) == 1 and (connection.is_url or "://" in address.usual)
+            self._set(store, last, self._url(store, connection, deployed) if whole_url else "${path}")
+        elif (file := self._file(address.usual)) and "path" not in self._draft.get("worlds", store.name):
+            self._draft.put(("worlds", store.name, "path"), posixpath.relpath(file, self._folder), connection.where, "is fixed")
+        if not connection.is_url:
+            self._wiring.addresses[address] = f"${{{store.name}.path}}"
+
+    def _listen(self, store: Store, url: str, where: Where) -> None:
+        keywords = dict(re.findall(r"\b(host|port)=([\w.-]+)", url))
+        try:
+            parts = urlsplit(url.replace("?", ""))
+            host, port = keywords.get("host") or parts.hostname, keywords.get("port") or parts.port
+        except ValueError:
+            host = port = None
+        self._draft.put(("worlds", store.name, "listen"), f"{host or 'localhost'}:{port or _PORTS.get(store.kind, 0)}", where, "has no variable for all of it")

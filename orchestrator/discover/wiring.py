@@ -1,0 +1,141 @@
+"""How the contract reaches a function, a class or a closure, and what has to be made for it first."""
+
+import ast
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from .flow.evaluate import Flow
+from .flow.scopes import FunctionNode, Scope, last_name
+from .flow.values import Class, Function, Instance, Library, Made, Text, Value
+from .found import Draft
+
+_SCALARS: dict[str, object] = {"int": 1, "float": 1, "bool": False, "dict": {}, "list": []}
+_DEEPEST = 5
+
+
+class Wiring:
+    def __init__(self, flow: Flow, root: PurePosixPath, draft: Draft) -> None:
+        self.flow, self.root, self.draft = flow, root, draft
+        self.addresses: dict[Text, str] = {}
+        """The addresses of the stores, as the source has them, each with its world's placeholder."""
+
+    def module(self, scope: Scope) -> str:
+        name = scope.module.name(self.root)
+        return f"{self.flow.source.package}.{name}" if self.root.name == ".." else name
+
+    def entry(self, scope: Scope, *attributes: str) -> str | None:
+        """`module:attr.path`, unless a function encloses it."""
+        path, current = list(attributes), scope
+        while current.parent:
+            if isinstance(current.parent.node, FunctionNode) or isinstance(current.node, ast.Lambda):
+                return None
+            path, current = [current.name, *path], current.parent
+        return f"{self.module(scope)}:{'.'.join(path)}"
+
+    def global_holding(self, value: Value) -> str | None:
+        """A name at the top of a module that is this very object."""
+        call = getattr(value, "call", None)
+        scope = value.caller if isinstance(value, Instance) else getattr(value, "scope", None)
+        if call is None or scope is None or scope.parent is not None:
+            return None
+        names = [name for name, bindings in scope.bindings.items() if any(one.node is call for one in bindings)]
+        guarded = any(call in ast.walk(node) for node in scope.module.tree.body if isinstance(node, ast.If) and "__main__" in ast.dump(node.test))
+        return self.entry(scope, names[0]) if names and not guarded else None
+
+    def required(self, target: Scope) -> list[tuple[str, ast.expr | None, Scope, int]]:
+        """What a function or class cannot be called without: each name, annotation, scope and position."""
+        members = self.flow.members
+        function = members.methods(target).get("__init__") if isinstance(target.node, ast.ClassDef) else target
+        if function:
+            return [
+                (one.arg, one.annotation, function, index)
+                for index, (one, default) in enumerate(function.given)
+                if default is None or last_name(default) == "Depends"
+            ]
+        fields = enumerate(members.fields(target).items()) if not members.is_settings(target) else ()
+        return [(name, node.annotation, target, i) for i, (name, (node, _)) in fields if node.value is None and "ClassVar" not in ast.dump(node.annotation)]
+
+    def inject(self, target: Scope, only: list[str] | None = None, ask: bool = True, depth: int = 0) -> dict[str, str] | None:
+        """Factories for a target's parameters and, in turn, for theirs. Without `ask`, None if any is not settled."""
+        found: dict[str, str] = {}
+        for name, annotation, scope, position in self.required(target):
+            if only is None or name in only:
+                supplied = self._supply(name, annotation, scope, position, ask, depth) if depth < _DEEPEST else None
+                if supplied is None and not ask:
+                    return None
+                if supplied is None:
+                    fill = f"inject: {{{name}: YOUR_MODULE:YOUR_FACTORY}}"
+                    self.draft.ask(f"What should {target.name} be given as `{name}`? Name a function that makes it.", fill, scope.at(scope.node))
+                found = {**(supplied or {}), **found}
+        return found
+
+    def made_from(self, name: str, maker: Scope, ask: bool, depth: int = 0) -> dict[str, str] | None:
+        entry = self.entry(maker)
+        inner = self.inject(maker, None, ask, depth + 1) if entry else None
+        return {name: entry, **{key: value for key, value in inner.items() if key != name}} if entry and inner is not None else None
+
+    def _supply(self, name: str, annotation: ast.expr | None, scope: Scope, position: int, ask: bool, depth: int) -> dict[str, str] | None:
+        flow, outer = self.flow, scope.parent or scope
+        passed = flow.passed(scope, name, position)
+        passed += [(default, outer) for one, default in scope.given if one.arg == name and default]
+        values = [value for node, at in passed for value in flow.values(node, at)]
+        if address := next((self.addresses[one] for one in values if isinstance(one, Text) and one in self.addresses), None):
+            self.draft.put(("vars", name), address, scope.at(scope.node), f"for {scope.name}")
+            return {}
+        types = flow.annotated(annotation, outer)
+        for maker in self._makers(passed, values, types):
+            supplied = {name: maker} if isinstance(maker, str) else self.made_from(name, maker, False, depth)
+            if supplied is not None:
+                return supplied
+        scalar = last_name(annotation.left if isinstance(annotation, ast.BinOp) else annotation) if annotation else ""
+        if ask and (scalar in ("str", *_SCALARS) or (not annotation and name.endswith("id"))):
+            literal = next((text.literal for text in values if isinstance(text, Text) and text.literal), None)
+            self.draft.put(("vars", name), _SCALARS.get(scalar, literal or "1"), scope.at(scope.node), "a stand-in value")
+            self.draft.ask(f"Which {name} should {outer.name if scope.name == '__init__' else scope.name} get?", f"vars: {{{name}: …}}", scope.at(scope.node))
+            return {}
+        classes = [one.scope for one in (*values, *types) if isinstance(one, Class | Instance)]
+        return self.made_from(name, classes[0], ask, depth) if ask and classes else None
+
+    def _makers(self, passed: list[tuple[ast.expr, Scope]], values: list[Value], types: list[Value]) -> Iterator[Scope | str]:
+        """What could make the value, likeliest first: as its callers make it, else by its annotation."""
+        yield from filter(None, map(self.global_holding, values))
+        for node, scope in passed:
+            yield from self._called_for(node, scope, 0)
+        yield from (one.scope for one in (*values, *types) if isinstance(one, Class | Instance))
+        for made in (one for one in values if isinstance(one, Made) and not one.call.args and not one.call.keywords):
+            yield from filter(None, map(self.global_holding, self.flow.values(made.call.func, made.scope)))
+        for library in (one.dotted for one in types if isinstance(one, Library)):
+            if library.endswith(("Session", "Connection")):
+                yield from self._connectors(library)
+            elif library in ("httpx.Client", "httpx.AsyncClient", "logging.Logger"):
+                yield library.replace(".Logger", ".getLogger").replace(".", ":")
+
+    def _called_for(self, node: ast.AST, scope: Scope, depth: int) -> Iterator[Scope | str]:
+        node = node.value if isinstance(node, ast.Await) else node
+        if isinstance(node, ast.Call):
+            for callee in self.flow.values(node.args[0] if last_name(node) == "Depends" and node.args else node.func, scope):
+                if isinstance(callee, Function | Class) and not callee.scope.in_class:
+                    yield callee.scope
+                elif holder := self.global_holding(callee):  # a sessionmaker
+                    yield holder
+        elif isinstance(node, ast.Name) and depth < _DEEPEST:
+            for binding in scope.bindings.get(node.id, ()):
+                sources = [(binding.node, scope)]
+                if binding.how == "parameter":
+                    given = [one.arg for one, _ in scope.given]
+                    sources = [(default, scope.parent or scope) for one, default in scope.given if one.arg == node.id and default]
+                    sources += self.flow.passed(scope, node.id, given.index(node.id)) if node.id in given else []
+                for inner, at in sources:
+                    yield from self._called_for(inner, at, depth + 1)
+
+    def _connectors(self, library: str) -> Iterator[Scope | str]:
+        """The repo's own way to get a database session."""
+        package = library.partition(".")[0].replace("sqlmodel", "sqlalchemy")
+        for top in self.flow.tops.values():
+            for value in (value for name in top.bindings for value in self.flow.named(name, top) if top.bindings[name][0].how != "import"):
+                if isinstance(value, Made) and value.dotted.endswith("sessionmaker") and (holder := self.global_holding(value)):
+                    yield holder
+                elif isinstance(value, Function) and any(word in value.scope.name for word in ("conn", "session", "db")):
+                    results = self.flow.returns(value.scope)
+                    if any(isinstance(one, Made) and one.dotted.replace("sqlmodel", "sqlalchemy").startswith(package) for one in results):
+                        yield value.scope
