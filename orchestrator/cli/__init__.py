@@ -69,10 +69,18 @@ def _options(
 
 
 @app.command()
+def discover(repo: Repo = HERE, json: Json = False) -> None:
+    """Print the contract that the source implies, or how orch.yaml has drifted from it. Runs and writes nothing."""
+    from .discovery import print_discovery
+
+    print_discovery(repo, json)
+
+
+@app.command()
 def provision(
     repo: Repo = HERE, sandbox: Sandbox = None, jobs: Jobs = None, report: Reports = None, json: Json = False
 ) -> None:
-    """Build the worlds, freeze them, and run the gate."""
+    """Write orch.yaml if there is none; build the worlds, freeze them, and run the gate."""
     from .stages import Plan, run_stages
 
     run_stages(Plan("provision", repo, sandbox, jobs), json, report or [])

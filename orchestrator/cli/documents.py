@@ -24,6 +24,11 @@ _KEYS: dict[str, dict[str, Any]] = {
     "doctor": {"checks": []},
     "plugin new": {"kind": "", "path": ""},
     "plugin check": {"kind": "", "checks": []},
+    "discover": {
+        **{key: {} for key in ("runtime", "vars", "worlds", "tool_defaults", "tools", "agents")},
+        "open_questions": [],
+        "drift": [],
+    },
     "kinds": {"kinds": [], "problems": []},
 }
 

@@ -50,6 +50,14 @@ def check_entry(value: str) -> str:
     return value
 
 
+def _source(value: Any) -> Any:
+    if isinstance(value, dict) and list(value) == ["value"]:
+        return value
+    if not isinstance(value, str):
+        raise ValueError("should be module:factory, world:NAME, or {value: …} for a plain value")
+    return value if value.startswith("world:") else check_entry(value)
+
+
 def _version(value: int) -> int:
     if value != FORMAT_VERSION:
         raise ValueError(f"this orch reads version {FORMAT_VERSION}, not {value}. A later one needs a later orch.")
@@ -71,6 +79,7 @@ Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str
 Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str)]
 Entry = Annotated[str, AfterValidator(check_entry)]
 Version = Annotated[int, AfterValidator(_version)]
+Inject = dict[str, Annotated[Any, BeforeValidator(_source, json_schema_input_type=str | dict[str, Any])]]
 Names = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
 Args = Annotated[Written[dict[str, Any]], written(expanded(dict[str, Any]), dict[str, Any])]
 _Variables = Annotated[dict[str, Text], AfterValidator(_variables)]
@@ -106,6 +115,7 @@ class Limits(Section):
 def exactly_one(section: Options, what: str, keys: tuple[str, ...]) -> str:
     given = [key for key in keys if getattr(section, key) is not None]
     if len(given) != 1:
+        given, keys = [key.rstrip("_") for key in given], tuple(key.rstrip("_") for key in keys)
         found = f"has both {' and '.join(given)}" if given else "has none"
         raise ValueError(f"{what} needs exactly one of {', '.join(keys)}; this one {found}")
     return given[0]

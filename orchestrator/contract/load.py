@@ -16,6 +16,7 @@ from orchestrator.plugin.text import read_text, suggest
 
 from .checks import AnyCheck
 from .document import Fields, Place, read_yaml, shown
+from .entrypoints import with_defaults
 from .model import ContractFile
 from .reading import Reading, Written
 from .scope import Scope
@@ -83,8 +84,8 @@ def _find(repo: Path) -> Path:
         raise InputError(f"{shown(repo)} has both orch.yaml and orch.yml. Keep one.")
     if not found:
         raise InputError(
-            f"there is no orch.yaml in {repo}. Write one that names the worlds, tools and agents, "
-            "or give the agent's repository with --repo."
+            f"there is no orch.yaml in {repo}. `orch provision` writes one from the source. "
+            "Or give the agent's repository with --repo."
         )
     return found[0]
 
@@ -109,7 +110,7 @@ def load_contract(repo: Path, registry: Registry, now: datetime) -> Contract:
         kind = registry.kinds.get(str(world.get("kind"))) if isinstance(world, dict) else None
         worlds[name] = kind.placeholders if kind else None
     scope = Scope(now).with_defaults(_mapping(raw, "vars"), start).expecting(worlds)
-    file = Reading(start, scope.expecting(saved_names(raw)), registry).validate(ContractFile, raw)
+    file = Reading(start, scope.expecting(saved_names(raw)), registry).validate(ContractFile, with_defaults(raw))
     backslashed = frozenset(name for name, world in file.worlds.items() if world.kind.backslash_escapes)
     reading = Reading(start, replace(scope, world=next(iter(worlds), None), backslashed=backslashed), registry)
     contract = Contract(repo, file, raw, reading, _runtime_files(repo, file, reading, raw))
@@ -150,7 +151,9 @@ def _check_entrypoints(contract: Contract) -> None:
         for name, entry in getattr(contract.file, section).items():
             served_by = getattr(entry, "world", None)
             injected = [
-                source.removeprefix("world:") for source in entry.inject.values() if source.startswith("world:")
+                source[6:]
+                for source in (entry.inject.preview.values() if entry.inject else ())
+                if str(source).startswith("world:")
             ]
             place = contract.reading.at(contract.raw, section, name, "world" if served_by else "inject").place
             for world in filter(None, (served_by, *injected)):
@@ -167,6 +170,8 @@ def _check_names(contract: Contract) -> None:
     _check_entrypoints(contract)
     for world in map(file.worlds.__getitem__, contract.order):
         check_steps(world.keys.build, contract.tool_names, file.worlds)
+    for tool in file.tools.values():
+        check_steps(tool.requires, contract.tool_names, file.worlds)
     for sequence in file.probes.sequences:
         check_steps(sequence.calls, contract.tool_names, file.worlds, ("call",))
         require_known(sequence.world, file.worlds, "world", sequence.calls[0])

@@ -113,6 +113,13 @@ def _goal(raw: Any, info: ValidationInfo) -> Written[AnyCheck]:
     return Written.of(raw, replace(reading, scope=reading.scope.expecting({"*": None})), parse_check)
 
 
+class OpenQuestion(Section):
+    question: Text
+    fill: Text = ""
+    """The lines to fill in."""
+    where: Text = ""
+
+
 class ContractFile(Section):
     """The agent's runtime, worlds, tools and entrypoints."""
 
@@ -122,9 +129,13 @@ class ContractFile(Section):
     """Values for `${…}`, which a scenario may override."""
     worlds: dict[str, Annotated[WorldEntry, read_by(_world, Any)]] = {}
     tools: dict[str, Annotated[ToolEntry, BeforeValidator(_short, json_schema_input_type=ToolEntry | str)]] = {}
+    tool_defaults: dict[str, Any] = {}
+    """Keys for every tool."""
     agents: dict[str, Annotated[AgentEntry, BeforeValidator(_short, json_schema_input_type=AgentEntry | str)]] = {}
     """The first is the default."""
     limits: Limits = Limits()
     probes: Probes = Probes()
     goals: dict[str, Annotated[Written[AnyCheck], read_by(_goal, CheckSlot)]] = {}
     """Named checks that scenarios share."""
+    open_questions: list[OpenQuestion] = []
+    """What discovery could not settle. `orch provision` shows each until it is removed."""

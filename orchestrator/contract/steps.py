@@ -9,11 +9,11 @@ from orchestrator.plugin.checks import Text
 from orchestrator.plugin.quoting import as_shell, as_sql
 from orchestrator.plugin.text import suggest
 
-from .fields import Entry, Section, exactly_one
+from .fields import Entry, Inject, Section, exactly_one
 from .reading import Written, expanded, written
 
 ACTIONS = ("sql", "file", "rows", "run", "entry", "python", "call", "reply")
-_GOES_WITH = {"args": ("call", "entry"), "expect": ("call",), "save": ("call", "entry", "python")}
+_GOES_WITH = {"inject": ("entry",), "args": ("call", "entry"), "expect": ("call",), "save": ("call", "entry", "python")}
 
 
 def _rows_or_file(value: Any) -> Any:
@@ -44,6 +44,8 @@ class Step(Section):
     """In a solution: what the agent says. It ends the turn."""
 
     args: dict[str, Any] = {}
+    inject: Inject = {}
+    """For `entry`: parameters that are supplied as a tool's are."""
     expect: Literal["ok", "refused"] = "ok"
     save: str | None = None
     """A name by which `${…}` reaches the result."""

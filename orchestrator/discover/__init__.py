@@ -44,10 +44,21 @@ def discover(repo: Path, registry: Registry) -> Draft:
     # What the tools import, then whatever else belongs to the same program.
     near = source.imported_by(homes)
     inside = PurePosixPath(".") if root.name == ".." else folder
-    rest = [one for path, one in source.modules.items() if path.is_relative_to(inside) and not is_sideline(path.relative_to(inside))]
+    rest = [
+        one
+        for path, one in source.modules.items()
+        if path.is_relative_to(inside) and not is_sideline(path.relative_to(inside))
+    ]
     program = list(dict.fromkeys([*near, *rest]))
     examples = example_values(source, folder)
-    _write_worlds(wiring, Stores(wiring, folder, read_compose(source, folder), examples, registry.kinds), tools, near, program, folder)
+    _write_worlds(
+        wiring,
+        Stores(wiring, folder, read_compose(source, folder), examples, registry.kinds),
+        tools,
+        near,
+        program,
+        folder,
+    )
     write_tools(wiring, words, tools)
     write_agents(wiring, words, tools, givers)
     users = [one for one in program if not set(homes).isdisjoint(source.imported_by([one]))]
@@ -55,7 +66,14 @@ def discover(repo: Path, registry: Registry) -> Draft:
     return draft
 
 
-def _write_worlds(wiring: Wiring, stores: Stores, tools: list[FoundTool], near: list[Module], program: list[Module], folder: PurePosixPath) -> None:
+def _write_worlds(
+    wiring: Wiring,
+    stores: Stores,
+    tools: list[FoundTool],
+    near: list[Module],
+    program: list[Module],
+    folder: PurePosixPath,
+) -> None:
     flow, calls = wiring.flow, Calls(wiring.flow)
     found = list(connections(flow, near))
     found = [one for one in found if not _keeps_history(one.where.file)] or found or list(connections(flow, program))
@@ -63,8 +81,14 @@ def _write_worlds(wiring: Wiring, stores: Stores, tools: list[FoundTool], near: 
     ways = ways_in_code(wiring, calls, program, {tool.body for tool in tools if tool.body}) if stores.found else []
     for number, store in enumerate(stores.found.values()):
         homes = {connection.module for connection in store.connections}
-        own = [way for way in ways if len(stores.found) == 1 or not homes.isdisjoint(flow.source.imported_by([way.scope.module]))]
-        write_build(wiring, store, own if store.kind != "redis" else [], folder, number == 0, any(tool.server for tool in tools))
+        own = [
+            way
+            for way in ways
+            if len(stores.found) == 1 or not homes.isdisjoint(flow.source.imported_by([way.scope.module]))
+        ]
+        write_build(
+            wiring, store, own if store.kind != "redis" else [], folder, number == 0, any(tool.server for tool in tools)
+        )
     if not found:
         write_memory(wiring, calls, tools, folder)
 

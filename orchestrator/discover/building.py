@@ -16,8 +16,21 @@ from .wiring import Wiring
 
 _CREATES = re.compile(r"(?i)\bCREATE\s+(VIRTUAL\s+)?TABLE\b")
 _INSERTS = re.compile(r"(?i)\b(INSERT\s+(OR\s+\w+\s+)?INTO|^COPY\s)", re.MULTILINE)
-_SETS_UP = re.compile(r"(?i)seed|populat|init|setup|set_up|bootstrap|ensure|create_(all|table|db|database|schema)|migrat|lifespan|startup|fixture|load_sample|reset_d")
-_NEVER_ENDS = {"input", "run_app", "serve", "run_demo_loop", "kickoff", "run_sync", "invoke", "ainvoke", "launch", "mainloop"}
+_SETS_UP = re.compile(
+    r"(?i)seed|populat|init|setup|set_up|bootstrap|ensure|create_(all|table|db|database|schema)|migrat|lifespan|startup|fixture|load_sample|reset_d"
+)
+_NEVER_ENDS = {
+    "input",
+    "run_app",
+    "serve",
+    "run_demo_loop",
+    "kickoff",
+    "run_sync",
+    "invoke",
+    "ainvoke",
+    "launch",
+    "mainloop",
+}
 
 
 class Calls:
@@ -30,11 +43,20 @@ class Calls:
 
     def of(self, nodes: Sequence[ast.AST], scope: Scope) -> Iterator[Scope]:
         for call in (node for node in nodes if isinstance(node, ast.Call)):
-            for callee in (one for part in (call.func, *call.args) for one in self._flow.values(part, scope) if part is call.func or "run" in last_name(call)):
+            for callee in (
+                one
+                for part in (call.func, *call.args)
+                for one in self._flow.values(part, scope)
+                if part is call.func or "run" in last_name(call)
+            ):
                 if isinstance(callee, Function):
                     yield callee.scope
                 elif isinstance(callee, Class):
-                    yield from (one for name, one in self._flow.members.methods(callee.scope).items() if name in ("__init__", "__post_init__"))
+                    yield from (
+                        one
+                        for name, one in self._flow.members.methods(callee.scope).items()
+                        if name in ("__init__", "__post_init__")
+                    )
 
     def _direct(self, scope: Scope) -> list[Scope]:
         return list(dict.fromkeys(self.of(scope.nodes, scope)))
@@ -51,12 +73,26 @@ class Calls:
         for node in nodes:
             name = last_name(node) if isinstance(node, ast.Call | ast.Attribute) else ""
             is_sql = isinstance(node, ast.Call) and ("exec" in name or name == "text")
-            sql = " ".join(text.usual for part in node.args[:1] for text in self._flow.texts(part, scope)) if is_sql else ""  # type: ignore[attr-defined]
-            if _CREATES.search(sql) or name in ("create_all", "create_tables", "generate_schemas", "to_sql") or (name == "executescript" and not sql):
+            sql = (
+                " ".join(text.usual for part in getattr(node, "args", [])[:1] for text in self._flow.texts(part, scope))
+                if is_sql
+                else ""
+            )
+            if (
+                _CREATES.search(sql)
+                or name in ("create_all", "create_tables", "generate_schemas", "to_sql")
+                or (name == "executescript" and not sql)
+            ):
                 found.add("schema")
-            if _INSERTS.search(sql) or name in ("add_all", "bulk_save_objects", "bulk_create", "to_sql", "merge") or (name == "add" and re.search("sess|db", ast.unparse(node))):
+            if (
+                _INSERTS.search(sql)
+                or name in ("add_all", "bulk_save_objects", "bulk_create", "to_sql", "merge")
+                or (name == "add" and re.search("sess|db", ast.unparse(node)))
+            ):
                 found.add("rows")
-            if isinstance(node, ast.Call) and (name in _NEVER_ENDS or Library("uvicorn.run") in self._flow.values(node.func, scope)):
+            if isinstance(node, ast.Call) and (
+                name in _NEVER_ENDS or Library("uvicorn.run") in self._flow.values(node.func, scope)
+            ):
                 found.add("runs")
         return found
 
@@ -78,11 +114,20 @@ def _statements(wiring: Wiring, calls: Calls, top: Scope) -> Iterator[Way]:
     """What a module does as it is imported, and as it is run."""
     module = wiring.module(top)
     guarded = {node for statement in top.module.tree.body if is_main_guard(statement) for node in ast.walk(statement)}
-    as_script = bool(_SETS_UP.search(top.module.path.stem) or re.search("db|database|schema|model", top.module.path.stem))
+    as_script = bool(
+        _SETS_UP.search(top.module.path.stem) or re.search("db|database|schema|model", top.module.path.stem)
+    )
     for is_script in (False, True) if as_script and guarded else (False,):
         nodes = [node for node in top.nodes if (node in guarded) == is_script]
         effects = calls.own_effects(nodes, top).union(*map(calls.effects, calls.of(nodes, top)))
-        first = next((node for node in nodes if calls.own_effects([node], top) or any(map(calls.effects, calls.of([node], top)))), top.node)
+        first = next(
+            (
+                node
+                for node in nodes
+                if calls.own_effects([node], top) or any(map(calls.effects, calls.of([node], top)))
+            ),
+            top.node,
+        )
         command = f"python -m {module}" if is_script else f"python -c {shlex.quote(f'import {module}')}"
         if not all(map(str.isidentifier, module.split("."))):
             command = f"python {shlex.quote(str(top.module.path.relative_to(wiring.root)))}"
@@ -90,22 +135,30 @@ def _statements(wiring: Wiring, calls: Calls, top: Scope) -> Iterator[Way]:
 
 
 def _functions(wiring: Wiring, calls: Calls, top: Scope, tools: set[Scope]) -> Iterator[Way]:
-    for scope in (top.child(node) for node in top.nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)):
+    for scope in (
+        top.child(node) for node in top.nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    ):
         is_function = isinstance(scope.node, FunctionNode)
         body = scope if is_function else wiring.flow.members.methods(scope).get("__init__")
         if body is None or (body in tools) or not (effects := calls.effects(body)):
             continue
         named = bool(_SETS_UP.search(scope.name))
         # Any function that writes has the effect `rows`; only one that is named for it is a seed.
-        effects = effects if named or not is_function else effects - {"rows"} if "schema" in calls.own_effects(body.nodes, body) else set()
+        effects = (
+            effects
+            if named or not is_function
+            else effects - {"rows"}
+            if "schema" in calls.own_effects(body.nodes, body)
+            else set()
+        )
         is_lifespan = scope.decorated("asynccontextmanager")
-        app = {name: wiring.entry(top, name) for name, *_ in wiring.required(scope) if is_lifespan and name in top.bindings}
+        app = {
+            name: wiring.entry(top, name) for name, *_ in wiring.required(scope) if is_lifespan and name in top.bindings
+        }
         rest = [name for name, *_ in wiring.required(scope) if name not in app]
-        before = dict(wiring.draft.get("vars"))
         inject = wiring.inject(scope, rest, ask=False) if effects else None
-        args = {name: value for name, value in wiring.draft.get("vars").items() if name in rest}
-        wiring.draft.contract["vars"] = before
         if inject is not None:
+            args = {name: inject.pop(name)["value"] for name in rest if isinstance(inject.get(name), dict)}
             step = {"entry": wiring.entry(scope), "args": args, "inject": {**app, **inject}}
             rank = 2 + (not named) + bool(rest) + 2 * is_lifespan + scope.name.startswith("_")
             yield Way({key: value for key, value in step.items() if value}, effects, scope.at(scope.node), rank, scope)

@@ -44,20 +44,32 @@ def _plain(value: Any) -> str:
 
 
 def _variables(service: Any, file: str) -> Iterator[tuple[str, tuple[str, Where]]]:
-    written = service.get("environment") or []
-    for key in written if isinstance(written, dict) else range(len(written)) if isinstance(written, list) else ():
-        name, _, value = (key, "=", written[key]) if isinstance(key, str) else str(written[key]).partition("=")
+    written: Any = service.get("environment")
+    for key in getattr(written, "places", ()):
+        name, _, value = (key, "=", _plain(written[key])) if isinstance(key, str) else str(written[key]).partition("=")
         yield name, (_plain(value), Where(file, written.places[key].line))
 
 
 def _init_files(source: Source, path: PurePosixPath, service: Any) -> list[tuple[str, Where]]:
-    found, volumes = [], service.get("volumes") or []
-    for index, volume in enumerate(volumes if isinstance(volumes, list) else ()):
-        parts = (volume.get("source"), volume.get("target")) if isinstance(volume, dict) else [*str(volume).split(":"), ""]
-        origin, target = PurePosixPath(os.path.normpath(path.parent / _plain(parts[0]))), PurePosixPath(_plain(parts[1]))
+    found = []
+    volumes: Any = service.get("volumes")
+    for index, volume in enumerate(volumes if hasattr(volumes, "places") else ()):
+        parts = (
+            (volume.get("source"), volume.get("target")) if isinstance(volume, dict) else [*str(volume).split(":"), ""]
+        )
+        origin, target = (
+            PurePosixPath(os.path.normpath(path.parent / _plain(parts[0]))),
+            PurePosixPath(_plain(parts[1])),
+        )
         for file in source.files if "docker-entrypoint-initdb.d" in target.parts else ():
             if origin in (file, file.parent) and file.name.endswith((".sql", ".sql.gz", ".sh")):
-                found.append((target.name if origin == file else file.name, str(file), Where(str(path), volumes.places[index].line)))
+                found.append(
+                    (
+                        target.name if origin == file else file.name,
+                        str(file),
+                        Where(str(path), volumes.places[index].line),
+                    )
+                )
     return [(file, where) for _, file, where in sorted(found)]
 
 
@@ -75,7 +87,14 @@ def read_compose(source: Source, root: PurePosixPath) -> Composition:
                 continue
             image = _plain(service.get("image"))
             short = image.partition(":")[0].rpartition("/")[2]
-            kind = next((kind for kind, names in _ENGINES.items() if re.match(rf"({names})(?!t|.*(express|admin|export|insight))", short)), None)
+            kind = next(
+                (
+                    kind
+                    for kind, names in _ENGINES.items()
+                    if re.match(rf"({names})(?!t|.*(express|admin|export|insight))", short)
+                ),
+                None,
+            )
             if kind:
                 where = Where(str(path), services.places[name].line)
                 composition.engines.append(Engine(kind, name, image, where, _init_files(source, path, service)))

@@ -13,7 +13,8 @@ from .flow.values import Entries, Instance, Library, Made, Setting, Text
 # By the end of the callee's name. With no kind, the URL says which it is.
 _CONNECTORS = {
     "sqlite": r"(sqlite3|aiosqlite)\.(connect|Connection)|.*\.SqliteDatabase|sqlite_utils\.Database",
-    "postgres": r"(psycopg2?|asyncpg|pg8000|psycopg_pool)\b.*\.(connect|create_pool|\w*ConnectionPool)|.*\.PostgresqlDatabase",
+    "postgres": r"(psycopg2?|asyncpg|pg8000|psycopg_pool)\b.*\.(connect|create_pool|\w*ConnectionPool)"
+    r"|.*\.PostgresqlDatabase",
     "mysql": r"(pymysql|MySQLdb|mysql\.connector|aiomysql|asyncmy|mariadb)\b.*\.(connect|create_pool)",
     "redis": r"(redis|aioredis|valkey)\b.*\.((Strict)?Redis|Valkey|from_url)",
     "mongodb": r"(pymongo|motor)\b.*Client",
@@ -21,13 +22,22 @@ _CONNECTORS = {
     "duckdb": r"duckdb\.connect",
     "neo4j": r"neo4j\..*driver",
     "firestore": r".*firestore\.([cC]lient|AsyncClient)",
-    "": r"(sqlalchemy|sqlmodel)\b.*\.create_(async_)?engine|databases\.Database|.*SQLDatabase\.from_uri|dataset\.connect",
+    "": r"(sqlalchemy|sqlmodel)\b.*\.create_(async_)?engine|databases\.Database"
+    r"|.*SQLDatabase\.from_uri|dataset\.connect",
 }
 _LAST_NAMES = re.compile(r"connect|Connection|Database|pool|Redis|Valkey|from_ur[li]|[cC]lient|driver|engine")
 _ADDRESS = ("database", "url", "dsn", "conninfo", "database_uri", "filename")
 _PARTS = {"host": "host", "port": "port", "user": "user", "username": "user", "password": "password"}
 _PARTS |= {"dbname": "database", "database": "database", "db": "database", "name": "database"}
-_SCHEMES = {"sqlite": "sqlite", "postgres": "postgres", "postgis": "postgres", "mysql": "mysql", "mariadb": "mysql", "redis": "redis", "mongodb": "mongodb"}
+_SCHEMES = {
+    "sqlite": "sqlite",
+    "postgres": "postgres",
+    "postgis": "postgres",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+    "redis": "redis",
+    "mongodb": "mongodb",
+}
 
 
 @dataclass
@@ -59,21 +69,36 @@ def _keywords(flow: Flow, call: ast.Call, scope: Scope) -> Iterator[tuple[str, a
 
 
 def _parts(flow: Flow, named: Iterator[tuple[str, ast.AST, Scope]]) -> dict[str, Text]:
-    return {_PARTS[name.lower()]: text for name, node, scope in named if name.lower() in _PARTS for text in flow.texts(node, scope)[:1]}
+    return {
+        _PARTS[name.lower()]: text
+        for name, node, scope in named
+        if name.lower() in _PARTS
+        for text in flow.texts(node, scope)[:1]
+    }
 
 
 def _at_call(flow: Flow, call: ast.Call, scope: Scope) -> Iterator[Connection]:
     for callee in flow.values(call.func, scope) if _LAST_NAMES.search(last_name(call)) else ():
-        for kind in (kind for kind, pattern in _CONNECTORS.items() if isinstance(callee, Library) and re.fullmatch(pattern, callee.dotted)):
+        for kind in (
+            kind
+            for kind, pattern in _CONNECTORS.items()
+            if isinstance(callee, Library) and re.fullmatch(pattern, callee.dotted)
+        ):
             where, is_async = scope.at(call), "async" in last_name(call)
             parts = {} if kind == "sqlite" else _parts(flow, _keywords(flow, call, scope))
-            first = argument(call, 0 if "Pool" not in last_name(call) or len(call.args) == 1 else 2, *_ADDRESS[kind != "sqlite" :])
-            for url in (one for one in flow.values(first, scope) if isinstance(one, Made) and one.dotted.endswith("URL.create")):
+            first = argument(
+                call, 0 if "Pool" not in last_name(call) or len(call.args) == 1 else 2, *_ADDRESS[kind != "sqlite" :]
+            )
+            for url in (
+                one for one in flow.values(first, scope) if isinstance(one, Made) and one.dotted.endswith("URL.create")
+            ):
                 parts = _parts(flow, _keywords(flow, url.call, url.scope))
                 kind = kind_in(f"{flow.literal(argument(url.call, 0, 'drivername'), url.scope)}://")
             addresses = flow.texts(first, scope)
             for address in addresses:
-                yield Connection(kind or kind_in(address.usual), where, scope.module, address, {}, kind != "sqlite", is_async)
+                yield Connection(
+                    kind or kind_in(address.usual), where, scope.module, address, {}, kind != "sqlite", is_async
+                )
             if not addresses:
                 yield Connection(kind, where, scope.module, None, parts, is_async=is_async)
 
@@ -86,11 +111,20 @@ def _django(flow: Flow, top: Scope) -> Iterator[Connection]:
             if isinstance(default, Entries):
                 kind = kind_in(flow.literal(flow.entry(default, "ENGINE"), top) or "")
                 parts = _parts(flow, ((flow.literal(key, top) or "", value, top) for key, value in default.pairs))
-                yield Connection(kind, where, top.module, *((parts.get("database"), {}, False) if kind == "sqlite" else (None, parts)))  # type: ignore[arg-type]
+                file = parts.get("database") if kind == "sqlite" else None
+                yield Connection(kind, where, top.module, file, {} if kind == "sqlite" else parts, is_url=False)
             elif isinstance(default, Made | Instance | Text):  # dj-database-url or django-environ
                 call = getattr(default, "call", None)
-                texts = [default] if isinstance(default, Text) else flow.texts(argument(call, 0, "default"), top) if call else []
-                address = next((one for one in texts if one.settings), None) or Text((Setting("DATABASE_URL", next(iter(texts), None), where),))
+                texts = (
+                    [default]
+                    if isinstance(default, Text)
+                    else flow.texts(argument(call, 0, "default"), top)
+                    if call
+                    else []
+                )
+                address = next((one for one in texts if one.settings), None) or Text(
+                    (Setting("DATABASE_URL", next(iter(texts), None), where),)
+                )
                 yield Connection(kind_in(address.usual), where, top.module, address)
 
 

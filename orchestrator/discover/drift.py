@@ -33,16 +33,22 @@ def drift(contract: Mapping[str, Any], draft: Draft) -> Iterator[str]:
         if name not in written:
             yield f"the source has the tool {name} ({where}), and the contract does not"
         elif "" != _way_in(keys) != _way_in(written[name]) != "":
-            yield f"the source reaches {name} by `{_way_in(keys)}` ({where}), and the contract by `{_way_in(written[name])}`"
-    yield from (f"the contract has the tool {name}, which was not found in the source" for name in written if name not in found)
+            now, was = _way_in(keys), _way_in(written[name])
+            yield f"the source reaches {name} by `{now}` ({where}), and the contract by `{was}`"
+    yield from (
+        f"the contract has the tool {name}, which was not found in the source" for name in written if name not in found
+    )
     worlds = [world for world in _section(contract, "worlds").values() if isinstance(world, dict)]
     runtime = _section(contract, "runtime")
     names = runtime.get("pass_env") or []
-    variables = {name for part in (runtime, *worlds) for name in _section(part, "env")} | set(names if isinstance(names, list) else [names])
+    variables = {name for part in (runtime, *worlds) for name in _section(part, "env")} | set(
+        names if isinstance(names, list) else [names]
+    )
     for path, where in draft.sources.items():
         value = draft.get(*map(str, path[:2]))[path[2]] if path[:2] == ("runtime", "pass_env") else path[-1]
         if (path[-2:-1] == ("env",) or path[:2] == ("runtime", "pass_env")) and value not in variables:
             yield f"the source reads the variable {value} ({where.split()[0]}), and the contract does not set it"
     for name, world in draft.get("worlds").items():
         if world["kind"] not in [one.get("kind") for one in worlds]:
-            yield f"the source uses {world['kind']} ({draft.sources['worlds', name, 'kind']}), and the contract has no such world"
+            where = draft.sources["worlds", name, "kind"]
+            yield f"the source uses {world['kind']} ({where}), and the contract has no such world"

@@ -28,9 +28,17 @@ def _factory(wiring: Wiring, body: Scope) -> Scope | None:
 
 def _reach(wiring: Wiring, tool: FoundTool, body: Scope) -> dict[str, Any] | None:
     key = "dispatch" if tool.dispatched else "entry"
-    owner = tool.owner or (Instance(body.parent) if body.in_class and body.parent and body.given != body.parameters and not body.decorated("classmethod") else None)
+    owner = tool.owner or (
+        Instance(body.parent)
+        if body.in_class and body.parent and body.given != body.parameters and not body.decorated("classmethod")
+        else None
+    )
     if owner and (holder := wiring.global_holding(owner)):
-        return {key: holder if tool.whole_object and body.name not in ("invoke", "run", "execute") else f"{holder}.{body.name}"}
+        return {
+            key: holder
+            if tool.whole_object and body.name not in ("invoke", "run", "execute")
+            else f"{holder}.{body.name}"
+        }
     if not owner and (entry := wiring.entry(body)):
         return {key: entry}
     maker = owner.scope if owner else _factory(wiring, body)
@@ -39,9 +47,9 @@ def _reach(wiring: Wiring, tool: FoundTool, body: Scope) -> dict[str, Any] | Non
     return {"from": entry, "inject": wiring.inject(maker)}
 
 
-def _context(wiring: Wiring, words: Vocabulary, tool: FoundTool, body: Scope) -> dict[str, str]:
+def _context(wiring: Wiring, words: Vocabulary, tool: FoundTool, body: Scope) -> dict[str, Any]:
     """Parameters that the model does not give: those that a framework wraps, and those that its schema leaves out."""
-    found: dict[str, str] = {}
+    found: dict[str, Any] = {}
     for parameter, _ in body.given:
         types = wiring.flow.annotated(parameter.annotation, body.parent or body)
         if any(isinstance(one, Library) and words.means("contexts", one.dotted) for one in types[:1]):
@@ -70,10 +78,22 @@ def write_tools(wiring: Wiring, words: Vocabulary, tools: Sequence[FoundTool]) -
             keys["schema"] = wiring.entry(*tool.schema_in) if tool.schema_in else None
             written[tool.name] = {key: value for key, value in keys.items() if value}
         else:
-            why = "cannot be named from outside its function" if tool.body else "has a schema, but no function was found for it"
-            draft.ask(f"The tool {tool.name} {why}. How is it reached?", f"tools: {{{tool.name}: MODULE:FUNCTION}}", tool.where)
+            why = (
+                "cannot be named from outside its function"
+                if tool.body
+                else "has a schema, but no function was found for it"
+            )
+            draft.ask(
+                f"The tool {tool.name} {why}. How is it reached?",
+                f"tools: {{{tool.name}: MODULE:FUNCTION}}",
+                tool.where,
+            )
     first = next(iter(written.values()), {})
-    shared = {k: v for k, v in first.items() if len(written) > 1 and k != "entry" and all(one.get(k) == v for one in written.values())}
+    shared = {
+        k: v
+        for k, v in first.items()
+        if len(written) > 1 and k != "entry" and all(one.get(k) == v for one in written.values())
+    }
     for key, value in shared.items():
         draft.put(("tool_defaults", key), value, tools[0].where)
     for tool in (tool for tool in tools if tool.name in written):
@@ -111,13 +131,21 @@ def _main_command(wiring: Wiring, scope: Scope) -> str:
             return f"python -m {wiring.module(top).removesuffix('.__main__')}"
     for top in starters:
         for main in wiring.flow.named("main", top):
-            if isinstance(main, Function) and isinstance(main.scope.node, ast.FunctionDef) and not wiring.required(main.scope):
+            if (
+                isinstance(main, Function)
+                and isinstance(main.scope.node, ast.FunctionDef)
+                and not wiring.required(main.scope)
+            ):
                 return f"python -c {shlex.quote(f'from {wiring.module(main.scope)} import main; main()')}"
-    wiring.draft.ask("Which command starts the MCP server on stdio?", "worlds: {server: {run: COMMAND}}", scope.at(scope.node))
+    wiring.draft.ask(
+        "Which command starts the MCP server on stdio?", "worlds: {server: {run: COMMAND}}", scope.at(scope.node)
+    )
     return f"python -m {wiring.module(scope)}"
 
 
-def _agent_candidates(wiring: Wiring, words: Vocabulary, modules: Sequence[Module], bodies: set[Scope]) -> Iterator[tuple[int, str, Any, Where]]:
+def _agent_candidates(
+    wiring: Wiring, words: Vocabulary, modules: Sequence[Module], bodies: set[Scope]
+) -> Iterator[tuple[int, str, Any, Where]]:
     """Each with a rank; the lowest is likeliest."""
     flow = wiring.flow
 
@@ -125,19 +153,35 @@ def _agent_candidates(wiring: Wiring, words: Vocabulary, modules: Sequence[Modul
         return isinstance(value, Made) and words.means("agents", value.dotted)
 
     for top in (flow.tops[module] for module in modules):
-        helpers = {node.id for call in top.calls for one in call.keywords for node in ast.walk(one) if isinstance(node, ast.Name)}
+        helpers = {
+            node.id
+            for call in top.calls
+            for one in call.keywords
+            for node in ast.walk(one)
+            if isinstance(node, ast.Name)
+        }
         for name, bindings in top.bindings.items():
             if name.startswith("_") or bindings[0].how == "import" or "." in name:
                 continue
             for value in flow.bound(bindings)[:1]:
                 where = top.at(bindings[0].node)
                 if is_agent(value):
-                    yield (1 if re.search("root|main|triage|orchestrat", name) else 5 if name in helpers else 2), name, wiring.entry(top, name), where
+                    yield (
+                        (1 if re.search("root|main|triage|orchestrat", name) else 5 if name in helpers else 2),
+                        name,
+                        wiring.entry(top, name),
+                        where,
+                    )
                 elif isinstance(value, Function) and value.scope not in bodies and value.scope.parent is top:
                     function, needs = value.scope, [one for one, *_ in wiring.required(value.scope)]
                     if any(map(is_agent, flow.returns(function))):
                         if (inject := wiring.inject(function, ask=False)) is not None:
-                            yield 3, name, {"from": wiring.entry(function), **({"inject": inject} if inject else {})}, where
+                            yield (
+                                3,
+                                name,
+                                {"from": wiring.entry(function), **({"inject": inject} if inject else {})},
+                                where,
+                            )
                     elif len(needs) == 1 and _MESSAGE.fullmatch(needs[0]) and not function.node.decorator_list:  # type: ignore[attr-defined]
                         runs = any(last_name(call) in _RUNS for call in function.calls)
                         if runs or "agent" in str(top.module.path) or name in ("run", "chat", "respond", "reply"):
@@ -147,13 +191,19 @@ def _agent_candidates(wiring: Wiring, words: Vocabulary, modules: Sequence[Modul
 def write_agents(wiring: Wiring, words: Vocabulary, tools: Sequence[FoundTool], modules: Sequence[Module]) -> None:
     source, bodies = wiring.flow.source, {tool.body for tool in tools if tool.body}
     homes = {*modules, *(body.module for body in bodies)}
-    users = [one for one in source.modules.values() if one.path.is_relative_to(wiring.root) and not homes.isdisjoint(source.imported_by([one]))]
+    users = [
+        one
+        for one in source.modules.values()
+        if one.path.is_relative_to(wiring.root) and not homes.isdisjoint(source.imported_by([one]))
+    ]
     ranked = sorted(_agent_candidates(wiring, words, users, bodies), key=lambda found: found[0])
     best = [found for found in ranked if found[0] == ranked[0][0]]
     for _, name, keys, where in best[:_MOST_AGENTS]:
         wiring.draft.put(("agents", name), keys, where)
     if len(best) > 1:
-        wiring.draft.ask(f"Which of {', '.join(name for _, name, *_ in best[:12])} is the agent? The first under `agents` is the default.")
+        wiring.draft.ask(
+            f"Which of {', '.join(name for _, name, *_ in best[:12])} is the agent? The first is the default."
+        )
     elif not best:
-        question = "Which function takes the user's message and returns the reply? The gate and proofs need none; `orch run` does."
+        question = "Which function takes the user's message and returns the reply? Only `orch run` needs one."
         wiring.draft.ask(question, "agents: {current: MODULE:FUNCTION}")

@@ -39,7 +39,11 @@ def _declares_dependencies(source: Source, path: PurePosixPath) -> bool:
     with suppress(tomllib.TOMLDecodeError):
         document = tomllib.loads(text)
         project = document.get("project", {})
-        if "dependencies" in project or "dependencies" in project.get("dynamic", ()) or "poetry" in document.get("tool", {}):
+        if (
+            "dependencies" in project
+            or "dependencies" in project.get("dynamic", ())
+            or "poetry" in document.get("tool", {})
+        ):
             return True
     return "install_requires" in text_of(source, path.with_name("setup.cfg"))
 
@@ -49,7 +53,11 @@ def _dependency_file(source: Source, root: PurePosixPath) -> PurePosixPath | Non
     for folder in (root, *root.parents):
         names = ["requirements.txt", "pyproject.toml", "setup.py", "requirements/base.txt", "requirements/prod.txt"]
         names.insert(0, "pyproject.toml" if folder / "uv.lock" in files else names[0])
-        names += [path.name for path in source.files if path.parent == folder and re.fullmatch(r"req\w*[\w.-]*\.txt", path.name)]
+        names += [
+            path.name
+            for path in source.files
+            if path.parent == folder and re.fullmatch(r"req\w*[\w.-]*\.txt", path.name)
+        ]
         for path in (folder / name for name in names):
             if path in files and _declares_dependencies(source, path):
                 return path
@@ -66,8 +74,16 @@ def _python(source: Source, folder: PurePosixPath) -> tuple[str, Where] | None:
         lowest = max((minor for sign, minor in bounds if "<" not in sign), default=9)
         highest = min((minor - (sign == "<") for sign, minor in bounds if sign in ("<", "<=", "==")), default=99)
         fits = lowest <= own <= highest
-        return None if fits else (f"3.{lowest if own < lowest else highest}", Where(str(path), line_of(text, match.start())))
-    for name, pattern in ((".python-version", r"3\.(\d+)"), ("Dockerfile", r"(?i)FROM\s+\S*python:3\.(\d+)"), ("runtime.txt", r"3\.(\d+)")):
+        return (
+            None
+            if fits
+            else (f"3.{lowest if own < lowest else highest}", Where(str(path), line_of(text, match.start())))
+        )
+    for name, pattern in (
+        (".python-version", r"3\.(\d+)"),
+        ("Dockerfile", r"(?i)FROM\s+\S*python:3\.(\d+)"),
+        ("runtime.txt", r"3\.(\d+)"),
+    ):
         if (match := re.search(pattern, text := text_of(source, folder / name))) and int(match[1]) > own:
             return f"3.{match[1]}", Where(str(folder / name), line_of(text, match.start()))
     return None
@@ -78,7 +94,10 @@ def write_runtime(source: Source, root: PurePosixPath, modules: Sequence[Module]
     where = Where(str(modules[0].path))
     if root.name == "..":
         top = source.repo.parents[source.package.count(".")]
-        draft.ask(f"This folder is imported as {source.package}, so it cannot run alone. Put orch.yaml in {top.name}/.", where=where)
+        draft.ask(
+            f"This folder is imported as {source.package}, so it cannot run alone. Put orch.yaml in {top.name}/.",
+            where=where,
+        )
         return PurePosixPath(".")
     file = _dependency_file(source, root)
     is_src = file is not None and file.suffix != ".txt" and root == file.parent / "src"

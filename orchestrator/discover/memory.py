@@ -32,19 +32,32 @@ def _globals_used(wiring: Wiring, scope: Scope) -> Iterator[tuple[Scope, str, as
     """The lists and dicts at the top of a module that a function looks into."""
     for node in scope.nodes:
         inner = node.value if isinstance(node, ast.Subscript | ast.Attribute) else getattr(node, "iter", None)
-        name, top = last_name(inner) if isinstance(inner, ast.Name | ast.Attribute) else "", wiring.flow.tops[scope.module]
+        name, top = (
+            last_name(inner) if isinstance(inner, ast.Name | ast.Attribute) else "",
+            wiring.flow.tops[scope.module],
+        )
         if name in [one.arg for one, _ in scope.parameters]:
             continue
-        homes = [top, *(wiring.flow.tops[one] for one in wiring.flow.source.imported_by([scope.module]) if name in top.bindings or _base_name(inner or node) != name)]
+        homes = [
+            top,
+            *(
+                wiring.flow.tops[one]
+                for one in wiring.flow.source.imported_by([scope.module])
+                if name in top.bindings or _base_name(inner or node) != name
+            ),
+        ]
         for home in homes:
             for binding in home.bindings.get(name, [])[:1]:
-                if binding.how == "is" and (isinstance(binding.node, ast.Dict | ast.List) or _is_loaded(wiring, binding.node, home)):
+                if binding.how == "is" and (
+                    isinstance(binding.node, ast.Dict | ast.List) or _is_loaded(wiring, binding.node, home)
+                ):
                     yield home, name, binding.node
 
 
 def _is_loaded(wiring: Wiring, node: ast.AST, scope: Scope) -> bool:
     return isinstance(node, ast.Call) and any(
-        isinstance(one, Entries) or (isinstance(one, Made) and one.dotted.startswith("json.load")) for one in wiring.flow.values(node, scope)
+        isinstance(one, Entries) or (isinstance(one, Made) and one.dotted.startswith("json.load"))
+        for one in wiring.flow.values(node, scope)
     )
 
 
@@ -57,16 +70,24 @@ def _is_database(wiring: Wiring, node: ast.AST, scope: Scope) -> bool:
 
 def _loader(wiring: Wiring, tools: Sequence[FoundTool]) -> Scope | None:
     """Where every tool takes the state as its first argument: the nearest function that returns its collections."""
-    firsts = {tool.body.given[0][0].arg if tool.body and tool.body.given and tool.declared is not None else None for tool in tools}
+    firsts = {
+        tool.body.given[0][0].arg if tool.body and tool.body.given and tool.declared is not None else None
+        for tool in tools
+    }
     if len(firsts) != 1 or None in firsts or any(set(tool.declared or ()) & firsts for tool in tools):
         return None
     near = PurePosixPath(tools[0].where.file)
     loaders = [
         value.scope
         for top in wiring.flow.tops.values()
-        for value in wiring.flow.bound(one for bindings in top.bindings.values() for one in bindings if one.how == "defined")
+        for value in wiring.flow.bound(
+            one for bindings in top.bindings.values() for one in bindings if one.how == "defined"
+        )
         if isinstance(value, Function) and not wiring.required(value.scope)
-        if any(isinstance(one, ast.Return) and one.value and _is_database(wiring, one.value, value.scope) for one in value.scope.nodes)
+        if any(
+            isinstance(one, ast.Return) and one.value and _is_database(wiring, one.value, value.scope)
+            for one in value.scope.nodes
+        )
     ]
     return max(loaders, key=lambda one: len(posixpath.commonpath([near, one.module.path])), default=None)
 
@@ -77,7 +98,11 @@ def _files_written(wiring: Wiring, scope: Scope, folder: PurePosixPath) -> Itera
         mode = wiring.flow.literal(argument(call, 0 if owner else 1, "mode"), scope) or ""
         if name == "write_text" or (name == "open" and set(mode) & set("wa+")) or name in ("to_csv", "to_json"):
             for text in wiring.flow.texts(owner if owner and not name.startswith("to_") else argument(call, 0), scope):
-                path = text.usual.removeprefix(f"{REPO}/") if text.usual.startswith(REPO) else posixpath.join(folder, text.usual)
+                path = (
+                    text.usual.removeprefix(f"{REPO}/")
+                    if text.usual.startswith(REPO)
+                    else posixpath.join(folder, text.usual)
+                )
                 path = posixpath.relpath(path.replace("?", "*"), folder)
                 if not path.startswith(("..", "/")) and path != "*" and not path.endswith(".log"):
                     yield path, call
@@ -85,14 +110,21 @@ def _files_written(wiring: Wiring, scope: Scope, folder: PurePosixPath) -> Itera
 
 def write_memory(wiring: Wiring, calls: Calls, tools: Sequence[FoundTool], folder: PurePosixPath) -> None:
     draft = wiring.draft
-    scopes = list(dict.fromkeys(scope for tool in tools if tool.body and not tool.server for scope in calls.reached(tool.body)))
+    scopes = list(
+        dict.fromkeys(scope for tool in tools if tool.body and not tool.server for scope in calls.reached(tool.body))
+    )
     for scope in scopes:
         for path, call in _files_written(wiring, scope, folder):
             draft.put(("worlds", "files", "kind"), "files", scope.at(call))
             draft.add(("worlds", "files", "paths"), path, scope.at(call))
     if draft.get("worlds"):
         return
-    used = {(home, name): node for scope in scopes if _changes_something(scope) for home, name, node in _globals_used(wiring, scope)}
+    used = {
+        (home, name): node
+        for scope in scopes
+        if _changes_something(scope)
+        for home, name, node in _globals_used(wiring, scope)
+    }
     whole = [(home, name, node) for (home, name), node in used.items() if _is_database(wiring, node, home)]
     entry: object = None
     if loader := _loader(wiring, tools):

@@ -30,15 +30,22 @@ def _from_compose(wiring: Wiring, store: Store) -> Iterator[Step]:
     for file, where in store.engine.init_files if store.engine else ():
         if file.endswith(".sh"):
             fill = f"build: [{{run: sh {file}}}]"
-            wiring.draft.ask(f"The database's container also runs {file}. Does the world need what it does?", fill, where)
+            wiring.draft.ask(
+                f"The database's container also runs {file}. Does the world need what it does?", fill, where
+            )
         else:
             yield _file_step(file), sql_effects(text_of(wiring.flow.source, PurePosixPath(file))), where
 
 
 def _migrations(source: Source, folder: PurePosixPath) -> Iterator[Step]:
-    for path in (path for path in source.files if path.parent in (folder, *folder.parents) or path.is_relative_to(folder)):
+    for path in (
+        path for path in source.files if path.parent in (folder, *folder.parents) or path.is_relative_to(folder)
+    ):
         relative = shlex.quote(posixpath.relpath(path, folder))
-        revisions = any(one.parent.name == "versions" and one.is_relative_to(path.parent) and one.name != "__init__.py" for one in source.modules)
+        revisions = any(
+            one.parent.name == "versions" and one.is_relative_to(path.parent) and one.name != "__init__.py"
+            for one in source.modules
+        )
         if path.name == "alembic.ini" and revisions:
             elsewhere = f"cd {shlex.quote(posixpath.relpath(path.parent, folder))} && " * (path.parent != folder)
             yield {"run": f"{elsewhere}python -m alembic upgrade head"}, {"schema"}, Where(str(path))
@@ -54,10 +61,18 @@ def _natural(path: PurePosixPath) -> list[Any]:
 
 def _sql_files(source: Source, kind: str) -> list[Step]:
     steps = []
-    for path in sorted((path for path in source.files if path.suffix.lower() == ".sql" and not is_sideline(path)), key=_natural):
+    for path in sorted(
+        (path for path in source.files if path.suffix.lower() == ".sql" and not is_sideline(path)), key=_natural
+    ):
         text = text_of(source, path)
-        others = [name for name, pattern in _DIALECTS.items() if name != kind and (name in path.stem or re.search(pattern, text))]
-        effects = sql_effects(text) or ({"schema"} if re.match(r"[vV]?\d", path.name) and re.search(r"(?i)\b(ALTER|CREATE)\b", text) else set())
+        others = [
+            name
+            for name, pattern in _DIALECTS.items()
+            if name != kind and (name in path.stem or re.search(pattern, text))
+        ]
+        effects = sql_effects(text) or (
+            {"schema"} if re.match(r"[vV]?\d", path.name) and re.search(r"(?i)\b(ALTER|CREATE)\b", text) else set()
+        )
         if effects and not others and not re.search(r"down|rollback|drop|test|quer", path.stem.lower()):
             steps.append((_file_step(path), effects, Where(str(path))))
     return sorted(steps, key=lambda step: "schema" not in step[1])
@@ -70,11 +85,15 @@ def _committed(source: Source, store: Store) -> Iterator[Step]:
 
 def _from_code(ways: Sequence[Way], lacking: set[str]) -> list[Step]:
     both = [way for way in ways if way.effects >= lacking]
-    chosen = both[:1] or [way for effect in sorted(lacking, reverse=True) for way in [w for w in ways if effect in w.effects][:1]]
+    chosen = both[:1] or [
+        way for effect in sorted(lacking, reverse=True) for way in [w for w in ways if effect in w.effects][:1]
+    ]
     return [(way.step, way.effects, way.where) for way in chosen]
 
 
-def write_build(wiring: Wiring, store: Store, ways: Sequence[Way], folder: PurePosixPath, is_main: bool, has_server: bool) -> None:
+def write_build(
+    wiring: Wiring, store: Store, ways: Sequence[Way], folder: PurePosixPath, is_main: bool, has_server: bool
+) -> None:
     """Only the main store is given the repo's migrations and SQL files."""
     source, draft = wiring.flow.source, wiring.draft
     files = _sql_files(source, store.kind) if is_main else []

@@ -21,7 +21,9 @@ class Schemas:
         self._flow = flow
 
     def _inner(self, entries: Entries | None, *keys: str) -> Entries | None:
-        values = (one for key in keys if entries for one in self._flow.values(self._flow.entry(entries, key), entries.scope))
+        values = (
+            one for key in keys if entries for one in self._flow.values(self._flow.entry(entries, key), entries.scope)
+        )
         return next((one for one in values if isinstance(one, Entries)), None)
 
     def _read(self, entries: Entries) -> tuple[str, tuple[str, ...]] | None:
@@ -41,20 +43,37 @@ class Schemas:
         scope, where = entries.scope, entries.scope.at(entries.node)
         if scope.in_class and scope.parent and (tool := self.class_tool(Class(scope.parent), None)):
             return tool
-        beside = [one for _, node in entries.pairs for one in self._flow.values(node, scope) if isinstance(one, Function)]
-        tool = FoundTool(read[0], where, beside[0].scope, beside[0].owner) if beside else self.implemented(read[0], where, scope)
+        beside = [
+            one for _, node in entries.pairs for one in self._flow.values(node, scope) if isinstance(one, Function)
+        ]
+        tool = (
+            FoundTool(read[0], where, beside[0].scope, beside[0].owner)
+            if beside
+            else self.implemented(read[0], where, scope)
+        )
         return replace(tool, declared=read[1], schema_in=_holder(entries))
 
     def class_tool(self, value: Class | Instance, name: str | None) -> FoundTool | None:
         """A class of the repo's own for each tool, with a schema or a name and a method that does the work."""
         cls, methods = value.scope, self._flow.members.methods(value.scope)
         body = next((methods[one] for one in _BODIES if one in methods), None)
-        written = (Entries(tuple((k, v) for k, v in zip(n.keys, n.values, strict=True) if k), s, n) for s in cls.walk() for n in s.nodes if isinstance(n, ast.Dict))
+        written = (
+            Entries(tuple((k, v) for k, v in zip(n.keys, n.values, strict=True) if k), s, n)
+            for s in cls.walk()
+            for n in s.nodes
+            if isinstance(n, ast.Dict)
+        )
         entries, read = next(((one, read) for one in written if (read := self._read(one))), (None, None))
         name = read[0] if read else name
         if not (body and name):
             return None
-        owner = None if body.decorated("staticmethod") or body.decorated("classmethod") else value if isinstance(value, Instance) else Instance(cls)
+        owner = (
+            None
+            if body.decorated("staticmethod") or body.decorated("classmethod")
+            else value
+            if isinstance(value, Instance)
+            else Instance(cls)
+        )
         tool = FoundTool(name, cls.at(cls.node), body, owner, whole_object=owner is not None)
         return replace(tool, declared=read[1], schema_in=_holder(entries)) if read and entries else tool
 
@@ -80,7 +99,9 @@ class Schemas:
     def _in_branches(self, scope: Scope) -> Iterator[FoundTool]:
         names = {parameter.arg for parameter, _ in scope.given}
         for node in scope.nodes if _takes_a_name(scope) else ():
-            subject = node.left if isinstance(node, ast.Compare) else node.subject if isinstance(node, ast.Match) else None
+            subject = (
+                node.left if isinstance(node, ast.Compare) else node.subject if isinstance(node, ast.Match) else None
+            )
             if getattr(subject, "id", None) in names:
                 tests = node.comparators if isinstance(node, ast.Compare) else [case.pattern for case in node.cases]  # type: ignore[attr-defined]
                 for part in (part for test in tests for part in ast.walk(test) if isinstance(part, ast.Constant)):
@@ -89,7 +110,11 @@ class Schemas:
 
     def _by_own_name(self, scope: Scope) -> Iterator[FoundTool]:
         if isinstance(scope.node, FunctionNode):
-            owner = Instance(scope.parent) if scope.parent and scope.in_class and not scope.decorated("staticmethod") else None
+            owner = (
+                Instance(scope.parent)
+                if scope.parent and scope.in_class and not scope.decorated("staticmethod")
+                else None
+            )
             plain = scope.name.lstrip("_").removeprefix("tool_").removeprefix("handle_").removesuffix("_tool")
             for name in dict.fromkeys((scope.name, plain)):
                 yield FoundTool(name, scope.at(scope.node), scope, owner)
@@ -104,14 +129,20 @@ class Schemas:
 
 def _takes_a_name(scope: Scope) -> bool:
     takes_more = len(scope.given) > 1 or getattr(getattr(scope.node, "args", None), "kwarg", None) is not None
-    return takes_more and any(word in one.arg for one, _ in scope.given[:3] for word in ("name", "tool", "func", "action"))
+    return takes_more and any(
+        word in one.arg for one, _ in scope.given[:3] for word in ("name", "tool", "func", "action")
+    )
 
 
 def _holder(entries: Entries) -> tuple[Scope, str] | None:
     """The name through which a schema can be had: of a list or dict that holds it, or a function that returns it."""
     scope = entries.scope
     if isinstance(scope.node, FunctionNode):
-        return (scope.parent, scope.name) if scope.parent and not scope.parameters and not isinstance(scope.parent.node, FunctionNode) else None
+        return (
+            (scope.parent, scope.name)
+            if scope.parent and not scope.parameters and not isinstance(scope.parent.node, FunctionNode)
+            else None
+        )
     for name, bindings in scope.bindings.items():
         if any(binding.how == "is" and entries.node in ast.walk(binding.node) for binding in bindings):
             return scope, name

@@ -17,7 +17,10 @@ def select_tools(finder: ToolFinder, source: Source, draft: Draft) -> tuple[list
         clashes = [one for one in handover.tools if one.name in tools and _differs(one, tools[one.name])]
         if len(clashes) > 1 or (clashes and len(handover.tools) == 1):
             names = ", ".join(dict.fromkeys(tool.name for tool in handover.tools))
-            draft.ask(f"Another agent is given other tools of the same names ({names}). Is it the one to test?", where=handover.where)
+            draft.ask(
+                f"Another agent is given other tools of the same names ({names}). Is it the one to test?",
+                where=handover.where,
+            )
             handovers.remove(handover)
         else:
             tools = {**{tool.name: tool for tool in reversed(handover.tools)}, **tools}
@@ -26,13 +29,26 @@ def select_tools(finder: ToolFinder, source: Source, draft: Draft) -> tuple[list
         tools = {tool.name: tool for tool in unproved or finder.by_file_name()}
         if tools:
             why = "a framework's decorator or class" if marked else "their file's name"
-            draft.ask(f"The tools were taken by {why}, as none is seen being given to an agent. Remove any that is not one.")
+            draft.ask(
+                f"The tools were taken by {why}, as none is seen being given to an agent. Remove any that is not one."
+            )
     roots = {source.root_of(tool.body.module) for tool in tools.values() if tool.body}
     for tool in marked:
-        if tool.name not in tools and tool.body and source.root_of(tool.body.module) in roots and not is_sideline(tool.body.module.path):
+        if (
+            tool.name not in tools
+            and tool.body
+            and source.root_of(tool.body.module) in roots
+            and not is_sideline(tool.body.module.path)
+        ):
             fill = f"tools: {{{tool.name}: MODULE:{tool.body.name}}}"
-            draft.ask(f"{tool.name} is a tool that no agent is seen to be given, so it is left out. Is it used?", fill, tool.where)
-    return sorted(tools.values(), key=lambda tool: tool.where), list(dict.fromkeys(one.scope.module for one in handovers))
+            draft.ask(
+                f"{tool.name} is a tool that no agent is seen to be given, so it is left out. Is it used?",
+                fill,
+                tool.where,
+            )
+    return sorted(tools.values(), key=lambda tool: tool.where), list(
+        dict.fromkeys(one.scope.module for one in handovers)
+    )
 
 
 def _differs(one: FoundTool, other: FoundTool) -> bool:

@@ -18,14 +18,16 @@ from .vocabulary import Vocabulary
 
 _EXAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist", "sample.env", "example.env", "env.example")
 _SECRET = re.compile(r"KEY|SECRET|TOKEN(?!S)|PASSW|CREDENTIAL")
-_MODEL = re.compile(r"OPENAI|ANTHROPIC|CLAUDE|GOOGLE_API|GEMINI|GROQ|OPENROUTER|MISTRAL|DEEPSEEK|TOGETHER|COHERE|LLM|MODEL")
+_MODEL = re.compile(
+    r"OPENAI|ANTHROPIC|CLAUDE|GOOGLE_API|GEMINI|GROQ|OPENROUTER|MISTRAL|DEEPSEEK|TOGETHER|COHERE|LLM|MODEL"
+)
 _PROVIDERS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "groq": "GROQ_API_KEY"}
 _PROVIDERS |= {"google-gla": "GOOGLE_API_KEY", "google": "GOOGLE_API_KEY", "openrouter": "OPENROUTER_API_KEY"}
 
 
 def example_values(source: Source, root: PurePosixPath) -> dict[str, tuple[str, Where]]:
     """From the files that are committed as examples. A real .env is never read."""
-    values = {}
+    values: dict[str, tuple[str, Where]] = {}
     for path in source.files:
         if path.name in _EXAMPLES and path.parent in (root, *root.parents):
             with suppress(InputError):
@@ -36,9 +38,14 @@ def example_values(source: Source, root: PurePosixPath) -> dict[str, tuple[str, 
 def _reads(flow: Flow, scope: Scope) -> Iterator[tuple[Setting, str]]:
     """Each with its type, as far as the source says."""
     if isinstance(scope.node, ast.ClassDef) and flow.members.is_settings(scope):
-        for name, (node, at) in flow.members.fields(scope).items():
-            if not any(isinstance(one, Class) for one in flow.annotated(node.annotation, at)) and name != "model_config":
-                yield from ((text.settings[0], ast.unparse(node.annotation)) for text in flow.members.setting(scope, name))
+        for name, (field, at) in flow.members.fields(scope).items():
+            if (
+                not any(isinstance(one, Class) for one in flow.annotated(field.annotation, at))
+                and name != "model_config"
+            ):
+                yield from (
+                    (text.settings[0], ast.unparse(field.annotation)) for text in flow.members.setting(scope, name)
+                )
     numbers = {id(call.args[0]) for call in scope.calls if call.args and last_name(call) in ("int", "float")}
     for node in scope.nodes:
         is_read = isinstance(node, ast.Call) or (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load))
@@ -61,8 +68,14 @@ def _insisted_on(flow: Flow, modules: Sequence[Module]) -> set[str]:
     names = set()
     for scope in (scope for module in modules for scope in flow.tops[module].walk()):
         for node in scope.nodes:
-            stops = isinstance(node, ast.If) and any(isinstance(one, ast.Raise) or last_name(getattr(one, "value", one)) == "exit" for one in node.body)
-            for part in ast.walk(node.test) if isinstance(node, ast.If | ast.Assert) and (stops or isinstance(node, ast.Assert)) else ():
+            stops = isinstance(node, ast.If) and any(
+                isinstance(one, ast.Raise) or last_name(getattr(one, "value", one)) == "exit" for one in node.body
+            )
+            for part in (
+                ast.walk(node.test)
+                if isinstance(node, ast.If | ast.Assert) and (stops or isinstance(node, ast.Assert))
+                else ()
+            ):
                 if isinstance(part, ast.Name | ast.Attribute | ast.Call):
                     names |= {one.name for text in flow.texts(part, scope) for one in text.settings}
     return names
@@ -72,9 +85,13 @@ def _implied(flow: Flow, words: Vocabulary, modules: Sequence[Module]) -> Iterat
     """Keys that a client reads by itself, or that a model's name such as "openai:gpt-4o" calls for."""
     for module in modules:
         for name, node in flow.source.imports(module):
-            yield from ((key, module.at(node)) for start, key in words.keys.items() if f"{name}.".startswith(f"{start}."))
+            yield from (
+                (key, module.at(node)) for start, key in words.keys.items() if f"{name}.".startswith(f"{start}.")
+            )
         for constant in module.nodes:
-            if isinstance(constant, ast.Constant) and (match := re.fullmatch(r"([a-z-]+?)(?:-responses|-chat)?:[a-z][\w./-]+", str(constant.value))):
+            if isinstance(constant, ast.Constant) and (
+                match := re.fullmatch(r"([a-z-]+?)(?:-responses|-chat)?:[a-z][\w./-]+", str(constant.value))
+            ):
                 yield from [(_PROVIDERS[match[1]], module.at(constant))] if match[1] in _PROVIDERS else ()
 
 
@@ -88,7 +105,9 @@ def _stand_in(name: str, kind: str) -> str:
     return "placeholder@example.com" if "EMAIL" in name else "placeholder"
 
 
-def write_settings(flow: Flow, words: Vocabulary, modules: Sequence[Module], examples: dict[str, tuple[str, Where]], draft: Draft) -> None:
+def write_settings(
+    flow: Flow, words: Vocabulary, modules: Sequence[Module], examples: dict[str, tuple[str, Where]], draft: Draft
+) -> None:
     taken = {name for world in draft.get("worlds").values() for name in world.get("env", {})}
     insisted = _insisted_on(flow, modules)
     for name, (setting, kind) in settings_read(flow, modules).items():
@@ -107,4 +126,6 @@ def write_settings(flow: Flow, words: Vocabulary, modules: Sequence[Module], exa
         if name in _PROVIDERS.values():
             draft.add(("runtime", "pass_env"), name, where)
     if draft.get("runtime", "pass_env"):
-        draft.ask("Which host does the agent's model answer at? Trials can reach no other.", "runtime: {allow_hosts: [HOST]}")
+        draft.ask(
+            "Which host does the agent's model answer at? Trials can reach no other.", "runtime: {allow_hosts: [HOST]}"
+        )

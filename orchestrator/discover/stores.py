@@ -15,7 +15,13 @@ from .wiring import Wiring
 
 _PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379}
 _ASYNC_DRIVERS = {"postgres": "postgresql+asyncpg", "mysql": "mysql+aiomysql", "sqlite": "sqlite+aiosqlite"}
-_PART_NAMES = {"host": "HOST|SERVER", "port": "PORT", "user": "USER", "password": "PASS|PWD", "database": "NAME|DB|DATABASE"}
+_PART_NAMES = {
+    "host": "HOST|SERVER",
+    "port": "PORT",
+    "user": "USER",
+    "password": "PASS|PWD",
+    "database": "NAME|DB|DATABASE",
+}
 
 
 @dataclass
@@ -30,7 +36,14 @@ class Store:
 
 
 class Stores:
-    def __init__(self, wiring: Wiring, folder: PurePosixPath, compose: Composition, examples: dict[str, tuple[str, Where]], kinds: Collection[str]) -> None:
+    def __init__(
+        self,
+        wiring: Wiring,
+        folder: PurePosixPath,
+        compose: Composition,
+        examples: dict[str, tuple[str, Where]],
+        kinds: Collection[str],
+    ) -> None:
         self._wiring, self._draft, self._folder = wiring, wiring.draft, folder
         self._compose, self._kinds = compose, kinds
         self._known = {**examples, **compose.variables}
@@ -42,11 +55,11 @@ class Stores:
         if address is None:
             return ""
         only = address.parts[0] if len(address.parts) == 1 else None
-        if isinstance(only, Setting) and (given := self._known.get(only.name)) and kind_in(given[0]):
-            # An example file shows what could be set, and Compose what is.
-            if only.name in self._compose.variables or not address.usual.strip("?") or kind_in(given[0]) == connection.kind:
-                return given[0]
-        return address.usual
+        name = only.name if isinstance(only, Setting) else ""
+        given = self._known.get(name, ("",))[0]
+        # An example file shows what could be set, and Compose what is.
+        applies = name in self._compose.variables or not address.usual.strip("?") or kind_in(given) == connection.kind
+        return given if kind_in(given) and applies else address.usual
 
     def _kind(self, connection: Connection) -> str:
         sql = [engine.kind for engine in self._compose.engines if engine.kind in ("postgres", "mysql")]
@@ -64,9 +77,16 @@ class Stores:
         for connection in [*redirected, *(one for one in found if one not in redirected)]:
             kind, usual = self._kind(connection), connection.address.usual if connection.address else "?"
             if ":memory:" in usual and connection not in redirected:
-                self._draft.ask("This SQLite database is only in memory, so it cannot be a world. Can it be given a file?", where=connection.where)
+                self._draft.ask(
+                    "This SQLite database is only in memory, so it cannot be a world. Can it be given a file?",
+                    where=connection.where,
+                )
             elif not kind:
-                self._draft.ask("Which database is this? The source does not say.", 'worlds: {db: {kind: postgres, env: {VARIABLE: "${url}"}}}', connection.where)
+                self._draft.ask(
+                    "Which database is this? The source does not say.",
+                    'worlds: {db: {kind: postgres, env: {VARIABLE: "${url}"}}}',
+                    connection.where,
+                )
             elif kind not in self._kinds:
                 known = f"Install orch-{kind}." if kind in ("mysql", "redis") else "`orch plugin new` starts one."
                 self._draft.ask(f"The agent uses {kind}, for which no kind is installed, so it has no world. {known}")
@@ -77,7 +97,11 @@ class Stores:
                 self._listen(store, "", store.where)
             elif not {"env", "path", "listen"} & set(self._draft.get("worlds", store.name)):
                 fill = f'worlds: {{{store.name}: {{path: FILE}}}}   # or  env: {{VARIABLE: "${{path}}"}}'
-                self._draft.ask("Where does the agent look for this database? It has to be told, or look under its root.", fill, store.where)
+                self._draft.ask(
+                    "Where does the agent look for this database? It has to be told, or look under its root.",
+                    fill,
+                    store.where,
+                )
 
     def _store(self, kind: str, connection: Connection) -> Store:
         file = self._file(connection.address.usual) if kind == "sqlite" and connection.address else None
@@ -85,11 +109,22 @@ class Stores:
         variables = set(connection.address.settings) if connection.address else set()
         for store in same:
             shares = any(one.address and variables & set(one.address.settings) for one in store.connections)
-            if kind != "sqlite" or shares or (file is None and not variables) or (file and store.file and PurePosixPath(file).name == PurePosixPath(store.file).name):
+            if (
+                kind != "sqlite"
+                or shares
+                or (file is None and not variables)
+                or (file and store.file and PurePosixPath(file).name == PurePosixPath(store.file).name)
+            ):
                 store.connections.append(connection)
                 return store
         stem = re.sub(r"\W+", "_", PurePosixPath(file).stem if file else kind).strip("_")
-        name = "db" if not self.found and kind != "redis" else stem if stem[:1].isalpha() and stem not in self._draft.get("worlds") else f"db{len(self.found) + 1}"
+        name = (
+            "db"
+            if not self.found and kind != "redis"
+            else stem
+            if stem[:1].isalpha() and stem not in self._draft.get("worlds")
+            else f"db{len(self.found) + 1}"
+        )
         engine = next((engine for engine in self._compose.engines if engine.kind == kind), None)
         store = self.found[name] = Store(name, kind, connection.where, engine, file, [connection])
         self._draft.put(("worlds", name, "kind"), kind, engine.where if engine else connection.where)
@@ -105,9 +140,17 @@ class Stores:
         address, deployed = connection.address, self._deployed(connection)
         if address is None:
             host = connection.parts.get("host")
-            fixed = [name for name in ("host", "port", "user", "password", "database") if not connection.parts.get(name, Text(("",))).settings]
+            fixed = [
+                name
+                for name in ("host", "port", "user", "password", "database")
+                if not connection.parts.get(name, Text(("",))).settings
+            ]
             if connection.parts and fixed and store.kind != "sqlite":
-                self._listen(store, f"x://{host.usual if host else ''}:{connection.parts.get('port', Text(('',))).usual}", connection.where)
+                self._listen(
+                    store,
+                    f"x://{host.usual if host else ''}:{connection.parts.get('port', Text(('',))).usual}",
+                    connection.where,
+                )
                 return
             for part, text in connection.parts.items():
                 self._set(store, text.settings[0], f"${{{part}}}")
@@ -116,7 +159,17 @@ class Stores:
         elif len(address.parts) == 1 and address.settings:
             self._set(store, address.settings[0], self._url(store, connection, deployed))
         else:
-            roles = {next((part for part, names in _PART_NAMES.items() if re.search(names, one.name.upper().rpartition("_")[2])), ""): one for one in address.settings}
+            roles = {
+                next(
+                    (
+                        part
+                        for part, names in _PART_NAMES.items()
+                        if re.search(names, one.name.upper().rpartition("_")[2])
+                    ),
+                    "",
+                ): one
+                for one in address.settings
+            }
             if set(roles) == set(_PART_NAMES):
                 for part, setting in roles.items():
                     self._set(store, setting, f"${{{part}}}")
@@ -129,7 +182,11 @@ class Stores:
         scheme = scheme or (_ASYNC_DRIVERS.get(store.kind, "") if connection.is_async else "")
         if not scheme:
             return "${url}"
-        return f"{scheme}:///${{path}}" if store.kind == "sqlite" else f"{scheme}://${{user}}:${{password}}@${{host}}:${{port}}/${{database}}"
+        return (
+            f"{scheme}:///${{path}}"
+            if store.kind == "sqlite"
+            else f"{scheme}://${{user}}:${{password}}@${{host}}:${{port}}/${{database}}"
+        )
 
     def _point_at_file(self, store: Store, connection: Connection, address: Text, deployed: str) -> None:
         last = address.parts[-1]
@@ -137,7 +194,9 @@ class Stores:
             whole_url = len(address.parts) == 1 and (connection.is_url or "://" in address.usual)
             self._set(store, last, self._url(store, connection, deployed) if whole_url else "${path}")
         elif (file := self._file(address.usual)) and "path" not in self._draft.get("worlds", store.name):
-            self._draft.put(("worlds", store.name, "path"), posixpath.relpath(file, self._folder), connection.where, "is fixed")
+            self._draft.put(
+                ("worlds", store.name, "path"), posixpath.relpath(file, self._folder), connection.where, "is fixed"
+            )
         if not connection.is_url:
             self._wiring.addresses[address] = f"${{{store.name}.path}}"
 
@@ -148,4 +207,9 @@ class Stores:
             host, port = keywords.get("host") or parts.hostname, keywords.get("port") or parts.port
         except ValueError:
             host = port = None
-        self._draft.put(("worlds", store.name, "listen"), f"{host or 'localhost'}:{port or _PORTS.get(store.kind, 0)}", where, "has no variable for all of it")
+        self._draft.put(
+            ("worlds", store.name, "listen"),
+            f"{host or 'localhost'}:{port or _PORTS.get(store.kind, 0)}",
+            where,
+            "has no variable for all of it",
+        )

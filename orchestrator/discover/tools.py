@@ -65,15 +65,23 @@ class ToolFinder:
         home = {id(use): scope.parent or scope for use, _ in uses}
         for call in scope.calls:
             if call.args and last_name(call) in self._words.registrars:
-                uses.append((call.func if isinstance(call.func, ast.Call) else call, self._flow.values(call.args[0], scope)))
+                uses.append(
+                    (call.func if isinstance(call.func, ast.Call) else call, self._flow.values(call.args[0], scope))
+                )
         for use, functions in uses:
             callee, at = use.func if isinstance(use, ast.Call) else use, home.get(id(use), scope)
             if isinstance(callee, ast.Attribute) and callee.attr in self._words.registrars:
                 for holder in self._flow.values(callee.value, at):
-                    if isinstance(holder, Made | Instance) and any(self._is(r, holder) for r in ("holders", "agents", "servers")):
+                    if isinstance(holder, Made | Instance) and any(
+                        self._is(r, holder) for r in ("holders", "agents", "servers")
+                    ):
                         for function in functions:
                             named = self._name_in(use, at)
-                            tools = [self._function(function, named)] if isinstance(function, Function) else self.tools([function])
+                            tools = (
+                                [self._function(function, named)]
+                                if isinstance(function, Function)
+                                else self.tools([function])
+                            )
                             yield from ((holder, tool) for tool in tools)
 
     def tools(self, values: Iterable[Value], depth: int = 0) -> Iterator[FoundTool]:
@@ -90,7 +98,10 @@ class ToolFinder:
                 yield from self._object(value, depth)
 
     def _within(self, call: ast.Call, scope: Scope, depth: int) -> Iterator[FoundTool]:
-        parts = [*call.args, *(one.value for one in call.keywords if one.arg in (*_TOOL_KEYWORDS, *_BODY_KEYWORDS, "wrapped"))]
+        parts = [
+            *call.args,
+            *(one.value for one in call.keywords if one.arg in (*_TOOL_KEYWORDS, *_BODY_KEYWORDS, "wrapped")),
+        ]
         return self.tools((value for part in parts for value in self._flow.values(part, scope)), depth + 1)
 
     def _made(self, made: Made, depth: int) -> Iterator[FoundTool]:
@@ -107,7 +118,9 @@ class ToolFinder:
         else:
             yield from inner
             if isinstance(call.func, ast.Attribute):  # toolset.filtered(…)
-                yield from self.tools([one for one in self._flow.values(call.func.value, scope) if self._is("holders", one)], depth + 1)
+                yield from self.tools(
+                    [one for one in self._flow.values(call.func.value, scope) if self._is("holders", one)], depth + 1
+                )
 
     def _object(self, value: Class | Instance, depth: int) -> Iterator[FoundTool]:
         members, cls = self._flow.members, value.scope
@@ -137,14 +150,18 @@ class ToolFinder:
             elif isinstance(node, ast.Dict):
                 parts = [v for k, v in zip(node.keys, node.values, strict=True) if getattr(k, "value", None) == "tools"]
             yield node, list(self.tools(value for part in parts for value in self._flow.values(part, scope)))
-        if isinstance(scope.node, ast.ClassDef) and any(base.endswith(".Agent") for base in self._flow.members.lineage(scope)[1]):
+        if isinstance(scope.node, ast.ClassDef) and any(
+            base.endswith(".Agent") for base in self._flow.members.lineage(scope)[1]
+        ):
             yield scope.node, list(self._object(Class(scope), 0))  # an agent class whose methods are its tools
 
     def _listed(self, scope: Scope) -> Iterator[Handover]:
         """A low-level MCP server answers `tools/list` from a function of its own."""
         for decorator in getattr(scope.node, "decorator_list", ()):
             owner = getattr(getattr(decorator, "func", None), "value", None)
-            for server in self._flow.values(owner, scope.parent or scope) if last_name(decorator) == "list_tools" else ():
+            for server in (
+                self._flow.values(owner, scope.parent or scope) if last_name(decorator) == "list_tools" else ()
+            ):
                 if isinstance(server, Made | Instance) and self._is("servers", server):
                     tools = [replace(tool, server=server) for tool in self.tools(self._flow.returns(scope))]
                     yield Handover(scope.at(decorator), tools, scope)
@@ -156,7 +173,9 @@ class ToolFinder:
             scope = (holder.scope if isinstance(holder, Made) else holder.caller) or holder.scope
             server = holder if self._is("servers", holder) else None
             if server or self._is("agents", holder):
-                found.append(Handover(scope.at(holder.call or scope.node), [replace(t, server=server) for t in tools], scope))
+                found.append(
+                    Handover(scope.at(holder.call or scope.node), [replace(t, server=server) for t in tools], scope)
+                )
         return [one for one in found if not is_sideline(one.scope.module.path)] or found
 
     def collections(self) -> list[Handover]:
@@ -166,14 +185,18 @@ class ToolFinder:
             for top in self._flow.tops.values()
             for name, bindings in top.bindings.items()
             if "tool" in name.lower() and bindings[0].how == "is"
-            if (tools := list(self.tools(one for one in self._flow.bound(bindings) if isinstance(one, Items | Entries))))
+            if (
+                tools := list(self.tools(one for one in self._flow.bound(bindings) if isinstance(one, Items | Entries)))
+            )
         ]
 
     def marked(self) -> list[FoundTool]:
         """All that a framework would take as a tool, whether or not one is given it."""
         tools = [self._function(Function(scope)) for scope in self._flow.scopes if self._maker(scope)]
         for scope in self._flow.scopes:
-            if isinstance(scope.node, ast.ClassDef) and any(map(self._words.body_of, self._flow.members.lineage(scope)[1])):
+            if isinstance(scope.node, ast.ClassDef) and any(
+                map(self._words.body_of, self._flow.members.lineage(scope)[1])
+            ):
                 tools += self._object(Class(scope), 0)
         return tools + [tool for registered in self._registered.values() for tool in registered]
 
@@ -183,5 +206,7 @@ class ToolFinder:
             for module, top in self._flow.tops.items()
             if "tools" in module.path.stem or module.path.parent.name == "tools"
             for node in module.tree.body
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name[0] != "_" and ast.get_docstring(node)
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+            and node.name[0] != "_"
+            and ast.get_docstring(node)
         ]

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+from typing import Any
 
 from .flow.evaluate import Flow
 from .flow.scopes import FunctionNode, Scope, last_name
@@ -39,7 +40,11 @@ class Wiring:
         if call is None or scope is None or scope.parent is not None:
             return None
         names = [name for name, bindings in scope.bindings.items() if any(one.node is call for one in bindings)]
-        guarded = any(call in ast.walk(node) for node in scope.module.tree.body if isinstance(node, ast.If) and "__main__" in ast.dump(node.test))
+        guarded = any(
+            call in ast.walk(node)
+            for node in scope.module.tree.body
+            if isinstance(node, ast.If) and "__main__" in ast.dump(node.test)
+        )
         return self.entry(scope, names[0]) if names and not guarded else None
 
     def required(self, target: Scope) -> list[tuple[str, ast.expr | None, Scope, int]]:
@@ -53,11 +58,17 @@ class Wiring:
                 if default is None or last_name(default) == "Depends"
             ]
         fields = enumerate(members.fields(target).items()) if not members.is_settings(target) else ()
-        return [(name, node.annotation, target, i) for i, (name, (node, _)) in fields if node.value is None and "ClassVar" not in ast.dump(node.annotation)]
+        return [
+            (name, node.annotation, target, i)
+            for i, (name, (node, _)) in fields
+            if node.value is None and "ClassVar" not in ast.dump(node.annotation)
+        ]
 
-    def inject(self, target: Scope, only: list[str] | None = None, ask: bool = True, depth: int = 0) -> dict[str, str] | None:
+    def inject(
+        self, target: Scope, only: list[str] | None = None, ask: bool = True, depth: int = 0
+    ) -> dict[str, Any] | None:
         """Factories for a target's parameters and, in turn, for theirs. Without `ask`, None if any is not settled."""
-        found: dict[str, str] = {}
+        found: dict[str, Any] = {}
         for name, annotation, scope, position in self.required(target):
             if only is None or name in only:
                 supplied = self._supply(name, annotation, scope, position, ask, depth) if depth < _DEEPEST else None
@@ -65,23 +76,34 @@ class Wiring:
                     return None
                 if supplied is None:
                     fill = f"inject: {{{name}: YOUR_MODULE:YOUR_FACTORY}}"
-                    self.draft.ask(f"What should {target.name} be given as `{name}`? Name a function that makes it.", fill, scope.at(scope.node))
+                    self.draft.ask(
+                        f"What should {target.name} be given as `{name}`? Name a function that makes it.",
+                        fill,
+                        scope.at(scope.node),
+                    )
                 found = {**(supplied or {}), **found}
         return found
 
-    def made_from(self, name: str, maker: Scope, ask: bool, depth: int = 0) -> dict[str, str] | None:
+    def made_from(self, name: str, maker: Scope, ask: bool, depth: int = 0) -> dict[str, Any] | None:
         entry = self.entry(maker)
         inner = self.inject(maker, None, ask, depth + 1) if entry else None
-        return {name: entry, **{key: value for key, value in inner.items() if key != name}} if entry and inner is not None else None
+        return (
+            {name: entry, **{key: value for key, value in inner.items() if key != name}}
+            if entry and inner is not None
+            else None
+        )
 
-    def _supply(self, name: str, annotation: ast.expr | None, scope: Scope, position: int, ask: bool, depth: int) -> dict[str, str] | None:
+    def _supply(
+        self, name: str, annotation: ast.expr | None, scope: Scope, position: int, ask: bool, depth: int
+    ) -> dict[str, Any] | None:
         flow, outer = self.flow, scope.parent or scope
         passed = flow.passed(scope, name, position)
         passed += [(default, outer) for one, default in scope.given if one.arg == name and default]
         values = [value for node, at in passed for value in flow.values(node, at)]
-        if address := next((self.addresses[one] for one in values if isinstance(one, Text) and one in self.addresses), None):
-            self.draft.put(("vars", name), address, scope.at(scope.node), f"for {scope.name}")
-            return {}
+        if address := next(
+            (self.addresses[one] for one in values if isinstance(one, Text) and one in self.addresses), None
+        ):
+            return {name: {"value": address}}
         types = flow.annotated(annotation, outer)
         for maker in self._makers(passed, values, types):
             supplied = {name: maker} if isinstance(maker, str) else self.made_from(name, maker, False, depth)
@@ -90,13 +112,21 @@ class Wiring:
         scalar = last_name(annotation.left if isinstance(annotation, ast.BinOp) else annotation) if annotation else ""
         if ask and (scalar in ("str", *_SCALARS) or (not annotation and name.endswith("id"))):
             literal = next((text.literal for text in values if isinstance(text, Text) and text.literal), None)
-            self.draft.put(("vars", name), _SCALARS.get(scalar, literal or "1"), scope.at(scope.node), "a stand-in value")
-            self.draft.ask(f"Which {name} should {outer.name if scope.name == '__init__' else scope.name} get?", f"vars: {{{name}: …}}", scope.at(scope.node))
+            self.draft.put(
+                ("vars", name), _SCALARS.get(scalar, literal or "1"), scope.at(scope.node), "a stand-in value"
+            )
+            self.draft.ask(
+                f"Which {name} should {outer.name if scope.name == '__init__' else scope.name} get?",
+                f"vars: {{{name}: …}}",
+                scope.at(scope.node),
+            )
             return {}
         classes = [one.scope for one in (*values, *types) if isinstance(one, Class | Instance)]
         return self.made_from(name, classes[0], ask, depth) if ask and classes else None
 
-    def _makers(self, passed: list[tuple[ast.expr, Scope]], values: list[Value], types: list[Value]) -> Iterator[Scope | str]:
+    def _makers(
+        self, passed: list[tuple[ast.expr, Scope]], values: list[Value], types: list[Value]
+    ) -> Iterator[Scope | str]:
         """What could make the value, likeliest first: as its callers make it, else by its annotation."""
         yield from filter(None, map(self.global_holding, values))
         for node, scope in passed:
@@ -113,7 +143,9 @@ class Wiring:
     def _called_for(self, node: ast.AST, scope: Scope, depth: int) -> Iterator[Scope | str]:
         node = node.value if isinstance(node, ast.Await) else node
         if isinstance(node, ast.Call):
-            for callee in self.flow.values(node.args[0] if last_name(node) == "Depends" and node.args else node.func, scope):
+            for callee in self.flow.values(
+                node.args[0] if last_name(node) == "Depends" and node.args else node.func, scope
+            ):
                 if isinstance(callee, Function | Class) and not callee.scope.in_class:
                     yield callee.scope
                 elif holder := self.global_holding(callee):  # a sessionmaker
@@ -123,7 +155,11 @@ class Wiring:
                 sources = [(binding.node, scope)]
                 if binding.how == "parameter":
                     given = [one.arg for one, _ in scope.given]
-                    sources = [(default, scope.parent or scope) for one, default in scope.given if one.arg == node.id and default]
+                    sources = [
+                        (default, scope.parent or scope)
+                        for one, default in scope.given
+                        if one.arg == node.id and default
+                    ]
                     sources += self.flow.passed(scope, node.id, given.index(node.id)) if node.id in given else []
                 for inner, at in sources:
                     yield from self._called_for(inner, at, depth + 1)
@@ -132,10 +168,24 @@ class Wiring:
         """The repo's own way to get a database session."""
         package = library.partition(".")[0].replace("sqlmodel", "sqlalchemy")
         for top in self.flow.tops.values():
-            for value in (value for name in top.bindings for value in self.flow.named(name, top) if top.bindings[name][0].how != "import"):
-                if isinstance(value, Made) and value.dotted.endswith("sessionmaker") and (holder := self.global_holding(value)):
+            for value in (
+                value
+                for name in top.bindings
+                for value in self.flow.named(name, top)
+                if top.bindings[name][0].how != "import"
+            ):
+                if (
+                    isinstance(value, Made)
+                    and value.dotted.endswith("sessionmaker")
+                    and (holder := self.global_holding(value))
+                ):
                     yield holder
-                elif isinstance(value, Function) and any(word in value.scope.name for word in ("conn", "session", "db")):
+                elif isinstance(value, Function) and any(
+                    word in value.scope.name for word in ("conn", "session", "db")
+                ):
                     results = self.flow.returns(value.scope)
-                    if any(isinstance(one, Made) and one.dotted.replace("sqlmodel", "sqlalchemy").startswith(package) for one in results):
+                    if any(
+                        isinstance(one, Made) and one.dotted.replace("sqlmodel", "sqlalchemy").startswith(package)
+                        for one in results
+                    ):
                         yield value.scope

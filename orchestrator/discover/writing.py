@@ -4,7 +4,8 @@ import io
 from dataclasses import asdict
 from typing import Any
 
-from ruamel.yaml import YAML, CommentedMap, CommentedSeq
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from .found import Draft, Path
 
@@ -32,7 +33,9 @@ def _commented(value: Any, path: Path, sources: dict[Path, str]) -> Any:
         if source := sources.get((*path, key)):
             comment = "".join(char if char.isprintable() else "?" for char in source)
             is_block_item = isinstance(value, list) and isinstance(child, dict) and not child.fa.flow_style()  # type: ignore[attr-defined]
-            (child if is_block_item else node).yaml_add_eol_comment(comment, next(iter(child)) if is_block_item else key, column=0)
+            (child if is_block_item else node).yaml_add_eol_comment(
+                comment, next(iter(child)) if is_block_item else key, column=0
+            )
     return node
 
 

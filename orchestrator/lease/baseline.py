@@ -33,7 +33,7 @@ def baseline_inputs(contract: Contract, kinds: Mapping[str, Kind[Any]], repo_dig
         [contract.raw.get(key) for key in ("worlds", "vars")],
         [(os.path.relpath(path, contract.repo), file_digest(path)) for path in files],
         [kind.fingerprint() for kind in kinds.values()],
-        runs_code and [repo_digest, contract.file_env, contract.raw.get("runtime"), contract.raw.get("tools")],
+        runs_code and [repo_digest, contract.file_env, *map(contract.raw.get, ("runtime", "tools", "tool_defaults"))],
         contract.reading.scope.now.date(),
     )
 

@@ -60,7 +60,7 @@ class Tools:
     def _import(self, name: str) -> dict[str, Any]:
         tool, limit = self._listed[name], deadline(max(IMPORT_TIME, self._lease.limits.tool_time), "limits.tool_time")
         try:
-            reply = self._lease.programs.ask(limit, "load_tool", name=name, entry=tool.entry, inject=tool.inject)
+            reply = self._lease.programs.ask(limit, "load_tool", name=name, spec=tool.spec(self._lease.scope))
         except (OverLimit, Died) as stop:
             self._lease.kill()
             return {"unreachable": f"importing it failed: {stop}"}

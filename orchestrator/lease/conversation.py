@@ -43,8 +43,8 @@ def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str]) -> Conver
     lease.recorder.recording = True
     unfinished = Ending("crashed", detail="the agent ended while this call was running")
     try:
-        if agent.entry:
-            _load(lease, agent.entry, agent.inject)
+        if agent.entry or agent.from_:
+            _load(lease, agent)
         limit = _agent_limit(lease)
         for lease.recorder.turn, message in enumerate(messages, 1):
             answer = _ask(lease, agent, message, limit, conversation)
@@ -77,9 +77,10 @@ def _agent_limit(lease: Lease) -> Limit:
     return passed
 
 
-def _load(lease: Lease, entry: str, inject: Mapping[str, str]) -> None:
+def _load(lease: Lease, agent: AgentEntry) -> None:
+    entry = agent.entry or agent.from_
     late = deadline(max(IMPORT_TIME, lease.limits.time), "importing it")
-    reply = lease.programs.ask(lambda: late() or lease.recorder.exceeded(), "load_agent", entry=entry, inject=inject)
+    reply = lease.programs.ask(lambda: late() or lease.recorder.exceeded(), "load_agent", spec=agent.spec(lease.scope))
     if "unreachable" in reply:
         raise _NotItsFault(f"the agent's entry {entry} cannot be reached: {reply['unreachable']}")
     if "missing" in reply:
@@ -95,11 +96,13 @@ def _ask(lease: Lease, agent: AgentEntry, message: str, limit: Limit, conversati
     if agent.command:
         return _ask_command(lease, agent.command.resolve(lease.scope), message, limit, conversation)
     args = jsonable(agent.args.resolve(lease.scope)) if agent.args else {}
-    reply = lease.programs.ask(limit, "turn", entry=agent.entry, message=message, args=args)
+    reply = lease.programs.ask(limit, "turn", message=message, args=args)
     if "result" in reply:
         return reply["result"]
     if reply["raised"]["refusal"] and not reply["raised"]["where"]:
-        raise _NotItsFault(f"{agent.entry} cannot be called with the message and its `args`: {reply['raised']['text']}")
+        raise _NotItsFault(
+            f"{agent.entry or agent.from_} cannot be called with the message and its `args`: {reply['raised']['text']}"
+        )
     raise _Failed(describe_exception(reply))
 
 

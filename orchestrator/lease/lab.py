@@ -159,7 +159,7 @@ class Lab:
         def all_reached(toolbox: dict[str, Any]) -> bool:
             return not any("unreachable" in tool for tool in toolbox["found"].values())
 
-        inputs = [self.contract.raw.get(key) for key in ("runtime", "tools", "vars")]
+        inputs = [self.contract.raw.get(key) for key in ("runtime", "tools", "tool_defaults", "vars")]
         return self.once("toolbox", lambda: Toolbox(**self.cached("tools", inputs, inspect, all_reached)))
 
     @property

@@ -107,7 +107,7 @@ def _run(lease: Lease, world: World, step: Step, place: Place) -> None:
 def _entry(lease: Lease, world: World, step: Step, place: Place) -> Any:
     limit = deadline(lease.limits.build_time, "limits.build_time")
     lease.start()
-    reply = lease.programs.ask(limit, "step", entry=step.entry, args=jsonable(step.args))
+    reply = lease.programs.ask(limit, "step", entry=step.entry, args=jsonable(step.args), inject=jsonable(step.inject))
     if "result" not in reply:
         raise _Problem(f"{step.entry}: {reply.get('unreachable') or describe_exception(reply)}")
     return reply["result"]

@@ -27,5 +27,5 @@ class Toolbox:
         for name, tool in self.found.items():
             if "site" in tool:
                 site = sites.setdefault(tuple(tool["site"].values()), {**tool["site"], "tools": []})
-                site["tools"].append({"name": name, "hidden": tool["hidden"], "bound": tool["bound"]})
+                site["tools"].append({"name": name, **{key: tool[key] for key in ("hidden", "bound", "dispatch")}})
         return list(sites.values())

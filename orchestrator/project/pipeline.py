@@ -17,6 +17,7 @@ from orchestrator.trials.statistics import summarize
 from orchestrator.trials.store import RunStore
 from orchestrator.trials.trial import run_trial
 
+from .first_contract import write_first_contract
 from .workspace import Workspace
 
 _STATUS = {"passed": Exit.PASSED, "failed": Exit.AGENT_FAILED, "unknown": Exit.ERROR, "error": Exit.ERROR}
@@ -53,7 +54,13 @@ def execute(plan: Plan, reporter: Reporter) -> Report:
 
 
 def _stages(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
+    if plan.command == "provision":
+        write_first_contract(plan.repo, reporter)
     workspace = Workspace(plan.repo, plan.sandbox)
+    for one in workspace.contract.file.open_questions if plan.command == "provision" else ():
+        reporter.note(
+            f"Open question{f' ({one.where})' * bool(one.where)}: {one.question}" + f"\n    {one.fill}" * bool(one.fill)
+        )
     scenarios = workspace.scenarios(plan.names, plan.tags) if plan.command != "provision" else []
     agents = workspace.agents(plan.agents) if plan.command == "run" else []
     reporter.progress("preparing the sandbox", 0, 0)

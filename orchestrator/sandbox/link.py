@@ -32,7 +32,8 @@ startup.begin(folder, paths)
 
 @cache
 def _worker_files() -> dict[str, str]:
-    files = {f"_orch_worker/{path.name}": path.read_text("utf-8") for path in Path(worker.__file__).parent.glob("*.py")}
+    folder = Path(worker.__file__).parent
+    files = {f"_orch_worker/{path.relative_to(folder)}": path.read_text("utf-8") for path in folder.rglob("*.py")}
     return {**files, "sitecustomize.py": _SITECUSTOMIZE}
 
 

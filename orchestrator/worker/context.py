@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
+from collections.abc import Iterable
 from typing import Any
 
 from . import entries
@@ -12,45 +14,80 @@ worlds: dict[str, Any] = {}
 variables: dict[str, Any] = {}
 _made: dict[int, Any] = {}
 _by_entry: dict[str, Any] = {}
+_asked_for: set[str] = set()
 _endings = contextlib.ExitStack()
 has_endings = False
 
 
-def supply(inject: dict[str, str]) -> dict[str, Any]:
-    return {parameter: made_by(source) for parameter, source in inject.items()}
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return []
 
 
-def made_by(source: str) -> Any:
+def parameter_names(function: Any) -> list[str]:
+    return [one.name for one in _parameters(function) if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+
+
+def takes_any(function: Any) -> bool:
+    return any(one.kind is one.VAR_KEYWORD for one in _parameters(function))
+
+
+def supply(inject: dict[str, Any], names: Iterable[str], rest: bool = False) -> dict[str, Any]:
+    """What `inject` has for these parameters. With `rest`, also the entries that no factory has asked for."""
+
+    def value(name: str) -> Any:
+        source, others = inject[name], {key: one for key, one in inject.items() if key != name}
+        return source["value"] if isinstance(source, dict) else made_by(source, others)
+
+    supplied = {name: value(name) for name in names if name in inject}
+    return {**supplied, **{name: value(name) for name in inject if rest and name not in (*supplied, *_asked_for)}}
+
+
+def made_by(source: str, inject: dict[str, Any]) -> Any:
     if source.startswith("world:"):
         if source[6:] not in worlds:
             raise entries.Unreachable(f"{source} has no state to inject: it is not an in_process world")
         return worlds[source[6:]]
     if source not in _by_entry:
         factory = entries.find(source)
-        is_factory = inspect.isroutine(factory) or inspect.isclass(factory) or hasattr(factory, "__wrapped__")
         if id(factory) not in _made:  # it may go by two names
-            _made[id(factory)] = factory, _run(source, factory) if is_factory else factory
+            _made[id(factory)] = factory, _run(source, factory, inject) if _is_factory(factory) else factory
         _by_entry[source] = _made[id(factory)][1]
     return _by_entry[source]
 
 
-def worlds_named_by(function: Any) -> dict[str, Any]:
-    with contextlib.suppress(TypeError, ValueError):
-        return {name: worlds[name] for name in inspect.signature(function).parameters if name in worlds}
-    return {}
+def _is_factory(found: Any) -> bool:
+    """Anything else, such as an engine or a list of tools, is itself what is supplied."""
+    by_nature = inspect.isroutine(found) or inspect.isclass(found) or isinstance(found, functools.partial)
+    return (
+        by_nature
+        or hasattr(type(found), "cache_info")
+        or type(found).__name__.endswith(("sessionmaker", "scoped_session"))
+    )
 
 
-def _run(source: str, factory: Any) -> Any:
-    try:
-        parameters = list(inspect.signature(factory).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    known = {**worlds, **variables}
-    for parameter in parameters:
-        is_named = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if is_named and parameter.default is parameter.empty and parameter.name not in known:
-            raise entries.Unreachable(f"{source} needs {parameter.name}. Give it under `vars` in orch.yaml")
-    return _entered(factory(**{one.name: known[one.name] for one in parameters if one.name in known}))
+def _arguments(source: str, factory: Any, inject: dict[str, Any], known: dict[str, Any]) -> dict[str, Any]:
+    names = parameter_names(factory)
+    _asked_for.update(names)
+    given = {**{name: known[name] for name in names if name in known}, **supply(inject, names)}
+    for parameter in _parameters(factory):
+        if parameter.name in names and parameter.default is parameter.empty and parameter.name not in given:
+            raise entries.Unreachable(f"{source} needs {parameter.name}. Give it under `vars` or `inject` in orch.yaml")
+    return given
+
+
+def _run(source: str, factory: Any, inject: dict[str, Any]) -> Any:
+    return _entered(factory(**_arguments(source, factory, inject, {**worlds, **variables})))
+
+
+def run_step(entry: str, args: dict[str, Any], inject: dict[str, Any]) -> Any:
+    """A context manager, such as an app's lifespan, is entered and left."""
+    function = entries.find(entry)
+    names = parameter_names(function)
+    result = function(**{**{name: worlds[name] for name in names if name in worlds}, **supply(inject, names), **args})
+    return entries.finish(getattr(result, "gen", result) if type(result).__module__ == "contextlib" else result)
 
 
 def _entered(value: Any) -> Any:

@@ -58,7 +58,7 @@ def describe(error: BaseException) -> dict[str, Any]:
     raised = in_repo(code.co_filename) and code.co_code[frames[-1].tb_lasti] == _RAISE
     own = [frame for frame in frames if in_repo(frame.tb_frame.f_code.co_filename)]
     # Python reports arguments that do not fit in the caller's frame. Past the repo's code, they are its own mistake.
-    misfit = isinstance(error, TypeError) and os.path.dirname(code.co_filename) == _HERE and not own
+    misfit = isinstance(error, TypeError) and code.co_filename.startswith(f"{_HERE}/") and not own
     where = f"{os.path.relpath(own[-1].tb_frame.f_code.co_filename, REPO)}:{own[-1].tb_lineno}" if own else ""
     try:
         message = str(error)[:4000]

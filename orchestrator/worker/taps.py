@@ -18,7 +18,7 @@ from collections.abc import AsyncIterator, Iterator
 from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
-from . import failures, intercepts, nesting, wire
+from . import dispatching, failures, intercepts, nesting, wire
 from .door import LEASE, dial
 from .relay import write_all
 from .values import captured, plain
@@ -67,8 +67,10 @@ class _Recording:
     def __init__(self, site: dict[str, Any], function: Callable[..., Any], args: Any, kwargs: Any) -> None:
         named = _named_arguments(function, args, kwargs)
         tool = _choose(site["tools"], {**captured(function), **named})
-        shown = {name: plain(value) for name, value in named.items() if name not in tool["hidden"]}
-        self._ticket = _line.ask({"before": tool["name"], "args": shown})
+        name, shown = tool["name"], {key: value for key, value in named.items() if key not in tool["hidden"]}
+        if tool["dispatch"]:
+            name, shown = dispatching.call_made(tool["dispatch"], named, tool["hidden"])
+        self._ticket = _line.ask({"before": name, "args": {key: plain(value) for key, value in shown.items()}})
         self._blocked = len(failures.blocked_hosts)
         self.span = nesting.Span()
         self.result: Any = None

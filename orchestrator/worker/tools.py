@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
+import json
 import os
 import traceback
 import types
 from typing import Any
 
-from . import entries, failures
+from . import adapters, context, dispatching, entries, failures, finding
 from .signatures import schema_of
 from .values import captured, plain
 
@@ -37,15 +38,27 @@ def _decorated(wrapper: Any, name: str, depth: int = 0) -> Any:
 
 
 class Tool:
-    def __init__(self, entry: str, injected: dict[str, Any]) -> None:
-        self._entry = entry
-        self._injected = injected
-        self._target = entries.find(entry)
-        if not callable(self._target):
-            raise entries.Unreachable(f"{entry} is a {type(self._target).__name__}, which cannot be called")
+    def __init__(self, name: str, spec: dict[str, Any]) -> None:
+        self._name, inject = name, spec["inject"]
+        self._entry = spec.get("entry") or spec.get("dispatch") or f"{spec['from']}.{name}"
+        if spec.get("from"):
+            self._target = finding.tool_in(context.made_by(spec["from"], inject), name, spec["from"])
+        else:
+            self._target = entries.find(self._entry)
+        self._adapted = adapters.adapt(self._target)
+        if not self._adapted and not callable(self._target):
+            raise entries.Unreachable(f"{self._entry} is a {type(self._target).__name__}, which cannot be called")
         self._leading: list[Any] = []  # arguments that a method or a partial binds in advance
         self._keywords: dict[str, Any] = {}
-        self._body = self._innermost(self._target)
+        self._body = self._innermost(self._adapted.body if self._adapted else self._target)
+        self._schema = finding.schema_for(name, spec["schema"]) if spec.get("schema") else None
+        self._schema = self._schema or (self._adapted.schema if self._adapted else None)
+        models = (self._schema or {}).get("properties", {})
+        names = [one for one in context.parameter_names(self._body)[len(self._leading) :] if one not in models]
+        self._injected = context.supply(inject, names)
+        self._dispatch = (
+            dispatching.describe(self._parameters()[1], self._injected, self._entry) if spec.get("dispatch") else None
+        )
 
     def _innermost(self, target: Any) -> types.FunctionType:
         name = self._entry.replace(":", ".").rpartition(".")[2]
@@ -69,29 +82,39 @@ class Tool:
             raise entries.Unreachable(f"the body of {self._entry} is not the repo's own code")
         return target
 
+    @property
+    def _supplied(self) -> list[str]:
+        return [*self._injected, *(self._adapted.context if self._adapted else ())]
+
     def _parameters(self) -> tuple[dict[str, Any], list[inspect.Parameter]]:
         """The arguments that are bound in advance, and the parameters that are left for the caller."""
         parameters = list(inspect.signature(self._body).parameters.values())
         bound = {**dict(zip((parameter.name for parameter in parameters), self._leading)), **self._keywords}
-        return bound, [parameter for parameter in parameters if parameter.name not in (*bound, *self._injected)]
+        return bound, [parameter for parameter in parameters if parameter.name not in (*bound, *self._supplied)]
 
     def describe(self) -> dict[str, Any]:
         code = self._body.__code__
         bound, parameters = self._parameters()
         known = {**captured(self._body), **bound}
         return {
-            "schema": schema_of(parameters, self._body.__globals__),
+            "schema": self._schema or schema_of([] if self._dispatch else parameters, self._body.__globals__),
+            "dispatch": self._dispatch,
             "description": inspect.getdoc(self._body) or "",
             "site": {
                 "file": os.path.relpath(code.co_filename, failures.REPO),
                 "line": code.co_firstlineno,
                 "name": code.co_name,
             },
-            "hidden": [*bound, *self._injected],
+            "hidden": [*bound, *self._supplied],
             "bound": {name: plain(value) for name, value in known.items() if isinstance(value, (str, int, float))},
         }
 
     def call(self, args: dict[str, Any]) -> Any:
+        if self._adapted:
+            return entries.finish(self._adapted.call(args, self._injected))
+        if self._dispatch:
+            packed = {self._dispatch["arguments"]: json.dumps(args) if self._dispatch["as_text"] else args}
+            args = {**(packed if self._dispatch["arguments"] else args), self._dispatch["name"]: self._name}
         args, positional, bound = {**args, **self._injected}, [], self._parameters()[0]
         for parameter in inspect.signature(self._body).parameters.values():
             if parameter.name in bound:

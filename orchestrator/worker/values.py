@@ -7,6 +7,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import json
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -35,6 +36,14 @@ def captured(function: Any) -> dict[str, Any]:
         with contextlib.suppress(ValueError):  # not assigned yet
             values[name] = cell.cell_contents
     return values
+
+
+def parsed_json(value: Any) -> Any:
+    """What JSON text holds; any other value as it is."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
 
 
 class _Converter:

@@ -8,7 +8,7 @@ import sys
 import traceback
 from typing import Any
 
-from . import context, entries, failures, helper, residents, shadows, taps
+from . import context, entries, failures, helper, residents, runners, shadows, taps
 from .tools import Tool
 from .values import plain
 
@@ -17,7 +17,7 @@ class Worker:
     def __init__(self) -> None:
         self._pid = os.getpid()
         self._tools: dict[str, Tool] = {}
-        self._injected: dict[str, Any] = {}
+        self._turn: runners.Turn | None = None
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         blocked = len(failures.blocked_hosts)
@@ -38,19 +38,18 @@ class Worker:
             os._exit(0)
         return {**reply, "hosts": failures.blocked_hosts[blocked:][:1], "has_endings": context.has_endings}
 
-    def do_load_tool(self, name: str, entry: str, inject: dict[str, str]) -> dict[str, Any]:
+    def do_load_tool(self, name: str, spec: dict[str, Any]) -> dict[str, Any]:
         with taps.muted():
-            self._tools[name] = Tool(entry, context.supply(inject))
+            self._tools[name] = Tool(name, spec)
         return self._tools[name].describe()
 
     def do_call(self, name: str, args: dict[str, Any]) -> Any:
         with taps.muted():
             return plain(self._tools[name].call(args))
 
-    def do_step(self, entry: str, args: dict[str, Any]) -> Any:
+    def do_step(self, entry: str, args: dict[str, Any], inject: dict[str, Any]) -> Any:
         with taps.muted():
-            function = entries.find(entry)
-            return plain(entries.finish(function(**{**context.worlds_named_by(function), **args})))
+            return plain(context.run_step(entry, args, inject))
 
     def do_reside(self, world: str, request: dict[str, Any]) -> Any:
         with taps.muted():
@@ -60,14 +59,12 @@ class Worker:
         with taps.muted():
             context.end()
 
-    def do_load_agent(self, entry: str, inject: dict[str, str]) -> None:
-        with taps.muted():
-            self._injected = context.supply(inject)
-        if not callable(entries.find(entry)):
-            raise entries.Unreachable(f"{entry} is not a function of the message")
+    def do_load_agent(self, spec: dict[str, Any]) -> None:
+        self._turn = runners.load(spec)
 
-    def do_turn(self, entry: str, message: str, args: dict[str, Any]) -> Any:
-        return plain(entries.finish(entries.find(entry)(message, **self._injected, **args)))
+    def do_turn(self, message: str, args: dict[str, Any]) -> Any:
+        assert self._turn
+        return plain(self._turn(message, args))
 
 
 def _prepare_imports() -> None:

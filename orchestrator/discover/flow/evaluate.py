@@ -9,7 +9,7 @@ from . import texts
 from .members import Members
 from .scopes import Binding, Scope, argument, last_name
 from .source import Module, Source
-from .values import REPO, Class, Entries, Function, Instance, Items, Library, Made, Text, Value
+from .values import REPO, Class, Entries, Function, Instance, Items, Library, Made, Setting, Text, Value
 
 _DEEPEST = 40
 _MOST_VALUES = 400
@@ -80,7 +80,12 @@ class Flow:
                 return [one for value in of(owner) for one in self.members.of(value, name)]
             case ast.Call():
                 return self._call(node, scope)
-            case ast.Await(value=inner) | ast.NamedExpr(value=inner) | ast.FormattedValue(value=inner) | ast.Starred(value=inner):
+            case (
+                ast.Await(value=inner)
+                | ast.NamedExpr(value=inner)
+                | ast.FormattedValue(value=inner)
+                | ast.Starred(value=inner)
+            ):
                 return of(inner)
             case ast.IfExp(body=first, orelse=second):
                 return of(first, second)
@@ -94,7 +99,9 @@ class Flow:
                 sides = [self.texts(left, scope), self.texts(right, scope)]
                 return texts.join(sides, "/" * isinstance(op, ast.Div)) if any(sides) else []
             case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Set(elts=parts):
-                held = (self.items(of(part)) if isinstance(part, ast.Starred) else of(part) for part in parts[:_MOST_VALUES])
+                held = (
+                    self.items(of(part)) if isinstance(part, ast.Starred) else of(part) for part in parts[:_MOST_VALUES]
+                )
                 return [Items(tuple(value for values in held for value in values))]
             case ast.ListComp(elt=part) | ast.SetComp(elt=part) | ast.GeneratorExp(elt=part) | ast.DictComp(value=part):
                 return [Items(tuple(of(part)))]
@@ -112,7 +119,7 @@ class Flow:
     def _either(values: list[Value]) -> list[Value]:
         """`os.getenv("X") or "default"` is one setting."""
         match values:
-            case [Text(parts=(texts.Setting(default=None) as read,)), Text() as default]:
+            case [Text(parts=(Setting(default=None) as read,)), Text() as default]:
                 return [*texts.setting([Text((read.name,))], [default], read.where)]
         return values
 
@@ -211,7 +218,9 @@ class Flow:
             outer = function.parent or function
             if not (passed and function in self._entered):
                 found += self.values(dict(function.given)[parameter], outer)
-            return found or [Instance(one.scope) for one in self.annotated(parameter.annotation, outer) if isinstance(one, Class)]
+            return found or [
+                Instance(one.scope) for one in self.annotated(parameter.annotation, outer) if isinstance(one, Class)
+            ]
         finally:
             self._active.discard(parameter)
 
@@ -259,6 +268,8 @@ class Flow:
                     yield Entries(tuple((ast.Constant(one.arg), one.value) for one in call.keywords), scope, call)
                 elif callee.dotted.endswith(".Depends"):
                     factories = self.values(argument(call, 0), scope)
-                    yield from (value for one in factories if isinstance(one, Function) for value in self.returns(one.scope))
+                    yield from (
+                        value for one in factories if isinstance(one, Function) for value in self.returns(one.scope)
+                    )
                 else:
                     yield Made(callee.dotted, call, scope)

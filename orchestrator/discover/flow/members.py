@@ -44,7 +44,11 @@ class Members:
         """The class with its bases in the repo, and the dotted names of those in libraries."""
         own, libraries = [cls], []
         for scope in own:
-            for base in (one for node in getattr(scope.node, "bases", ()) for one in self._flow.values(node, scope.parent or scope)):
+            for base in (
+                one
+                for node in getattr(scope.node, "bases", ())
+                for one in self._flow.values(node, scope.parent or scope)
+            ):
                 if isinstance(base, Class) and base.scope not in own:
                     own.append(base.scope)
                 elif isinstance(base, Library):
@@ -93,13 +97,19 @@ class Members:
         methods, fields = self.methods(cls), self.fields(cls)
         if method := methods.get(name):
             is_property = any(map(method.decorated, ("property", "cached_property")))
-            return flow.returns(method) if is_property else [Function(method, value if isinstance(value, Instance) else None)]
+            return (
+                flow.returns(method)
+                if is_property
+                else [Function(method, value if isinstance(value, Instance) else None)]
+            )
         annotation = flow.annotated(fields[name][0].annotation, fields[name][1]) if name in fields else []
         nested: list[Value] = [Instance(one.scope) for one in annotation if isinstance(one, Class)]
         if name in fields and not nested and self.is_settings(cls):
             return list(self.setting(cls, name))
         found = flow.bound(binding for scope in self.lineage(cls)[0] for binding in scope.bindings.get(name, ()))
-        found += flow.bound(binding for method in methods.values() for binding in method.bindings.get(f"self.{name}", ()))
+        found += flow.bound(
+            binding for method in methods.values() for binding in method.bindings.get(f"self.{name}", ())
+        )
         if name in fields and "__init__" not in methods:
             passed = flow.passed(cls, name, list(fields).index(name))
             found += [one for node, scope in passed for one in flow.values(node, scope)]

@@ -53,7 +53,9 @@ class Scope:
         found, waiting = [], list(reversed(body)) if isinstance(body, list) else [body]
         while waiting:
             found.append(node := waiting.pop())
-            inner = getattr(node, "decorator_list", []) if isinstance(node, _SCOPES) else list(ast.iter_child_nodes(node))
+            inner = (
+                getattr(node, "decorator_list", []) if isinstance(node, _SCOPES) else list(ast.iter_child_nodes(node))
+            )
             waiting += reversed(inner)
         return found
 
@@ -106,11 +108,20 @@ class Scope:
                     yield from self._targets(target, "is", value)
             case ast.AnnAssign(target=target, value=ast.expr() as value) | ast.NamedExpr(target=target, value=value):
                 yield from self._targets(target, "is", value)
-            case ast.AugAssign(target=target, value=value) | ast.withitem(optional_vars=ast.expr() as target, context_expr=value):
+            case (
+                ast.AugAssign(target=target, value=value)
+                | ast.withitem(optional_vars=ast.expr() as target, context_expr=value)
+            ):
                 yield from self._targets(target, "is", value)
-            case ast.For(target=target, iter=value) | ast.AsyncFor(target=target, iter=value) | ast.comprehension(target=target, iter=value):
+            case (
+                ast.For(target=target, iter=value)
+                | ast.AsyncFor(target=target, iter=value)
+                | ast.comprehension(target=target, iter=value)
+            ):
                 yield from self._targets(target, "each", value)
-            case ast.Call(func=ast.Attribute(value=owner, attr="append" | "add" | "extend" | "update" as verb), args=[value]):
+            case ast.Call(
+                func=ast.Attribute(value=owner, attr="append" | "add" | "extend" | "update" as verb), args=[value]
+            ):
                 yield from self._targets(owner, "holds" if verb in ("append", "add") else "is", value)
             case ast.Import(names=names) | ast.ImportFrom(names=names):
                 for alias in names:
@@ -118,7 +129,9 @@ class Scope:
             case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
                 yield name, Binding("defined", node, self)
 
-    def _targets(self, target: ast.AST, how: Literal["is", "each", "holds"], value: ast.AST) -> Iterator[tuple[str, Binding]]:
+    def _targets(
+        self, target: ast.AST, how: Literal["is", "each", "holds"], value: ast.AST
+    ) -> Iterator[tuple[str, Binding]]:
         match target:
             case ast.Name() | ast.Attribute(value=ast.Name()):
                 yield ast.unparse(target), Binding(how, value, self)

@@ -88,7 +88,10 @@ class Source:
 
     def _enclosing_package(self) -> str:
         folders = [self.repo, *self.repo.parents]
-        parts = [folder.name for folder in folders[: next(i for i, f in enumerate(folders) if not (f / "__init__.py").exists())]]
+        parts = [
+            folder.name
+            for folder in folders[: next(i for i, f in enumerate(folders) if not (f / "__init__.py").exists())]
+        ]
         return ".".join(reversed(parts))
 
     def _at(self, path: PurePosixPath) -> Module | PurePosixPath | None:

@@ -1,0 +1,41 @@
+"""The contract that `orch provision` writes for a repo that has none."""
+
+from pathlib import Path
+
+from orchestrator.contract.document import shown
+from orchestrator.contract.load import FILE_NAMES
+from orchestrator.discover import discover
+from orchestrator.discover.found import Draft
+from orchestrator.discover.writing import render
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.registry import installed
+from orchestrator.plugin.reporters import Reporter
+from orchestrator.plugin.text import count
+
+
+def nothing_found(repo: Path, draft: Draft) -> InputError:
+    reasons = "".join(f"\n  {one.where + ': ' if one.where else ''}{one.question}" for one in draft.questions)
+    return InputError(
+        f"no tool was found in {shown(repo.resolve())}.{reasons}\n"
+        "If the agent is in another folder, give that as --repo. Otherwise name its tools in orch.yaml:\n"
+        "    version: 1\n    tools: {NAME: MODULE:FUNCTION}"
+    )
+
+
+def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
+    """Gives what it wrote, or None if there is a contract already."""
+    if any((repo / name).exists() or (repo / name).is_symlink() for name in FILE_NAMES):
+        return None
+    reporter.progress("reading the source", 0, 0)
+    draft = discover(repo.resolve(), installed())
+    if not draft.get("tools"):
+        raise nothing_found(repo, draft)
+    text = render(draft)
+    try:
+        with (repo / FILE_NAMES[0]).open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:  # another run was quicker
+        return None
+    found = ", ".join(count(len(draft.get(f"{noun}s")), noun) for noun in ("world", "tool", "agent"))
+    reporter.note(f"Wrote {shown(repo.resolve() / FILE_NAMES[0])} from the source: {found}.")
+    return draft
