@@ -11,7 +11,7 @@ from typing import Any
 from .flow.evaluate import Flow
 from .flow.scopes import FunctionNode, Scope, is_main_guard, last_name
 from .flow.source import Module, Where
-from .flow.values import Class, Function, Library
+from .flow.values import Class, Function
 from .wiring import Wiring
 
 _CREATES = re.compile(r"(?i)\bCREATE\s+(VIRTUAL\s+)?TABLE\b")
@@ -19,18 +19,9 @@ _INSERTS = re.compile(r"(?i)\b(INSERT\s+(OR\s+\w+\s+)?INTO|^COPY\s)", re.MULTILI
 _SETS_UP = re.compile(
     r"(?i)seed|populat|init|setup|set_up|bootstrap|ensure|create_(all|table|db|database|schema)|migrat|lifespan|startup|fixture|load_sample|reset_d"
 )
-_NEVER_ENDS = {
-    "input",
-    "run_app",
-    "serve",
-    "run_demo_loop",
-    "kickoff",
-    "run_sync",
-    "invoke",
-    "ainvoke",
-    "launch",
-    "mainloop",
-}
+_MAKES_TABLES = {"create_all", "create_tables", "generate_schemas", "to_sql"}
+_ADDS_ROWS = {"add_all", "bulk_save_objects", "bulk_create", "to_sql"}
+_NEVER_ENDS = {"input", "run_app", "serve", "run_demo_loop", "kickoff", "invoke", "ainvoke", "launch", "mainloop"}
 
 
 class Calls:
@@ -69,30 +60,16 @@ class Calls:
 
     def own_effects(self, nodes: Sequence[ast.AST], scope: Scope) -> set[str]:
         """`schema`, `rows`, and `runs` for something that starts the agent or waits for a person."""
-        found = set()
-        for node in nodes:
-            name = last_name(node) if isinstance(node, ast.Call | ast.Attribute) else ""
-            is_sql = isinstance(node, ast.Call) and ("exec" in name or name == "text")
-            sql = (
-                " ".join(text.usual for part in getattr(node, "args", [])[:1] for text in self._flow.texts(part, scope))
-                if is_sql
-                else ""
-            )
-            if (
-                _CREATES.search(sql)
-                or name in ("create_all", "create_tables", "generate_schemas", "to_sql")
-                or (name == "executescript" and not sql)
-            ):
-                found.add("schema")
-            if (
-                _INSERTS.search(sql)
-                or name in ("add_all", "bulk_save_objects", "bulk_create", "to_sql", "merge")
-                or (name == "add" and re.search("sess|db", ast.unparse(node)))
-            ):
+        found = {"schema" for node in nodes if isinstance(node, ast.Attribute) and node.attr in _MAKES_TABLES}
+        for call in (node for node in nodes if isinstance(node, ast.Call)):
+            name = last_name(call)
+            if call.args and ("exec" in name or name == "text"):
+                sql = " ".join(text.usual for text in self._flow.texts(call.args[0], scope))
+                found |= sql_effects(sql) if sql or name != "executescript" else {"schema"}
+            if name in _ADDS_ROWS or (name == "add" and re.search("sess|db", ast.unparse(call.func))):
                 found.add("rows")
-            if isinstance(node, ast.Call) and (
-                name in _NEVER_ENDS or Library("uvicorn.run") in self._flow.values(node.func, scope)
-            ):
+            is_server = name == "run" and re.fullmatch(r"(uvicorn|app|mcp|server|agent)\.run", ast.unparse(call.func))
+            if name in _NEVER_ENDS or is_server:
                 found.add("runs")
         return found
 
@@ -144,16 +121,14 @@ def _functions(wiring: Wiring, calls: Calls, top: Scope, tools: set[Scope]) -> I
             continue
         named = bool(_SETS_UP.search(scope.name))
         # Any function that writes has the effect `rows`; only one that is named for it is a seed.
-        effects = (
-            effects
-            if named or not is_function
-            else effects - {"rows"}
-            if "schema" in calls.own_effects(body.nodes, body)
-            else set()
-        )
+        if not named:
+            makes_tables = "schema" in (calls.own_effects(body.nodes, body) if is_function else effects)
+            effects = effects - ({"rows"} if is_function else set()) if makes_tables else set()
         is_lifespan = scope.decorated("asynccontextmanager")
         app = {
-            name: wiring.entry(top, name) for name, *_ in wiring.required(scope) if is_lifespan and name in top.bindings
+            name: wiring.entry(top, name) if name in top.bindings else {"value": None}
+            for name, *_ in wiring.required(scope)
+            if is_lifespan
         }
         rest = [name for name, *_ in wiring.required(scope) if name not in app]
         inject = wiring.inject(scope, rest, ask=False) if effects else None
@@ -167,7 +142,12 @@ def _functions(wiring: Wiring, calls: Calls, top: Scope, tools: set[Scope]) -> I
 def ways_in_code(wiring: Wiring, calls: Calls, modules: Sequence[Module], tools: set[Scope]) -> list[Way]:
     tops = [wiring.flow.tops[module] for module in modules]
     ways = [way for top in tops for way in (*_statements(wiring, calls, top), *_functions(wiring, calls, top, tools))]
-    return sorted((way for way in ways if way.effects and "runs" not in way.effects), key=lambda way: way.rank)
+    ways = [way for way in ways if way.effects and "runs" not in way.effects]
+    # What a lifespan calls may rely on what it did first, such as opening a pool.
+    lifespans = [way.scope for way in ways if way.scope.decorated("asynccontextmanager")]
+    opening = [scope for scope in lifespans if any(re.search("pool|connect", one.name) for one in calls.direct(scope))]
+    dependent = set(calls.reached(*opening)) - set(opening)
+    return sorted((way for way in ways if way.scope not in dependent), key=lambda way: way.rank)
 
 
 def sql_effects(text: str) -> set[str]:

@@ -1,6 +1,7 @@
 """How the contract reaches a function, a class or a closure, and what has to be made for it first."""
 
 import ast
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,6 +12,17 @@ from .flow.values import Class, Function, Instance, Library, Made, Text, Value
 from .found import Draft
 
 _SCALARS: dict[str, object] = {"int": 1, "float": 1, "bool": False, "dict": {}, "list": []}
+_EVERYDAY = {
+    "datetime.date": "datetime:date.today",
+    "datetime.datetime": "datetime:datetime.now",
+    "httpx.AsyncClient": "httpx:AsyncClient",
+    "httpx.Client": "httpx:Client",
+    "logging.Logger": "logging:getLogger",
+}
+_CONNECTION_NAMES = ("conn", "connection", "session", "db_session", "db")
+_CONNECTS = re.compile(
+    r"(sqlite3|aiosqlite|psycopg2?|asyncpg|sqlalchemy|sqlmodel)\b.*\.(connect|Session|\w*sessionmaker)"
+)
 _DEEPEST = 5
 
 
@@ -105,11 +117,14 @@ class Wiring:
         ):
             return {name: {"value": address}}
         types = flow.annotated(annotation, outer)
-        for maker in self._makers(passed, values, types):
+        for maker in self._makers(name, passed, values, types):
             supplied = {name: maker} if isinstance(maker, str) else self.made_from(name, maker, False, depth)
             if supplied is not None:
                 return supplied
         scalar = last_name(annotation.left if isinstance(annotation, ast.BinOp) else annotation) if annotation else ""
+        usual = [one.usual for one in values if isinstance(one, Text) and one.settings and "?" not in one.usual]
+        if usual or any(isinstance(one, Text) and one.settings for one in values):
+            return {name: {"value": next(iter(usual), "placeholder").replace("${", "$${")}}
         if ask and (scalar in ("str", *_SCALARS) or (not annotation and name.endswith("id"))):
             literal = next((text.literal for text in values if isinstance(text, Text) and text.literal), None)
             self.draft.put(
@@ -125,7 +140,7 @@ class Wiring:
         return self.made_from(name, classes[0], ask, depth) if ask and classes else None
 
     def _makers(
-        self, passed: list[tuple[ast.expr, Scope]], values: list[Value], types: list[Value]
+        self, name: str, passed: list[tuple[ast.expr, Scope]], values: list[Value], types: list[Value]
     ) -> Iterator[Scope | str]:
         """What could make the value, likeliest first: as its callers make it, else by its annotation."""
         yield from filter(None, map(self.global_holding, values))
@@ -134,11 +149,10 @@ class Wiring:
         yield from (one.scope for one in (*values, *types) if isinstance(one, Class | Instance))
         for made in (one for one in values if isinstance(one, Made) and not one.call.args and not one.call.keywords):
             yield from filter(None, map(self.global_holding, self.flow.values(made.call.func, made.scope)))
-        for library in (one.dotted for one in types if isinstance(one, Library)):
-            if library.endswith(("Session", "Connection")):
-                yield from self._connectors(library)
-            elif library in ("httpx.Client", "httpx.AsyncClient", "logging.Logger"):
-                yield library.replace(".Logger", ".getLogger").replace(".", ":")
+        libraries = [one.dotted for one in types if isinstance(one, Library)]
+        yield from (_EVERYDAY[library] for library in libraries if library in _EVERYDAY)
+        if name in _CONNECTION_NAMES or any(library.endswith(("Session", "Connection")) for library in libraries):
+            yield from self._connectors()
 
     def _called_for(self, node: ast.AST, scope: Scope, depth: int) -> Iterator[Scope | str]:
         node = node.value if isinstance(node, ast.Await) else node
@@ -164,28 +178,17 @@ class Wiring:
                 for inner, at in sources:
                     yield from self._called_for(inner, at, depth + 1)
 
-    def _connectors(self, library: str) -> Iterator[Scope | str]:
-        """The repo's own way to get a database session."""
-        package = library.partition(".")[0].replace("sqlmodel", "sqlalchemy")
+    def _connectors(self) -> Iterator[Scope | str]:
+        """The repo's own ways to get a connection or a session."""
+
+        def connects(value: Value) -> bool:
+            return isinstance(value, Made) and bool(_CONNECTS.fullmatch(value.dotted))
+
         for top in self.flow.tops.values():
-            for value in (
-                value
-                for name in top.bindings
-                for value in self.flow.named(name, top)
-                if top.bindings[name][0].how != "import"
-            ):
-                if (
-                    isinstance(value, Made)
-                    and value.dotted.endswith("sessionmaker")
-                    and (holder := self.global_holding(value))
-                ):
-                    yield holder
-                elif isinstance(value, Function) and any(
-                    word in value.scope.name for word in ("conn", "session", "db")
-                ):
-                    results = self.flow.returns(value.scope)
-                    if any(
-                        isinstance(one, Made) and one.dotted.replace("sqlmodel", "sqlalchemy").startswith(package)
-                        for one in results
-                    ):
+            for name, bindings in top.bindings.items():
+                fitting = bindings[0].how != "import" and re.search("(?i)conn|session|db", name)
+                for value in self.flow.bound(bindings) if fitting else ():
+                    if connects(value) and (holder := self.global_holding(value)):
+                        yield holder
+                    elif isinstance(value, Function) and any(map(connects, self.flow.returns(value.scope))):
                         yield value.scope

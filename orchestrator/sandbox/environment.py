@@ -33,10 +33,15 @@ def install(dependencies: Dependencies, source: Path, *target: str | Path) -> No
     file = source / dependencies.file
     if dependencies.is_locked:
         file = file.with_name("orch-locked.txt")
-        run_uv(
-            dependencies, file.parent, "export", "--frozen", "--no-dev", "--no-emit-project", "--no-hashes", "-o", file
-        )
+        run_uv(dependencies, file.parent, "export", "--frozen", "--no-emit-project", "--no-hashes", "-o", file)
     run_uv(dependencies, file.parent, "pip", "install", *target, "--requirement", file.name)
+
+
+def _installed(version: str) -> Path | None:
+    """uv looks on PATH and then downloads. It does not see a version that pyenv has but has not selected."""
+    versions = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
+    found = [path for path in versions.glob("*/bin/python") if f"{path.parts[-3]}.".startswith(f"{version}.")]
+    return max(found, default=None)
 
 
 def environment(dependencies: Dependencies, announce: Callable[[str], None]) -> Interpreter:
@@ -48,7 +53,7 @@ def environment(dependencies: Dependencies, announce: Callable[[str], None]) -> 
             announce(f"installing {dependencies.file}")
             tree.remove(str(folder))
             folder.mkdir()
-            run_uv(dependencies, folder, "venv", "--no-project", "--python", python, "venv")
+            run_uv(dependencies, folder, "venv", "--no-project", "--python", _installed(python) or python, "venv")
             install(dependencies, folder / "source", "--python", executable, "--compile-bytecode")
             (folder / "ready").touch()
     return inspect_interpreter(str(executable), dependencies.snapshot.repo, folder / "source")
