@@ -12,6 +12,7 @@ from .findings import Finding, broke, dirty_refusal, evidence, probe, unexcused
 from .working import Search, searches
 
 _RETURN_OR_RAISE = "Return an error or raise one of your own."
+_NO_SUCH = re.compile(r"(?i)unknown|not found|no such|unsupported|unrecogni[sz]ed|invalid|not available")
 _CHANCE = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+|[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}")
 
 
@@ -23,17 +24,19 @@ class Edge(ProbeSuite):
         real = [search for search in searches(bench) if search.tool.world not in bench.stand_ins]
         for probes in bench.each(lambda search: list(_Edges(bench, search)), real):
             yield from probes
-        for name in dict.fromkeys(tool.world for tool in bench.tools.values() if tool.world):
-            yield probe(self.id, name, "unknown-tool", _unknown_tool(bench, name), is_tool=False)
+        reached = [tool for tool in bench.tools.values() if not tool.unreachable]
+        for server, tool in {one.world or one.dispatcher: one for one in reached}.items():
+            if server:
+                subject = server.replace(":", ".")
+                yield probe(self.id, subject, "unknown-tool", _unknown_tool(bench, tool.name), is_tool=False)
 
 
-def _unknown_tool(bench: Bench, name: str) -> Finding | None:
-    with bench.lease() as world:
-        store = bench.store(world[name])
-        store.start()
-        ending = store.call("no_such_tool", {})
+def _unknown_tool(bench: Bench, tool: str) -> Finding | None:
+    ending = bench.call_unknown(tool, "no_such_tool")
     if ending.status == "refused" or (ending.status == "ok" and "no_such_tool" in str(ending.result)):
         return None  # an answer that names it is an error in words
+    if ending.status == "ok" and _NO_SUCH.search(str(ending.result)):
+        return None
     return Finding("did not refuse a tool that it does not have", ending.detail or str(ending.result), _RETURN_OR_RAISE)
 
 
@@ -62,7 +65,7 @@ class _Edges:
             if type(item) in (str, int, float) and (source := self._named_key(name, item)):
                 yield self._probe(f"unknown-{name}", self._unknown(name, item, source))
         for name in args:
-            if name in self._tool.schema.get("required", ()):
+            if name in self._tool.schema.get("required", ()) and name not in (self._tool.defaulted or ()):
                 yield self._probe(f"missing-{name}", self._missing(name))
         for name, value in args.items():
             yield self._probe(f"wrong-type-{name}", self._wrong_type(name, value))
@@ -130,7 +133,10 @@ class _Edges:
         if call.status == "refused":
             return dirty_refusal(self._tool, [call])
         summary = f"{broke(call) or 'succeeded'} without its required argument {name}"
-        return Finding(summary, evidence(call, call.changes or ()), _RETURN_OR_RAISE)
+        # Failing on `args["name"]` is to a dispatcher what the TypeError of a missing argument is to a function.
+        harmless = self._tool.defaulted is not None and call.status != "timeout" and not unexcused(self._tool, call)
+        lenient = harmless and not self._bench.strict
+        return Finding(summary, evidence(call, call.changes or ()), _RETURN_OR_RAISE, warning=lenient)
 
     def _wrong_type(self, name: str, value: Any) -> Finding | None:
         call = self._call(**{name: ["wrong", "type"] if isinstance(value, str) else "wrong type"})

@@ -21,6 +21,10 @@ class Happy(ProbeSuite):
                 "reach",
                 Finding("cannot be reached", tool.unreachable, fix) if tool.unreachable else None,
             )
+            if tool.unmet is not None:
+                fix = "Mend the tool's `requires` in orch.yaml, or the tool that it calls."
+                unmet = Finding("was not tried, as a step that it requires failed", tool.unmet, fix)
+                yield probe(self.id, name, "requires", unmet if tool.unmet else None)
             if search := found.get(name):
                 yield probe(self.id, name, "succeeds", _success(search))
                 if search.working and tool.example is not None:

@@ -14,11 +14,13 @@ class Working:
     call: Call
     before: Sequence[Call] = ()
     """The calls that lead up to it, if it only works within a sequence."""
+    in_sequence: bool = False
+    """A sequence spells out all its steps, so `requires` is not added to it."""
 
     @contextmanager
     def ready(self, bench: Bench) -> Iterator[World]:
         """A fresh world in which the call would work."""
-        with bench.lease() as world:
+        with bench.lease(None if self.in_sequence else self.call.tool) as world:
             for call in self.before:
                 world.call(call.tool, **call.args)
             yield world
@@ -35,16 +37,16 @@ class Search:
     def is_writer(self) -> bool:
         return bool(self.working and self.working.call.changes)
 
-    def consider(self, call: Call, before: Sequence[Call] = ()) -> None:
+    def consider(self, call: Call, before: Sequence[Call] | None = None) -> None:
         if call.status == "ok" and (self.working is None or (call.changes and not self.is_writer)):
-            self.working = Working(call, before)
+            self.working = Working(call, before or (), before is not None)
 
 
 def _search(bench: Bench, tool: Tool) -> Search:
     search = Search(tool)
 
     def attempt(args: dict[str, object]) -> Call:
-        with bench.lease() as world:
+        with bench.lease(tool.name) as world:
             search.attempts.append(world.call(tool.name, **args))
         search.consider(search.attempts[-1])
         return search.attempts[-1]
@@ -67,6 +69,6 @@ def _search(bench: Bench, tool: Tool) -> Search:
 
 
 def searches(bench: Bench) -> list[Search]:
-    """One for each tool that can be reached."""
-    reachable = [tool for tool in bench.tools.values() if not tool.unreachable]
+    """One for each tool that can be reached, and whose `requires` work."""
+    reachable = [tool for tool in bench.tools.values() if not (tool.unreachable or tool.unmet)]
     return bench.once("probes.searches", lambda: bench.each(lambda tool: _search(bench, tool), reachable))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.lease.lease import Lease
+from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.plugin.errors import Exit, InputError
 from orchestrator.plugin.results import Report
 from orchestrator.plugin.text import count, show, suggest
@@ -67,6 +68,10 @@ def call_tool(repo: Path, sandbox: str | None, tool: str, pairs: list[str], args
                 raise InputError(complaint)
             schema = lease.tools.load(tool).get("schema", {})
             given |= dict(_pair(pair, schema) for pair in pairs)
+            try:
+                run_steps(lease, workspace.contract.requires(tool))
+            except StepFailed as failure:
+                raise InputError(f"a step that {tool} requires failed: {failure}") from None
             if not pairs and args is None and tool in tools and (example := tools[tool].example):
                 given = example.resolve(lease.scope)
             call = lease.call(tool, given)

@@ -20,7 +20,7 @@ from .entrypoints import with_defaults
 from .model import ContractFile
 from .reading import Reading, Written
 from .scope import Scope
-from .steps import check_steps, require_known, saved_names
+from .steps import Step, check_steps, require_known, saved_names
 
 FILE_NAMES = ("orch.yaml", "orch.yml")
 
@@ -69,6 +69,9 @@ class Contract:
 
     def refusals(self, tool: str) -> list[str]:
         return self.file.tools[tool].refusals if tool in self.file.tools else []
+
+    def requires(self, tool: str) -> list[Written[Step]]:
+        return self.file.tools[tool].requires if tool in self.file.tools else []
 
     def check_names(self, check: Written[AnyCheck]) -> None:
         require_known(check.preview.world, self.file.worlds, "world", check)

@@ -1,16 +1,19 @@
 """The `Bench` that probe suites are given."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from orchestrator.contract import model
 from orchestrator.contract.entrypoints import ToolEntry
+from orchestrator.contract.scope import Scope
 from orchestrator.lease.checking import run_check
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.plugin.catalog import Catalog
+from orchestrator.plugin.data import Ending
+from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.kinds import Store
 from orchestrator.plugin.probes import Played, Tool
 from orchestrator.plugin.results import Trial
@@ -31,29 +34,53 @@ class LabBench:
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        tools, loaded = {}, self._lab.toolbox.found
+        return self.once("tools", self._tools)
+
+    def _tools(self) -> dict[str, Tool]:
+        loaded = self._lab.toolbox.found
         with self._lab.lease() as lease:
-            for name, found in loaded.items():
-                listed = self._lab.contract.file.tools.get(name) or ToolEntry(world=found["world"])
-                tools[name] = Tool(
-                    name,
-                    found.get("schema", {}),
-                    listed.example.resolve(lease.scope) if listed.example else None,
-                    listed.writes,
-                    listed.refusal_may_change,
-                    found.get("unreachable", ""),
-                    listed.world,
-                )
-        return tools
+            scope = lease.scope
+        return dict(zip(loaded, self.each(lambda name: self._tool(name, loaded[name], scope), loaded), strict=True))
+
+    def _tool(self, name: str, found: Mapping[str, Any], scope: Scope) -> Tool:
+        listed = self._lab.contract.file.tools.get(name) or ToolEntry(world=found["world"])
+        unmet = None
+        if listed.requires and "unreachable" not in found:
+            with self._lab.lease() as lease:
+                try:
+                    run_steps(lease, listed.requires)
+                    unmet, scope = "", lease.scope
+                except StepFailed as failure:
+                    unmet = str(failure)
+        return Tool(
+            name,
+            found.get("schema", {}),
+            listed.example.resolve(scope) if listed.example and not unmet else None,
+            listed.writes,
+            listed.refusal_may_change,
+            found.get("unreachable", ""),
+            listed.world,
+            unmet,
+            listed.dispatch,
+            found.get("defaulted", ()) if listed.schema_ and not listed.world else None,
+        )
 
     @property
     def catalog(self) -> Catalog:
         return self._lab.catalog
 
     @contextmanager
-    def lease(self) -> Iterator[World]:
+    def lease(self, tool: str | None = None) -> Iterator[World]:
         with self._lab.lease() as lease:
+            try:
+                run_steps(lease, self._lab.contract.requires(tool or ""))
+            except StepFailed as failure:
+                raise InputError(f"what {tool} requires worked once, and then did not: {failure}") from None
             yield lease.world
+
+    def call_unknown(self, tool: str, name: str) -> Ending:
+        with self._lab.lease() as lease:
+            return lease.tools.call_unknown(tool, name)
 
     def store(self, world: World) -> Store:
         return world._store

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.contract.cases import CellInteger, CellReal
+from orchestrator.contract.entrypoints import ToolEntry
 from orchestrator.plugin.data import Call, Ending
 from orchestrator.plugin.text import suggest
 from orchestrator.plugin.values import jsonable
@@ -54,11 +55,11 @@ class Tools:
             found = offered.get(name, f"the world {world} offers no tool {name}. {suggest(name, offered)}")
             return {"world": world, "unreachable" if isinstance(found, str) else "schema": found}
         if name not in self._loaded:
-            self._loaded[name] = self._import(name)
+            self._loaded[name] = self._import(name, self._listed[name])
         return self._loaded[name]
 
-    def _import(self, name: str) -> dict[str, Any]:
-        tool, limit = self._listed[name], deadline(max(IMPORT_TIME, self._lease.limits.tool_time), "limits.tool_time")
+    def _import(self, name: str, tool: ToolEntry) -> dict[str, Any]:
+        limit = deadline(max(IMPORT_TIME, self._lease.limits.tool_time), "limits.tool_time")
         try:
             reply = self._lease.programs.ask(limit, "load_tool", name=name, spec=tool.spec(self._lease.scope))
         except (OverLimit, Died) as stop:
@@ -78,10 +79,22 @@ class Tools:
         with self._calling:
             found = self.load(tool)
             ticket = self._lease.recorder.own(tool, _as_sent(args, found.get("schema", {})))
-            return self._lease.recorder.after(ticket, self._ending(found, tool, ticket.args))
+            ending = self._ending(found, tool, ticket.args, self._lease.contract.refusals(tool))
+            return self._lease.recorder.after(ticket, ending)
 
-    def _ending(self, found: dict[str, Any], tool: str, args: dict[str, Any]) -> Ending:
-        lease, refusals = self._lease, self._lease.contract.refusals(tool)
+    def call_unknown(self, tool: str, name: str) -> Ending:
+        """Ask the world or the dispatcher behind `tool` for a tool that it does not have."""
+        found = self.load(tool)
+        if "world" in found:
+            return self._lease.stores[found["world"]].call(name, {})
+        self._import(name, self._listed[tool].model_copy(update={"schema_": None}))
+        ticket = self._lease.recorder.own(name, {})
+        ending = self._ending(found, name, {}, self._lease.contract.refusals(tool))
+        self._lease.recorder.after(ticket, ending)
+        return ending
+
+    def _ending(self, found: dict[str, Any], tool: str, args: dict[str, Any], refusals: list[str]) -> Ending:
+        lease = self._lease
         if "unreachable" in found:
             return Ending("crashed", detail=found["unreachable"])
         if "world" in found:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from .catalog import Catalog
-from .data import Call
+from .data import Call, Ending
 from .kinds import Store
 from .results import Probe
 from .world import World
@@ -28,6 +28,12 @@ class Tool:
     """Why it cannot be called, if it cannot."""
     world: str | None = None
     """The world that serves it, if one does."""
+    unmet: str | None = None
+    """What goes wrong in its `requires`: empty if nothing does, and None if it has none."""
+    dispatcher: str | None = None
+    """The function that calls it by name, if one does."""
+    defaulted: Sequence[str] | None = None
+    """If its schema is written apart from its code, so that nothing enforces it: the arguments with a default there."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +65,11 @@ class Bench(Protocol):
     @property
     def catalog(self) -> Catalog: ...
 
-    def lease(self) -> AbstractContextManager[World]:
-        """Fresh worlds. Leases nest, and the sandbox that was given back last is the next one out."""
+    def lease(self, tool: str | None = None) -> AbstractContextManager[World]:
+        """Fresh worlds, after what `tool` requires. Leases nest, and the last sandbox given back is the next out."""
+
+    def call_unknown(self, tool: str, name: str) -> Ending:
+        """Ask the world or the dispatcher behind `tool` for `name`, which it does not have."""
 
     def store(self, world: World) -> Store:
         """What is behind a handle."""
