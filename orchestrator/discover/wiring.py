@@ -21,7 +21,7 @@ _EVERYDAY = {
 }
 _CONNECTION_NAMES = ("conn", "connection", "session", "db_session", "db")
 _CONNECTS = re.compile(
-    r"(sqlite3|aiosqlite|psycopg2?|asyncpg|sqlalchemy|sqlmodel)\b.*\.(connect|Session|\w*sessionmaker)"
+    r"(sqlite3|aiosqlite|psycopg2?|asyncpg|sqlalchemy|sqlmodel)\b.*\.(connect|Session|\w*maker)"
 )
 _DEEPEST = 5
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import signal
 import socket
@@ -10,8 +11,9 @@ import sys
 import traceback
 from typing import Any, Callable
 
-from . import helper, reaper, wire, worker
+from . import helper, preloading, reaper, wire, worker
 from .relay import Relay
+from .warm import WarmStart
 
 LOG_TAIL = 16_000
 _ROLES: dict[str, Callable[[int], None]] = {"worker": worker.serve, "helper": helper.serve}
@@ -37,8 +39,9 @@ class Children:
         self._relay = relay
         self._confine = confine
         self._running: dict[int, _Child] = {}
+        self.warm = WarmStart(self._preload)
 
-    def spawn(self, number: int, role: str, argv: list[str], env: dict[str, str], cwd: str) -> None:
+    def spawn(self, number: int, role: str, argv: list[str], env: dict[str, str], cwd: str, warm: bool) -> None:
         """A command has the channel as its standard input and output; a worker or helper has it as descriptor 3."""
         log_out, log_in = os.pipe()
         if role == "command":
@@ -48,14 +51,10 @@ class Children:
             ours, other = (end.detach() for end in socket.socketpair())
             source, sink = ours, os.dup(ours)
             theirs = [os.open(os.devnull, os.O_RDONLY), log_in, log_in, other]
-        pid = os.fork()
+        may_be_warm = role == "worker" and warm and not _needs_cold_start(env)
+        pid = (self.warm.fork(theirs, env, cwd) if may_be_warm else None) or os.fork()
         if not pid:
-            try:
-                self._become(role, theirs, argv, env, cwd)
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                os._exit(127)
+            self._become(role, theirs, argv, env, cwd)
         for fd in set(theirs):
             os.close(fd)
         os.set_blocking(log_out, False)
@@ -63,10 +62,38 @@ class Children:
         self._relay.open(number, source, sink)
         self._relay.watch(log_out, lambda: self._read_log(child))
 
-    def _become(self, role: str, fds: list[int], argv: list[str], env: dict[str, str], cwd: str) -> None:
+    def _preload(self, control: int, modules: list[str], env: dict[str, str], cwd: str) -> int:
+        def serve() -> None:
+            preloading.serve(3, modules, lambda fds, env, cwd: self._become("worker", fds, [], env, cwd))
+
+        pid = os.fork()
+        if not pid:
+            null = os.open(os.devnull, os.O_RDWR)
+            self._become("", [null, null, null, control], [], env, cwd, serve)
+        return pid
+
+    def _become(
+        self,
+        role: str,
+        fds: list[int],
+        argv: list[str],
+        env: dict[str, str],
+        cwd: str,
+        run: Callable[[], None] | None = None,
+    ) -> None:
+        try:
+            self._set_up(role, fds, argv, env, cwd)
+            run() if run else resume(role)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(127)
+
+    def _set_up(self, role: str, fds: list[int], argv: list[str], env: dict[str, str], cwd: str) -> None:
         os.setsid()
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        fds = [fcntl.fcntl(fd, fcntl.F_DUPFD, len(fds)) for fd in fds]  # out of the way of their targets
         for target, fd in enumerate(fds):
             os.dup2(fd, target)
         for name in os.listdir("/dev/fd"):
@@ -84,7 +111,6 @@ class Children:
             os.execve(sys.executable, [sys.executable, "-c", _COLD_START, folder, role], env)
         os.environ.clear()
         os.environ.update(env)
-        resume(role)
 
     def log(self, number: int) -> str:
         child = next((child for child in self._running.values() if child.number == number), None)
@@ -100,6 +126,7 @@ class Children:
 
     def kill(self, keep: set[int]) -> None:
         spared = {pid for pid, child in self._running.items() if child.number in keep}
+        spared.update(filter(None, [self.warm.pid]))
         for pid, status in reaper.kill_children(self._running, spared).items():
             self._ended(pid, status)
 
@@ -130,6 +157,7 @@ class Children:
         return child.log.decode(errors="replace")
 
     def _ended(self, pid: int, status: int) -> None:
+        self.warm.ended(pid)
         child = self._running.pop(pid, None)
         if child:
             self._relay.drain(child.number)
@@ -147,5 +175,7 @@ def _needs_cold_start(env: dict[str, str]) -> bool:
 
 def resume(role: str) -> None:
     os.set_inheritable(3, False)
+    if role == "worker":
+        preloading.begin_noting()
     _ROLES[role](3)
     os._exit(0)

@@ -6,7 +6,7 @@ import sys
 import types
 from typing import Any, Callable
 
-from . import wire
+from . import preloading, wire
 from .relay import write_all
 
 
@@ -14,7 +14,9 @@ def answer(fd: int, handle: Callable[[dict[str, Any]], Any]) -> None:
     """Reply to each line of JSON with another, until the channel ends."""
     with open(fd, "rb", closefd=False) as lines:
         for line in lines:
-            write_all(fd, wire.encode(handle(wire.decode(line))))
+            reply = wire.encode(handle(wire.decode(line)))
+            preloading.note_imports()
+            write_all(fd, reply)
 
 
 class Modules:

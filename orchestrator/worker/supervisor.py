@@ -118,7 +118,8 @@ class Supervisor:
         self._repo = tree.RepoCopy(os.path.join(self._base, "repo"), archive)
 
     def do_spawn(self, number: int, role: str, argv: list[str], env: dict[str, str], cwd: str) -> None:
-        self._children.spawn(number, role, argv, env, cwd)
+        # Under Landlock a process keeps the ports of the one that it was forked from.
+        self._children.spawn(number, role, argv, env, cwd, warm=not (self._landlock and self._ports))
 
     def do_log(self, number: int) -> str:
         return self._children.log(number)
@@ -179,6 +180,7 @@ class Supervisor:
     def do_reset(self, keep: list[int]) -> None:
         """Leave nothing of a lease: no process but the helpers in `keep`, no connection, and no changed file."""
         self._children.kill(set(keep))
+        self._children.warm.learn()
         self._relay.close_all(set(keep))
         for listener in self._listeners:
             self._relay.unwatch(listener.fileno())
