@@ -49,6 +49,10 @@ class Reference:
         result = compare(self.run, run, self.masks, rules)
         given = list(leaves([call.args for call in self.run.trial.calls]))
         values = [value for one in result.differences for value in one.expected_values()]
+        # A row that is known by its content is not found at all if a clock is part of that.
+        unfound = [one.expected for one in result.differences if one.expected and not one.actual]
+        by_content = [one for one in unfound if not one.key or (one.world, one.table) in self.masks.unstable_keys]
+        values += [value for change in by_content for value in (change.before or {}).values()]
         if not (patient and any(_could_be_a_clock(value) and jsonable(value) not in given for value in values)):
             return result
         with self._lock:
