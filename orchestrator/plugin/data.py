@@ -27,6 +27,12 @@ class Column:
     unique: bool = False
     references: tuple[str, str] | None = None
     """The table and column that it is a foreign key to."""
+    declared: str = ""
+    """Its type in the engine's own words, such as `VARCHAR(20)`."""
+    default: str = ""
+    """Its default in the engine's own words, such as `'open'`."""
+    choices: tuple[str, ...] = ()
+    """The values of its type, if that is an enum."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Table:
     columns: tuple[Column, ...]
     key: tuple[str, ...] = ()
     """The primary key. Without one, an edited row shows as a delete and an insert."""
+    checks: tuple[str, ...] = ()
+    """Its CHECK constraints in SQL, each after its name if it has one."""
 
     def column(self, name: str) -> Column:
         """The column of that name, in any letter case."""

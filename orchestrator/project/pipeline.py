@@ -17,6 +17,7 @@ from orchestrator.trials.statistics import summarize
 from orchestrator.trials.store import RunStore
 from orchestrator.trials.trial import run_trial
 
+from .empty_worlds import fill_empty_worlds
 from .first_contract import write_first_contract
 from .workspace import Workspace
 
@@ -54,8 +55,7 @@ def execute(plan: Plan, reporter: Reporter) -> Report:
 
 
 def _stages(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
-    if plan.command == "provision":
-        write_first_contract(plan.repo, reporter)
+    draft = write_first_contract(plan.repo, reporter) if plan.command == "provision" else None
     workspace = Workspace(plan.repo, plan.sandbox)
     for one in workspace.contract.file.open_questions if plan.command == "provision" else ():
         reporter.note(
@@ -64,7 +64,15 @@ def _stages(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) ->
     scenarios = workspace.scenarios(plan.names, plan.tags) if plan.command != "provision" else []
     agents = workspace.agents(plan.agents) if plan.command == "run" else []
     reporter.progress("preparing the sandbox", 0, 0)
-    lab = workspace.open(stack, reporter, plan.jobs, plan.outputs)
+    first = stack.enter_context(ExitStack())
+    lab = workspace.open(first, reporter, plan.jobs, plan.outputs)
+
+    def reopen() -> Lab:
+        first.close()
+        return Workspace(plan.repo, plan.sandbox).open(first, reporter, plan.jobs, plan.outputs)
+
+    if plan.command == "provision":
+        lab = fill_empty_worlds(lab, draft, reopen)
     _gate(lab, report)
     if report.gate == "failed" or not scenarios:
         return

@@ -1,6 +1,6 @@
 """Which tables a database has, and whether each is still as the baseline had it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.plugin import Column, ColumnType, Table
 
@@ -25,7 +25,10 @@ _STAMPS = f"""
 """
 _COLUMNS = """
     SELECT a.attrelid, a.attname, b.typname, b.typcategory, NOT a.attnotnull, a.atthasdef, a.attgenerated <> '',
-        a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) ~ '^nextval', false), a.attnum
+        a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) ~ '^nextval', false),
+        CASE t.typtype WHEN 'd' THEN format_type(b.oid, t.typtypmod) ELSE format_type(t.oid, a.atttypmod) END,
+        coalesce(pg_get_expr(d.adbin, d.adrelid), ''),
+        ARRAY(SELECT e.enumlabel::text FROM pg_enum e WHERE e.enumtypid = b.oid ORDER BY e.enumsortorder), a.attnum
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
     JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
     LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
@@ -38,6 +41,15 @@ _KEYS = """
 _REFERENCES = """
     SELECT conrelid, unnest(conkey), confrelid, unnest(confkey) FROM pg_constraint
     WHERE contype = 'f' AND conrelid = ANY($1::oid[]) AND confrelid = ANY($1::oid[])
+"""
+# The check of a domain is told as a check of each column of that type.
+_CHECKS = r"""
+    SELECT conrelid, conname || ' ' || pg_get_constraintdef(oid) FROM pg_constraint
+    WHERE contype = 'c' AND conrelid = ANY($1::oid[])
+    UNION ALL
+    SELECT a.attrelid, c.conname || ' ' || replace(pg_get_constraintdef(c.oid), 'VALUE', quote_ident(a.attname))
+    FROM pg_attribute a JOIN pg_constraint c ON c.contypid = a.atttypid
+    WHERE c.contype = 'c' AND a.attrelid = ANY($1::oid[]) ORDER BY 2
 """
 _BY_NAME: dict[str, ColumnType] = {"int2": "integer", "int4": "integer", "int8": "integer", "date": "date"}
 _BY_NAME |= {"timestamp": "timestamp", "timestamptz": "timestamp", "json": "json", "jsonb": "json", "bytea": "bytes"}
@@ -90,11 +102,26 @@ def describe(connection: Connection, found: dict[str, Relation]) -> dict[str, Ta
         for oid, number, other, to in connection.execute(_REFERENCES, oids)
     }
     columns: dict[int, list[Column]] = {oid: [] for oid in tables}
-    for oid, name, kind, category, nullable, has_default, computed, generated, number in rows:
+    for (
+        oid,
+        name,
+        kind,
+        category,
+        nullable,
+        has_default,
+        computed,
+        generated,
+        declared,
+        default,
+        labels,
+        number,
+    ) in rows:
         place = (oid, number)
         type_ = _BY_NAME.get(kind) or _BY_CATEGORY.get(category, "other")
         counted = generated and not computed and type_ == "integer" and place not in references
-        columns[oid].append(
-            Column(name, type_, nullable, has_default, counted, computed, place in unique, references.get(place))
-        )
-    return {name: Table(name, tuple(columns[oid]), keys.get(oid, ())) for oid, name in tables.items()}
+        column = Column(name, type_, nullable, has_default, counted, computed, place in unique, references.get(place))
+        columns[oid].append(replace(column, declared=declared, default=default, choices=tuple(labels)))
+    checks: dict[int, tuple[str, ...]] = dict.fromkeys(tables, ())
+    for oid, check in connection.execute(_CHECKS, oids):
+        checks[oid] += (check,)
+    return {name: Table(name, tuple(columns[oid]), keys.get(oid, ()), checks[oid]) for oid, name in tables.items()}

@@ -11,6 +11,9 @@ _RTREE = ("node", "parent", "rowid")
 _SHADOWS = {"fts3": _FTS, "fts4": _FTS, "fts5": _FTS, "rtree": _RTREE, "rtree_i32": _RTREE, "geopoly": _RTREE}
 _VIEWS_OF_OTHERS = ("fts5vocab", "fts4aux", "fts3tokenize", "dbstat")
 _VIRTUAL = re.compile(r"CREATE\s+VIRTUAL\s+TABLE\b.*?\bUSING\s+(\w+)", re.IGNORECASE | re.DOTALL)
+_CHECK_PARTS = re.compile(
+    r"""((?:\bCONSTRAINT\s+\S+\s+)?\bCHECK\s*\()|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|[()]""", re.IGNORECASE | re.DOTALL
+)
 
 
 def quoted(name: str) -> str:
@@ -55,6 +58,20 @@ def primary_key(connection: sqlite3.Connection, table: str, schema: str = "main"
     return [name for _, name in sorted((position, name) for _, name, _, _, _, position in columns if position)]
 
 
+def _checks(connection: sqlite3.Connection, table: str) -> list[str]:
+    """SQLite keeps them only in the table's SQL."""
+    (sql,) = connection.execute("SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?", [table]).fetchone()
+    found, start, depth = [], 0, 0
+    for part in _CHECK_PARTS.finditer(sql):
+        if part[1] and not depth:
+            start, depth = part.start(), 1
+        elif depth and part[0] in ("(", ")"):
+            depth += 1 if part[0] == "(" else -1
+            if not depth:
+                found.append(sql[start : part.end()])
+    return found
+
+
 def describe(connection: sqlite3.Connection, table: str, names: list[str]) -> dict[str, Any]:
     key = primary_key(connection, table)
     indexes = _pragma(connection, "main", "index_list", table)
@@ -77,6 +94,7 @@ def describe(connection: sqlite3.Connection, table: str, names: list[str]) -> di
             "declared": declared,
             "nullable": not not_null and not position,
             "has_default": default is not None,
+            "default": default or "",
             "generated": is_rowid and key == [name] and name.lower() not in references,
             "computed": hidden > 1,
             "unique": name in unique,
@@ -85,4 +103,4 @@ def describe(connection: sqlite3.Connection, table: str, names: list[str]) -> di
         for _, name, declared, not_null, default, position, hidden in _pragma(connection, "main", "table_xinfo", table)
         if hidden != 1
     ]
-    return {"name": table, "key": key, "columns": columns}
+    return {"name": table, "key": key, "columns": columns, "checks": _checks(connection, table)}

@@ -63,7 +63,7 @@ def _where(values: Row) -> str:
 
 
 def _column(found: dict[str, Any]) -> Column:
-    declared = found.pop("declared").upper()
+    declared = found["declared"].upper()
     kind = next((kind for marks, kind in _TYPES if any(mark in declared for mark in marks)), "other")
     references = found.pop("references")
     return Column(type=kind, references=references and tuple(references), **found)  # type: ignore[arg-type]
@@ -103,7 +103,10 @@ class SqliteStore(Store):
             return self._ask(function, **args)
 
     def tables(self) -> list[Table]:
-        return [Table(t["name"], tuple(map(_column, t["columns"])), tuple(t["key"])) for t in self._ask("tables")]
+        return [
+            Table(one["name"], tuple(map(_column, one["columns"])), tuple(one["key"]), tuple(one["checks"]))
+            for one in self._ask("tables")
+        ]
 
     def rows(self, table: str) -> Iterator[Row]:
         for limit, offset in ((_FIRST_PAGE, 0), (-1, _FIRST_PAGE)):
