@@ -38,6 +38,16 @@ def _evaluated(annotation: Any, scope: dict[str, Any]) -> Any:
     return _evaluated(first.strip(), scope) if bar else None
 
 
+def hints_of(function: Any) -> dict[str, Any]:
+    """The annotations of its parameters, each evaluated apart so that one that fails does not hide the rest."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return {}
+    scope = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    return {one.name: _evaluated(one.annotation, scope) for one in parameters if one.annotation is not one.empty}
+
+
 def _of_annotation(annotation: Any, scope: dict[str, Any], depth: int = 0) -> dict[str, Any]:
     annotation = _evaluated(annotation, scope)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)

@@ -46,6 +46,8 @@ class Tool:
         else:
             self._target = entries.find(self._entry)
         self._adapted = adapters.adapt(self._target)
+        if not self._adapted and not spec.get("dispatch") and not spec.get("schema"):
+            self._adapted = adapters.adapt_function(self._target, name)
         if not self._adapted and not callable(self._target):
             raise entries.Unreachable(f"{self._entry} is a {type(self._target).__name__}, which cannot be called")
         self._leading: list[Any] = []  # arguments that a method or a partial binds in advance
