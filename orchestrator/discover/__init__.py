@@ -61,7 +61,7 @@ def discover(repo: Path, registry: Registry) -> Draft:
     )
     write_tools(wiring, words, tools)
     write_agents(wiring, words, tools, givers)
-    users = [one for one in program if not set(homes).isdisjoint(source.imported_by([one]))]
+    users = sorted(set(program) & set(source.importing(homes)), key=lambda one: one.path)
     write_settings(flow, words, source.imported_by([*homes, *users]), examples, draft)
     return draft
 

@@ -3,17 +3,17 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import PurePosixPath
 
 from . import texts
 from .members import Members
+from .memo import MOST_VALUES, Memo
 from .scopes import Binding, Scope, argument, last_name
 from .source import Module, Source
 from .values import REPO, Class, Entries, Function, Instance, Items, Library, Made, Setting, Text, Value
 
-_DEEPEST = 40
-_MOST_VALUES = 400
-_MOST_STEPS = 20_000  # for one question, so that a tangled repo costs an answer and not the afternoon
+_MOST_CALLERS = 60
 _SAME_ITEMS = {"list", "tuple", "set", "sorted", "dict", "copy.copy", "copy.deepcopy", "functools.partial"}
 
 
@@ -27,26 +27,10 @@ class Flow:
         for scope in self.scopes:
             for call in scope.calls:
                 self._calls[last_name(call)].append((call, scope))
-        self._active: set[ast.AST] = set()
-        self._entered: dict[Scope, tuple[ast.Call, Scope]] = {}
-        self._answers: dict[ast.AST, list[Value]] = {}
-        self._steps = 0
+        self._memo = Memo()
 
     def values(self, node: ast.AST | None, scope: Scope) -> list[Value]:
-        if node is None or node in self._active or len(self._active) > _DEEPEST:
-            return []
-        if not self._entered and node in self._answers:
-            return self._answers[node]
-        outermost = not self._active
-        self._steps = 0 if outermost else self._steps + 1
-        self._active.add(node)
-        try:
-            found = list(dict.fromkeys(self._values(node, scope)))[:_MOST_VALUES] if self._steps < _MOST_STEPS else []
-        finally:
-            self._active.discard(node)
-        if outermost:  # an inner answer may have been cut short by a cycle
-            self._answers[node] = found
-        return found
+        return [] if node is None else self._memo.answer(node, lambda: self._values(node, scope))
 
     def texts(self, node: ast.AST | None, scope: Scope) -> list[Text]:
         return [value for value in self.values(node, scope) if isinstance(value, Text)]
@@ -63,7 +47,10 @@ class Flow:
                 yield from (item for _, node in value.pairs for item in self.values(node, value.scope))
 
     def entry(self, entries: Entries, key: str) -> ast.AST | None:
-        return next((node for name, node in entries.pairs if self.literal(name, entries.scope) == key), None)
+        for name, node in entries.pairs:
+            if (name.value if isinstance(name, ast.Constant) else self.literal(name, entries.scope)) == key:
+                return node
+        return None
 
     def _values(self, node: ast.AST, scope: Scope) -> Iterable[Value]:
         def of(*parts: ast.AST | None) -> list[Value]:
@@ -75,7 +62,7 @@ class Flow:
             case ast.Name(id="__file__"):
                 return [Text((f"{REPO}/{scope.module.path}",))]
             case ast.Name(id=name):
-                return self.named(name, scope)
+                return self._memo.answer((name, scope), lambda: self.named(name, scope))
             case ast.Attribute(value=owner, attr=name):
                 return [one for value in of(owner) for one in self.members.of(value, name)]
             case ast.Call():
@@ -100,9 +87,9 @@ class Flow:
                 return texts.join(sides, "/" * isinstance(op, ast.Div)) if any(sides) else []
             case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Set(elts=parts):
                 held = (
-                    self.items(of(part)) if isinstance(part, ast.Starred) else of(part) for part in parts[:_MOST_VALUES]
+                    self.items(of(part)) if isinstance(part, ast.Starred) else of(part) for part in parts[:MOST_VALUES]
                 )
-                return [Items(tuple(value for values in held for value in values))]
+                return [Items(tuple(dict.fromkeys(value for values in held for value in values)))]
             case ast.ListComp(elt=part) | ast.SetComp(elt=part) | ast.GeneratorExp(elt=part) | ast.DictComp(value=part):
                 return [Items(tuple(of(part)))]
             case ast.Dict(keys=keys, values=parts):
@@ -124,13 +111,14 @@ class Flow:
         return values
 
     def _subscript(self, node: ast.Subscript, scope: Scope) -> Iterator[Value]:
-        key = self.literal(node.slice, scope)
+        keys = self.texts(node.slice, scope)
+        key = keys[0].literal if len(keys) == 1 else None
         if isinstance(node.value, ast.Attribute) and node.value.attr == "parents" and (key or "").isdigit():
             yield from texts.parent(self.texts(node.value.value, scope), int(key or 0) + 1)
         for owner in self.values(node.value, scope):
             if owner == Library("os.environ"):
                 yield from texts.setting(self.texts(node.slice, scope), [], scope.at(node), required=True)
-            elif isinstance(owner, Entries) and key is not None:
+            elif isinstance(owner, Entries) and key is not None and not key.isdigit():
                 yield from self.values(self.entry(owner, key), owner.scope)
             elif isinstance(owner, Items | Entries):
                 yield from [owner] if isinstance(node.slice, ast.Slice) else self.items([owner])
@@ -171,7 +159,7 @@ class Flow:
                     found += self._imported(binding)
                 case "parameter":
                     assert isinstance(node, ast.arg)
-                    found += self.parameter(node, scope)
+                    found += self._memo.answer(node, partial(self.parameter, node, scope))
         return found
 
     def _package(self, binding: Binding) -> Module | PurePosixPath | Library:
@@ -179,50 +167,40 @@ class Flow:
         assert isinstance(alias, ast.alias)
         whole = alias.name if alias.asname else alias.name.partition(".")[0]
         dotted = (node.module or "") if isinstance(node, ast.ImportFrom) else whole
-        return self.source.find(binding.scope.module, dotted, getattr(node, "level", 0)) or Library(dotted)
+        found = self.source.find(binding.scope.module, dotted, getattr(node, "level", 0))
+        return found if isinstance(found, PurePosixPath) or (found and found in self.tops) else Library(dotted)
 
     def _imported(self, binding: Binding) -> list[Value]:
         package, alias = self._package(binding), binding.extra
         if not isinstance(binding.node, ast.ImportFrom) or not isinstance(alias, ast.alias):
             return [package]
-        if alias in self._active:  # a package that imports its own submodule
-            return []
-        self._active.add(alias)
-        try:
-            return self.members.of(package, alias.name)
-        finally:
-            self._active.discard(alias)
+        return self._memo.answer(alias, lambda: self.members.of(package, alias.name))
 
     def callers(self, function: Scope) -> Iterator[tuple[ast.Call, Scope]]:
         """The calls of a function, or for a class or its `__init__`, those that make one."""
         target = function.parent if function.name == "__init__" and function.parent else function
-        for call, scope in self._calls[target.name]:
+        for call, scope in self._calls[target.name][:_MOST_CALLERS]:
             callees = self.values(call.func, scope)
             if any(isinstance(one, Function | Class) and one.scope is target for one in callees) or not callees:
                 yield call, scope
 
     def passed(self, function: Scope, name: str, position: int | None) -> list[tuple[ast.expr, Scope]]:
-        calls = [self._entered[function]] if function in self._entered else self.callers(function)
+        self._memo.consult(function)
+        calls = [self._memo.entered[function]] if function in self._memo.entered else self.callers(function)
         return [(node, scope) for call, scope in calls if (node := argument(call, position, name))]
 
     def parameter(self, parameter: ast.arg, function: Scope) -> list[Value]:
         given = [one for one, _ in function.given]
         if parameter not in given:
             return [Instance(function.parent)] if function.parent else []
-        if parameter in self._active:
-            return []
-        self._active.add(parameter)
-        try:
-            passed = self.passed(function, parameter.arg, given.index(parameter))
-            found = [value for node, scope in passed for value in self.values(node, scope)]
-            outer = function.parent or function
-            if not (passed and function in self._entered):
-                found += self.values(dict(function.given)[parameter], outer)
-            return found or [
-                Instance(one.scope) for one in self.annotated(parameter.annotation, outer) if isinstance(one, Class)
-            ]
-        finally:
-            self._active.discard(parameter)
+        passed = self.passed(function, parameter.arg, given.index(parameter))
+        found = [value for node, scope in passed for value in self.values(node, scope)]
+        outer = function.parent or function
+        if not (passed and function in self._memo.entered):
+            found += self.values(dict(function.given)[parameter], outer)
+        return found or [
+            Instance(one.scope) for one in self.annotated(parameter.annotation, outer) if isinstance(one, Class)
+        ]
 
     def annotated(self, node: ast.AST | None, scope: Scope) -> list[Value]:
         """The classes that an annotation mentions, outermost first."""
@@ -234,15 +212,15 @@ class Flow:
 
     def returns(self, function: Scope, call: ast.Call | None = None, caller: Scope | None = None) -> list[Value]:
         results = [node.value for node in function.nodes if isinstance(node, ast.Return | ast.Yield)]
-        entering = call and caller and function.given and function not in self._entered
+        entering = call and caller and function.given and function not in self._memo.entered
         if entering and call and caller:
-            self._entered[function] = call, caller
+            self._memo.entered[function] = call, caller
         try:
             body = [function.node.body] if isinstance(function.node, ast.Lambda) else results
             return [value for node in body for value in self.values(node, function)]
         finally:
             if entering:
-                del self._entered[function]
+                del self._memo.entered[function]
 
     def _call(self, call: ast.Call, scope: Scope) -> Iterator[Value]:
         def text_of(node: ast.AST | None) -> list[Text]:
@@ -252,6 +230,14 @@ class Flow:
             for owner in self.values(call.func.value, scope):
                 if isinstance(owner, Text):
                     yield from texts.method_text(owner, call.func.attr, call, text_of)
+                elif (
+                    isinstance(owner, Entries)
+                    and call.func.attr == "get"
+                    and call.args
+                    and isinstance(call.args[0], ast.Constant)
+                ):
+                    entry = self.entry(owner, str(call.args[0].value))
+                    yield from self.values(entry, owner.scope) if entry else self.values(argument(call, 1), scope)
                 elif isinstance(owner, Items | Entries):
                     yield from self.items([owner]) if call.func.attr in ("get", "pop") else [owner]
         for callee in self.values(call.func, scope):

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -17,19 +18,25 @@ if TYPE_CHECKING:
 class Members:
     def __init__(self, flow: "Flow") -> None:
         self._flow = flow
+        self._lineages: dict[Scope, tuple[list[Scope], list[str]]] = {}
+        self.methods = cache(self._methods)
+        self.fields = cache(self._fields)
 
     def of(self, value: Value, name: str) -> list[Value]:
         flow = self._flow
         match value:
             case Module() | PurePosixPath():
                 found = flow.named(name, flow.tops[value]) if isinstance(value, Module) else []
-                return found or list(filter(None, [flow.source.child(value, name)]))
+                child = None if found else flow.source.child(value, name)
+                return [child] if isinstance(child, PurePosixPath) or (child and child in flow.tops) else found
             case Made(dotted=dotted) if dotted.endswith(".parse_args"):
                 return list(self._option(value, name))
             case Library(dotted=dotted) | Made(dotted=dotted):
                 return [Library(f"{dotted}.{name}")]
             case Class() | Instance():
                 return self._member(value, name)
+            case Function(scope=scope) if name == "__name__":
+                return [Text((scope.name,))]
             case Text() if name == "parent":
                 return list(texts.parent([value]))
         return []
@@ -42,7 +49,9 @@ class Members:
 
     def lineage(self, cls: Scope) -> tuple[list[Scope], list[str]]:
         """The class with its bases in the repo, and the dotted names of those in libraries."""
-        own, libraries = [cls], []
+        if cls in self._lineages:
+            return self._lineages[cls]
+        own, libraries = self._lineages[cls] = [cls], list[str]()
         for scope in own:
             for base in (
                 one
@@ -55,7 +64,7 @@ class Members:
                     libraries.append(base.dotted)
         return own, libraries
 
-    def methods(self, cls: Scope) -> dict[str, Scope]:
+    def _methods(self, cls: Scope) -> dict[str, Scope]:
         return {
             node.name: scope.child(node)
             for scope in reversed(self.lineage(cls)[0])
@@ -63,7 +72,7 @@ class Members:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
         }
 
-    def fields(self, cls: Scope) -> dict[str, tuple[ast.AnnAssign, Scope]]:
+    def _fields(self, cls: Scope) -> dict[str, tuple[ast.AnnAssign, Scope]]:
         return {
             node.target.id: (node, scope)
             for scope in reversed(self.lineage(cls)[0])
@@ -72,25 +81,53 @@ class Members:
         }
 
     def is_settings(self, cls: Scope) -> bool:
+        return self._is_base(cls) or cls in self._nested
+
+    def _is_base(self, cls: Scope) -> bool:
         return any(base.endswith(".BaseSettings") for base in self.lineage(cls)[1])
+
+    def _configured(self, cls: Scope, option: str) -> str:
+        values = (
+            self._flow.literal(value, one)
+            for part in self.lineage(cls)[0]
+            for one in part.walk()
+            for key, value in _named_values(one)
+            if key == option
+        )
+        return next(filter(None, values), "")
+
+    @cached_property
+    def _nested(self) -> dict[Scope, tuple[Scope, str]]:
+        """Models that are fields of a settings class with a delimiter, each with that class and field."""
+        return {
+            one.scope: (cls, name)
+            for cls in self._flow.scopes
+            if isinstance(cls.node, ast.ClassDef)
+            and self._is_base(cls)
+            and self._configured(cls, "env_nested_delimiter")
+            for name, (node, scope) in self.fields(cls).items()
+            for one in self._flow.annotated(node.annotation, scope)
+            if isinstance(one, Class) and not self._is_base(one.scope)
+        }
+
+    def _prefix(self, cls: Scope) -> str:
+        outer, name = self._nested.get(cls, (cls, ""))
+        return self._configured(outer, "env_prefix") + (name and name + self._configured(outer, "env_nested_delimiter"))
 
     def setting(self, cls: Scope, name: str) -> list[Text]:
         """A field of a pydantic-settings class, whose variable the source may never spell out."""
         flow, (node, scope) = self._flow, self.fields(cls)[name]
-        prefixes = [
-            flow.literal(value, one)
-            for part in self.lineage(cls)[0]
-            for one in part.walk()
-            for key, value in _named_values(one)
-            if key == "env_prefix"
-        ]
         is_field = isinstance(node.value, ast.Call) and last_name(node.value) == "Field"
         alias = argument(node.value, None, "validation_alias", "alias", "env") if is_field else None  # type: ignore[arg-type]
         alias = argument(alias, 0) if isinstance(alias, ast.Call) else alias
-        variable = flow.literal(alias, scope) or f"{next(filter(None, prefixes), '')}{name}".upper()
+        variable = flow.literal(alias, scope) or f"{self._prefix(cls)}{name}".upper()
         default = argument(node.value, 0, "default", "default_factory") if is_field else node.value  # type: ignore[arg-type]
         required = default is None or (isinstance(default, ast.Constant) and default.value is ...)
-        return texts.setting([Text((variable,))], flow.texts(default, scope), scope.at(node), required)
+        defaults = flow.texts(
+            default.body if isinstance(default, ast.Lambda) else default,
+            scope.child(default) if isinstance(default, ast.Lambda) else scope,
+        )
+        return texts.setting([Text((variable,))], defaults, scope.at(node), required)
 
     def _member(self, value: Class | Instance, name: str) -> list[Value]:
         flow, cls = self._flow, value.scope

@@ -1,6 +1,7 @@
 """What each name in a module, class or function is bound to."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,9 +9,12 @@ from functools import cached_property
 from typing import Literal
 
 from .source import Module, Where
+from .trees import children
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_INERT = (ast.Name, ast.Constant, ast.Attribute)
+_REGISTRY = re.compile(r"(?i)[^.]*(tool|function|regist|handler|schema)[^.]*")
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,7 @@ class Scope:
         found, waiting = [], list(reversed(body)) if isinstance(body, list) else [body]
         while waiting:
             found.append(node := waiting.pop())
-            inner = (
-                getattr(node, "decorator_list", []) if isinstance(node, _SCOPES) else list(ast.iter_child_nodes(node))
-            )
+            inner = getattr(node, "decorator_list", []) if isinstance(node, _SCOPES) else children(node)
             waiting += reversed(inner)
         return found
 
@@ -65,9 +67,12 @@ class Scope:
 
     def walk(self) -> Iterator["Scope"]:
         yield self
-        for node in self.nodes:
-            if isinstance(node, _SCOPES):
-                yield from self.child(node).walk()
+        for inner in self._inner:
+            yield from inner.walk()
+
+    @cached_property
+    def _inner(self) -> list["Scope"]:
+        return [self.child(node) for node in self.nodes if isinstance(node, _SCOPES)]
 
     @cached_property
     def parameters(self) -> list[tuple[ast.arg, ast.expr | None]]:
@@ -94,11 +99,14 @@ class Scope:
         for parameter, _ in self.parameters:
             found[parameter.arg].append(Binding("parameter", parameter, self))
         for node in self.nodes:
-            for name, binding in self._bound_by(node):
+            for name, binding in () if isinstance(node, _INERT) else self._bound_by(node):
                 found[name].append(binding)
         for inner in self.walk() if self.parent is None else ():
             for name in (name for node in inner.nodes if isinstance(node, ast.Global) for name in node.names):
                 found[name] += inner.bindings.get(name, []) if inner is not self else []
+            for name in filter(_REGISTRY.fullmatch, list(found) if inner is not self else ()):
+                added = inner.bindings.get(name, [])  # a function that fills the module's list or dict
+                found[name] += added if all(one.how in ("holds", "entry") for one in added) else []
         return dict(found)
 
     def _bound_by(self, node: ast.AST) -> Iterator[tuple[str, Binding]]:

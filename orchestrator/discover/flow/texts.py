@@ -16,6 +16,7 @@ _SAME = {"str", "int", "Path", "pathlib.Path", "pathlib.PurePath", "os.fspath", 
 _SAME |= {f"os.path.{name}" for name in ("abspath", "realpath", "normpath", "expanduser")}
 _KEEPS = {"resolve", "absolute", "expanduser", "as_posix", "strip", "rstrip", "get_secret_value", "unicode_string"}
 _MOST = 6
+_LONGEST = 20_000
 
 
 def join(choices: Sequence[Sequence[Text]], between: str = "") -> list[Text]:
@@ -26,8 +27,8 @@ def join(choices: Sequence[Sequence[Text]], between: str = "") -> list[Text]:
         for text in texts:
             restarts = between == "/" and (isinstance(text.parts[0], Setting) or str(text.parts[0]).startswith("/"))
             parts = list(text.parts) if restarts or not parts else [*parts, between, *text.parts]
-        merged = Text(tuple(parts or [""]))
-        found.append(Text((merged.literal,)) if merged.literal is not None else merged)
+        merged = Text(tuple(parts[:60] or [""]))
+        found.append(Text((merged.literal[:_LONGEST],)) if merged.literal is not None else merged)
     return found
 
 
@@ -62,5 +63,5 @@ def method_text(text: Text, method: str, call: ast.Call, texts: Texts) -> list[T
         return join([parent([text]), *arguments], "/")
     if method in ("replace", "removeprefix") and text.literal is not None and all(arguments):
         old, new = [*(one[0].usual for one in arguments), "", ""][:2]
-        return [Text((text.literal.replace(old, new),))]
+        return [Text((text.literal.replace(old, new, 20)[:_LONGEST],))]
     return [text] if method in (*_KEEPS, "replace", "removeprefix") else []

@@ -77,7 +77,7 @@ class Function:
     owner: Instance | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Items:
     values: "tuple[Value, ...]"
 
@@ -86,7 +86,7 @@ class Items:
 class Entries:
     """A dict. Its keys and values are left as they are written, so that a large one costs nothing."""
 
-    pairs: tuple[tuple[ast.AST, ast.AST], ...]
+    pairs: tuple[tuple[ast.AST, ast.AST], ...] = field(compare=False)
     scope: Scope
     node: ast.AST
 
