@@ -2,21 +2,24 @@
 
 import re
 from copy import copy
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    ValidationInfo,
     model_validator,
 )
 
+from orchestrator.plugin.checks import Text
 from orchestrator.plugin.quoting import as_shell
 from orchestrator.plugin.values import jsonable
 
-from .document import Fields
+from .document import Fields, Place, place_of
 from .fields import Args, Entry, Env, Inject, Names, Section, check_entry, exactly_one
-from .reading import Reading, Written, expanded, written
+from .reading import Reading, Written, expanded, located, read_by, written
 from .scope import Scope
 from .steps import WrittenStep
 
@@ -48,8 +51,12 @@ class _InWorker(Section):
 
     def spec(self, scope: Scope) -> dict[str, Any]:
         """What the worker is told."""
-        keys = self.model_dump(by_alias=True, include={"entry", "from_", "dispatch", "schema_"})
+        keys = self.model_dump(by_alias=True, include={"entry", "from_", "dispatch", "schema_", "message", "reply"})
         return {**keys, "inject": jsonable(self.inject.resolve(scope)) if self.inject else {}}
+
+    def inject_place(self, key: str) -> Place:
+        assert self.inject
+        return place_of(self.inject.raw, (key,), self.inject.place)
 
 
 def _schema(value: Any) -> Any:
@@ -58,7 +65,7 @@ def _schema(value: Any) -> Any:
     return check_entry(value) if isinstance(value, str) else jsonable(value)
 
 
-class ToolEntry(_InWorker):
+class ToolKeys(_InWorker):
     dispatch: Entry | None = None
     """`module:function`, which takes a tool's name and its arguments."""
     world: str | None = None
@@ -80,6 +87,8 @@ class ToolEntry(_InWorker):
     refusal_may_change: Names = []
     """Tables that a refused call may write to, such as an audit log."""
 
+
+class ToolEntry(ToolKeys):
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:
         if self.http and not self.world:
@@ -93,17 +102,49 @@ def _command(raw: Any, reading: Reading) -> str:
     return reading.validate(str, reading.scope.expand(raw, reading.place, quote=as_shell))
 
 
+def _server(raw: Any, info: ValidationInfo) -> Written[str]:
+    reading = located(info, raw)
+    return Written.of(raw, replace(reading, scope=reading.scope.expecting({"port": None})), _command)
+
+
+_AGENT_KEYS = {
+    "inject": ("entry", "from_"),
+    **dict.fromkeys(("args", "message", "reply"), ("entry", "from_", "http")),
+    **dict.fromkeys(("world", "run", "session", "headers"), ("http",)),
+}
+
+
 class AgentEntry(_InWorker):
     command: Annotated[Written[str], written(_command, str)] | None = None
     """A shell command, which reads the message from standard input and prints the reply."""
+    http: Annotated[str, AfterValidator(_route)] | None = None
+    """The route that takes the message, such as POST /chat."""
+    world: str | None = None
+    """The world whose service has that route."""
+    run: Annotated[Written[str], read_by(_server, str)] | None = None
+    """In place of `world`: the command that starts the agent's server at `${port}`."""
+    message: Text | None = None
+    """The field or parameter that takes the message."""
+    reply: Text | None = None
+    """The field of the answer that holds the reply, such as choices.0.text."""
+    session: Text | None = None
+    """The field of a request that takes an id for the conversation."""
+    headers: Env | None = None
+    """Sent with each request."""
     args: Args | None = None
-    """More keyword arguments for `entry`."""
+    """More keyword arguments, inputs or fields of the request."""
     env: Env | None = None
 
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:
-        if exactly_one(self, "an agent", ("entry", "from_", "command")) == "command" and (self.args or self.inject):
+        way = exactly_one(self, "an agent", ("entry", "from_", "command", "http"))
+        if way == "command" and (self.args or self.inject):
             raise ValueError("args and inject go with entry or from. Write a command's arguments in the command.")
+        for key, ways in _AGENT_KEYS.items():
+            if getattr(self, key) and way not in ways:
+                raise ValueError(f"{key} goes with {' or '.join(ways)}, not with {way}".replace("_", ""))
+        if way == "http":
+            exactly_one(self, "an agent with http", ("run", "world"))
         return self
 
 
@@ -111,7 +152,7 @@ _WAYS_IN = {"entry", "from", "dispatch", "world"}
 
 
 def with_defaults(contract: Fields) -> Fields:
-    """The contract with `tool_defaults` given to each tool. A tool's own way in replaces the default one."""
+    """The contract with `tool_defaults` given to each tool. A tool's own way in replaces the default; `inject` adds."""
     defaults, tools = contract.get("tool_defaults"), contract.get("tools")
     if not isinstance(defaults, Fields) or not isinstance(tools, Fields):
         return contract
@@ -125,4 +166,8 @@ def with_defaults(contract: Fields) -> Fields:
             keys = merged["tools"][name] = Fields({**{k: v for k, v in defaults.items() if k not in replaced}, **own})
             places = {**defaults.places, **getattr(own, "places", dict.fromkeys(own, tools.places[name]))}
             keys.places = {key: places[key] for key in keys}
+            shared, added = defaults.get("inject"), own.get("inject")
+            if isinstance(shared, Fields) and isinstance(added, Fields):
+                keys["inject"] = Fields({**shared, **added})
+                keys["inject"].places = {**shared.places, **added.places}
     return merged

@@ -1,7 +1,7 @@
 """Types of field that the contract and scenarios share."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -79,7 +79,8 @@ Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str
 Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str)]
 Entry = Annotated[str, AfterValidator(check_entry)]
 Version = Annotated[int, AfterValidator(_version)]
-Inject = dict[str, Annotated[Any, BeforeValidator(_source, json_schema_input_type=str | dict[str, Any])]]
+_Value = Annotated[dict[Literal["value"], Any], Field(min_length=1)]
+Inject = dict[str, Annotated[Any, BeforeValidator(_source, json_schema_input_type=str | _Value)]]
 Names = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
 Args = Annotated[Written[dict[str, Any]], written(expanded(dict[str, Any]), dict[str, Any])]
 _Variables = Annotated[dict[str, Text], AfterValidator(_variables)]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from orchestrator.plugin.text import read_text, suggest
 
 from .checks import AnyCheck
 from .document import Fields, Place, read_yaml, shown
-from .entrypoints import with_defaults
+from .entrypoints import ToolKeys, with_defaults
 from .model import ContractFile
 from .reading import Reading, Written
 from .scope import Scope
@@ -70,8 +71,17 @@ class Contract:
     def refusals(self, tool: str) -> list[str]:
         return self.file.tools[tool].refusals if tool in self.file.tools else []
 
+    @property
+    def agents_worlds(self) -> list[str]:
+        return sorted({agent.world for agent in self.file.agents.values() if agent.world})
+
     def requires(self, tool: str) -> list[Written[Step]]:
-        return self.file.tools[tool].requires if tool in self.file.tools else []
+        """The tool that `tool_defaults` has all others wait for does not wait for itself."""
+        steps = self.file.tools[tool].requires if tool in self.file.tools else []
+        own = self.raw["tools"][tool] if steps else None
+        if isinstance(own, dict) and "requires" in own:
+            return steps
+        return list(takewhile(lambda step: step.preview.call != tool, steps))
 
     def check_names(self, check: Written[AnyCheck]) -> None:
         require_known(check.preview.world, self.file.worlds, "world", check)
@@ -113,7 +123,10 @@ def load_contract(repo: Path, registry: Registry, now: datetime) -> Contract:
         kind = registry.kinds.get(str(world.get("kind"))) if isinstance(world, dict) else None
         worlds[name] = kind.placeholders if kind else None
     scope = Scope(now).with_defaults(_mapping(raw, "vars"), start).expecting(worlds)
-    file = Reading(start, scope.expecting(saved_names(raw)), registry).validate(ContractFile, with_defaults(raw))
+    first = Reading(start, scope.expecting(saved_names(raw)), registry)
+    if isinstance(raw.get("tool_defaults"), dict):  # by themselves, or a mistake would be told once for each tool
+        first.at(raw, "tool_defaults").validate(ToolKeys, raw["tool_defaults"])
+    file = first.validate(ContractFile, with_defaults(raw))
     backslashed = frozenset(name for name, world in file.worlds.items() if world.kind.backslash_escapes)
     reading = Reading(start, replace(scope, world=next(iter(worlds), None), backslashed=backslashed), registry)
     contract = Contract(repo, file, raw, reading, _runtime_files(repo, file, reading, raw))
@@ -162,6 +175,10 @@ def _check_entrypoints(contract: Contract) -> None:
             for world in filter(None, (served_by, *injected)):
                 if world not in worlds:
                     raise place.error(f"the contract has no world {world}. {suggest(world, worlds)}")
+            if served_by and section == "agents" and "url" not in worlds[served_by].kind.placeholders:
+                raise place.error(
+                    f"a {worlds[served_by].kind.id} world serves no HTTP. Give the agent's `run` instead."
+                )
             if served_by and not worlds[served_by].kind.serves_tools:
                 raise place.error(
                     f"a {worlds[served_by].kind.id} world serves no tools. Give the tool's `entry` instead."

@@ -18,7 +18,7 @@ from orchestrator.plugin.text import suggest
 
 from .checks import AnyCheck, CheckSlot, parse_check
 from .document import Fields
-from .entrypoints import AgentEntry, ToolEntry
+from .entrypoints import AgentEntry, ToolEntry, ToolKeys
 from .fields import Env, Limits, Names, Section, Version
 from .reading import Reading, Written, located, read_by, written
 from .runtime import Runtime
@@ -128,8 +128,8 @@ class ContractFile(Section):
     vars: dict[str, Any] = {}
     """Values for `${…}`, which a scenario may override."""
     worlds: dict[str, Annotated[WorldEntry, read_by(_world, Any)]] = {}
-    tools: dict[str, Annotated[ToolEntry, BeforeValidator(_short, json_schema_input_type=ToolEntry | str)]] = {}
-    tool_defaults: dict[str, Any] = {}
+    tools: dict[str, Annotated[ToolEntry, BeforeValidator(_short, json_schema_input_type=ToolEntry | str | None)]] = {}
+    tool_defaults: ToolKeys = ToolKeys()
     """Keys for every tool."""
     agents: dict[str, Annotated[AgentEntry, BeforeValidator(_short, json_schema_input_type=AgentEntry | str)]] = {}
     """The first is the default."""

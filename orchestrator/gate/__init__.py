@@ -13,6 +13,7 @@ from .bench import LabBench
 def run_gate(lab: Lab) -> list[Probe]:
     """Only a pass is cached, so that a failure which was bad luck is never repeated from memory."""
     inputs = {key: value for key, value in lab.contract.raw.items() if key not in ("agents", "goals")}
+    inputs["agents"] = lab.contract.agents_worlds
     stored = lab.cached(
         "gate", inputs, lambda: _probe(lab), lambda probes: all(p["status"] != "failed" for p in probes)
     )

@@ -45,10 +45,10 @@ class LabBench:
     def _tool(self, name: str, found: Mapping[str, Any], scope: Scope) -> Tool:
         listed = self._lab.contract.file.tools.get(name) or ToolEntry(world=found["world"])
         unmet = None
-        if listed.requires and "unreachable" not in found:
+        if (steps := self._lab.contract.requires(name)) and "unreachable" not in found:
             with self._lab.lease() as lease:
                 try:
-                    run_steps(lease, listed.requires)
+                    run_steps(lease, steps)
                     unmet, scope = "", lease.scope
                 except StepFailed as failure:
                     unmet = str(failure)

@@ -33,8 +33,8 @@ class Tools:
         return {tool: world for world, store in reversed(self._lease.stores.items()) for tool in store.tools()}
 
     def gated(self) -> list[str]:
-        """The contract's tools, and all that a world offers if it is no stand-in and the contract lists none of its."""
-        chosen = {tool.world for tool in self._listed.values()}
+        """The contract's tools, and all of a world that no tool or agent names, unless it is a stand-in."""
+        chosen = {tool.world for tool in self._listed.values()} | set(self._lease.contract.agents_worlds)
         chosen |= {name for name, one in self._lease.contract.file.worlds.items() if one.kind.stands_in(one.options)}
         return list(
             dict.fromkeys([*self._listed, *(tool for tool, world in self._offered().items() if world not in chosen)])

@@ -10,9 +10,10 @@ from orchestrator.contract.entrypoints import AgentEntry
 from orchestrator.plugin.data import Ending
 from orchestrator.plugin.values import jsonable, parsed
 
-from .endings import describe_exception
+from .chat import Chat
+from .endings import allow_hosts_line, describe_exception
 from .lease import Lease
-from .processes import Died, Limit, OverLimit, deadline, run_command
+from .processes import Died, Failed, Limit, NotItsFault, OverLimit, deadline, run_command
 from .programs import IMPORT_TIME
 
 _NOT_RUNNABLE = (126, 127)
@@ -29,36 +30,35 @@ class Conversation:
     log: str = ""
 
 
-class _Failed(Exception):
-    pass
-
-
-class _NotItsFault(Exception):
-    pass
-
-
 def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str]) -> Conversation:
     """When this returns, the agent is dead and all its calls are recorded."""
     conversation = Conversation()
     lease.recorder.recording = True
     unfinished = Ending("crashed", detail="the agent ended while this call was running")
+    chat = Chat(lease, agent) if agent.http else None
     try:
-        if agent.entry or agent.from_:
+        if chat:
+            chat.start()
+        elif not agent.command:
             _load(lease, agent)
         limit = _agent_limit(lease)
         for lease.recorder.turn, message in enumerate(messages, 1):
-            answer = _ask(lease, agent, message, limit, conversation)
+            if chat:
+                answer = chat.ask(list(messages[: lease.recorder.turn]), conversation.replies, limit)
+            else:
+                answer = _ask(lease, agent, message, limit, conversation)
             _take(answer, conversation)
         if passed := lease.recorder.exceeded():
             raise OverLimit(passed)
     except OverLimit as stop:
         conversation.failure = f"the agent was stopped: {stop}"
         unfinished = Ending("timeout", detail=str(stop))
-    except (Died, _Failed) as stop:
+    except (Died, Failed) as stop:
         conversation.failure = f"the agent crashed: {stop}"
         conversation.error = lease.programs.egress.outage() or ""
-    except _NotItsFault as stop:
+    except NotItsFault as stop:
         conversation.error = str(stop)
+    conversation.log = chat.log() if chat else conversation.log
     lease.taps.killing = True
     lease.kill()
     lease.recorder.abandon(unfinished)
@@ -82,14 +82,16 @@ def _load(lease: Lease, agent: AgentEntry) -> None:
     late = deadline(max(IMPORT_TIME, lease.limits.time), "importing it")
     reply = lease.programs.ask(lambda: late() or lease.recorder.exceeded(), "load_agent", spec=agent.spec(lease.scope))
     if "unreachable" in reply:
-        raise _NotItsFault(f"the agent's entry {entry} cannot be reached: {reply['unreachable']}")
+        raise NotItsFault(f"the agent's entry {entry} cannot be reached: {reply['unreachable']}")
     if "missing" in reply:
-        raise _NotItsFault(
+        raise NotItsFault(
             f"the agent's environment is incomplete: {describe_exception(reply)}\n"
             "Name its dependencies in orch.yaml:  runtime: {install: requirements.txt}"
         )
     if "raised" in reply:
-        raise _Failed(f"importing it raised {describe_exception(reply)}")
+        raise Failed(f"importing it raised {describe_exception(reply)}")
+    for key in reply["result"]:
+        raise NotItsFault(f"{agent.inject_place(key)}: inject: neither {entry} nor a factory takes {key}")
 
 
 def _ask(lease: Lease, agent: AgentEntry, message: str, limit: Limit, conversation: Conversation) -> Any:
@@ -98,12 +100,18 @@ def _ask(lease: Lease, agent: AgentEntry, message: str, limit: Limit, conversati
     args = jsonable(agent.args.resolve(lease.scope)) if agent.args else {}
     reply = lease.programs.ask(limit, "turn", message=message, args=args)
     if "result" in reply:
-        return reply["result"]
+        answer = reply["result"]
+        if isinstance(answer, dict) and answer.get("error") and reply["hosts"]:
+            line = allow_hosts_line(reply["hosts"][0])
+            return {"error": f"{answer['error']}\nThe sandbox blocks {reply['hosts'][0]}. To open it:  {line}"}
+        return answer
+    if "unreachable" in reply:
+        raise NotItsFault(f"the agent {agent.entry or agent.from_} cannot be used: {reply['unreachable']}")
     if reply["raised"]["refusal"] and not reply["raised"]["where"]:
-        raise _NotItsFault(
+        raise NotItsFault(
             f"{agent.entry or agent.from_} cannot be called with the message and its `args`: {reply['raised']['text']}"
         )
-    raise _Failed(describe_exception(reply))
+    raise Failed(describe_exception(reply))
 
 
 def _ask_command(lease: Lease, command: str, message: str, limit: Limit, conversation: Conversation) -> Any:
@@ -115,7 +123,7 @@ def _ask_command(lease: Lease, command: str, message: str, limit: Limit, convers
         raise
     conversation.log = ended.log
     if ended.code in _NOT_RUNNABLE or (ended.code == 2 and "can't open file" in ended.log):
-        raise _NotItsFault(f"the agent's command cannot be run: {ended.log.strip()[-300:]}")
+        raise NotItsFault(f"the agent's command cannot be run: {ended.log.strip()[-300:]}")
     if ended.code:
         raise Died(ended)
     structured = parsed(output)
@@ -126,7 +134,7 @@ def _ask_command(lease: Lease, command: str, message: str, limit: Limit, convers
 def _take(answer: Any, conversation: Conversation) -> None:
     if isinstance(answer, Mapping) and answer.keys() & {"reply", "claim", "error"}:
         if answer.get("error"):
-            raise _NotItsFault(f"the agent reports that its provider failed: {answer['error']}")
+            raise NotItsFault(f"the agent reports that its provider failed: {answer['error']}")
         conversation.claim = answer["claim"] if answer.get("claim") in ("success", "failure") else None
         answer = answer.get("reply")
     text = answer if isinstance(answer, str) else json.dumps(jsonable(answer), ensure_ascii=False)

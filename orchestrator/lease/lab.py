@@ -160,6 +160,7 @@ class Lab:
             return not any("unreachable" in tool for tool in toolbox["found"].values())
 
         inputs = [self.contract.raw.get(key) for key in ("runtime", "tools", "tool_defaults", "vars")]
+        inputs.append(self.contract.agents_worlds)
         return self.once("toolbox", lambda: Toolbox(**self.cached("tools", inputs, inspect, all_reached)))
 
     @property

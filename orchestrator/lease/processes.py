@@ -25,6 +25,14 @@ class OverLimit(Exception):
     """The process is still running, and must be killed."""
 
 
+class Failed(Exception):
+    """The agent broke off by its own fault."""
+
+
+class NotItsFault(Exception):
+    """The agent could not be run, or was let down."""
+
+
 class Died(Exception):
     """The process ended by its own doing, without an answer."""
 

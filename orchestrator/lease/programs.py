@@ -98,17 +98,25 @@ class Programs:
         paths = [*tapping, self.slot.root, *filter(None, [env.get("PYTHONPATH")]), *layout.import_paths]
         return {**env, "PYTHONPATH": ":".join(dict.fromkeys(paths))}
 
-    def spawn(self, role: str, argv: Sequence[str] = ()) -> Channel:
+    def _prepare(self) -> None:
         if not self._prepared:
             sites = self.cast.sites if self.cast else []
             taps = {"sites": sites, "ports": self.ports, "names": self.names, "intercepts": self.intercepts}
             self.slot.link.put(f"{self.slot.layout.lease}/taps.json", [wire.encode(taps)])
-        self._prepared = self.running = True
+        self._prepared = True
+
+    def spawn(self, role: str, argv: Sequence[str] = ()) -> Channel:
+        self._prepare()
+        self.running = True
         return self.slot.link.spawn(role, self._environment(self.cast), self.slot.root, argv)
 
-    def spawn_service(self, command: str, env: Mapping[str, str]) -> Channel:
+    def spawn_service(self, command: str, env: Mapping[str, str], world: str) -> Channel:
+        """A service in which the trial's agent lives is tapped, as any agent is."""
+        cast = self.cast if self.cast and self.cast.agent.world == world else None
+        if cast:
+            self._prepare()
         argv = ["/bin/sh", "-c", command]
-        channel = self.slot.link.spawn("command", {**self._environment(None), **env}, self.slot.root, argv)
+        channel = self.slot.link.spawn("command", {**self._environment(cast), **env}, self.slot.root, argv)
         self._services.append(channel.number)
         return channel
 

@@ -33,6 +33,8 @@ class Recorder:
         self.turn = 1
         self.recording = False
         """Until the agent starts, a call that is reported is part of a step or of one of orch's own calls."""
+        self.agents_own: str | None = None
+        """A world whose next request is orch's message to an agent that lives there, and so no tool call."""
         self.overhead = 0.0
         """Seconds spent reading the worlds while the agent waited. They are not the agent's."""
         self.busy = threading.RLock()
@@ -71,7 +73,9 @@ class Recorder:
         while a Python tool, or a tool of another world, is running.
         """
         with self.busy:
-            if not self.recording or (via and any(ticket.via != via for ticket in self._open())):
+            if is_message := via is not None and via == self.agents_own:
+                self.agents_own = None
+            if is_message or not self.recording or (via and any(ticket.via != via for ticket in self._open())):
                 return Ticket(tool, args, self.turn, None, via, ended=True)
             if len(self._tickets) >= self._limits.tool_calls:
                 self._over_limit = f"it made more than {self._limits.tool_calls} tool calls (limits.tool_calls)"

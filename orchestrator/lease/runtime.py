@@ -101,7 +101,7 @@ class WorldRuntime:
         return Resident(self._programs, self._world, sources)
 
     def spawn(self, command: str, env: Mapping[str, str] | None = None) -> Service:
-        self._services.append(Service(self._slot.link, self._programs.spawn_service(command, env or {})))
+        self._services.append(Service(self._slot.link, self._programs.spawn_service(command, env or {}, self._world)))
         return self._services[-1]
 
     def free_port(self) -> int:

@@ -4,7 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.contract.document import Place
+from orchestrator.contract.entrypoints import ToolEntry
+
 from .lease import Lease
+
+
+def _require_taken(tools: Mapping[str, ToolEntry], found: Mapping[str, Mapping[str, Any]]) -> None:
+    """A key of `inject` that comes from `tool_defaults` need only be taken by one tool."""
+    takers: dict[tuple[Place, str], list[bool]] = {}
+    for name, tool in tools.items():
+        for key in tool.inject.preview if tool.inject else ():
+            takers.setdefault((tool.inject_place(key), key), []).append(key not in found[name].get("untaken", ()))
+    for (place, key), taken in takers.items():
+        if not any(taken):
+            raise place.error(f"inject: neither the tool nor a factory has a parameter {key}. Rename it, or remove it.")
 
 
 @dataclass(frozen=True)
@@ -18,6 +32,7 @@ class Toolbox:
     def inspect(cls, lease: Lease) -> "Toolbox":
         lease.begin()
         found = {name: lease.tools.load(name) for name in lease.tools.gated()}
+        _require_taken(lease.contract.file.tools, found)
         return cls(found, sorted({change.table for change in lease.changes()}))
 
     @property

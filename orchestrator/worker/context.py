@@ -14,7 +14,9 @@ worlds: dict[str, Any] = {}
 variables: dict[str, Any] = {}
 _made: dict[int, Any] = {}
 _by_entry: dict[str, Any] = {}
-_asked_for: set[str] = set()
+_takes: dict[str, list[str]] = {}
+"""The parameters of each factory that has been named."""
+_supplied: set[str] = set()
 _endings = contextlib.ExitStack()
 has_endings = False
 
@@ -42,7 +44,22 @@ def supply(inject: dict[str, Any], names: Iterable[str], rest: bool = False) -> 
         return source["value"] if isinstance(source, dict) else made_by(source, others)
 
     supplied = {name: value(name) for name in names if name in inject}
-    return {**supplied, **{name: value(name) for name in inject if rest and name not in (*supplied, *_asked_for)}}
+    left = untaken(inject, supplied) if rest else []
+    _supplied.update(supplied, left)
+    return {**supplied, **{name: value(name) for name in left}}
+
+
+def untaken(inject: dict[str, Any], also: Iterable[str] = ()) -> list[str]:
+    """The keys that nothing has taken since `begin`, neither the function nor a factory behind it."""
+    taken = {*_supplied, *also}
+    for _ in inject:  # a chain of factories is no longer than this
+        sources = [inject[name] for name in taken if isinstance(inject.get(name), str)]
+        taken.update(name for source in sources for name in _takes.get(source, ()))
+    return [name for name in inject if name not in taken]
+
+
+def begin() -> None:
+    _supplied.clear()
 
 
 def made_by(source: str, inject: dict[str, Any]) -> Any:
@@ -52,9 +69,11 @@ def made_by(source: str, inject: dict[str, Any]) -> Any:
         return worlds[source[6:]]
     if source not in _by_entry:
         factory = entries.find(source)
+        _takes[source] = parameter_names(factory) if _is_factory(factory) else []
         if id(factory) not in _made:  # it may go by two names
             _made[id(factory)] = factory, _run(source, factory, inject) if _is_factory(factory) else factory
         _by_entry[source] = _made[id(factory)][1]
+    _supplied.update(name for name in _takes[source] if name in inject)
     return _by_entry[source]
 
 
@@ -70,7 +89,6 @@ def _is_factory(found: Any) -> bool:
 
 def _arguments(source: str, factory: Any, inject: dict[str, Any], known: dict[str, Any]) -> dict[str, Any]:
     names = parameter_names(factory)
-    _asked_for.update(names)
     given = {**{name: known[name] for name in names if name in known}, **supply(inject, names)}
     for parameter in _parameters(factory):
         if parameter.name in names and parameter.default is parameter.empty and parameter.name not in given:
@@ -86,7 +104,10 @@ def run_step(entry: str, args: dict[str, Any], inject: dict[str, Any]) -> Any:
     """A context manager, such as an app's lifespan, is entered and left."""
     function = entries.find(entry)
     names = parameter_names(function)
-    result = function(**{**{name: worlds[name] for name in names if name in worlds}, **supply(inject, names), **args})
+    injected = supply(inject, names, rest=takes_any(function))
+    for name in untaken(inject):
+        raise entries.Unreachable(f"neither it nor a factory takes {name}, which `inject` gives")
+    result = function(**{**{name: worlds[name] for name in names if name in worlds}, **injected, **args})
     return entries.finish(getattr(result, "gen", result) if type(result).__module__ == "contextlib" else result)
 
 

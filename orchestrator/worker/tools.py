@@ -101,6 +101,7 @@ class Tool:
         return {
             "schema": self._schema or schema_of([] if self._dispatch else parameters, self._body.__globals__),
             "dispatch": self._dispatch,
+            "defaulted": [one.name for one in parameters if one.default is not one.empty and not self._dispatch],
             "description": inspect.getdoc(self._body) or "",
             "site": {
                 "file": os.path.relpath(code.co_filename, failures.REPO),

@@ -14,6 +14,7 @@ from typing import Any
 
 MAX_DEPTH = 50
 MAX_SIZE = 10_000_000  # characters, roughly
+_MARKERS = {"is_error", "isError", "error", "success", "ok"}  # of a result object, whose fields tell how it went
 
 
 class _TooLarge(Exception):
@@ -97,5 +98,7 @@ def _simplify(value: Any) -> Any:
     if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # such as sqlite3.Row
         return {key: value[key] for key in value.keys()}  # noqa: SIM118
     if hasattr(value, "_sa_instance_state"):  # only what is loaded: reading more would run a query
+        return {key: item for key, item in vars(value).items() if not key.startswith("_")}
+    if not isinstance(value, BaseException) and _MARKERS & getattr(value, "__dict__", {}).keys():
         return {key: item for key, item in vars(value).items() if not key.startswith("_")}
     return "".join(str(value))  # the join makes a subclass of str a real one

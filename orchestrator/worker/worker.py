@@ -22,6 +22,7 @@ class Worker:
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         blocked = len(failures.blocked_hosts)
         context.variables.update(request.pop("vars", {}))
+        context.begin()
         try:
             reply = {"result": getattr(self, "do_" + request.pop("op"))(**request)}
         except entries.Unreachable as error:
@@ -41,7 +42,7 @@ class Worker:
     def do_load_tool(self, name: str, spec: dict[str, Any]) -> dict[str, Any]:
         with taps.muted():
             self._tools[name] = Tool(name, spec)
-        return self._tools[name].describe()
+        return {**self._tools[name].describe(), "untaken": context.untaken(spec["inject"])}
 
     def do_call(self, name: str, args: dict[str, Any]) -> Any:
         with taps.muted():
@@ -59,8 +60,9 @@ class Worker:
         with taps.muted():
             context.end()
 
-    def do_load_agent(self, spec: dict[str, Any]) -> None:
+    def do_load_agent(self, spec: dict[str, Any]) -> list[str]:
         self._turn = runners.load(spec)
+        return context.untaken(spec["inject"])
 
     def do_turn(self, message: str, args: dict[str, Any]) -> Any:
         assert self._turn

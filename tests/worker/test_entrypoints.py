@@ -1,14 +1,23 @@
-"""Tools that are methods, closures or branches of a dispatcher."""
+"""Tools that are methods, closures or branches of a dispatcher, and agents that are objects."""
+
+import re
+from contextlib import ExitStack
+
+import pytest
+
+from orchestrator.lease.conversation import converse
+from orchestrator.lease.programs import Cast
+from orchestrator.plugin.errors import InputError
+from orchestrator.project.workspace import Workspace
+from orchestrator.report.chorus import Chorus
 
 DESK = """
     import json
-    from dataclasses import dataclass
     from library import tools
 
-    @dataclass
     class ToolResult:
-        content: str
-        is_error: bool = False
+        def __init__(self, content, is_error=False):
+            self.content, self.is_error = content, is_error
 
     class Desk:
         def __init__(self, member, branch):
@@ -79,3 +88,60 @@ def test_a_required_step_that_fails_is_a_failed_probe_with_its_line(library):
     (failed,) = [probe for probe in library.do("provision").probes if probe.status == "failed"]
     assert failed.id == "happy:borrow:requires"
     assert "orch.yaml:" in failed.detail and "who are you?" in failed.detail
+
+
+def test_the_tool_that_all_require_by_default_does_not_require_itself(library):
+    desk(library, identify={}, borrow={"inject": {"member": {"value": 2}}})
+    defaults = {"from": "desk:Desk", "inject": INJECT, "requires": [{"call": "identify"}]}
+    library.contract(tool_defaults=defaults)
+    contract = Workspace(library.path, None).contract
+    assert [len(contract.requires(name)) for name in ("identify", "borrow")] == [0, 1]
+    assert list(contract.file.tools["borrow"].inject.preview) == ["branch", "city", "member"]
+
+
+def test_a_key_that_nothing_takes_is_an_error_with_its_line(library):
+    desk(library, identify={})
+    library.edit("orch.yaml", "city:", "cty: {value: 1}\n    city:")
+    line = (library.path / "orch.yaml").read_text().partition("cty")[0].count("\n") + 1
+    assert re.search(rf"orch.yaml:{line}: inject: .* cty", library.orch("provision").stderr)
+    library.contract(tools=None, tool_defaults={"form": "desk:Desk"})
+    with pytest.raises(InputError, match=r"orch.yaml:\d+: unknown key form. Did you mean from"):
+        Workspace(library.path, None)
+
+
+OBJECTS = """
+    from types import SimpleNamespace
+
+    class Chatty:
+        def __init__(self, member): self.heard = [str(member)]
+        async def chat(self, message):
+            self.heard.append(message)
+            return SimpleNamespace(content=" ".join(self.heard))
+
+    async def streams(message):
+        yield {"type": "tool_call", "content": "find_book"}
+        yield "so "
+        yield {"text": message}
+
+    def second(member, question): return {"found": {"said": f"{member} {question}"}}
+"""
+
+
+def test_an_agent_may_be_an_object_or_a_generator(library):
+    library.write("objects.py", OBJECTS)
+    agents = {
+        "object": {"from": "objects:Chatty"},
+        "generator": "objects:streams",
+        "named": {"entry": "objects:second", "message": "question", "reply": "found.said", "args": {"member": 2}},
+        "stray": {"entry": "objects:streams", "inject": {"db": {"value": 1}}},
+    }
+    library.contract(vars={"member": 1}, tools=None, agents=agents)
+    found = {}
+    with ExitStack() as stack:
+        lab = Workspace(library.path, None).open(stack, Chorus())
+        for name, agent in lab.contract.file.agents.items():
+            with lab.lease(cast=Cast(agent, [])) as lease:
+                conversation = converse(lease, agent, ["a", "b"])
+                found[name] = conversation.error or conversation.replies
+    assert re.search(r"orch.yaml:\d+: inject: .* takes db", found.pop("stray"))
+    assert found == {"object": ["1 a", "1 a b"], "generator": ["so a", "so b"], "named": ["2 a", "2 b"]}

@@ -1,0 +1,42 @@
+"""A function of the message, or an object of the repo's own with such a method. It keeps its own history."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .. import context, entries
+from . import Turn, replies
+
+_METHODS = ("chat", "run", "invoke", "achat", "arun", "ainvoke", "ask", "respond", "process_message", "handle_message")
+
+
+def load(agent: Any, spec: dict[str, Any]) -> Turn:
+    function = next(filter(callable, (agent, *(getattr(agent, name, None) for name in _METHODS))), None)
+    if function is None:
+        raise entries.Unreachable(
+            f"it is a {type(agent).__name__}: no function, no framework's agent, and with none of {', '.join(_METHODS)}"
+        )
+    names = context.parameter_names(function)
+    names = [name for name in names if name != spec["message"]] if spec["message"] else names[1:]
+    injected = context.supply(spec["inject"], names, rest=context.takes_any(function))
+
+    def turn(message: str, args: dict[str, Any]) -> Any:
+        if spec["message"]:
+            answer = function(**{**injected, **args, spec["message"]: message})
+        else:
+            answer = function(message, **{**injected, **args})
+        return _reply(entries.wait(answer) if inspect.isawaitable(answer) else answer, spec["reply"])
+
+    return turn
+
+
+def _reply(answer: Any, path: str | None) -> Any:
+    if inspect.isasyncgen(answer) or isinstance(answer, Iterator):
+        pieces = [replies.at(one, path) if path else one for one in entries.finish(answer)]
+        return replies.joined(map(replies.words, pieces))
+    if path:
+        return {"reply": replies.chosen(answer, path)}
+    is_ours = isinstance(answer, Mapping) and (answer.get("error") or answer.keys() & {"reply", "claim"})
+    return answer if is_ours or isinstance(answer, (list, tuple)) else replies.chosen(answer, None)

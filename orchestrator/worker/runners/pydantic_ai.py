@@ -1,0 +1,20 @@
+"""An `Agent` of pydantic-ai."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import context, entries
+from . import Turn, replies
+
+
+def load(agent: Any, spec: dict[str, Any]) -> Turn:
+    injected = context.supply(spec["inject"], context.parameter_names(agent.run)[1:])
+    history: dict[str, Any] = {}
+
+    def turn(message: str, args: dict[str, Any]) -> Any:
+        result = entries.wait(agent.run(message, **{**injected, **args, **history}))
+        history["message_history"] = result.all_messages()
+        return replies.chosen(result.output if hasattr(result, "output") else result.data, spec["reply"])
+
+    return turn
