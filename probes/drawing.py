@@ -8,6 +8,8 @@ from typing import Any
 
 from orchestrator.plugin import Catalog, Source, Tool, jsonable, matches
 
+from .neighbours import nested_draws
+
 MOST_DRAWS = 40
 _ROWS = 8
 _UUID = "0c7a11ed-0000-4000-8000-00000000c0de"
@@ -70,6 +72,12 @@ def _new_values(name: str, kind: str, schema: Mapping[str, Any], sources: Sequen
     return [next((value for hint, value in _BY_NAME.items() if hint in hints), "probe value")]
 
 
+def _described(schema: Mapping[str, Any], declared: Mapping[str, Any], kind: str) -> list[str]:
+    """What the description quotes, as in "an expression, such as '2 * 3'"."""
+    text = str(declared.get("description") or schema.get("description") or "") if kind == "string" else ""
+    return [quoted for _, quoted in re.findall(r"""(?<!\w)(['"`])(\w[^'"`\n]{0,60})\1(?!\w)""", text)][:3]
+
+
 class _Drawer:
     def __init__(self, tool: Tool, catalog: Catalog) -> None:
         self._tool, self._catalog = tool, catalog
@@ -97,7 +105,7 @@ class _Drawer:
         real = list({repr(value): value for value in real if value is not None}.values())
         if keys:  # a tool that creates a row wants a key that is not taken
             return [*real[:_ROWS], *filter(None, [_typed(unknown_key(keys[0], (real or new)[0]), kind)])], True
-        return [*new, *real[:4]], False
+        return [*new, *real[:4], *_described(schema, declared, kind)], False
 
     def draws(self, schema: Mapping[str, Any], depth: int = 0) -> Iterator[dict[str, Any]]:
         properties = schema.get("properties", {})
@@ -114,8 +122,25 @@ class _Drawer:
             draws = [{**key_draws[row], **rest_draws[values]} for row, values in pairs]
             # A look-up by name and postcode needs both from one row.
             draws[3:3] = [{**draws[0], **row} for row in self._same_row(names, properties)[:3]] if draws else []
-            for draw in draws[: MOST_DRAWS if len(required) == len(properties) else MOST_DRAWS // 2]:
-                yield {name: draw[name] for name in names}
+            most = MOST_DRAWS if len(required) == len(properties) else MOST_DRAWS // 2
+            # Keys from one row come first. Other values come last, as writing a row's own values changes nothing.
+            first, last = (
+                self._nested(some, properties)[:most] if draws and not depth else [] for some in (keys, names)
+            )
+            for draw in [*first, *draws[:most], *last[:3]]:
+                yield {name: draw.get(name, draws[0][name]) for name in names}
+
+    def _nested(self, names: Sequence[str], properties: Mapping[str, Any]) -> list[dict[str, Any]]:
+        def typed(declared: Mapping[str, Any], value: Any) -> Any:
+            schema = simplest(declared, self._tool.schema)
+            if schema.get("type") == "array":
+                return [_typed(value, simplest(schema.get("items", {}), self._tool.schema).get("type"))]
+            return _typed(value, schema.get("type"))
+
+        return [
+            {name: typed(properties[name], value) for name, value in draw.items()}
+            for draw in nested_draws(self._tool.name, names, self._catalog)
+        ]
 
     def _same_row(self, names: Sequence[str], properties: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Values for several arguments from one row, such as an order and the customer that it belongs to."""

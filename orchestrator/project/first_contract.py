@@ -5,6 +5,7 @@ from pathlib import Path
 from orchestrator.contract.document import shown
 from orchestrator.contract.load import FILE_NAMES
 from orchestrator.discover import discover
+from orchestrator.discover.flow.source import Source
 from orchestrator.discover.found import Draft
 from orchestrator.discover.writing import render
 from orchestrator.plugin.errors import InputError
@@ -12,9 +13,13 @@ from orchestrator.plugin.registry import installed
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.text import count
 
+from .faults import invalid_python
+
 
 def nothing_found(repo: Path, draft: Draft) -> InputError:
     reasons = "".join(f"\n  {one.where + ': ' if one.where else ''}{one.question}" for one in draft.questions)
+    for where, problem in list(Source(repo.resolve(), ()).unreadable.items())[:1]:
+        reasons += f"\n{invalid_python(where, problem)}"
     return InputError(
         f"no tool was found in {shown(repo.resolve())}.{reasons}\n"
         "If the agent is in another folder, give that as --repo. Otherwise name its tools in orch.yaml:\n"

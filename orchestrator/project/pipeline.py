@@ -1,16 +1,18 @@
 """provision, prove and run: each does the one before it, and adds to the same report."""
 
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from pathlib import Path
 
 from orchestrator.gate import run_gate
 from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import Exit, OrchError
+from orchestrator.plugin.errors import BuildError, Exit, OrchError
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.results import Report, Trial, WorldSummary
+from orchestrator.plugin.results import Probe, Report, Trial, WorldSummary
 from orchestrator.plugin.text import suggest
 from orchestrator.scenarios.proof import Proved, prove
 from orchestrator.trials.statistics import summarize
@@ -18,6 +20,7 @@ from orchestrator.trials.store import RunStore
 from orchestrator.trials.trial import run_trial
 
 from .empty_worlds import fill_empty_worlds
+from .faults import whose_fault
 from .first_contract import write_first_contract
 from .workspace import Workspace
 
@@ -65,7 +68,10 @@ def _stages(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) ->
     agents = workspace.agents(plan.agents) if plan.command == "run" else []
     reporter.progress("preparing the sandbox", 0, 0)
     first = stack.enter_context(ExitStack())
-    lab = workspace.open(first, reporter, plan.jobs, plan.outputs)
+    try:
+        lab = workspace.open(first, reporter, plan.jobs, plan.outputs)
+    except BuildError as error:
+        raise BuildError(f"{error}\n{whose_fault(str(error), workspace.contract)}".rstrip()) from None
 
     def reopen() -> Lab:
         first.close()
@@ -96,7 +102,7 @@ def _gate(lab: Lab, report: Report) -> None:
         for entry in world.keys.ignore:
             if {entry.lower(), entry.lower().rpartition(".")[0]}.isdisjoint(map(str.lower, tables)):
                 lab.reporter.note(f"{name} ignores {entry}, which is not in its baseline. {suggest(entry, tables)}")
-    report.probes = run_gate(lab)
+    report.probes = _with_faults(run_gate(lab), lab)
     if changed := lab.toolbox.import_changes:
         lab.reporter.note(
             f"Importing the tools changes {', '.join(changed)}, and that counts as the agent's doing. "
@@ -105,6 +111,20 @@ def _gate(lab: Lab, report: Report) -> None:
     report.gate = "failed" if any(probe.status == "failed" for probe in report.probes) else "passed"
     report.exit_status = Exit.NOT_PROVED if report.gate == "failed" else Exit.PASSED
     lab.reporter.gated(report)
+
+
+def _with_faults(probes: list[Probe], lab: Lab) -> list[Probe]:
+    """A tool that cannot be imported, or that fails on an import of its own, is not mended by other arguments."""
+    fault = cache(lambda error: whose_fault(error, lab.contract))
+
+    def explained(probe: Probe) -> Probe:
+        on_import = probe.id.endswith(":reach") or re.search(
+            r"(?m)^(ModuleNotFound|Import|Syntax)Error: ", probe.detail
+        )
+        fix = fault(probe.detail.partition("\n")[2]) if probe.status == "failed" and on_import else ""
+        return probe.model_copy(update={"fix": fix or probe.fix})
+
+    return [explained(probe) for probe in probes]
 
 
 def _trials(lab: Lab, proofs: list[Proved], agents: list[str], times: int, report: Report, store: RunStore) -> None:

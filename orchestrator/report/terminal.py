@@ -61,9 +61,14 @@ class Terminal(Reporter):
             size = f"{count(len(world.tables), 'table')}, {count(sum(world.tables.values()), 'row')}"
             self._stage(GOOD, "world", f"{name}: {world.kind}{' (a stand-in)' * world.stand_in}, {size}")
         for status in ("waived", "warning", "failed"):
+            # One cause, such as a module that does not import, is told once for all the tools that it stops.
+            alike: defaultdict[tuple[str, str], list[Probe]] = defaultdict(list)
             for probe in report.probes:
                 if probe.status == status:
-                    self._probe(probe, brief=report.command != "provision")
+                    shared = status == "failed" and probe.tool and "\n" in probe.detail
+                    alike[(probe.suite, probe.detail) if shared else (probe.id, "")].append(probe)
+            for probes in alike.values():
+                self._probe(probes, brief=report.command != "provision")
         counts = Counter[str](probe.status for probe in report.probes)
         tally = _tally(counts, ("passed", "failed", "waived"))
         tally += f", {count(counts['warning'], 'warning')}" * bool(counts["warning"])
@@ -73,12 +78,13 @@ class Terminal(Reporter):
             f"{count(len(report.probes), 'probe')}: {tally or 'nothing to probe'}",
         )
 
-    def _probe(self, probe: Probe, brief: bool) -> None:
+    def _probe(self, alike: list[Probe], brief: bool) -> None:
+        probe = alike[0]
         summary, _, evidence = probe.detail.partition("\n")
         if probe.status == "waived":
             self._screen.line(DOUBT, " ", ("waived   ", "bold"), f"{probe.id}: {probe.waiver}")
             return
-        subject = probe.tool or "".join(probe.id.split(":")[1:2])
+        subject = ", ".join(dict.fromkeys(one.tool or "".join(one.id.split(":")[1:2]) for one in alike))
         self._stage(BAD if probe.status == "failed" else DOUBT, probe.suite, f"{subject}  {summary}")
         if probe.status == "failed" or not brief:
             self._screen.block(evidence, 4)
