@@ -69,7 +69,7 @@ def test_the_plugin_example_fails_a_wordy_agent(library, tmp_path):
     + [(ScenarioFile, "docs/scenarios.md")],
 )
 def test_every_key_is_documented(model, name):
-    assert [key for key in model.model_fields if f"`{key}`" not in page(name)] == []
+    assert [key for key in model.model_fields if f"`{key.rstrip('_')}`" not in page(name)] == []
 
 
 def test_every_step_check_kind_command_and_flag_is_documented():
