@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PLUGINS := $(wildcard plugins/orch-*)
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test test-frameworks lint lock
 
 install: $(READY)
 
@@ -23,6 +23,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto
+
+test-frameworks: $(READY)
+	$(BIN)/pytest -m frameworks tests/frameworks
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -27,7 +27,7 @@ _NAMED: dict[str, dict[str, Any]] = {
 }
 
 
-def _evaluated(annotation: Any, scope: dict[str, Any]) -> Any:
+def evaluated(annotation: Any, scope: dict[str, Any]) -> Any:
     if isinstance(annotation, typing.ForwardRef):
         annotation = annotation.__forward_arg__
     if not isinstance(annotation, str):
@@ -35,7 +35,7 @@ def _evaluated(annotation: Any, scope: dict[str, Any]) -> Any:
     with contextlib.suppress(Exception):
         return eval(annotation, dict(scope))
     first, bar, _ = annotation.partition("|")  # `int | None` does not evaluate on Python 3.9
-    return _evaluated(first.strip(), scope) if bar else None
+    return evaluated(first.strip(), scope) if bar else None
 
 
 def hints_of(function: Any) -> dict[str, Any]:
@@ -45,11 +45,11 @@ def hints_of(function: Any) -> dict[str, Any]:
     except (TypeError, ValueError):
         return {}
     scope = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
-    return {one.name: _evaluated(one.annotation, scope) for one in parameters if one.annotation is not one.empty}
+    return {one.name: evaluated(one.annotation, scope) for one in parameters if one.annotation is not one.empty}
 
 
 def _of_annotation(annotation: Any, scope: dict[str, Any], depth: int = 0) -> dict[str, Any]:
-    annotation = _evaluated(annotation, scope)
+    annotation = evaluated(annotation, scope)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if depth > 5:
         return {}

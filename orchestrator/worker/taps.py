@@ -21,7 +21,7 @@ from typing import Any, BinaryIO, Callable
 from . import dispatching, failures, intercepts, nesting, wire
 from .door import LEASE, dial
 from .relay import write_all
-from .values import captured, plain
+from .values import captured, parsed_json, plain
 
 _sites: list[dict[str, Any]] = []
 _installed = _muted = False
@@ -70,6 +70,9 @@ class _Recording:
         name, shown = tool["name"], {key: value for key, value in named.items() if key not in tool["hidden"]}
         if tool["dispatch"]:
             name, shown = dispatching.call_made(tool["dispatch"], named, tool["hidden"])
+        elif site.get("packed") in shown:
+            unpacked = parsed_json(plain(shown[site["packed"]]))
+            shown = unpacked if isinstance(unpacked, dict) else shown
         self._ticket = _line.ask({"before": name, "args": {key: plain(value) for key, value in shown.items()}})
         self._blocked = len(failures.blocked_hosts)
         self.span = nesting.Span()
@@ -214,7 +217,8 @@ def install() -> None:
         settings = wire.decode(file.read())
     failures.watch(settings["ports"], settings["names"])
     intercepts.install(settings["intercepts"])
-    _sites[:] = [{**site, "file": os.path.join(failures.REPO, site["file"])} for site in settings["sites"]]
+    twins = [{**site, **parsed_json(site["twin"])} for site in settings["sites"] if site.get("twin")]
+    _sites[:] = [{**site, "file": os.path.join(failures.REPO, site["file"])} for site in (*twins, *settings["sites"])]
     if _sites:
         nesting.follow_threads()
     os.register_at_fork(after_in_child=_after_fork)

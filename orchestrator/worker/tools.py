@@ -11,6 +11,7 @@ import types
 from typing import Any
 
 from . import adapters, context, dispatching, entries, failures, finding
+from .adapters import payloads
 from .signatures import schema_of
 from .values import captured, plain
 
@@ -37,6 +38,11 @@ def _decorated(wrapper: Any, name: str, depth: int = 0) -> Any:
     return held[0] if len(held) == 1 and isinstance(call, types.FunctionType) and _only_forwards(call) else None
 
 
+def _site(function: Any) -> dict[str, Any]:
+    code = function.__code__
+    return {"file": os.path.relpath(code.co_filename, failures.REPO), "line": code.co_firstlineno, "name": code.co_name}
+
+
 class Tool:
     def __init__(self, name: str, spec: dict[str, Any]) -> None:
         self._name, inject = name, spec["inject"]
@@ -57,7 +63,12 @@ class Tool:
         self._schema = self._schema or (self._adapted.schema if self._adapted else None)
         models = (self._schema or {}).get("properties", {})
         names = [one for one in context.parameter_names(self._body)[len(self._leading) :] if one not in models]
-        self._injected = context.supply(inject, names)
+        self._carried = payloads.kinds_of(self._adapted) if self._adapted else {}
+        self._injected = context.supply(inject, [one for one in names if one not in self._carried])
+        for parameter, kind in self._carried.items():
+            self._injected.update(payloads.supply(inject, parameter, kind))
+        if self._adapted and self._adapted.defaults:
+            self._injected.update(self._adapted.defaults(self._injected))
         self._dispatch = (
             dispatching.describe(self._parameters()[1], self._injected, self._entry) if spec.get("dispatch") else None
         )
@@ -94,8 +105,13 @@ class Tool:
         bound = {**dict(zip((parameter.name for parameter in parameters), self._leading)), **self._keywords}
         return bound, [parameter for parameter in parameters if parameter.name not in (*bound, *self._supplied)]
 
+    def _twin(self) -> str | None:
+        """Where the async body is, as text, since the core groups tools by the values of their sites."""
+        twin = inspect.unwrap(self._adapted.twin) if self._adapted and self._adapted.twin else None
+        is_own = twin and hasattr(twin, "__code__") and failures.in_repo(twin.__code__.co_filename)
+        return json.dumps(_site(twin)) if is_own else None
+
     def describe(self) -> dict[str, Any]:
-        code = self._body.__code__
         bound, parameters = self._parameters()
         known = {**captured(self._body), **bound}
         return {
@@ -104,9 +120,9 @@ class Tool:
             "defaulted": [one.name for one in parameters if one.default is not one.empty and not self._dispatch],
             "description": inspect.getdoc(self._body) or "",
             "site": {
-                "file": os.path.relpath(code.co_filename, failures.REPO),
-                "line": code.co_firstlineno,
-                "name": code.co_name,
+                **_site(self._body),
+                "packed": self._adapted.packed if self._adapted else None,
+                "twin": self._twin(),
             },
             "hidden": [*bound, *self._supplied],
             "bound": {name: plain(value) for name, value in known.items() if isinstance(value, (str, int, float))},
@@ -114,7 +130,11 @@ class Tool:
 
     def call(self, args: dict[str, Any]) -> Any:
         if self._adapted:
-            return entries.finish(self._adapted.call(args, self._injected))
+            absent = next((name for name in self._carried if name not in self._injected), None)
+            if absent and (complaint := payloads.unmet(self._body, absent, self._carried[absent])):
+                raise RuntimeError(complaint)
+            with payloads.watched(RuntimeError, absent):
+                return entries.finish(self._adapted.call(args, self._injected))
         if self._dispatch:
             packed = {self._dispatch["arguments"]: json.dumps(args) if self._dispatch["as_text"] else args}
             args = {**(packed if self._dispatch["arguments"] else args), self._dispatch["name"]: self._name}

@@ -31,6 +31,8 @@ class Adapted:
     """The body's parameter that takes all of the arguments, as a model or as JSON text."""
     twin: Any = None
     """A second body, which the framework runs instead when the agent is async."""
+    defaults: Callable[[Mapping[str, Any]], dict[str, Any]] | None = None
+    """Given what `inject` made, what the framework itself would make for the rest of `context`."""
 
 
 class Invalid(TypeError):

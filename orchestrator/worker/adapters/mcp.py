@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import types
 from collections.abc import Mapping
 from typing import Any
 
+from .. import failures
+from ..context import _entered
 from ..signatures import hints_of
 from .adapted import Adapted, asking_for, attributes, carried, descends, loaded, nothing, refusing, settled
 
@@ -15,6 +18,7 @@ PACKAGES = ("mcp", "fastmcp")
 _SDK = ("mcp.server.mcpserver", "mcp.server.fastmcp")
 _MESSAGES = ("log", "debug", "info", "warning", "error", "report_progress")
 _lifespan: dict[str, Any] = {}
+_running: dict[int, Any] = {}
 
 
 def is_tool(kind: type) -> bool:
@@ -88,6 +92,33 @@ async def _call_fastmcp(tool: Any, args: dict[str, Any], given: Any, context: tu
         return await settled(function(**valid, **direct))
 
 
+def _holds(holder: Any, function: Any, depth: int = 0) -> bool:
+    if is_tool(type(holder)):
+        return holder.fn is function
+    inner = holder.values() if isinstance(holder, dict) else holder if isinstance(holder, list) else parts(holder)
+    return depth < 6 and any(_holds(one, function, depth + 1) for one in inner)
+
+
+def _lifespan_of(function: Any) -> list[Any]:
+    """What the repo's lifespan yields, for the server that has this tool. It is left when the lease ends."""
+    objects = gc.get_objects()
+    kinds = {id(type(one)): type(one) for one in objects}
+    servers = {
+        key
+        for key, kind in kinds.items()
+        if any(descends(kind, package, "FastMCP", "MCPServer") for package in PACKAGES)
+    }
+    for server in (one for one in objects if id(type(one)) in servers and _holds(one, function)):
+        lifespan = getattr(getattr(server, "settings", None), "lifespan", None) or getattr(server, "_lifespan", None)
+        lifespan = getattr(lifespan, "_fn", lifespan)
+        code = getattr(inspect.unwrap(lifespan), "__code__", None) if lifespan else None
+        if code and failures.in_repo(code.co_filename):
+            if id(server) not in _running:
+                _running[id(server)] = _entered(lifespan(server))
+            return [_running[id(server)]]
+    return []
+
+
 def adapt(tool: Any) -> Adapted:
     context = tuple(name for name in inspect.signature(tool.fn).parameters if name not in tool.parameters["properties"])
     asked = (*asking_for(tool.fn, "mcp", "Context"), *asking_for(tool.fn, "fastmcp", "Context"))
@@ -100,4 +131,7 @@ def adapt(tool: Any) -> Adapted:
             _call_sdk(tool, args, given) if hasattr(tool, "fn_metadata") else _call_fastmcp(tool, args, given, context)
         )
 
-    return Adapted(tool.name, tool.fn, tool.parameters, context, call)
+    def defaults(injected: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(zip(asked, _lifespan_of(tool.fn))) if asked and not injected.keys() & set(asked) else {}
+
+    return Adapted(tool.name, tool.fn, tool.parameters, context, call, defaults=defaults)

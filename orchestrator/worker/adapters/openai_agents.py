@@ -10,6 +10,7 @@ from typing import Any
 from ..values import captured
 from .adapted import (
     Adapted,
+    Invalid,
     asking_for,
     attributes,
     carried,
@@ -29,6 +30,8 @@ def is_tool(kind: type) -> bool:
 
 
 def parts(holder: Any) -> list[Any]:
+    if descends(type(holder), "agents", "Handoff"):  # it keeps its agent by a weak reference
+        return [reference() for reference in attributes(holder, "agents", "_agent_ref")]
     return attributes(holder, "agents", "tools", "handoffs")
 
 
@@ -55,11 +58,13 @@ def _wrapper(name: str, text: str, given: Any) -> Any:
 
 def adapt(tool: Any) -> Adapted:
     invoke, schema, packed = _validating(tool.on_invoke_tool), tool.params_json_schema, None
+    model: Any = None
     if invoke:
         held = captured(invoke)
         body, context = held["the_func"], tuple(held["schema"].signature.parameters)[: held["schema"].takes_context]
         # The strict schema lists parameters with defaults as required, which the validation does not.
-        schema = model_schema(held["schema"].params_pydantic_model) or schema
+        model = held["schema"].params_pydantic_model
+        schema = model_schema(model) or schema
     else:  # built by hand, around a function of the context and the JSON text
         invoke = body = getattr(tool.on_invoke_tool, "_invoke_tool_impl", tool.on_invoke_tool)
         names = tuple(inspect.signature(body).parameters)
@@ -68,7 +73,13 @@ def adapt(tool: Any) -> Adapted:
     async def call(args: dict[str, Any], injected: Mapping[str, Any]) -> Any:
         text = json.dumps(args, default=str)
         wrapper = _wrapper(tool.name, text, carried(injected, context))
-        with refusing("ModelBehaviorError"):
-            return await settled(invoke(wrapper, text))
+        try:
+            with refusing("ModelBehaviorError"):
+                return await settled(invoke(wrapper, text))
+        except Invalid:
+            if model:  # newer versions keep the reason to themselves, as it quotes the arguments
+                with refusing("ValidationError"):
+                    model(**json.loads(text))
+            raise
 
     return Adapted(tool.name, body, schema, context, call, packed)

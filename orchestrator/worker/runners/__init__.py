@@ -11,6 +11,7 @@ import inspect
 from typing import Any, Callable
 
 from .. import context, entries, failures
+from ..adapters import payloads
 
 Turn = Callable[[str, "dict[str, Any]"], Any]
 """Given the message and the agent's `args`, gives the reply."""
@@ -42,7 +43,8 @@ def load(spec: dict[str, Any]) -> Turn:
 def _framework_turn(turn: Turn, message: str, args: dict[str, Any]) -> dict[str, Any]:
     """A framework's object cannot say `{error}` for itself, and a structured output must not be taken for that."""
     try:
-        return {"reply": turn(message, args)}
+        with payloads.watched(entries.Unreachable):
+            return {"reply": turn(message, args)}
     except Exception as error:
         if not any(map(_is_providers, (error, error.__cause__))):
             raise
@@ -53,6 +55,12 @@ def _is_providers(error: BaseException | None) -> bool:
     status = getattr(error, "status_code", None) or getattr(error, "code", None)
     unreached = type(error).__name__ in ("APIConnectionError", "APITimeoutError")
     return type(error).__module__.partition(".")[0] in _PROVIDERS and (unreached or status in _PROVIDERS_OWN)
+
+
+def options_for(spec: dict[str, Any], names: list[str], carrier: str, kind: Any) -> dict[str, Any]:
+    """What `inject` has for these options of a run, of which `carrier` takes the object for the tools' context."""
+    payload = payloads.supply(spec["inject"], carrier, kind)
+    return {**context.supply(spec["inject"], [name for name in names if name != carrier]), **payload}
 
 
 def message_field(spec: dict[str, Any], inputs: list[str]) -> str:

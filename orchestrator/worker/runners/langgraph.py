@@ -6,8 +6,8 @@ import importlib
 import uuid
 from typing import Any
 
-from .. import context, entries
-from . import Turn, message_field, replies
+from .. import entries
+from . import Turn, message_field, options_for, replies
 
 
 def configured(given: dict[str, Any], **configurable: str) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def _blocks(checkpointer: Any) -> bool:
 def load(graph: Any, spec: dict[str, Any]) -> Turn:
     graph = graph if hasattr(graph, "ainvoke") else graph.compile()
     channels = [name for name in graph.channels if name.isidentifier() and not name.startswith("__")]
-    injected = context.supply(spec["inject"], ["context", "config", *channels])
+    injected = options_for(spec, ["config", *channels], "context", getattr(graph, "context_schema", None))
     key, thread = message_field(spec, channels), str(uuid.uuid4())
     state: dict[str, Any] = {}
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from .. import context, entries
-from . import Turn, replies
+from .. import adapters, context, entries
+from ..adapters import payloads
+from . import Turn, options_for, replies
 
 
 def load(agent: Any, spec: dict[str, Any]) -> Turn:
     sdk = importlib.import_module("agents")
     sdk.set_tracing_disabled(True)  # it would send the conversation to OpenAI
-    injected = context.supply(spec["inject"], context.parameter_names(sdk.Runner.run)[2:])
+    tools = filter(None, map(adapters.adapt, adapters.held_by(agent)))
+    kind = next((kind for tool in tools for kind in payloads.kinds_of(tool).values() if isinstance(kind, type)), None)
+    injected = options_for(spec, context.parameter_names(sdk.Runner.run)[2:], "context", kind)
     last: Any = None
 
     def turn(message: str, args: dict[str, Any]) -> Any:

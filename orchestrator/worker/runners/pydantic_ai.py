@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from .. import context, entries
-from . import Turn, replies
+from . import Turn, options_for, replies
 
 
 def load(agent: Any, spec: dict[str, Any]) -> Turn:
-    injected = context.supply(spec["inject"], context.parameter_names(agent.run)[1:])
+    kind = getattr(agent, "deps_type", None) or getattr(agent, "_deps_type", None)
+    injected = options_for(spec, context.parameter_names(agent.run)[1:], "deps", kind)
     history: dict[str, Any] = {}
 
     def turn(message: str, args: dict[str, Any]) -> Any:

@@ -1,0 +1,93 @@
+"""LangChain, LangGraph, the OpenAI Agents SDK, pydantic-ai, MCP and raw schemas, on the real packages."""
+
+import pytest
+
+MEMBER = {"member": {"value": 2}}
+BOOK = {"book_id": 12}
+LENDING = {
+    "lang_lend": {"entry": "lang:lend", "inject": MEMBER},
+    "sdk_lend": {"from": "sdk:triage", "inject": {"wrapper": "sdk:Visit", **MEMBER}},
+    "typed_lend": {"entry": "typed:lend", "inject": {"run": {"value": {"member": 2}}}},
+    "mcp_lend": {"entry": "served:lend"},
+    "fast_lend": {"from": "served:fast"},
+    "openai_lend": {"entry": "raw:openai_lend", "schema": "raw:OPENAI", "inject": MEMBER},
+    "anthropic_lend": {"dispatch": "raw:execute", "schema": "raw:ANTHROPIC", "inject": MEMBER},
+}
+TOOLS = {
+    **{name: {**tool, "example": BOOK, "writes": True} for name, tool in LENDING.items()},
+    "lang_find": {"from": "lang:remembering"},
+    "lang_state": {"entry": "lang:lang_state", "inject": {"config": {"value": {"branch": "leeds"}}}},
+    "sdk_basket": {"entry": "sdk:sdk_basket", "inject": MEMBER},
+    "sdk_client": "sdk:sdk_client",
+    "sdk_find": "sdk:by_hand",
+    "typed_whose": "typed:typed_whose",
+}
+AGENTS = {
+    "graph": ("lang_lend", {"entry": "lang:graph", "inject": MEMBER}),
+    "checkpointed": ("lang_find", {"from": "lang:remembering"}),
+    "chain": ("lang_find", "lang:chain"),
+    "handing_off": ("sdk_lend", {"entry": "sdk:triage", "inject": MEMBER}),
+    "by_hand": ("sdk_find", "sdk:finder"),
+    "pydantic": ("typed_lend", {"entry": "typed:agent", "inject": {"deps": "typed:Deps", **MEMBER}}),
+    "raw": ("anthropic_lend", "raw:agent"),
+}
+
+
+@pytest.fixture(scope="module")
+def bench(open_bench):
+    others = {"asking": "lang:asking", "unserved": {"from": "sdk:unserved"}, "unprovided": "sdk:desk"}
+    return open_bench("common.txt", tools=TOOLS, agents={**{name: one for name, (_, one) in AGENTS.items()}, **others})
+
+
+@pytest.mark.parametrize("tool", LENDING)
+def test_a_tool_gets_its_context_and_the_model_is_not_shown_it(bench, tool):
+    assert bench.arguments(tool) == ["book_id"]
+    (call,) = bench.calls((tool, BOOK))
+    assert (call.status, call.detail, call.result["days"]) == ("ok", "", 14)
+
+
+@pytest.mark.parametrize("tool", list(LENDING)[:5])
+def test_the_frameworks_validation_converts_and_refuses_arguments(bench, tool):
+    converted, wrong, missing = bench.calls((tool, {"book_id": "12"}), (tool, {"book_id": "twelve"}), (tool, {}))
+    assert [call.status for call in (converted, wrong, missing)] == ["ok", "refused", "refused"]
+    assert "valid integer" in wrong.detail
+
+
+def test_langchains_config_state_and_call_id_are_supplied(bench):
+    assert bench.arguments("lang_state") == []
+    assert bench.calls(("lang_state", {}))[0].result == "leeds [] True"
+
+
+def test_tools_share_a_context_whose_class_cannot_be_made_whole(bench):
+    assert bench.calls(("sdk_lend", BOOK), ("sdk_basket", {}))[1].result == [12]
+
+
+def test_reading_what_could_not_be_made_names_the_line_even_if_the_tool_hides_it(bench):
+    field, whole = bench.calls(("sdk_client", {}), ("typed_whose", {}))
+    assert (field.status, whole.status) == ("crashed", "crashed")
+    assert "inject: {client: MODULE:FACTORY}" in field.detail
+    assert "inject: {run: {value: VALUE}}" in whole.detail
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_an_agents_calls_are_recorded_by_declared_name_and_it_remembers_the_conversation(bench, name):
+    conversation, calls = bench.talk(name)
+    assert conversation.replies == ["heard a", "heard ab"], conversation
+    assert calls == [(turn, AGENTS[name][0], BOOK) for turn in (1, 2)]
+
+
+def test_a_graphs_interrupt_is_its_reply_and_the_next_message_resumes_it(bench):
+    assert bench.talk("asking")[0].replies == ["sure?", "you said b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("unserved", "APIConnectionError"), ("unprovided", "inject: {member: {value: VALUE}}")]
+)
+def test_a_missing_provider_or_context_is_not_the_agents_failure(bench, name, said):
+    conversation, _ = bench.talk(name)
+    assert conversation.failure == ""
+    assert said in conversation.error
+
+
+def test_the_gate_passes(bench):
+    assert bench.gate(*LENDING) == ("passed", [], set(LENDING))
