@@ -10,6 +10,8 @@ from .working import Search, searches
 _FIX = """Tell the tools where the world is, in orch.yaml: through the variable that they read, or at their fixed path.
   env: {YOUR_VARIABLE: "${path}"}
 If they do use it, give the baseline some rows and a tool an `example` that reads them."""
+_FILL = """In orch.yaml, give it rows with a `build` step, or give a tool an `example` that writes.
+If a tool has written, it did so elsewhere: point it at the world with `env` or `path`."""
 
 
 def _worlds_used(bench: Bench, search: Search, worlds: Sequence[str]) -> set[str]:
@@ -49,10 +51,19 @@ def binding(bench: Bench, worlds: Sequence[str]) -> dict[str, Finding | None]:
     loose = [search.tool.name for search, used in zip(working, uses, strict=False) if not used]
     if not working:
         finding = Finding("is not shown to be used, as no tool succeeded", fix="Mend the happy probes first.")
+    elif loose and (failing := [name for name in bench.tools if name not in {one.tool.name for one in working}]):
+        summary = f"is not shown to be used: no tool that works uses it, and {', '.join(failing)} never succeeded"
+        finding = Finding(summary, fix=f"Mend the happy probes first.\n{_FIX}")
     elif loose:
         evidence = f"no write landed in it, and emptying it changed no answer of {', '.join(loose)}"
         finding = Finding("is not the store that the tools use", evidence, _FIX)
     else:
         finding = Finding("is used by no tool, as each of them uses another world", warning=True)
+    empty = Finding("is not shown to be used, as it has no rows and no tool wrote one", fix=_FILL)
+    filled = {source.world for source in bench.catalog.sources if source.rows}
     unasked = Finding("got no request from any tool", warning=True)
-    return {name: None if name in bound else unasked if name in bench.stand_ins else finding for name in worlds}
+
+    def unbound(name: str) -> Finding:
+        return unasked if name in bench.stand_ins else empty if loose and name not in filled else finding
+
+    return {name: None if name in bound else unbound(name) for name in worlds}

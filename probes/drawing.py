@@ -8,11 +8,13 @@ from typing import Any
 
 from orchestrator.plugin import Catalog, Source, Tool, jsonable, matches
 
+from .hints import statements
 from .neighbours import nested_draws
 
 MOST_DRAWS = 40
 _ROWS = 8
 _UUID = "0c7a11ed-0000-4000-8000-00000000c0de"
+_SQL = re.compile(r"(?i:sql|(execute|run)_?query)|\bSELECT\b")
 _BY_NAME = {
     "email": "probe@example.com",
     "phone": "+15555550123",
@@ -101,6 +103,9 @@ class _Drawer:
         ]
         kind = schema.get("type") or _kind_of(name, keys or sources)
         new = [*schema.get("examples", ())[:2], *_new_values(name, kind, schema, sources)]
+        about = f"{name} {declared.get('description', '')} {self._tool.name}"
+        if kind == "string" and re.search("(?i)sql|query|statement", name) and _SQL.search(about):
+            new = [*statements(self._tool.name, self._catalog), *new]
         real = [_typed(value, kind) for source in (keys or sources)[:3] for value in _spread(source.values)]
         real = list({repr(value): value for value in real if value is not None}.values())
         if keys:  # a tool that creates a row wants a key that is not taken

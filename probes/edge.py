@@ -12,7 +12,7 @@ from .findings import Finding, broke, dirty_refusal, evidence, probe, unexcused
 from .working import Search, searches
 
 _RETURN_OR_RAISE = "Return an error or raise one of your own."
-_NO_SUCH = re.compile(r"(?i)unknown|not found|no such|unsupported|unrecogni[sz]ed|invalid|not available")
+_NO_SUCH = re.compile(r"(?i)unknown|not found|no such|unsupported|unrecogni[sz]ed|invalid|not available|\berror\b")
 _CHANCE = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+|[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}")
 
 

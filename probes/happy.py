@@ -1,8 +1,9 @@
 """Each tool can be reached, succeeds at least once, and writes if and only if it says so."""
 
+import re
 from collections.abc import Iterator
 
-from orchestrator.plugin import Bench, Probe, ProbeSuite, show
+from orchestrator.plugin import Bench, Call, Probe, ProbeSuite, show
 
 from .findings import Finding, broke, dirty_refusal, evidence, probe
 from .working import Search, searches
@@ -27,7 +28,9 @@ class Happy(ProbeSuite):
                 yield probe(self.id, name, "requires", unmet if tool.unmet else None)
             if search := found.get(name):
                 yield probe(self.id, name, "succeeds", _success(search))
-                if search.working and tool.example is not None:
+                if search.working and search.working.before and not search.working.in_sequence:
+                    yield probe(self.id, name, "requires", _waits(search))
+                elif search.working and tool.example is not None:
                     yield probe(self.id, name, "example", _example(search))
                 if search.working and tool.writes is not None:
                     yield probe(self.id, name, "writes", _writes(search))
@@ -35,18 +38,41 @@ class Happy(ProbeSuite):
                     yield probe(self.id, name, "clean-refusal", dirty_refusal(tool, search.attempts))
 
 
+def _arguments(call: Call) -> str:
+    return "{" + ", ".join(f"{name}: {show(value)}" for name, value in call.args.items()) + "}"
+
+
+def _waits(search: Search) -> Finding:
+    """Refusing until then is sound. Crashing is a defect, as a model does call tools out of order."""
+    assert search.working
+    before, broken = search.working.before[0], next(filter(broke, search.attempts), None)
+    step = f"{{call: {before.tool}, args: {_arguments(before)}}}"
+    return Finding(
+        f"{broke(broken)} unless {before.tool} was called first" if broken else f"works only after {before.tool}",
+        evidence(broken or search.attempts[0]),
+        f"{'Have it refuse instead. To accept that' if broken else 'To say so'}, add to orch.yaml:\n"
+        f"  tools: {{{search.tool.name}: {{requires: [{step}]}}}}",
+        warning=not broken,
+    )
+
+
 def _success(search: Search) -> Finding | None:
     if search.working:
         return None
     broken = next(filter(broke, search.attempts), None)
     call = broken or search.attempts[0]
-    example = ", ".join(f"{name}: {show(value)}" for name, value in call.args.items())
+    if blocked := re.search(r"It tried to reach (\S+), which the sandbox blocks", call.detail):
+        fix = (
+            "Give the service a stand-in in orch.yaml, with the variable from which the tool takes its address:\n"
+            '  worlds: {api: {kind: http_tool, responses: {GET /PATH: {json: {}}}, env: {VARIABLE: "${url}"}}}'
+        )
+        return Finding(f"needs {blocked[1]}, which is not one of the worlds", evidence(call), fix)
     tried = f"{len(search.attempts)} call{'s' * (len(search.attempts) > 1)}"
     return Finding(
         f"{broke(broken)}, and never succeeded in {tried}" if broken else f"refused every time, in {tried}",
         evidence(call),
         f"{'Mend the tool, or give' if broken else 'Give'} it arguments that work on the baseline, in orch.yaml:\n"
-        f"  tools: {{{search.tool.name}: {{example: {{{example}}}}}}}",
+        f"  tools: {{{search.tool.name}: {{example: {_arguments(call)}}}}}",
     )
 
 

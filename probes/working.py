@@ -1,19 +1,30 @@
 """Finds a call with which a tool succeeds. Every suite starts from it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from orchestrator.plugin import Bench, Call, Tool, World
 
 from .drawing import drawn_arguments
+from .hints import amended
+
+_MOST_HINTED = 16
+_MOST_OPENERS = 12
+_CALLS_OF_AN_OPENER = 3
+_DRAWS_AFTER = 12
+_OPENS = re.compile(
+    r"(?i)auth|log_?in|sign_?in|verif|identif|look_?up|select|connect|start|open|(set|get|find)_?\w*user"
+)
 
 
 @dataclass(frozen=True)
 class Working:
     call: Call
     before: Sequence[Call] = ()
-    """The calls that lead up to it, if it only works within a sequence."""
+    """The calls that lead up to it, if it only works within a sequence or after another tool."""
     in_sequence: bool = False
     """A sequence spells out all its steps, so `requires` is not added to it."""
 
@@ -42,33 +53,109 @@ class Search:
             self.working = Working(call, before or (), before is not None)
 
 
+class _Caller(ExitStack):
+    """Calls a tool from the baseline.
+
+    A server is slow to start, so it is kept while it refuses and changes nothing. Any other answer from a kept server
+    is asked for again from a fresh one.
+    """
+
+    def __init__(self, bench: Bench, tool: Tool) -> None:
+        super().__init__()
+        self._bench, self._tool = bench, tool
+        self._kept: World | None = None
+
+    def call(self, args: Mapping[str, Any]) -> Call:
+        kept, self._kept = self._kept, None
+        world = kept or self.enter_context(self._bench.lease(self._tool.name))
+        call = world.call(self._tool.name, **args)
+        if self._tool.world and call.status == "refused" and not call.changes:
+            self._kept = world
+            return call
+        self.close()
+        return self.call(args) if kept else call
+
+
 def _search(bench: Bench, tool: Tool) -> Search:
-    search = Search(tool)
+    with _Caller(bench, tool) as caller:
+        return _search_with(caller, bench, tool)
+
+
+def _search_with(caller: _Caller, bench: Bench, tool: Tool) -> Search:
+    search, sequences, catalog = Search(tool), bench.sequences(), bench.catalog
 
     def attempt(args: dict[str, object]) -> Call:
-        with bench.lease(tool.name) as world:
-            search.attempts.append(world.call(tool.name, **args))
+        search.attempts.append(caller.call(args))
         search.consider(search.attempts[-1])
         return search.attempts[-1]
 
     if tool.example is not None:
         attempt(dict(tool.example))
-    for played in bench.sequences():
+    for played in sequences:
         for index, call in enumerate(played.calls):
             if call.tool == tool.name:
                 search.consider(call, played.calls[:index])
     if tool.example is not None and search.attempts[0].status == "ok" and (search.is_writer or not tool.writes):
         return search
-    for args in drawn_arguments(tool, bench.catalog):
+    for args in drawn_arguments(tool, catalog):
         # A success that wrote nothing may have been a no-op, or an answer of "not found" with no marker.
         successes = sum(call.status == "ok" for call in search.attempts)
         enough = search.is_writer or (not tool.writes and successes >= (1 if tool.writes is False else 3))
         if enough or attempt(args).status == "timeout":
             break
+    hinted = [args for call in search.attempts[:3] for args in amended(call, catalog)]
+    most = len(search.attempts) + _MOST_HINTED
+    while hinted and not search.working and len(search.attempts) < most:
+        if (args := hinted.pop(0)) not in [call.args for call in search.attempts]:
+            said = {call.detail for call in search.attempts}
+            if (call := attempt(args)).status == "timeout":
+                break
+            if call.detail not in said:  # it got further, perhaps
+                hinted[:0] = amended(call, catalog)
     return search
+
+
+def _after(bench: Bench, before: Call, tool: str, args: Mapping[str, Any]) -> Call:
+    with bench.lease(tool) as world:
+        world.call(before.tool, **before.args)
+        return world.call(tool, **args)
+
+
+def _search_after_others(bench: Bench, search: Search, openers: Sequence[Search]) -> None:
+    """A tool that never worked alone may wait for another, such as one that identifies the customer."""
+    alone = search.attempts[0]
+    draws = [call.args for call in search.attempts[:_DRAWS_AFTER]]
+    for opener in openers:
+        calls = [call for call in opener.attempts if call.status == "ok"][:_CALLS_OF_AN_OPENER]
+        for before in calls:
+            for args in draws:
+                call = _after(bench, before, alone.tool, args)
+                if args is draws[0] and (call.status, call.detail) == (alone.status, alone.detail):
+                    break  # it made no difference
+                if call.status == "ok" and (search.working is None or call.changes):
+                    search.working = Working(call, [before])
+                if call.status == "timeout" or search.is_writer:
+                    return
+        if search.working:
+            return
+
+
+def _all_searches(bench: Bench) -> list[Search]:
+    reachable = [tool for tool in bench.tools.values() if not (tool.unreachable or tool.unmet)]
+    found = bench.each(lambda tool: _search(bench, tool), reachable)
+    openers = [one for one in found if one.working and not one.working.before and one.tool.unmet is None]
+    openers = sorted(openers, key=lambda one: (not _OPENS.search(one.tool.name), one.is_writer))[:_MOST_OPENERS]
+    # Where the contract says what a tool requires, that is what is tested.
+    waiting = [
+        one
+        for one in found
+        if not one.working and one.tool.unmet is None and all(call.status != "timeout" for call in one.attempts)
+    ]
+    if openers and waiting:
+        bench.each(lambda search: _search_after_others(bench, search, openers), waiting)
+    return found
 
 
 def searches(bench: Bench) -> list[Search]:
     """One for each tool that can be reached, and whose `requires` work."""
-    reachable = [tool for tool in bench.tools.values() if not (tool.unreachable or tool.unmet)]
-    return bench.once("probes.searches", lambda: bench.each(lambda tool: _search(bench, tool), reachable))
+    return bench.once("probes.searches", lambda: _all_searches(bench))

@@ -29,6 +29,8 @@ def _covers(pattern: str, probe: Probe) -> bool:
 
 
 def _probe(lab: Lab) -> list[dict[str, Any]]:
+    if not lab.contract.reading.registry.suites:
+        raise OrchError("no probe suite could be loaded, so the gate cannot run. Install orch-sandbox again.")
     probes = []
     for suite in lab.contract.reading.registry.suites.values():
         lab.reporter.progress(f"{suite.id} probes", 0, 0)

@@ -8,6 +8,9 @@ from typing import Any
 from .data import Column, Row, Table
 from .values import frozen, jsonable, matches
 
+_BY_ENDING = 4
+_FILLER = re.compile(r"(?<=...)(number|num|no|address|code|ref|reference|identifier)$")
+
 
 def words(name: str) -> list[str]:
     """`OrderItems`, `order_items` and `orderItem` all give order, item."""
@@ -61,6 +64,8 @@ class Catalog:
             for world, tables in samples.items()
             for table, rows in tables
             for column in table.columns
+            # One value in memory is a row under its own name, and that is no key that a tool could be given.
+            if not (table.key == (column.name,) and len(rows) == 1 and rows[0].get(column.name) == table.name)
         ]
         self._names = [("".join(words(one.table.name)), "".join(words(one.column.name)), one) for one in self.sources]
 
@@ -72,6 +77,12 @@ class Catalog:
             for index, (table, column, source) in enumerate(self._names)
             if (rank := _rank(name, table, column, source)) is not None
         ]
+        if all(rank == _BY_ENDING for rank, *_ in ranked):
+            ranked = [
+                (0, table not in subject, index)
+                for index, (table, column, source) in enumerate(self._names)
+                if _loosely(name, table, column, source)
+            ] or ranked
         return [self.sources[index] for *_, index in sorted(ranked)]
 
     def keys(self, tool: str, argument: str) -> Iterator[Source]:
@@ -100,4 +111,12 @@ def _rank(argument: str, table: str, column: str, source: Source) -> int | None:
         return 2
     if primary and argument.endswith((table + column, table + "id", table)):  # from_account_id
         return 3
-    return 4 if len(column) > 2 and argument.endswith(column) else None  # new_address
+    return _BY_ENDING if len(column) > 2 and argument.endswith(column) else None  # new_address
+
+
+def _loosely(argument: str, table: str, column: str, source: Source) -> bool:
+    """`phone_number` for a column `phone` and the other way round, and `order_number` for the key of orders."""
+    bare, plain = _FILLER.sub("", argument), _FILLER.sub("", column)
+    if bare == table and source.table.key == (source.column.name,):
+        return True
+    return (bare == argument or plain == column) and bare in (plain, table + plain)

@@ -11,6 +11,8 @@ CREATE TABLE vouchers (code TEXT PRIMARY KEY, status TEXT, expires_on DATE);
 CREATE TABLE cards (id INTEGER PRIMARY KEY, pin_attempts INTEGER);
 CREATE TABLE posts (id INTEGER PRIMARY KEY);
 CREATE TABLE drafts (id INTEGER PRIMARY KEY);
+CREATE TABLE sims (id INTEGER PRIMARY KEY, number TEXT, phone TEXT);
+INSERT INTO sims VALUES (1, '8944', '0700 900');
 CREATE TABLE audit (note TEXT);
 INSERT INTO tags VALUES ('poetry');
 INSERT INTO posts VALUES (1234567890123456789);
@@ -22,6 +24,8 @@ HEAD = """
 from datetime import date
 from typing import List, Literal
 from library.store import sql
+
+_known = []
 
 def _one(table, column, value):
     for row in sql(f"SELECT * FROM {table} WHERE {column} = ?", str(value)):
@@ -61,6 +65,19 @@ def draft(id: int):
     sql("INSERT INTO drafts VALUES (?)", id)
 def get_post(post_id: int):
     return _one("posts", "id", post_id)
+def ring(phone_number: str):
+    return _one("sims", "phone", phone_number)
+def sign_in(email: str):
+    _known.append(_one("accounts", "email", email)["id"])
+def spend(code: str):
+    assert _known, "sign in first"
+    sql("DELETE FROM vouchers WHERE code = ?", _one("vouchers", "code", code)["code"])
+def plan(size: str, month: str):
+    assert size in ("small", "large"), "size must be one of: small, large"
+    assert len(month) == 7 and month[4] == "-", "Give the month as YYYY-MM."
+def report(text: str):
+    assert str(text).startswith("SELECT"), "only SELECT is allowed"
+    return len(sql(text))
 def audited(book_id: int):
     sql("INSERT INTO audit VALUES ('asked')")
     return _one("books", "id", book_id)
@@ -68,6 +85,8 @@ def audited(book_id: int):
 FAULTY = """
 def never():
     return {"error": "closed"}
+def impatient():
+    return _known[0]
 def crashes():
     return {}["key"]
 def uncommitted():
@@ -131,6 +150,9 @@ def test_a_sound_tool_passes_with_no_example(probes, tool):
     [
         ("happy:absent:reach", "failed", "cannot be reached"),
         ("happy:never:succeeds", "failed", "refused every time"),
+        ("happy:spend:requires", "warning", "works only after sign_in"),
+        ("happy:impatient:requires", "failed", "crashed unless sign_in was called first"),
+        ("edge:spend:unknown-code", "passed", ""),
         ("happy:crashes:succeeds", "failed", "KeyError"),
         ("happy:uncommitted:writes", "failed", "nothing was committed"),
         ("happy:sly:writes", "failed", "wrote, though"),
@@ -159,3 +181,7 @@ def test_a_failure_gives_the_waiver_to_paste_and_a_waiver_keeps_its_reason(probe
     assert '"edge:careless:unknown-book_id": "your reason"' in probes["edge:careless:unknown-book_id"].fix
     waived = probes["edge:forgiven:unknown-book_id"]
     assert (waived.status, waived.waiver) == ("waived", "ids come from a menu")
+
+
+def test_a_tool_that_waits_for_another_is_given_the_step_to_paste(probes):
+    assert 'requires: [{call: sign_in, args: {email: "a@example.com"}}]' in probes["happy:spend:requires"].fix
