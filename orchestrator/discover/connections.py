@@ -26,6 +26,8 @@ _CONNECTORS = {
     r"|.*SQLDatabase\.from_uri|dataset\.connect",
 }
 _LAST_NAMES = re.compile(r"connect|Connection|Database|pool|Redis|Valkey|from_ur[li]|[cC]lient|driver|engine")
+# Where one call is given several addresses, these are not the agent's.
+_TRIAL = re.compile(r"(?i):memory:|(^|[/_.-])(test|testing|te?mp|example|backup)([_.-][^/]*)?$")
 _ADDRESS = ("database", "url", "dsn", "conninfo", "database_uri", "filename")
 _PARTS = {"host": "host", "port": "port", "user": "user", "username": "user", "password": "password"}
 _PARTS |= {"dbname": "database", "database": "database", "db": "database", "name": "database"}
@@ -95,6 +97,7 @@ def _at_call(flow: Flow, call: ast.Call, scope: Scope) -> Iterator[Connection]:
                 parts = _parts(flow, _keywords(flow, url.call, url.scope))
                 kind = kind_in(f"{flow.literal(argument(url.call, 0, 'drivername'), url.scope)}://")
             addresses = flow.texts(first, scope)
+            addresses = [one for one in addresses if one.settings or not _TRIAL.search(one.usual)] or addresses
             for address in addresses:
                 yield Connection(
                     kind or kind_in(address.usual), where, scope.module, address, {}, kind != "sqlite", is_async

@@ -1,12 +1,13 @@
 """The agent's root, its dependency file and its Python."""
 
+import os
 import re
 import sys
 import tomllib
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.text import read_text
@@ -29,7 +30,17 @@ def line_of(text: str, offset: int) -> int:
 def import_root(source: Source, modules: Sequence[Module]) -> PurePosixPath:
     if any(PurePosixPath("..") in module.roots for module in source.imported_by(modules)):
         return PurePosixPath("..")
-    return Counter(map(source.root_of, modules)).most_common(1)[0][0]
+    return Counter(_root_of(source, module) for module in modules).most_common(1)[0][0]
+
+
+def _root_of(source: Source, module: Module) -> PurePosixPath:
+    """A stray __init__.py makes no package of a folder that the program imports from, or that Python cannot name."""
+    root = source.root_of(module)
+    below = [folder for folder in module.path.parents if folder != root and folder.is_relative_to(root)]
+    used = {folder for other in source.importing([module]) for folder in other.roots}
+    if root in used:
+        return root
+    return next((folder for folder in below if folder in used or not folder.name.isidentifier()), root)
 
 
 def _declares_dependencies(source: Source, path: PurePosixPath) -> bool:
@@ -62,6 +73,14 @@ def _dependency_file(source: Source, root: PurePosixPath) -> PurePosixPath | Non
             if path in files and _declares_dependencies(source, path):
                 return path
     return None
+
+
+def _outer_project(repo: Path) -> Path | None:
+    """A folder above this one, in the same checkout, that has a dependency file."""
+    folders = [repo, *repo.parents]
+    depth = next((index for index, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
+    names = ("requirements.txt", "pyproject.toml", "setup.py")
+    return next((one for one in folders[1 : depth + 1] if any(os.path.isfile(one / name) for name in names)), None)
 
 
 def _python(source: Source, folder: PurePosixPath) -> tuple[str, Where] | None:
@@ -112,5 +131,7 @@ def write_runtime(source: Source, root: PurePosixPath, modules: Sequence[Module]
     names = (one for module in source.imported_by(modules) for one, _ in source.imports(module) if isinstance(one, str))
     if libraries := sorted({name.partition(".")[0] for name in names} - sys.stdlib_module_names):
         question = f"The agent imports {', '.join(libraries[:8])}, and no file lists its dependencies. Where are they?"
+        if outer := _outer_project(source.repo):
+            question += f" {outer.name}/ has some: orch.yaml can be put there, with this folder as `runtime.root`."
         draft.ask(question, "runtime: {install: requirements.txt}   # or  interpreter: .venv/bin/python", where)
     return folder

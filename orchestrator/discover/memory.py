@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from .building import Calls
 from .flow.scopes import Scope, argument, last_name
-from .flow.values import REPO, Entries, Function, Made
+from .flow.values import REPO, Class, Entries, Function, Library, Made
 from .found import FoundTool
 from .wiring import Wiring
 
@@ -20,11 +20,54 @@ def _base_name(node: ast.AST) -> str:
     return getattr(node, "id", "")
 
 
-def _changes_something(scope: Scope) -> bool:
-    return any(
-        (isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load))
-        or (isinstance(node, ast.Call) and last_name(node) in _MUTATORS)
+def _changed(scope: Scope) -> list[ast.AST]:
+    """What a function assigns into, deletes from, or calls a method such as `append` on."""
+    return [
+        node.func.value if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else node
         for node in scope.nodes
+        if (isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load))
+        or (isinstance(node, ast.Call) and last_name(node) in _MUTATORS)
+    ]
+
+
+def _names_changed(scope: Scope) -> set[str]:
+    """With those that they were taken from: after `order = ORDERS[key]`, changing one changes the other."""
+    names = [_base_name(node) for node in _changed(scope)]
+    for name in names:
+        sources = {_base_name(binding.node) for binding in scope.bindings.get(name, ())}
+        names += sources.difference(names)
+    return set(names)
+
+
+def _context_state(wiring: Wiring, tools: Sequence[FoundTool], scopes: Sequence[Scope]) -> Scope | None:
+    """The class, in the context that a framework hands to the tools, whose fields they set."""
+    flow = wiring.flow
+    annotations = (
+        flow.annotated(parameter.annotation, tool.body.parent or tool.body)
+        for tool in tools
+        if tool.body and not tool.server
+        for parameter, _ in tool.body.given
+    )
+    classes = [
+        one.scope
+        for types in annotations
+        if types and isinstance(types[0], Library) and "Context" in types[0].dotted
+        for one in types
+        if isinstance(one, Class)
+    ]
+    classes += [
+        one.scope
+        for cls in dict.fromkeys(classes)
+        for node, scope in flow.members.fields(cls).values()
+        for one in flow.annotated(node.annotation, scope)[:1]
+        if isinstance(one, Class)
+    ]
+    changed = {
+        last_name(node.value if isinstance(node, ast.Subscript) else node) for one in scopes for node in _changed(one)
+    }
+    counts = {cls: len(changed.intersection(flow.members.fields(cls))) for cls in classes if not wiring.required(cls)}
+    return max(
+        (cls for cls, count in counts.items() if count and wiring.entry(cls)), key=counts.__getitem__, default=None
     )
 
 
@@ -119,11 +162,16 @@ def write_memory(wiring: Wiring, calls: Calls, tools: Sequence[FoundTool], folde
             draft.add(("worlds", "files", "paths"), path, scope.at(call))
     if draft.get("worlds"):
         return
+    if context := _context_state(wiring, tools, scopes):
+        wiring.states[context] = "context"
+        draft.put(("worlds", "context", "kind"), "in_process", context.at(context.node))
+        draft.put(("worlds", "context", "entry"), wiring.entry(context), context.at(context.node), "is set by tools")
     used = {
         (home, name): node
         for scope in scopes
-        if _changes_something(scope)
+        if _changed(scope)
         for home, name, node in _globals_used(wiring, scope)
+        if not context or name in _names_changed(scope)
     }
     whole = [(home, name, node) for (home, name), node in used.items() if _is_database(wiring, node, home)]
     entry: object = None
@@ -137,6 +185,6 @@ def write_memory(wiring: Wiring, calls: Calls, tools: Sequence[FoundTool], folde
     if entry:
         draft.put(("worlds", "state", "kind"), "in_process", where)
         draft.put(("worlds", "state", "entry"), entry, where)
-    else:
+    elif not context:
         question = "No store was found, so only calls and replies can be graded. Where do the tools keep their data?"
         draft.ask(question, "worlds: {state: {kind: in_process, entry: MODULE:MAPPING}}")

@@ -97,11 +97,14 @@ def write_build(
     """Only the main store is given the repo's migrations and SQL files."""
     source, draft = wiring.flow.source, wiring.draft
     files = _sql_files(source, store.kind) if is_main else []
-    steps = list(_from_compose(wiring, store)) or (list(_migrations(source, folder)) if is_main else [])
+    steps = list(_from_compose(wiring, store))
 
     def lacking() -> set[str]:
         return {"schema", "rows"}.difference(*(effects for _, effects, _ in steps))
 
+    if "schema" in lacking() and is_main and (migrations := list(_migrations(source, folder))):
+        # The container's files may add an extension, which comes first, or rows, which need the tables.
+        steps = sorted([*steps, *migrations], key=lambda step: "rows" in step[1])
     if "schema" in lacking() and any("schema" in effects for _, effects, _ in files):
         steps = files
     if "schema" in lacking() and not any(way.effects >= lacking() for way in ways):

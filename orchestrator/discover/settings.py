@@ -14,6 +14,7 @@ from .flow.scopes import Scope, last_name
 from .flow.source import Module, Source, Where
 from .flow.values import Class, Setting
 from .found import Draft
+from .layout import line_of, text_of
 from .vocabulary import Vocabulary
 
 _EXAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist", "sample.env", "example.env", "env.example")
@@ -47,10 +48,12 @@ def _reads(flow: Flow, scope: Scope) -> Iterator[tuple[Setting, str]]:
                     (text.settings[0], ast.unparse(field.annotation)) for text in flow.members.setting(scope, name)
                 )
     numbers = {id(call.args[0]) for call in scope.calls if call.args and last_name(call) in ("int", "float")}
+    either = [node for node in scope.nodes if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or)]
+    defaulted = {id(node.values[0]): node for node in either}
     for node in scope.nodes:
         is_read = isinstance(node, ast.Call) or (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load))
         if is_read and re.search("env|config|^get$|require", last_name(node), re.IGNORECASE):
-            for text in flow.texts(node, scope):
+            for text in flow.texts(defaulted.get(id(node), node), scope):
                 yield from ((one, "int" * (id(node) in numbers)) for one in text.settings)
 
 
@@ -105,10 +108,22 @@ def _stand_in(name: str, kind: str) -> str:
     return "placeholder@example.com" if "EMAIL" in name else "placeholder"
 
 
+def _django(source: Source, draft: Draft) -> None:
+    """manage.py names the settings, and the tools are imported without it."""
+    root = PurePosixPath(draft.get("runtime", "root") or ".")
+    for path in (path for path in source.files if path == root / "manage.py"):
+        text = text_of(source, path)
+        if match := re.search(r"""DJANGO_SETTINGS_MODULE["']\]?\s*[,=]\s*["']([\w.]+)""", text):
+            where = Where(str(path), line_of(text, match.start()))
+            draft.put(("runtime", "env", "DJANGO_SETTINGS_MODULE"), match[1], where)
+
+
 def write_settings(
     flow: Flow, words: Vocabulary, modules: Sequence[Module], examples: dict[str, tuple[str, Where]], draft: Draft
 ) -> None:
     taken = {name for world in draft.get("worlds").values() for name in world.get("env", {})}
+    _django(flow.source, draft)
+    taken |= set(draft.get("runtime", "env"))
     insisted = _insisted_on(flow, modules)
     for name, (setting, kind) in settings_read(flow, modules).items():
         unset = not (setting.default and setting.default.usual)

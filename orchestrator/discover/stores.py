@@ -9,8 +9,10 @@ from urllib.parse import urlsplit
 
 from .compose import Composition, Engine
 from .connections import Connection, kind_in
+from .drivers import documented_urls, installed_scheme, named_file
 from .flow.source import Where
 from .flow.values import REPO, Setting, Text
+from .layout import text_of
 from .wiring import Wiring
 
 _PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379}
@@ -46,7 +48,9 @@ class Stores:
     ) -> None:
         self._wiring, self._draft, self._folder = wiring, wiring.draft, folder
         self._compose, self._kinds = compose, kinds
-        self._known = {**examples, **compose.variables}
+        self._known = {**documented_urls(wiring.flow.source, folder), **examples, **compose.variables}
+        install = self._draft.get("runtime", "install")
+        self._dependencies = text_of(wiring.flow.source, PurePosixPath(install)) if install else ""
         self.found: dict[object, Store] = {}
 
     def _deployed(self, connection: Connection) -> str:
@@ -59,7 +63,13 @@ class Stores:
         given = self._known.get(name, ("",))[0]
         # An example file shows what could be set, and Compose what is.
         applies = name in self._compose.variables or not address.usual.strip("?") or kind_in(given) == connection.kind
-        return given if kind_in(given) and applies else address.usual
+        if kind_in(given) and applies:
+            return given
+        is_open = name and address.usual == "?" and not connection.kind
+        if is_open and (scheme := installed_scheme(self._dependencies, connection.is_async)):
+            engines = {engine.kind for engine in self._compose.engines} & {"postgres", "mysql"}
+            return f"{scheme}://" if not engines or kind_in(f"{scheme}://") in engines else address.usual
+        return address.usual
 
     def _kind(self, connection: Connection) -> str:
         sql = [engine.kind for engine in self._compose.engines if engine.kind in ("postgres", "mysql")]
@@ -74,6 +84,7 @@ class Stores:
 
     def add(self, found: Sequence[Connection]) -> None:
         redirected = [one for one in found if one.address and one.address.settings]
+        unknown = []
         for connection in [*redirected, *(one for one in found if one not in redirected)]:
             kind, usual = self._kind(connection), connection.address.usual if connection.address else "?"
             if ":memory:" in usual and connection not in redirected:
@@ -82,26 +93,34 @@ class Stores:
                     where=connection.where,
                 )
             elif not kind:
-                self._draft.ask(
-                    "Which database is this? The source does not say.",
-                    'worlds: {db: {kind: postgres, env: {VARIABLE: "${url}"}}}',
-                    connection.where,
-                )
+                unknown.append(connection)
             elif kind not in self._kinds:
                 known = f"Install orch-{kind}." if kind in ("mysql", "redis") else "`orch plugin new` starts one."
                 self._draft.ask(f"The agent uses {kind}, for which no kind is installed, so it has no world. {known}")
             else:
                 self._point(self._store(kind, connection), connection)
+        for connection in unknown[:1]:
+            fill = 'worlds: {db: {kind: postgres, env: {VARIABLE: "${url}"}}}'
+            self._draft.ask("Which database is this? The source does not say.", fill, connection.where)
         for store in self.found.values():
-            if not {"env", "path", "listen"} & set(self._draft.get("worlds", store.name)) and store.kind != "sqlite":
-                self._listen(store, "", store.where)
-            elif not {"env", "path", "listen"} & set(self._draft.get("worlds", store.name)):
-                fill = f'worlds: {{{store.name}: {{path: FILE}}}}   # or  env: {{VARIABLE: "${{path}}"}}'
-                self._draft.ask(
-                    "Where does the agent look for this database? It has to be told, or look under its root.",
-                    fill,
-                    store.where,
-                )
+            if {"env", "path", "listen"}.isdisjoint(self._draft.get("worlds", store.name)):
+                self._place(store)
+
+    def _place(self, store: Store) -> None:
+        """For a store whose address could not be followed."""
+        if store.kind != "sqlite":
+            self._listen(store, "", store.where)
+            return
+        source = self._wiring.flow.source
+        question = "Where does the agent look for this database? It has to be told, or look under its root."
+        named = named_file(source.imported_by(source.importing([one.module for one in store.connections])))
+        unread = all(not one.address or not one.address.usual.strip("?") for one in store.connections)
+        if named and unread and (file := self._file(named[0])):
+            store.file = file
+            self._draft.put(("worlds", store.name, "path"), posixpath.relpath(file, self._folder), named[1], "names it")
+            question = f"Is this database {named[0]}? The source names that file, but was not seen to open it."
+        fill = f'worlds: {{{store.name}: {{path: FILE}}}}   # or  env: {{VARIABLE: "${{path}}"}}'
+        self._draft.ask(question, fill, store.where)
 
     def _store(self, kind: str, connection: Connection) -> Store:
         file = self._file(connection.address.usual) if kind == "sqlite" and connection.address else None

@@ -20,9 +20,7 @@ _EVERYDAY = {
     "logging.Logger": "logging:getLogger",
 }
 _CONNECTION_NAMES = ("conn", "connection", "session", "db_session", "db")
-_CONNECTS = re.compile(
-    r"(sqlite3|aiosqlite|psycopg2?|asyncpg|sqlalchemy|sqlmodel)\b.*\.(connect|Session|\w*maker)"
-)
+_CONNECTS = re.compile(r"(sqlite3|aiosqlite|psycopg2?|asyncpg|sqlalchemy|sqlmodel)\b.*\.(connect|Session|\w*maker)")
 _DEEPEST = 5
 
 
@@ -31,6 +29,8 @@ class Wiring:
         self.flow, self.root, self.draft = flow, root, draft
         self.addresses: dict[Text, str] = {}
         """The addresses of the stores, as the source has them, each with its world's placeholder."""
+        self.states: dict[Scope, str] = {}
+        """The classes whose one instance is an `in_process` world, each with its name."""
 
     def module(self, scope: Scope) -> str:
         name = scope.module.name(self.root)
@@ -97,6 +97,8 @@ class Wiring:
         return found
 
     def made_from(self, name: str, maker: Scope, ask: bool, depth: int = 0) -> dict[str, Any] | None:
+        if maker in self.states:
+            return {name: f"world:{self.states[maker]}"}
         entry = self.entry(maker)
         inner = self.inject(maker, None, ask, depth + 1) if entry else None
         return (
@@ -124,6 +126,8 @@ class Wiring:
         scalar = last_name(annotation.left if isinstance(annotation, ast.BinOp) else annotation) if annotation else ""
         usual = [one.usual for one in values if isinstance(one, Text) and one.settings and "?" not in one.usual]
         if usual or any(isinstance(one, Text) and one.settings for one in values):
+            if not usual and (held := next(filter(None, (self._attribute(*one) for one in passed)), None)):
+                return {name: held}
             return {name: {"value": next(iter(usual), "placeholder").replace("${", "$${")}}
         if ask and (scalar in ("str", *_SCALARS) or (not annotation and name.endswith("id"))):
             literal = next((text.literal for text in values if isinstance(text, Text) and text.literal), None)
@@ -139,10 +143,19 @@ class Wiring:
         classes = [one.scope for one in (*values, *types) if isinstance(one, Class | Instance)]
         return self.made_from(name, classes[0], ask, depth) if ask and classes else None
 
+    def _attribute(self, node: ast.AST, scope: Scope) -> str | None:
+        """The entry for something like `settings.api.url`, whose value the source does not show."""
+        if not isinstance(node, ast.Attribute):
+            return None
+        holders = filter(None, map(self.global_holding, self.flow.values(node.value, scope)))
+        holder = next(holders, None) or self._attribute(node.value, scope)
+        return holder and f"{holder}.{node.attr}"
+
     def _makers(
         self, name: str, passed: list[tuple[ast.expr, Scope]], values: list[Value], types: list[Value]
     ) -> Iterator[Scope | str]:
         """What could make the value, likeliest first: as its callers make it, else by its annotation."""
+        yield from (one.scope for one in types if isinstance(one, Class) and one.scope in self.states)
         yield from filter(None, map(self.global_holding, values))
         for node, scope in passed:
             yield from self._called_for(node, scope, 0)
