@@ -1,7 +1,9 @@
 """Foreign keys: which table is filled first, and which rows its own rows name."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
+from orchestrator.plugin.catalog import words
 from orchestrator.plugin.data import Column, Row, Table
 from orchestrator.plugin.errors import WorldUsageError
 from orchestrator.plugin.values import jsonable
@@ -12,19 +14,58 @@ from .values import ROWS, Series, candidates
 _UNEVEN = (0, 0, 1, 2)  # one parent has two children, and one has none
 
 
-def in_order(tables: Sequence[Table]) -> list[Table]:
-    """Parents first. A circle is broken where its keys may be null."""
-    waiting, ordered = sorted(tables, key=lambda table: table.name), []
+def _above(name: str, tables: Mapping[str, Table]) -> set[str]:
+    """The table, and all among these that it leads to."""
+    seen, waiting = {name}, [name]
+    while waiting:
+        parents = {one.references[0] for one in tables[waiting.pop()].columns if one.references} & tables.keys()
+        waiting += parents - seen
+        seen |= parents
+    return seen
 
-    def unmet(table: Table) -> tuple[bool, bool, bool]:
-        others = {one.name for one in waiting} - {table.name}
-        columns = [column for column in table.columns if column.references and column.references[0] in others]
-        wanted = any(c.references and c.references[0] == table.name for one in waiting for c in one.columns)
-        return any(not column.nullable for column in columns), bool(columns), bool(columns) and not wanted
+
+def with_implied_links(tables: Sequence[Table]) -> list[Table]:
+    """Many schemas declare no foreign keys, yet their tools join `orders.customer_id` to `customers`."""
+    found = {table.name: table for table in tables}
+
+    def implied(table: Table, column: Column) -> Column:
+        for other in tables if not column.references and not column.generated else ():
+            for target in other.columns:
+                if _names(column, other, target) and table.name not in _above(other.name, found):
+                    return replace(column, references=(other.name, target.name))
+        return column
+
+    for table in tables:
+        found[table.name] = replace(table, columns=tuple(implied(table, column) for column in table.columns))
+    return list(found.values())
+
+
+def _names(column: Column, table: Table, target: Column) -> bool:
+    if column.type != target.type or not _is_whole_key(table, target.name):
+        return False
+    noun, name, key = ("".join(words(one)) for one in (table.name.rpartition(".")[2], column.name, target.name))
+    return name == noun + key or (name == key and key.startswith(noun))
+
+
+def in_order(tables: Sequence[Table]) -> list[Table]:
+    """Parents first. A circle is broken where its keys may be null.
+
+    A table with no links comes last, as it may be a log that a trigger fills.
+    """
+    waiting = {table.name: table for table in sorted(tables, key=lambda table: table.name)}
+    wanted = {column.references[0] for table in tables for column in table.columns if column.references}
+    ordered = []
+
+    def unmet(table: Table) -> tuple[bool, ...]:
+        links = [(column.references[0], column.nullable) for column in table.columns if column.references]
+        open_links = [nullable for name, nullable in links if name in waiting and name != table.name]
+        return not links and table.name not in wanted, bool(open_links), not all(open_links)
 
     while waiting:
-        ordered.append(min(waiting, key=unmet))
-        waiting.remove(ordered[-1])
+        above = {name: _above(name, waiting) for name in waiting}
+        # These wait for nothing, or only for each other.
+        first = [table for name, table in waiting.items() if all(name in above[other] for other in above[name])]
+        ordered.append(waiting.pop(min(first, key=unmet).name))
     return ordered
 
 

@@ -1,16 +1,19 @@
 """Values that suit a column's name and type, likeliest first."""
 
+import json
 import re
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 from itertools import cycle, islice
 from typing import Any
 
 from orchestrator.plugin.catalog import words
-from orchestrator.plugin.data import Column, Table
+from orchestrator.plugin.data import Column, ColumnType, Table
 
+from .forms import form_of
 from .hints import Hints
 
 ROWS = 4
@@ -21,6 +24,7 @@ _PAST, _FUTURE = date(2024, 3, 4), date(2036, 3, 3)
 _ENDS = {"end", "ended", "out", "checkout", "until", "to", "due", "expire", "expiry", "expiration", "deadline"}
 _ENDS |= {"arrival", "return", "updated", "modified"}
 _RECORDS = {"created", "updated", "modified", "joined", "placed", "opened", "order", "timestamp", "last", "hire"}
+_RECORDS |= {"sent", "paid"}
 _UNDONE = {"deleted", "cancelled", "canceled", "archived", "closed", "returned", "resolved", "completed", "revoked"}
 _UNDONE |= {"voided", "refunded"}
 _CATEGORIES = {"status", "state", "type", "kind", "role", "priority", "category", "tier", "level", "plan", "method"}
@@ -47,6 +51,14 @@ _NUMBERS: dict[str, Sequence[float]] = {
     "stock inventory capacity available seat limit max": [10, 25, 5, 40],
     "year": [2021, 2022, 2023, 2024],
     "age minute duration": [30, 45, 20, 60],
+}
+_ELEMENTS: dict[str, ColumnType] = {
+    "text|character": "text",
+    "integer|smallint|bigint": "integer",
+    "numeric|real|double": "number",
+    "boolean": "boolean",
+    "date$": "date",
+    "timestamp": "timestamp",
 }
 _PATTERN_PART = re.compile(r"(\[[^\]]+\]|\\.|[^\^$()])(?:\{(\d+)(?:,\d*)?\}|([*?])|\+)?")
 
@@ -82,7 +94,15 @@ def _listed(column: Column, checks: str) -> list[Any]:
     found = re.search(rf"{start}\s*(?:IN\s*\(|= ANY \(+ARRAY\[)((?:'[^']*'|[^')\]])+)", checks)
     if not found or column.type == "boolean":
         return []
-    return _quoted(found[1]) or [int(one) for one in re.findall(r"-?\d+", found[1])]
+    numbers = [float(one) if "." in one else int(one) for one in re.findall(r"-?\d+(?:\.\d+)?", found[1])]
+    return _quoted(found[1]) or ([] if numbers == [0, 1] and _is_flag(column) else numbers)
+
+
+def _is_flag(column: Column) -> bool:
+    first = (words(column.name) or [""])[0]
+    return column.type == "boolean" or (
+        column.type == "integer" and first in {"is", "has", "active", "enabled", *_UNDONE}
+    )
 
 
 def _quoted(sql: str) -> list[str]:
@@ -95,16 +115,21 @@ def _by_type(table: Table, column: Column, checks: str, hints: Hints) -> list[Se
     fraction = ".000000" * (hints.sqlalchemy and column.declared in ("DATETIME", "TIMESTAMP", "TIME"))
     is_text = column.type == "text" or not declared
     if declared.endswith("[]"):
-        return [_series(["{}"])]
-    if column.type == "boolean" or (column.type == "integer" and name[0] in ("is", "has", "active", "enabled")):
+        return _arrays(table, column, checks, hints)
+    if column.type == "bytes":
+        return [tuple(one.encode() for one in _numbered("data {n}"))]
+    if column.type == "integer" and name[-1] in ("at", "timestamp"):
+        return [tuple((day - date(1970, 1, 1)).days * 86400 for day in days) for days in _days(name)]
+    if _is_flag(column):
         usual = _UNDONE.isdisjoint(name) and "admin" not in name
         flags = [usual, usual, not usual, usual], [True], [False]
         return [_series(one if column.type == "boolean" else map(int, one)) for one in flags]
     if column.type in ("integer", "number"):
         return _numbers(table, column, checks)
-    if column.type == "json":
+    if column.type == "json" or (is_text and "json_" in checks.lower()):
         is_list = hints.mentions(table.name, column.name, {"list", "List"}) or column.name.endswith(("tags", "items"))
-        return [_series([one]) for one in (("[]", "{}") if is_list else ("{}", "[]"))]
+        keys = json.dumps({one.removeprefix("$."): "1" for one in _quoted(checks)})
+        return [_series([one]) for one in (*(("[]", "{}") if is_list else ("{}", "[]")), keys, '["1"]')]
     if "uuid" in declared or declared == "char(32)" or (is_text and _holds_uuids(table, column, hints)):
         seed = zlib.crc32(f"{table.name}.{column.name}".encode())
         ids = [uuid.UUID(f"{seed:08x}-0000-4000-a000-{row + 1:012}") for row in range(ROWS)]
@@ -117,13 +142,18 @@ def _by_type(table: Table, column: Column, checks: str, hints: Hints) -> list[Se
         hours = (10, 9) if _ENDS.intersection(name) else (9, 14)
         seconds = f":00{fraction}" * (not is_text)
         return [tuple(f"{hour + row:02}:00{seconds}" for row in range(ROWS)) for hour in hours]
-    if declared == "interval":
-        return [_numbered("{n} hours")]
-    if vector := re.fullmatch(r"vector\((\d+)\)", declared):
-        return [] if column.nullable else [_series([str([1] * int(vector[1]))])]
-    if declared in ("inet", "cidr"):
-        return [_numbered("192.0.2.{n}")]
+    if form := form_of(declared):
+        return [] if column.nullable and "vec" in declared else [_numbered(form)]
     return _texts(table, column, checks, hints) if is_text or declared in ("citext", "string") else []
+
+
+def _arrays(table: Table, column: Column, checks: str, hints: Hints) -> list[Series]:
+    declared = column.declared.removesuffix("[]")
+    kind = next((kind for start, kind in _ELEMENTS.items() if re.match(start, declared)), "other")
+    found = _by_type(table, replace(column, type=kind, declared=declared, default=""), checks, hints)[:6]
+    # The catalog does not list the members of an enum in an array. An empty array suits any type.
+    filled = [tuple([one] * size for one in series) for size in (1, 2) for series in found]
+    return [*filled[:1], _series(["{}"]), *filled[1:]]
 
 
 def _holds_uuids(table: Table, column: Column, hints: Hints) -> bool:
@@ -133,7 +163,7 @@ def _holds_uuids(table: Table, column: Column, hints: Hints) -> bool:
 
 def _days(name: Sequence[str]) -> list[list[date]]:
     """What records an event is past. What is planned is far enough ahead to stay so."""
-    is_past = not _RECORDS.isdisjoint(name) or (name[0].endswith("ed") and name[0] != "scheduled")
+    is_past = name[0] == "at" or not _RECORDS.isdisjoint(name) or (name[0].endswith("ed") and name[0] != "scheduled")
     first = date(1990, 3, 5) if {"birth", "dob", "birthday"}.intersection(name) else _PAST if is_past else _FUTURE
     first += timedelta(2 * bool(_ENDS.intersection(name)))
     starts = first, first + timedelta(3), _PAST - timedelta(30), _FUTURE + timedelta(30)
@@ -149,6 +179,9 @@ def _numbers(table: Table, column: Column, checks: str) -> list[Series]:
     found += [[bound + way * (row + 1) for row in range(ROWS)] for bound in bounds for way in (1, -1)]
     found += [*([bound] for bound in bounds), [0], [1], [200, 300, 400, 500]]
     found += [[0.1, 0.25, 0.5, 0.75]] * (column.type == "number")
+    if digits := re.search(r"\((\d+), ?(\d+)\)", column.declared):
+        found = [one for one in found if max(map(abs, one)) < 10 ** (int(digits[1]) - int(digits[2]))]
+        found.sort(key=lambda one: len(set(one)) == 1)
     whole = column.type == "integer"
     return list(dict.fromkeys(_series(int(n) if whole or n == int(n) else n for n in one) for one in found))
 
@@ -171,6 +204,8 @@ def _texts(table: Table, column: Column, checks: str, hints: Hints) -> list[Seri
     for text in _quoted(checks)[:6]:
         found += [_series([text]), _numbered(_like(text)), tuple(_matching(text, row + 1) for row in range(ROWS))]
     for size in [int(one) for one in re.findall(r"\b\d{1,3}\b", checks)][:3]:
+        if size > 15:
+            found.append(tuple(one + " and so on" * (size // 10 + 1) for one in plain))
         found += [tuple(str(row + 1).rjust(size + more, "0") for row in range(ROWS)) for more in (0, 1)]
     found += [tuple(one.lower() for one in found[0]), tuple(one.upper() for one in found[0]), tuple("ABCD")]
     size_of = re.search(r"\((\d+)\)", column.declared)
