@@ -53,7 +53,8 @@ def _prove(lab: Lab, scenario: Scenario, references: list[Reference]) -> list[st
         who = f"alternative {number}" if number else "the solution"
         with play(lab, scenario, steps) as run:
             references.append(Reference(lab, scenario, steps, run))
-            _require_solved(scenario, run, grade(scenario, references, run), who)
+            results = grade(scenario, references, run)
+        _require_solved(scenario, run, results, who)  # an exception inside a lease would cost its sandbox
         if run.trial.changes and (problem := references[-1].rerun()):
             raise _Disproved("unsolvable", f"{who} worked once, and not when it was played again\n{problem}")
     with play(lab, scenario, []) as idle:
