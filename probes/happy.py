@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from orchestrator.plugin import Bench, Call, Probe, ProbeSuite, show
 
 from .findings import Finding, broke, dirty_refusal, evidence, probe
-from .working import Search, searches
+from .working import BLOCKED, Search, searches
+
+_WANTS_SIGN_IN = re.compile(r"(?i)\b401\b|unauthori[sz]ed|(not |un)authenticated|authentication (is )?required")
 
 
 class Happy(ProbeSuite):
@@ -45,11 +47,11 @@ def _arguments(call: Call) -> str:
 def _waits(search: Search) -> Finding:
     """Refusing until then is sound. Crashing is a defect, as a model does call tools out of order."""
     assert search.working
-    before, broken = search.working.before[0], next(filter(broke, search.attempts), None)
+    before, broken = search.working.before[0], search.typical if broke(search.typical) else None
     step = f"{{call: {before.tool}, args: {_arguments(before)}}}"
     return Finding(
         f"{broke(broken)} unless {before.tool} was called first" if broken else f"works only after {before.tool}",
-        evidence(broken or search.attempts[0]),
+        evidence(broken or search.typical),
         f"{'Have it refuse instead. To accept that' if broken else 'To say so'}, add to orch.yaml:\n"
         f"  tools: {{{search.tool.name}: {{requires: [{step}]}}}}",
         warning=not broken,
@@ -60,20 +62,29 @@ def _success(search: Search) -> Finding | None:
     if search.working:
         return None
     broken = next(filter(broke, search.attempts), None)
-    call = broken or search.attempts[0]
-    if blocked := re.search(r"It tried to reach (\S+), which the sandbox blocks", call.detail):
+    call = broken or (search.attempts[0] if search.tool.example is not None else search.typical)
+    if blocked := BLOCKED.search(call.detail):
         fix = (
             "Give the service a stand-in in orch.yaml, with the variable from which the tool takes its address:\n"
             '  worlds: {api: {kind: http_tool, responses: {GET /PATH: {json: {}}}, env: {VARIABLE: "${url}"}}}'
         )
         return Finding(f"needs {blocked[1]}, which is not one of the worlds", evidence(call), fix)
     tried = f"{len(search.attempts)} call{'s' * (len(search.attempts) > 1)}"
-    return Finding(
-        f"{broke(broken)}, and never succeeded in {tried}" if broken else f"refused every time, in {tried}",
-        evidence(call),
-        f"{'Mend the tool, or give' if broken else 'Give'} it arguments that work on the baseline, in orch.yaml:\n"
-        f"  tools: {{{search.tool.name}: {{example: {_arguments(call)}}}}}",
-    )
+    summary = f"{broke(broken)}, and never succeeded in {tried}" if broken else f"refused every time, in {tried}"
+    if search.tool.world and _WANTS_SIGN_IN.search(call.detail):
+        fix = (
+            "It wants a signed-in caller. Give the baseline a token, and in orch.yaml have the world send it. An MCP "
+            "server needs an `endpoint` for that.\n"
+            f"  worlds: {{{search.tool.world}: {{headers: {{Authorization: Bearer TOKEN}}}}}}"
+        )
+    else:
+        fix = (
+            f"{'Mend the tool, or give' if broken else 'Give'} it arguments that work on the baseline, in orch.yaml:\n"
+            f"  tools: {{{search.tool.name}: {{example: {_arguments(call)}}}}}"
+        )
+        if not search.tool.schema.get("properties"):
+            fix += "\nAs it takes none, it may lack rows in the baseline, or a call to come first under `requires`."
+    return Finding(summary, evidence(call), fix)
 
 
 def _example(search: Search) -> Finding | None:

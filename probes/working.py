@@ -1,6 +1,7 @@
 """Finds a call with which a tool succeeds. Every suite starts from it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from orchestrator.plugin import Bench, Call, Tool, World
 from .drawing import drawn_arguments
 from .hints import amended
 
+BLOCKED = re.compile(r"It tried to reach (\S+), which the sandbox blocks")
 _MOST_HINTED = 16
 _MOST_OPENERS = 12
 _CALLS_OF_AN_OPENER = 3
@@ -47,6 +49,18 @@ class Search:
     @property
     def is_writer(self) -> bool:
         return bool(self.working and self.working.call.changes)
+
+    @property
+    def typical(self) -> Call:
+        """The first attempt that ended as most did. An odd one out was often stopped by the check of a format."""
+        endings = Counter(call.detail for call in self.attempts)
+        return max(self.attempts, key=lambda call: endings[call.detail])
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Other arguments are not worth their time."""
+        blocked = sum(bool(BLOCKED.search(call.detail)) for call in self.attempts)
+        return any(call.status == "timeout" for call in self.attempts) or blocked == len(self.attempts) >= 3
 
     def consider(self, call: Call, before: Sequence[Call] | None = None) -> None:
         if call.status == "ok" and (self.working is None or (call.changes and not self.is_writer)):
@@ -101,16 +115,15 @@ def _search_with(caller: _Caller, bench: Bench, tool: Tool) -> Search:
         # A success that wrote nothing may have been a no-op, or an answer of "not found" with no marker.
         successes = sum(call.status == "ok" for call in search.attempts)
         enough = search.is_writer or (not tool.writes and successes >= (1 if tool.writes is False else 3))
-        if enough or attempt(args).status == "timeout":
+        if enough or search.is_hopeless:
             break
+        attempt(args)
     hinted = [args for call in search.attempts[:3] for args in amended(call, catalog)]
     most = len(search.attempts) + _MOST_HINTED
-    while hinted and not search.working and len(search.attempts) < most:
+    while hinted and not (search.working or search.is_hopeless) and len(search.attempts) < most:
         if (args := hinted.pop(0)) not in [call.args for call in search.attempts]:
             said = {call.detail for call in search.attempts}
-            if (call := attempt(args)).status == "timeout":
-                break
-            if call.detail not in said:  # it got further, perhaps
+            if (call := attempt(args)).detail not in said:  # it got further, perhaps
                 hinted[:0] = amended(call, catalog)
     return search
 
@@ -123,11 +136,10 @@ def _after(bench: Bench, before: Call, tool: str, args: Mapping[str, Any]) -> Ca
 
 def _search_after_others(bench: Bench, search: Search, openers: Sequence[Search]) -> None:
     """A tool that never worked alone may wait for another, such as one that identifies the customer."""
-    alone = search.attempts[0]
-    draws = [call.args for call in search.attempts[:_DRAWS_AFTER]]
+    alone = search.typical
+    draws = [call.args for call in sorted(search.attempts, key=lambda call: call.detail != alone.detail)][:_DRAWS_AFTER]
     for opener in openers:
-        calls = [call for call in opener.attempts if call.status == "ok"][:_CALLS_OF_AN_OPENER]
-        for before in calls:
+        for before in [call for call in opener.attempts if call.status == "ok"][:_CALLS_OF_AN_OPENER]:
             for args in draws:
                 call = _after(bench, before, alone.tool, args)
                 if args is draws[0] and (call.status, call.detail) == (alone.status, alone.detail):
@@ -146,11 +158,7 @@ def _all_searches(bench: Bench) -> list[Search]:
     openers = [one for one in found if one.working and not one.working.before and one.tool.unmet is None]
     openers = sorted(openers, key=lambda one: (not _OPENS.search(one.tool.name), one.is_writer))[:_MOST_OPENERS]
     # Where the contract says what a tool requires, that is what is tested.
-    waiting = [
-        one
-        for one in found
-        if not one.working and one.tool.unmet is None and all(call.status != "timeout" for call in one.attempts)
-    ]
+    waiting = [one for one in found if not one.working and one.tool.unmet is None and not one.is_hopeless]
     if openers and waiting:
         bench.each(lambda search: _search_after_others(bench, search, openers), waiting)
     return found

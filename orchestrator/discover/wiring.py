@@ -11,7 +11,7 @@ from .flow.scopes import FunctionNode, Scope, last_name
 from .flow.values import Class, Function, Instance, Library, Made, Text, Value
 from .found import Draft
 
-_SCALARS: dict[str, object] = {"int": 1, "float": 1, "bool": False, "dict": {}, "list": []}
+_SCALARS: dict[str, object] = {"int": 1, "float": 1, "bool": False, "dict": {}, "list": [], "Dict": {}, "List": []}
 _EVERYDAY = {
     "datetime.date": "datetime:date.today",
     "datetime.datetime": "datetime:datetime.now",
@@ -22,6 +22,16 @@ _EVERYDAY = {
 _CONNECTION_NAMES = ("conn", "connection", "session", "db_session", "db")
 _CONNECTS = re.compile(r"(sqlite3|aiosqlite|psycopg2?|asyncpg|sqlalchemy|sqlmodel)\b.*\.(connect|Session|\w*maker)")
 _DEEPEST = 5
+
+
+def _plain_type(annotation: ast.expr | None) -> str:
+    """`dict` for `Optional[dict[str, int]]`."""
+    match annotation:
+        case ast.BinOp(left=inner):
+            return _plain_type(inner)
+        case ast.Subscript(value=outer, slice=inner):
+            return _plain_type(inner if last_name(outer) == "Optional" else outer)
+    return last_name(annotation) if annotation else ""
 
 
 class Wiring:
@@ -99,6 +109,9 @@ class Wiring:
     def made_from(self, name: str, maker: Scope, ask: bool, depth: int = 0) -> dict[str, Any] | None:
         if maker in self.states:
             return {name: f"world:{self.states[maker]}"}
+        if self._is_abstract(maker):
+            made = (self.made_from(name, one, False, depth) for one in self._implementations(maker))
+            return next(filter(None, made), None)
         entry = self.entry(maker)
         inner = self.inject(maker, None, ask, depth + 1) if entry else None
         return (
@@ -106,6 +119,21 @@ class Wiring:
             if entry and inner is not None
             else None
         )
+
+    def _is_abstract(self, cls: Scope) -> bool:
+        if not isinstance(cls.node, ast.ClassDef):
+            return False
+        bases = [last_name(base.value if isinstance(base, ast.Subscript) else base) for base in cls.node.bases]
+        methods = self.flow.members.methods(cls).values()
+        return "Protocol" in bases or any(one.decorated("abstractmethod") for one in methods)
+
+    def _implementations(self, abstract: Scope) -> Iterator[Scope]:
+        members = self.flow.members
+        wanted = set(members.methods(abstract))
+        for cls in (one for one in self.flow.scopes if isinstance(one.node, ast.ClassDef)):
+            fits = abstract in members.lineage(cls)[0] or (wanted and wanted <= set(members.methods(cls)))
+            if fits and not self._is_abstract(cls):
+                yield cls
 
     def _supply(
         self, name: str, annotation: ast.expr | None, scope: Scope, position: int, ask: bool, depth: int
@@ -123,7 +151,7 @@ class Wiring:
             supplied = {name: maker} if isinstance(maker, str) else self.made_from(name, maker, False, depth)
             if supplied is not None:
                 return supplied
-        scalar = last_name(annotation.left if isinstance(annotation, ast.BinOp) else annotation) if annotation else ""
+        scalar = _plain_type(annotation)
         usual = [one.usual for one in values if isinstance(one, Text) and one.settings and "?" not in one.usual]
         if usual or any(isinstance(one, Text) and one.settings for one in values):
             if not usual and (held := next(filter(None, (self._attribute(*one) for one in passed)), None)):

@@ -73,6 +73,8 @@ def whose_fault(text: str, contract: Contract) -> str:
         )
     if raised.kind == "ImportError" and "-packages/" in raised.message:
         return _wrong_version(raised, install)
+    if _is_a_packages(raised, text, contract.repo):
+        return _wrong_version(raised, install)
     if re.search(_CIRCUMSTANCE, f"{raised.kind} {raised.message}") or "placeholder" in raised.message:
         return ""
     if raised.kind in ("NameError", "UnboundLocalError", "ImportError") or "syntax error" in raised.message:
@@ -81,6 +83,16 @@ def whose_fault(text: str, contract: Contract) -> str:
         f"{_BROKEN}, unless it needs a setting or a step that orch.yaml does not give it: "
         f"its own code raises {raised.kind} at {raised.where}."
     )
+
+
+def _is_a_packages(raised: _Raised, text: str, repo: Path) -> bool:
+    """Whether an installed package lacks a name, or cannot import what it needs itself."""
+    if raised.kind == "ImportError":
+        return "-packages/" in "".join(re.findall(r'File "([^"]+)"', text)[-1:])
+    lacking = re.match(r"module '(\w+)[\w.]*' has no attribute", raised.message)
+    if raised.kind != "AttributeError" or not lacking or lacking[1] in sys.stdlib_module_names:
+        return False
+    return all(lacking[1] not in (*path.parts, path.stem) for path in Source(repo, ()).files)
 
 
 def _dependencies(text: str, repo: Path, file: str) -> str:

@@ -49,3 +49,24 @@ def test_a_setting_whose_default_cannot_be_read_is_taken_from_the_repos_own_obje
         agent.run_sync("", deps=Rates(settings.rates))
     """
     assert discovered({"tools.py": tools}).get("tools", "rate", "inject", "address") == "tools:settings.rates"
+
+
+def test_an_interface_is_given_the_class_that_can_be_made(discovered):
+    tools = """
+    from typing import Dict, Optional, Protocol
+    from langchain_core.tools import tool
+    class Diary(Protocol):
+        def book(self): ...
+    class RemoteDiary:
+        def __init__(self, client): ...
+        def book(self): ...
+    class PaperDiary:
+        def book(self): ...
+    def build(diary: Diary, notes: Optional[Dict[str, str]]):
+        @tool
+        def book():
+            "Books."
+        return [book]
+    """
+    draft = discovered({"tools.py": tools})
+    assert (draft.get("tools", "book", "inject"), draft.get("vars")) == ({"diary": "tools:PaperDiary"}, {"notes": {}})
