@@ -8,17 +8,21 @@ from pathlib import Path, PurePosixPath
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.registry import Registry
 
+from .agents import write_agents
 from .building import Calls, ways_in_code
 from .compose import read_compose
 from .connections import connections
-from .entrypoints import write_agents, write_tools
+from .entrypoints import write_tools
 from .flow.evaluate import Flow
 from .flow.source import Module, Source, is_sideline
+from .flow.values import Made
 from .found import Draft, FoundTool
 from .layout import import_root, write_runtime
 from .memory import write_memory
 from .recipes import write_build
+from .routes import find_routes
 from .selection import select_tools
+from .services import Services, own_requests
 from .settings import example_values, write_settings
 from .stores import Stores
 from .tools import ToolFinder
@@ -32,17 +36,21 @@ def discover(repo: Path, registry: Registry) -> Draft:
     draft, words = Draft(), Vocabulary(registry.frameworks.values())
     source = Source(repo, words.packages)
     flow = Flow(source)
-    tools, givers = select_tools(ToolFinder(flow, words), source, draft)
+    routes = find_routes(flow)
+    tools, givers = select_tools(ToolFinder(flow, words), flow, routes, draft)
     for where, problem in list(source.unreadable.items())[:5]:
         draft.ask(f"This file was not read, so any tool in it is missing: {problem}", where=where)
     if not tools:
         return draft
-    homes = list(dict.fromkeys([*(tool.body.module for tool in tools if tool.body), *givers]))
+    apps = [tool.server.scope for tool in tools if tool.server and (tool.route or tool.endpoint)]
+    homes = list(dict.fromkeys(one.module for one in (*apps, *(tool.body for tool in tools), *givers) if one))
+    homes = homes or [source.modules[PurePosixPath(tools[0].where.file)]]
     root = import_root(source, homes)
     folder = write_runtime(source, root, homes, draft)
     wiring = Wiring(flow, root, draft)
     # What the tools import, then whatever else belongs to the same program.
-    near = source.imported_by(homes)
+    services, requests = Services(wiring, folder, routes), own_requests(flow, routes, tools)
+    near = source.imported_by([*homes, *(one.app.scope.module for one in requests)])
     inside = PurePosixPath(".") if root.name == ".." else folder
     rest = [
         one
@@ -51,7 +59,7 @@ def discover(repo: Path, registry: Registry) -> Draft:
     ]
     program = list(dict.fromkeys([*near, *rest]))
     examples = example_values(source, folder)
-    _write_worlds(
+    has_store = _write_stores(
         wiring,
         Stores(wiring, folder, read_compose(source, folder), examples, registry.kinds),
         tools,
@@ -59,21 +67,26 @@ def discover(repo: Path, registry: Registry) -> Draft:
         program,
         folder,
     )
-    write_tools(wiring, words, tools)
-    write_agents(wiring, words, tools, givers)
+    behind = [one.app for one in requests] + [tool.server for tool in tools if tool.route]
+    if not has_store and not any(isinstance(app, Made) and services.tables(app) for app in behind):
+        write_memory(wiring, Calls(flow), [tool for tool in tools if not tool.server], folder)
+    for request in requests:
+        services.answer(request)
+    write_tools(wiring, words, services, tools)
+    write_agents(wiring, words, services, tools, givers)
     users = sorted(set(program) & set(source.importing(homes)), key=lambda one: one.path)
-    write_settings(flow, words, source.imported_by([*homes, *users]), examples, draft)
+    write_settings(flow, words, source.imported_by([*near, *users]), examples, draft)
     return draft
 
 
-def _write_worlds(
+def _write_stores(
     wiring: Wiring,
     stores: Stores,
     tools: list[FoundTool],
     near: list[Module],
     program: list[Module],
     folder: PurePosixPath,
-) -> None:
+) -> bool:
     flow, calls = wiring.flow, Calls(wiring.flow)
     found = list(connections(flow, near))
     found = [one for one in found if not _keeps_history(one.where.file)] or found or list(connections(flow, program))
@@ -89,8 +102,7 @@ def _write_worlds(
         write_build(
             wiring, store, own if store.kind != "redis" else [], folder, number == 0, any(tool.server for tool in tools)
         )
-    if not found:
-        write_memory(wiring, calls, tools, folder)
+    return bool(found)
 
 
 def _keeps_history(file: str) -> bool:

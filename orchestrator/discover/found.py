@@ -25,6 +25,12 @@ class FoundTool:
     schema_in: tuple[Scope, str] | None = None
     """The module or class, and the name in it, through which that schema is reached."""
     server: Made | Instance | None = None
+    """The MCP server or the web app that has it."""
+    route: str | None = None
+    endpoint: str | None = None
+    """The path at which that web app speaks MCP."""
+    made: Made | None = None
+    """The call that wraps its function as a framework's tool."""
 
 
 @dataclass(frozen=True)

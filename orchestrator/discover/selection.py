@@ -1,17 +1,28 @@
 """Settles which of the tools that were found are this agent's."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from .flow.source import Module, Source, is_sideline
+from .flow.evaluate import Flow
+from .flow.scopes import Scope
+from .flow.source import Source, is_sideline
 from .found import Draft, FoundTool
+from .routes import Route
 from .tools import Handover, ToolFinder
+from .webhooks import route_tools, served
+
+_UNPROVED = "The tools were taken by {}, as none is seen being given to an agent. Remove any that is not one."
 
 
-def select_tools(finder: ToolFinder, source: Source, draft: Draft) -> tuple[list[FoundTool], list[Module]]:
-    """The tools, and the modules that hand them over."""
-    marked = finder.marked()
-    handovers = _one_project(finder.handovers() or finder.collections(), source, draft)
+def select_tools(
+    finder: ToolFinder, flow: Flow, routes: Sequence[Route], draft: Draft
+) -> tuple[list[FoundTool], list[Scope]]:
+    """The tools, and the places that hand them over."""
+    source, marked, seen = flow.source, finder.marked(), finder.handovers()
+    handovers = _one_project(seen or finder.collections(), source, draft)
+    if handovers and not seen:
+        draft.ask(_UNPROVED.format("the name of their list or dict"), where=handovers[0].where)
     tools: dict[str, FoundTool] = {}
     for handover in sorted(handovers, key=lambda one: -len(one.tools)):
         clashes = [one for one in handover.tools if one.name in tools and _differs(one, tools[one.name])]
@@ -24,14 +35,12 @@ def select_tools(finder: ToolFinder, source: Source, draft: Draft) -> tuple[list
             handovers.remove(handover)
         else:
             tools = {**{tool.name: tool for tool in reversed(handover.tools)}, **tools}
-    if not tools:
-        unproved = [tool for tool in marked if tool.body and not is_sideline(tool.body.module.path)] or marked
-        tools = {tool.name: tool for tool in unproved or finder.by_file_name()}
-        if tools:
-            why = "a framework's decorator or class" if marked else "their file's name"
-            draft.ask(
-                f"The tools were taken by {why}, as none is seen being given to an agent. Remove any that is not one."
-            )
+    tools = tools or {tool.name: tool for tool in _unproved(finder, marked, flow, routes, draft)}
+    for made in finder.borrowed()[:3] if not tools else ():
+        draft.ask(
+            f"The agent is given {made.dotted}, which is a library's. Only tools in the repo's own code are tested.",
+            where=made.scope.at(made.call),
+        )
     roots = {source.root_of(tool.body.module) for tool in tools.values() if tool.body}
     for tool in marked:
         if (
@@ -46,9 +55,27 @@ def select_tools(finder: ToolFinder, source: Source, draft: Draft) -> tuple[list
                 fill,
                 tool.where,
             )
-    return sorted(tools.values(), key=lambda tool: tool.where), list(
-        dict.fromkeys(one.scope.module for one in handovers)
-    )
+    found = served(flow, routes, list(tools.values()))
+    return sorted(found, key=lambda tool: tool.where), list(dict.fromkeys(one.scope for one in handovers))
+
+
+def _unproved(
+    finder: ToolFinder, marked: list[FoundTool], flow: Flow, routes: Sequence[Route], draft: Draft
+) -> list[FoundTool]:
+    """Where nothing is seen to be given to an agent, the best sign that there is."""
+    for why, tools in (
+        ("a framework's decorator or class", marked),
+        ("their decorator's name", finder.by_decorator_name()),
+        ("their file's name", [one for one in finder.by_file_name() if not one.body or not _handles(one.body, routes)]),
+    ):
+        if tools:
+            draft.ask(_UNPROVED.format(why))
+            return [tool for tool in tools if tool.body and not is_sideline(tool.body.module.path)] or tools
+    return route_tools(flow, routes, draft)
+
+
+def _handles(function: Scope, routes: Sequence[Route]) -> bool:
+    return any(route.handler.module is function.module for route in routes)
 
 
 def _differs(one: FoundTool, other: FoundTool) -> bool:

@@ -1,6 +1,7 @@
 """Finds the tools, by following what is handed to an agent or a server."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from .vocabulary import Vocabulary
 _TOOL_KEYWORDS = ("tools", "functions", "toolsets", "fnc_ctx", "function_declarations")
 _BODY_KEYWORDS = ("func", "fn", "function", "coroutine", "async_fn", "on_invoke_tool")
 _NAME_KEYWORDS = ("name_override", "name", "name_or_callable")
+_MARKS = re.compile(r"(?i)(\w+\.)*((\w+_)?tool|\w*(tool|registry)\w*\.(register|add)\w*)")
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class ToolFinder:
         name = self._name_in(call.func if isinstance(call.func, ast.Call) else call, scope)
         inner = list(self._within(call, scope, depth))
         if self._is("tool_makers", made) and inner:
-            yield from [replace(tool, name=name or tool.name) for tool in (inner[:1] if name else inner)]
+            yield from [replace(tool, name=name or tool.name, made=made) for tool in (inner[:1] if name else inner)]
         elif name and not inner and (schema := argument(call, None, "inputSchema", "input_schema", "parameters")):
             yield self._schemas.implemented(name, scope.at(schema), scope)
         else:
@@ -132,7 +134,7 @@ class ToolFinder:
         elif marked := [method for method in methods.values() if self._maker(method)]:
             yield from (self._function(Function(method, owner)) for method in marked)
         elif self._is("holders", value):
-            yield from self._registered.get(owner, ())
+            yield from (tool for one in dict.fromkeys([owner, Instance(cls)]) for tool in self._registered.get(one, ()))
             yield from self._within(owner.call, owner.caller, depth) if owner.call and owner.caller else ()
         elif tool := self._schemas.class_tool(value, str(names[0]) if names else None):
             yield tool
@@ -184,7 +186,7 @@ class ToolFinder:
             Handover(top.at(bindings[0].node), tools, top)
             for top in self._flow.tops.values()
             for name, bindings in top.bindings.items()
-            if "tool" in name.lower() and bindings[0].how == "is"
+            if re.search("(?i)tool|function", name) and bindings[0].how == "is"
             if (
                 tools := list(self.tools(one for one in self._flow.bound(bindings) if isinstance(one, Items | Entries)))
             )
@@ -200,7 +202,30 @@ class ToolFinder:
                 tools += self._object(Class(scope), 0)
         return tools + [tool for registered in self._registered.values() for tool in registered]
 
+    def borrowed(self) -> list[Made]:
+        """The tools and toolkits of libraries that are handed to an agent."""
+        given = (
+            value
+            for scope in self._flow.scopes
+            for call in scope.calls
+            for value in self._flow.values(argument(call, self._words.takers.get(last_name(call)), "tools"), scope)
+        )
+        made = (one for value in given for one in (value, *self._flow.items([value])) if isinstance(one, Made))
+        return [one for one in dict.fromkeys(made) if not any(self.tools([one])) and not self._is("agents", one)]
+
+    def by_decorator_name(self) -> list[FoundTool]:
+        """Under a decorator that no detector knows, such as one of the repo's own that fills a registry."""
+        return [
+            self._function(Function(scope), name if name and re.fullmatch(r"[\w.-]+", name) else None)
+            for scope in self._flow.scopes
+            if not isinstance(scope.node, ast.ClassDef)
+            for decorator in getattr(scope.node, "decorator_list", ())
+            if _MARKS.fullmatch(ast.unparse(getattr(decorator, "func", decorator)))
+            for name in [self._name_in(decorator, scope.parent or scope)]
+        ]
+
     def by_file_name(self) -> list[FoundTool]:
+        makers = {one.scope for one in self.borrowed()}
         return [
             self._function(Function(top.child(node)))
             for module, top in self._flow.tops.items()
@@ -209,4 +234,5 @@ class ToolFinder:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
             and node.name[0] != "_"
             and ast.get_docstring(node)
+            and top.child(node) not in makers
         ]

@@ -25,6 +25,11 @@ class Vocabulary:
         """`role` is an attribute of `Framework`."""
         return self._find(role, dotted) is not None
 
+    def context_argument(self, wrapper: str) -> str | None:
+        """The argument of a run that ends up in this context."""
+        found = self._find("contexts", wrapper)
+        return found[0].context_argument if found else None
+
     def body_of(self, base: str) -> str | None:
         """The method that does the work, in a subclass of this base."""
         found = self._find("tool_classes", base)

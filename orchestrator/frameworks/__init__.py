@@ -22,6 +22,7 @@ class LangChain(Framework):
         "create_structured_chat_agent": 1,
     }
     contexts = ("RunnableConfig", "ToolRuntime", "InjectedState", "InjectedStore", "InjectedToolCallId")
+    context_argument = "context"
     keys = {
         "langchain_openai": "OPENAI_API_KEY",
         "langchain_anthropic": "ANTHROPIC_API_KEY",
@@ -37,6 +38,7 @@ class OpenAIAgents(Framework):
     tool_makers = ("function_tool", "FunctionTool")
     agents = ("Agent", "RealtimeAgent")
     contexts = ("RunContextWrapper", "ToolContext")
+    context_argument = "context"
     keys = {"agents": "OPENAI_API_KEY"}
 
 
@@ -48,6 +50,7 @@ class PydanticAI(Framework):
     agents = ("Agent", "Agent.from_file", "Agent.from_spec")
     registrars = ("tool", "tool_plain", "add_function", "add_tool")
     contexts = ("RunContext",)
+    context_argument = "deps"
 
 
 class Mcp(Framework):
@@ -102,6 +105,37 @@ class LlamaIndex(Framework):
     takers = {"from_tools": 0}
 
 
+class Agno(Framework):
+    id = "agno"
+    packages = ("agno", "phi")
+    holders = ("Toolkit",)
+    agents = ("Agent", "Team")
+    registrars = ("register",)
+
+
+class AutoGen(Framework):
+    id = "autogen"
+    packages = ("autogen", "autogen_core", "autogen_agentchat")
+    tool_makers = ("FunctionTool",)
+    holders = ("AssistantAgent", "ConversableAgent")
+    registrars = ("register_for_llm",)
+    takers = {"register_function": 0}
+
+
+class SemanticKernel(Framework):
+    id = "semantic-kernel"
+    packages = ("semantic_kernel",)
+    tool_makers = ("kernel_function",)
+    takers = {"add_plugin": 0}
+
+
+class Strands(Framework):
+    id = "strands"
+    packages = ("strands",)
+    tool_makers = ("tool",)
+    agents = ("Agent",)
+
+
 class ModelSdks(Framework):
     """Raw schemas need no detector: they are found by their shape."""
 
@@ -113,4 +147,19 @@ class ModelSdks(Framework):
 
 @hookimpl
 def orch_frameworks() -> list[type[Framework]]:
-    return [LangChain, OpenAIAgents, PydanticAI, Mcp, GoogleAdk, CrewAI, Smolagents, LiveKit, LlamaIndex, ModelSdks]
+    return [
+        LangChain,
+        OpenAIAgents,
+        PydanticAI,
+        Mcp,
+        GoogleAdk,
+        CrewAI,
+        Smolagents,
+        LiveKit,
+        LlamaIndex,
+        Agno,
+        AutoGen,
+        SemanticKernel,
+        Strands,
+        ModelSdks,
+    ]

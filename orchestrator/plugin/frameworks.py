@@ -38,5 +38,8 @@ class Framework:
     contexts: ClassVar[Sequence[str]] = ()
     """Annotations of parameters that the framework supplies. One such as `RunContext[Deps]` carries a `Deps`."""
 
+    context_argument: ClassVar[str | None] = None
+    """The argument through which a run of an agent is given what those contexts carry."""
+
     keys: ClassVar[Mapping[str, str]] = {}
     """Packages or classes that read a variable by themselves, each with the variable."""

@@ -86,10 +86,12 @@ class Flow:
                 sides = [self.texts(left, scope), self.texts(right, scope)]
                 return texts.join(sides, "/" * isinstance(op, ast.Div)) if any(sides) else []
             case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Set(elts=parts):
-                held = (
-                    self.items(of(part)) if isinstance(part, ast.Starred) else of(part) for part in parts[:MOST_VALUES]
+                held = tuple(
+                    list(self.items(of(part))) if isinstance(part, ast.Starred) else of(part)
+                    for part in parts[:MOST_VALUES]
                 )
-                return [Items(tuple(dict.fromkeys(value for values in held for value in values)))]
+                is_record = isinstance(node, ast.Tuple) and not any(isinstance(part, ast.Starred) for part in parts)
+                return [Items(tuple(dict.fromkeys(value for values in held for value in values)), held * is_record)]
             case ast.ListComp(elt=part) | ast.SetComp(elt=part) | ast.GeneratorExp(elt=part) | ast.DictComp(value=part):
                 return [Items(tuple(of(part)))]
             case ast.Dict(keys=keys, values=parts):
@@ -149,6 +151,11 @@ class Flow:
                     found += self.values(node, scope)
                 case "each":
                     found += self.items(self.values(node, scope))
+                case "part":
+                    index = getattr(binding.extra, "value", 0)
+                    for whole in self.values(node, scope):
+                        places = whole.places if isinstance(whole, Items) else ()
+                        found += places[index] if index < len(places) else self.items([whole])
                 case "holds":
                     found.append(Items(tuple(self.values(node, scope))))
                 case "entry":

@@ -19,12 +19,12 @@ _REGISTRY = re.compile(r"(?i)[^.]*(tool|function|regist|handler|schema)[^.]*")
 
 @dataclass(frozen=True)
 class Binding:
-    how: Literal["is", "each", "holds", "entry", "import", "defined", "parameter"]
+    how: Literal["is", "each", "part", "holds", "entry", "import", "defined", "parameter"]
     """`each` is a loop's variable over the node; `holds` a collection that gains it; `entry` one set by key."""
     node: ast.AST
     scope: "Scope"
     extra: ast.AST | None = None
-    """For an import its alias; for an entry its key."""
+    """For an import its alias; for an entry its key; for a `part` of an unpacked value, its position."""
 
 
 @dataclass(eq=False)
@@ -148,7 +148,12 @@ class Scope:
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 paired = how == "is" and isinstance(value, ast.Tuple) and len(value.elts) == len(parts)
                 for index, part in enumerate(parts):
-                    yield from self._targets(part, *(("is", value.elts[index]) if paired else ("each", value)))  # type: ignore[attr-defined]
+                    if paired:
+                        yield from self._targets(part, "is", value.elts[index])  # type: ignore[attr-defined]
+                    elif how == "is" and isinstance(part, ast.Name):
+                        yield part.id, Binding("part", value, self, ast.Constant(index))
+                    else:
+                        yield from self._targets(part, "each", value)
 
 
 def last_name(node: ast.AST) -> str:

@@ -48,6 +48,8 @@ class Module:
     nodes: list[ast.AST]
     roots: Counter[PurePosixPath] = field(default_factory=Counter)
     """The folders from which its absolute imports were found."""
+    reach: int = 0
+    """The most dots in any of its relative imports."""
 
     def at(self, node: ast.AST) -> Where:
         return Where(str(self.path), getattr(node, "lineno", 1))
@@ -130,6 +132,7 @@ class Source:
         parts = list(filter(None, dotted.split(".")))
         folders = list(importer.path.parents)
         if level:
+            importer.reach = max(importer.reach, level)
             return self._at(folders[level - 1].joinpath(*parts)) if level <= len(folders) else None
         for root in (one for folder in folders for one in (folder, folder / "src") if parts and one in self._folders):
             in_package = root / "__init__.py" in self._python
@@ -181,7 +184,14 @@ class Source:
         votes: Counter[PurePosixPath] = Counter()
         for other in (module, *self._importers[module]):
             votes.update({root: n for root, n in other.roots.items() if module.path.is_relative_to(root)})
-        outside = (folder for folder in module.path.parents if folder / "__init__.py" not in self._python)
+        # Relative imports bind modules into one package, even across folders that have no __init__.py.
+        packages = [
+            one.path.parents[one.reach - 1]
+            for one in (() if votes else self.importing([module]))
+            if 0 < one.reach < len(one.path.parents)
+        ]
+        top = min((one for one in (module.path, *packages) if module.path.is_relative_to(one)), key=lambda p: p.parts)
+        outside = (folder for folder in top.parents if folder / "__init__.py" not in self._python)
         return votes.most_common(1)[0][0] if votes else next(outside, PurePosixPath("."))
 
 

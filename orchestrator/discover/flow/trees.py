@@ -3,6 +3,8 @@
 import ast
 import warnings
 
+from .newer import as_older
+
 _DEEPEST = 50
 _LONGEST = 1000
 _LEAVES = (ast.Name, ast.Constant)
@@ -23,7 +25,13 @@ def children(node: ast.AST) -> list[ast.AST]:
 def parse(source: bytes) -> tuple[ast.Module, list[ast.AST]]:
     """The tree and its nodes. Long literals lose their ends, and expressions too deep to recurse on their insides."""
     with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(source)
+        try:
+            tree = ast.parse(source)
+        except SyntaxError as error:
+            try:
+                tree = ast.parse(as_older(source.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape"))
+            except (SyntaxError, ValueError):
+                raise error from None
     nodes: list[ast.AST] = [tree]
     depths = [0]
     for node, depth in zip(nodes, depths, strict=True):

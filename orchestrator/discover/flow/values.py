@@ -80,6 +80,8 @@ class Function:
 @dataclass(frozen=True, eq=False)
 class Items:
     values: "tuple[Value, ...]"
+    places: "tuple[list[Value], ...]" = ()
+    """For a tuple, what stands at each position."""
 
 
 @dataclass(frozen=True)
