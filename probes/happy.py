@@ -79,7 +79,7 @@ def _success(search: Search) -> Finding | None:
         )
     else:
         fix = (
-            f"{'Mend the tool, or give' if broken else 'Give'} it arguments that work on the baseline, in orch.yaml:\n"
+            f"{'Mend the tool, or give' if broken else 'Give'} it values that work in place of these, in orch.yaml:\n"
             f"  tools: {{{search.tool.name}: {{example: {_arguments(call)}}}}}"
         )
         if not search.tool.schema.get("properties"):

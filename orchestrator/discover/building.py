@@ -16,6 +16,7 @@ from .wiring import Wiring
 
 _CREATES = re.compile(r"(?i)\bCREATE\s+(VIRTUAL\s+)?TABLE\b")
 _INSERTS = re.compile(r"(?i)\b(INSERT\s+(OR\s+\w+\s+)?INTO|^COPY\s)", re.MULTILINE)
+_RUN_LATER = re.compile(r"(?is)\bTRIGGER\b[^;]{0,1000}?\bBEGIN\b.{0,20000}?;\s*END\b|\bAS\s+(\$\w*\$).{0,20000}?\1")
 _SETS_UP = re.compile(
     r"(?i)seed|populat|init|setup|set_up|bootstrap|ensure|create_(all|table|db|database|schema)|migrat|lifespan|startup|fixture|load_sample|reset_d"
 )
@@ -151,4 +152,5 @@ def ways_in_code(wiring: Wiring, calls: Calls, modules: Sequence[Module], tools:
 
 
 def sql_effects(text: str) -> set[str]:
+    text = _RUN_LATER.sub("", text)
     return {effect for effect, pattern in (("schema", _CREATES), ("rows", _INSERTS)) if pattern.search(text)}

@@ -15,6 +15,8 @@ from orchestrator.plugin.text import read_text
 from .flow.source import Module, Source, Where
 from .found import Draft
 
+NOT_ALONE = "so it cannot run alone"
+
 
 def text_of(source: Source, path: PurePosixPath) -> str:
     """Empty if it cannot be read: a file that discovery merely looks at is no reason to stop."""
@@ -114,7 +116,7 @@ def write_runtime(source: Source, root: PurePosixPath, modules: Sequence[Module]
     if root.name == "..":
         top = source.repo.parents[source.package.count(".")]
         draft.ask(
-            f"This folder is imported as {source.package}, so it cannot run alone. Put orch.yaml in {top.name}/.",
+            f"This folder is imported as {source.package}, {NOT_ALONE}. Put orch.yaml in {top.name}/.",
             where=where,
         )
         return PurePosixPath(".")

@@ -100,7 +100,8 @@ class Stores:
             else:
                 self._point(self._store(kind, connection), connection)
         for connection in unknown[:1]:
-            fill = 'worlds: {db: {kind: postgres, env: {VARIABLE: "${url}"}}}'
+            name = next((one.name for one in (connection.address or Text(("",))).settings), "VARIABLE")
+            fill = f'worlds: {{db: {{kind: postgres, env: {{{name}: "${{url}}"}}}}}}'
             self._draft.ask("Which database is this? The source does not say.", fill, connection.where)
         for store in self.found.values():
             if {"env", "path", "listen"}.isdisjoint(self._draft.get("worlds", store.name)):

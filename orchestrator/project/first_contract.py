@@ -7,6 +7,7 @@ from orchestrator.contract.load import FILE_NAMES
 from orchestrator.discover import discover
 from orchestrator.discover.flow.source import Source
 from orchestrator.discover.found import Draft
+from orchestrator.discover.layout import NOT_ALONE
 from orchestrator.discover.writing import render
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.registry import installed
@@ -35,6 +36,8 @@ def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
     draft = discover(repo.resolve(), installed())
     if not draft.get("tools"):
         raise nothing_found(repo, draft)
+    for question in (one.question for one in draft.questions if NOT_ALONE in one.question):
+        raise InputError(f"{shown(repo.resolve())}: {question}")
     text = render(draft)
     try:
         with (repo / FILE_NAMES[0]).open("x", encoding="utf-8") as file:

@@ -1,4 +1,5 @@
 import pytest
+from support import Repo
 
 from orchestrator.discover import discover
 from orchestrator.plugin.registry import installed
@@ -72,3 +73,12 @@ def test_a_folder_with_no_dependency_file_is_pointed_to_the_checkout_that_has_on
     question = discover(repo.path / "demos/shop", installed()).questions[1].question
     assert "imports langchain_core, and no file lists its dependencies" in question
     assert "repo/ has some" in question
+
+
+def test_no_contract_is_written_in_a_folder_that_is_only_part_of_a_package(repo):
+    for name, text in {"shop/__init__.py": "", "shop/desk/__init__.py": "", "shop/desk/prices.py": ""}.items():
+        repo.write(name, text)
+    repo.write("shop/desk/tools.py", f"import shop.desk.prices\n{TOOL}")
+    desk = Repo(repo.path / "shop/desk")
+    assert "imported as shop.desk, so it cannot run alone. Put orch.yaml in repo/" in desk.do("provision").error
+    assert not (desk.path / "orch.yaml").exists()

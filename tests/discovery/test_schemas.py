@@ -36,6 +36,13 @@ BUILDS = {
         {"store.py": STORE, "sql/a_rows.sql": ROW, "sql/b_tables.sql": TABLE, "sql/drop.sql": TABLE},
         [{"file": "sql/b_tables.sql"}, {"file": "sql/a_rows.sql"}],
     ),
+    "a seed, though a trigger inserts": (
+        {
+            "store.py": f'{STORE}def seed():\n    connect().execute("{ROW}")\n',
+            "tables.sql": f"{TABLE}; CREATE TRIGGER log AFTER DELETE ON orders BEGIN {ROW}; END;",
+        },
+        [{"file": "tables.sql"}, {"entry": "store:seed"}],
+    ),
     "the files of its own dialect": (
         {"store.py": STORE, "one.sql": TABLE, "two.sql": "CREATE TABLE orders (id SERIAL)"},
         [{"file": "one.sql"}],
