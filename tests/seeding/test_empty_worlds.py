@@ -160,6 +160,18 @@ def test_the_step_builds_with_sums_triggers_odd_types_small_tables_and_undeclare
         assert (world.count("channels"), world.count("settings")) == (2, 1)
 
 
+def test_ordered_pairs_binary_keys_shares_and_folded_lists_get_varied_rows(repo):
+    script = """
+        CREATE TABLE people (
+            id BLOB PRIMARY KEY, tier TEXT CHECK (lower(tier) IN ('a', 'b')), share REAL CHECK (share BETWEEN 0 AND 1));
+        CREATE TABLE friends (a BLOB NOT NULL REFERENCES people, b BLOB NOT NULL REFERENCES people, CHECK (a < b));
+    """
+    sqlite_world(repo, script)
+    rows = proposed(repo).rows
+    assert [(row["tier"], row["share"]) for row in rows["people"][:2]] == [("a", 0.1), ("b", 0.25)]
+    assert rows["friends"][0] == {"a": rows["people"][0]["id"], "b": rows["people"][1]["id"]}
+
+
 def test_a_circle_of_required_keys_is_filled_before_what_hangs_from_it(repo):
     sqlite_world(repo, CIRCLE.format(egg="REFERENCES eggs (id)"))
     rows = proposed(repo).rows

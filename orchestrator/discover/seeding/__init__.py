@@ -80,7 +80,7 @@ def _drop_orphans(store: Store, proposal: Proposal, tables: Mapping[str, Table])
                 continue
             parent, target = column.references
             keys = [None] + [jsonable(row.get(target)) for row in store.rows(parent) if parent not in proposal.left_out]
-            if not all(any(matches(row[column.name], key) for key in keys) for row in rows):
+            if not all(any(matches(jsonable(row[column.name]), key) for key in keys) for row in rows):
                 del proposal.rows[name]
                 proposal.left_out[name] = f"{column.name} needs rows of {parent} that could not be made"
                 return _drop_orphans(store, proposal, tables)

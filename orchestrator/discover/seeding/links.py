@@ -82,7 +82,8 @@ def linked(
         return []
     name, target = column.references
     unset: list[Series] = [()] * column.nullable
-    keys = [jsonable(row[target]) for row in present.get(name, ()) if row.get(target) is not None]
+    held = [row[target] for row in present.get(name, ()) if row.get(target) is not None]
+    keys = [key if isinstance(key, bytes) else jsonable(key) for key in held]
     if not keys and (name == table.name or (name in later and not column.nullable)):
         keys = list(candidates(tables[name], tables[name].column(target), hints)[0])  # the keys that it will have
     if not keys:

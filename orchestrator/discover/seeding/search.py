@@ -16,13 +16,15 @@ Options = Mapping[str, Sequence[Series]]
 
 
 def insert(store: Store, table: Table, options: Options) -> list[Row]:
-    """As many rows as fit: a key with two allowed values, or a table of one row, has no room for all."""
+    """As many rows as fit: a key with two allowed values has no room for all, nor have pairs that must be in order."""
+    parents = [column.references for column in table.columns if column.references]
+    pairs = bool(table.checks) and len(set(parents)) < len(parents)
     heard: Counter[str] = Counter()
     for size in range(ROWS, 0, -1):
         heard = Counter()
         if rows := _search(store, table, options, size, heard):
             return rows
-        if not any(re.search(r"(?i)unique|exclusion", complaint) for complaint in heard):
+        if not pairs and not any(re.search(r"(?i)unique|exclusion", complaint) for complaint in heard):
             break
     raise WorldUsageError(f"no values that were tried got past this: {heard.most_common(1)[0][0]}")
 

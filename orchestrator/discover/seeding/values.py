@@ -90,7 +90,8 @@ def candidates(table: Table, column: Column, hints: Hints) -> list[Series]:
 
 def _listed(column: Column, checks: str) -> list[Any]:
     """The values of `status IN (…)`, which Postgres rewrites as `status = ANY (ARRAY[…])`."""
-    start = rf"(?i)CHECK[\s(]*(?:\S+ IS NULL\)? OR [\s(]*)?[\"`\[]?{re.escape(column.name)}[\"`\]]?\)?(?:::[\w ]+)?"
+    name = rf"(?:(?:lower|upper)\(+)?[\"`\[]?{re.escape(column.name)}[\"`\]]?\)?(?:::[\w ]+\)?)?"
+    start = rf"(?i)CHECK[\s(]*(?:\S+ IS NULL\)? OR [\s(]*)?{name}"
     found = re.search(rf"{start}\s*(?:IN\s*\(|= ANY \(+ARRAY\[)((?:'[^']*'|[^')\]])+)", checks)
     if not found or column.type == "boolean":
         return []
@@ -149,7 +150,7 @@ def _by_type(table: Table, column: Column, checks: str, hints: Hints) -> list[Se
 
 def _arrays(table: Table, column: Column, checks: str, hints: Hints) -> list[Series]:
     declared = column.declared.removesuffix("[]")
-    kind = next((kind for start, kind in _ELEMENTS.items() if re.match(start, declared)), "other")
+    kind: ColumnType = next((kind for start, kind in _ELEMENTS.items() if re.match(start, declared)), "other")
     found = _by_type(table, replace(column, type=kind, declared=declared, default=""), checks, hints)[:6]
     # The catalog does not list the members of an enum in an array. An empty array suits any type.
     filled = [tuple([one] * size for one in series) for size in (1, 2) for series in found]
@@ -178,7 +179,8 @@ def _numbers(table: Table, column: Column, checks: str) -> list[Series]:
     bounds = sorted({float(one) for one in re.findall(r"(?<![\w.])-?\d+(?:\.\d+)?", checks)})[:4]
     found += [[bound + way * (row + 1) for row in range(ROWS)] for bound in bounds for way in (1, -1)]
     found += [*([bound] for bound in bounds), [0], [1], [200, 300, 400, 500]]
-    found += [[0.1, 0.25, 0.5, 0.75]] * (column.type == "number")
+    if column.type == "number":
+        found.insert(0 if bounds == [0, 1] else len(found), [0.1, 0.25, 0.5, 0.75])
     if digits := re.search(r"\((\d+), ?(\d+)\)", column.declared):
         found = [one for one in found if max(map(abs, one)) < 10 ** (int(digits[1]) - int(digits[2]))]
         found.sort(key=lambda one: len(set(one)) == 1)
