@@ -28,6 +28,7 @@ _CONNECTORS = {
 _LAST_NAMES = re.compile(r"connect|Connection|Database|pool|Redis|Valkey|from_ur[li]|[cC]lient|driver|engine")
 # Where one call is given several addresses, these are not the agent's.
 _TRIAL = re.compile(r"(?i):memory:|(^|[/_.-])(test|testing|te?mp|example|backup)([_.-][^/]*)?$")
+_WATCHING = {"metrics", "telemetry", "tracing", "observability"}
 _ADDRESS = ("database", "url", "dsn", "conninfo", "database_uri", "filename")
 _PARTS = {"host": "host", "port": "port", "user": "user", "username": "user", "password": "password"}
 _PARTS |= {"dbname": "database", "database": "database", "db": "database", "name": "database"}
@@ -139,7 +140,7 @@ def _flask(flow: Flow, scope: Scope) -> Iterator[Connection]:
 
 
 def connections(flow: Flow, modules: Sequence[Module]) -> Iterator[Connection]:
-    for top in (flow.tops[module] for module in modules):
+    for top in (flow.tops[module] for module in modules if _WATCHING.isdisjoint(module.path.parts)):
         yield from _django(flow, top)
         for scope in top.walk():
             yield from _flask(flow, scope)

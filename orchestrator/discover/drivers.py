@@ -1,4 +1,4 @@
-"""What the rest of a repo says of a database whose address the source takes from a variable alone."""
+"""What the rest of a repo says of a database whose address the source does not settle."""
 
 import ast
 import re
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from .connections import kind_in
+from .flow.scopes import last_name
 from .flow.source import Module, Source, Where
 from .layout import line_of, text_of
 
@@ -49,6 +50,15 @@ def installed_scheme(dependencies: str, is_async: bool) -> str:
     if listed or not dependencies or re.search(f"(?i){_OTHERS}", dependencies):
         return next(iter(listed), "")
     return "sqlite"
+
+
+def in_users_folder(address: str, modules: Sequence[Module]) -> tuple[str, str] | None:
+    """For a file under the home or temporary folder: the variable that moves the folder, and the path within it."""
+    match = re.fullmatch(r"(?:sqlite[\w+]*:///)?([~?])/([^?]+)", address)
+    called = {last_name(node) for module in modules for node in module.nodes if isinstance(node, ast.Call)}
+    if match and (match[1] == "~" or "home" in called):
+        return "HOME", match[2]
+    return ("TMPDIR", match[2]) if match and "gettempdir" in called else None
 
 
 def named_file(modules: Sequence[Module]) -> tuple[str, Where] | None:

@@ -2,6 +2,7 @@
 
 import ast
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
@@ -11,6 +12,7 @@ from .flow.values import REPO, Class, Entries, Function, Library, Made
 from .found import FoundTool
 from .wiring import Wiring
 
+_NOT_DATA = re.compile(r"\.log$|(token|credentials)\.(pickle|json)$")
 _MUTATORS = {"append", "extend", "insert", "pop", "remove", "update", "setdefault", "clear"}
 
 
@@ -147,7 +149,7 @@ def _files_written(wiring: Wiring, scope: Scope, folder: PurePosixPath) -> Itera
                     else posixpath.join(folder, text.usual)
                 )
                 path = posixpath.relpath(path.replace("?", "*"), folder)
-                if not path.startswith(("..", "/")) and path != "*" and not path.endswith(".log"):
+                if not path.startswith(("..", "/")) and path != "*" and not _NOT_DATA.search(path):
                     yield path, call
 
 

@@ -115,7 +115,12 @@ def write_build(
         steps = []
         if not has_server:  # a server that makes its own tables has done so by the time that the world is frozen
             fill = f"worlds: {{{store.name}: {{build: [{{file: schema.sql}}]}}}}   # or  run: COMMAND"
-            draft.ask("How are this database's tables made? orch does not invent a schema.", fill, store.where)
+            question = "How are this database's tables made? orch does not invent a schema."
+            for page in [
+                one for one in source.files if one.suffix == ".md" and "schema" in sql_effects(text_of(source, one))
+            ][:1]:
+                question += f" {page} shows some, which can be put in a file."
+            draft.ask(question, fill, store.where)
     for step, effects, where in steps:
         made = " and ".join(name for effect, name in (("schema", "the tables"), ("rows", "rows")) if effect in effects)
         draft.add(("worlds", store.name, "build"), step, where, f"makes {made}" if made else "")

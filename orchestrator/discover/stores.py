@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from .compose import Composition, Engine
 from .connections import Connection, kind_in
-from .drivers import documented_urls, installed_scheme, named_file
+from .drivers import documented_urls, in_users_folder, installed_scheme, named_file
 from .flow.source import Where
 from .flow.values import REPO, Setting, Text
 from .layout import text_of
@@ -78,9 +78,11 @@ class Stores:
     def _file(self, path: str) -> str | None:
         """Relative to the repo, if it is within it."""
         path = re.sub(r"^(sqlite[\w+]*:///|file:)", "", path).partition("?mode")[0]
+        if path.startswith("~"):
+            return None
         path = path.removeprefix(f"{REPO}/") if path.startswith(REPO) else posixpath.join(self._folder, path)
         path = posixpath.normpath(path)
-        return None if "?" in path or path.startswith(("/", "..", "~")) else path
+        return None if "?" in path or path.startswith(("/", "..")) else path
 
     def add(self, found: Sequence[Connection]) -> None:
         redirected = [one for one in found if one.address and one.address.settings]
@@ -113,6 +115,11 @@ class Stores:
             self._listen(store, "", store.where)
             return
         source = self._wiring.flow.source
+        for one in store.connections:
+            if one.address and (found := in_users_folder(one.address.usual, source.imported_by([one.module]))):
+                self._draft.put(("runtime", "env", found[0]), ".", one.where, "moves its database under the root")
+                self._draft.put(("worlds", store.name, "path"), found[1], one.where, f"is fixed, under {found[0]}")
+                return
         question = "Where does the agent look for this database? It has to be told, or look under its root."
         named = named_file(source.imported_by(source.importing([one.module for one in store.connections])))
         unread = all(not one.address or not one.address.usual.strip("?") for one in store.connections)

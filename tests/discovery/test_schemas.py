@@ -95,6 +95,6 @@ def test_a_committed_database_is_the_baseline(discovered, repo):
 
 
 def test_a_schema_is_asked_for_and_never_invented(discovered):
-    draft = discovered({"store.py": STORE, "rows.sql": ROW})
+    draft = discovered({"store.py": STORE, "rows.sql": ROW, "README.md": TABLE})
     assert not draft.get("worlds", "db", "build")
-    assert any("does not invent a schema" in one.question for one in draft.questions)
+    assert any("does not invent a schema. README.md shows some" in one.question for one in draft.questions)

@@ -141,3 +141,21 @@ def test_the_context_that_the_tools_set_is_the_world_and_a_table_that_they_only_
     draft = discovered({"tools.py": tools})
     assert draft.get("worlds") == {"context": {"kind": "in_process", "entry": "tools:Ticket"}}
     assert draft.get("tools", "ride", "inject") == {"context": "tools:Visit", "ticket": "world:context"}
+
+
+def test_a_database_of_metrics_does_not_hide_the_real_store(discovered):
+    store = "import metrics.costs\ndef connect():\n    open('token.json', 'w'), open('visits.csv', 'w')\n"
+    draft = discovered({"store.py": store, "metrics/costs.py": SQLITE.format('"costs.db"')})
+    assert draft.get("worlds") == {"files": {"kind": "files", "paths": ["visits.csv"]}}
+
+
+@pytest.mark.parametrize(
+    "file", ['Path.home() / ".shop" / "a.db"', 'os.path.expanduser("~/a.db")', 'os.path.join(gettempdir(), "a.db")']
+)
+def test_a_file_in_the_users_own_folders_is_brought_into_the_world(discovered, repo, file):
+    store = f"from tempfile import gettempdir\n{SQLITE.format(file)}def add():\n    with connect() as db:\n"
+    store += "        db.execute('INSERT INTO orders VALUES (1)')\n"
+    draft = discovered({"store.py": store, "schema.sql": "CREATE TABLE orders (id INTEGER)"})
+    repo.contract(runtime=draft.get("runtime"), worlds=draft.get("worlds"), tools={"add": "store:add"})
+    with repo.project() as project, project.lease() as world:
+        assert (world.call("add").status, world.state("orders")) == ("ok", [{"id": 1}])
