@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from support import FIXTURES, Repo
 
+from orchestrator.gate import run_gate
 from orchestrator.lease.conversation import converse
 from orchestrator.lease.programs import Cast
 from orchestrator.project.workspace import Workspace
@@ -16,12 +17,13 @@ HERE = Path(__file__).parent
 class Bench:
     """The lending library with the modules of `apps/`, in an environment that has the real frameworks."""
 
-    def __init__(self, folder, stack, install, **contract):
+    def __init__(self, folder, stack, install, worlds=(), **contract):
         self.repo = Repo(shutil.copytree(FIXTURES / "library", folder, ignore=shutil.ignore_patterns(".orch")))
         shutil.copytree(HERE / "apps", folder, dirs_exist_ok=True)
         shutil.copy(HERE / install, folder)
-        self.repo.contract(runtime={"install": install}, **{"agents": None, **contract})
-        self.lab = Workspace(folder, None).open(stack, Chorus())
+        worlds = {**self.repo.read("orch.yaml")["worlds"], **dict(worlds)}
+        self.repo.contract(runtime={"install": install}, worlds=worlds, **contract)
+        self.lab = Workspace(folder, None).open(stack, Chorus(), jobs=1)  # a second slot would import again
 
     def arguments(self, tool):
         found = self.lab.toolbox.found[tool]
@@ -39,17 +41,11 @@ class Bench:
             conversation = converse(lease, agent, ["a", "b"])
             return conversation, [(call.turn, call.tool, call.args) for call in lease.recorder.calls]
 
-    def gate(self, *tools):
-        """Gives the probes that failed, and the tools that were seen to succeed."""
-        listed = self.repo.read("orch.yaml")["tools"]
-        copy = shutil.copytree(self.repo.path, self.repo.path.with_name("gated"), dirs_exist_ok=True)
-        gated = Repo(copy)
-        gated.contract(tools={name: listed[name] for name in tools})
-        report = gated.do("provision", jobs=1)
-        happy = {
-            one.id.split(":")[1] for one in report.probes if one.id.startswith("happy:") and one.status == "passed"
-        }
-        return report.gate, [(one.id, one.detail) for one in report.probes if one.status == "failed"], happy
+    def gate(self):
+        """Gives why probes failed, by tool, and the tools that were seen to succeed."""
+        probes = [(one.id.split(":"), one) for one in run_gate(self.lab)]
+        failed = {id[1]: one.detail for id, one in probes if one.status == "failed"}
+        return failed, {id[1] for id, one in probes if id[0] == "happy" and one.status == "passed"}
 
 
 @pytest.fixture(scope="module")

@@ -36,14 +36,16 @@ AGENTS = {
 @pytest.fixture(scope="module")
 def bench(open_bench):
     others = {"asking": "lang:asking", "unserved": {"from": "sdk:unserved"}, "unprovided": "sdk:desk"}
-    return open_bench("common.txt", tools=TOOLS, agents={**{name: one for name, (_, one) in AGENTS.items()}, **others})
+    agents = {**{name: one for name, (_, one) in AGENTS.items()}, **others}
+    worlds = {"kept": {"kind": "in_process", "entry": "basket:load"}}
+    return open_bench("common.txt", worlds=worlds, tools=TOOLS, agents=agents)
 
 
 @pytest.mark.parametrize("tool", LENDING)
 def test_a_tool_gets_its_context_and_the_model_is_not_shown_it(bench, tool):
     assert bench.arguments(tool) == ["book_id"]
     (call,) = bench.calls((tool, BOOK))
-    assert (call.status, call.detail, call.result["days"]) == ("ok", "", 14)
+    assert call.status == "ok" and call.result["days"] == 14, call.detail
 
 
 @pytest.mark.parametrize("tool", list(LENDING)[:5])
@@ -58,8 +60,8 @@ def test_langchains_config_state_and_call_id_are_supplied(bench):
     assert bench.calls(("lang_state", {}))[0].result == "leeds [] True"
 
 
-def test_tools_share_a_context_whose_class_cannot_be_made_whole(bench):
-    assert bench.calls(("sdk_lend", BOOK), ("sdk_basket", {}))[1].result == [12]
+def test_a_context_that_cannot_be_made_whole_still_holds_the_world_of_its_fields_class(bench):
+    assert bench.calls(("sdk_lend", BOOK), ("sdk_basket", {}))[1].result == [10, 12]
 
 
 def test_reading_what_could_not_be_made_names_the_line_even_if_the_tool_hides_it(bench):
@@ -67,6 +69,13 @@ def test_reading_what_could_not_be_made_names_the_line_even_if_the_tool_hides_it
     assert (field.status, whole.status) == ("crashed", "crashed")
     assert "inject: {client: MODULE:FACTORY}" in field.detail
     assert "inject: {run: {value: VALUE}}" in whole.detail
+
+
+def test_the_gate_fails_only_the_tools_whose_context_is_lacking(bench):
+    failed, succeeded = bench.gate()
+    assert failed.keys() == {"sdk_client", "typed_whose"}, failed
+    assert all("Add to orch.yaml:  inject:" in detail for detail in failed.values())
+    assert succeeded == TOOLS.keys() - failed.keys()
 
 
 @pytest.mark.parametrize("name", AGENTS)
@@ -81,13 +90,9 @@ def test_a_graphs_interrupt_is_its_reply_and_the_next_message_resumes_it(bench):
 
 
 @pytest.mark.parametrize(
-    ("name", "said"), [("unserved", "APIConnectionError"), ("unprovided", "inject: {member: {value: VALUE}}")]
+    ("name", "said"), [("unprovided", "inject: {member: {value: VALUE}}"), ("unserved", "APIConnectionError")]
 )
 def test_a_missing_provider_or_context_is_not_the_agents_failure(bench, name, said):
     conversation, _ = bench.talk(name)
     assert conversation.failure == ""
     assert said in conversation.error
-
-
-def test_the_gate_passes(bench):
-    assert bench.gate(*LENDING) == ("passed", [], set(LENDING))

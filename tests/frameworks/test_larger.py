@@ -32,7 +32,7 @@ def bench(open_bench):
 def test_a_tool_is_called_through_its_framework(bench, tool):
     assert bench.arguments(tool) == ["book_id"]
     right, missing, wrong = bench.calls((tool, BOOK), (tool, {}), (tool, {"book_id": "twelve"}))
-    assert (right.status, right.detail, right.result["days"]) == ("ok", "", 14)
+    assert right.status == "ok" and right.result["days"] == 14, right.detail
     assert (missing.status, wrong.status) == ("refused", "refused")
     assert "book_id" in missing.detail
     assert tool == "adk_lend" or "integer" in wrong.detail  # ADK checks no types
@@ -46,17 +46,17 @@ def test_an_agents_calls_are_recorded_by_declared_name_and_it_remembers_the_conv
 
 
 def test_the_gate_passes(bench):
-    assert bench.gate(*TOOLS) == ("passed", [], set(TOOLS))
+    assert bench.gate() == ({}, set(TOOLS))
 
 
 def check_livekit(bench, recorded):
     assert bench.arguments("voice_lend") == ["book_id"]
     right, wrong = bench.calls(("voice_lend", BOOK), ("voice_lend", {"book_id": "twelve"}))
-    assert (right.status, right.detail, right.result["days"]) == ("ok", "", 14)
-    assert (wrong.status, "int" in wrong.detail) == ("refused", True)
+    assert right.status == "ok" and right.result["days"] == 14, right.detail
+    assert wrong.status == "refused" and wrong.detail.startswith("Invalid: ")
     assert bench.talk("desk")[1] == [(turn, recorded, BOOK) for turn in (1, 2)]
     tools = bench.lab.contract.file.tools
-    assert bench.gate(*tools) == ("passed", [], set(tools))
+    assert bench.gate() == ({}, set(tools))
 
 
 def test_livekits_methods_and_raw_tools_are_validated_recorded_and_gated(open_bench):

@@ -63,17 +63,38 @@ def _info(tool: Any) -> Any:
     return next((mark for mark in marks if hasattr(mark, "name")), None)
 
 
+class _Speech:
+    """Speech that is over as soon as it begins."""
+
+    num_steps, allow_interruptions, interrupted = 1, True, False
+    wait_for_playout = _wait_for_generation = nothing
+
+    def __await__(self) -> Any:
+        return nothing().__await__()
+
+
+class _Session:
+    """A real one cannot speak until it has been started with models."""
+
+    _global_run_state = None
+
+    def __init__(self, userdata: Any) -> None:
+        self.userdata = userdata
+
+    def say(self, *_: Any, **__: Any) -> _Speech:
+        return _Speech()
+
+    generate_reply = say
+
+
 def _run_context(name: str, text: str, given: Any) -> Any:
     if descends(type(given), "livekit.agents", "RunContext"):
         return given
     session = loaded("AgentSession", "livekit.agents")
-    speech = types.SimpleNamespace(
-        num_steps=1, allow_interruptions=True, interrupted=False, _wait_for_generation=nothing
-    )
     return construct(
         loaded("RunContext", "livekit.agents"),
-        session=given if isinstance(given, session) else types.SimpleNamespace(userdata=given),
-        speech_handle=speech,
+        session=given if isinstance(given, session) else _Session(given),
+        speech_handle=_Speech(),
         function_call=loaded("FunctionCall", _LLM)(call_id="orch", name=name, arguments=text),
     )
 

@@ -12,6 +12,7 @@ from typing import Any
 from .. import failures
 from ..context import _entered
 from ..signatures import hints_of
+from ..values import captured
 from .adapted import Adapted, asking_for, attributes, carried, descends, loaded, nothing, refusing, settled
 
 PACKAGES = ("mcp", "fastmcp")
@@ -110,6 +111,9 @@ def _lifespan_of(function: Any) -> list[Any]:
     }
     for server in (one for one in objects if id(type(one)) in servers and _holds(one, function)):
         lifespan = getattr(getattr(server, "settings", None), "lifespan", None) or getattr(server, "_lifespan", None)
+        # Before 2.13, fastmcp kept it only in a wrapper.
+        wrapper: Any = getattr(getattr(server, "_mcp_server", None), "lifespan", None)
+        lifespan = lifespan or captured(inspect.unwrap(wrapper)).get("lifespan")
         lifespan = getattr(lifespan, "_fn", lifespan)
         code = getattr(inspect.unwrap(lifespan), "__code__", None) if lifespan else None
         if code and failures.in_repo(code.co_filename):

@@ -30,8 +30,9 @@ def is_tool(kind: type) -> bool:
 
 
 def parts(holder: Any) -> list[Any]:
-    if descends(type(holder), "agents", "Handoff"):  # it keeps its agent by a weak reference
-        return [reference() for reference in attributes(holder, "agents", "_agent_ref")]
+    if descends(type(holder), "agents", "Handoff"):  # it keeps its agent by a weak reference, or in a closure
+        referred = [reference() for reference in attributes(holder, "agents", "_agent_ref")]
+        return referred or [captured(holder.on_invoke_handoff).get("agent")]
     return attributes(holder, "agents", "tools", "handoffs")
 
 

@@ -73,7 +73,7 @@ def _line(name: str, kind: Any) -> str:
 
 
 def _world_of(kind: Any) -> list[Any]:
-    return [state for state in context.worlds.values() if kind and _is_own(kind) and isinstance(state, kind)][:1]
+    return [state for state in context.worlds.values() if kind in type(state).__mro__ and _is_own(kind)][:1]
 
 
 def _build(kind: Any, inject: dict[str, Any], given: Mapping[str, Any], depth: int = 0) -> Any:
@@ -89,7 +89,7 @@ def _build(kind: Any, inject: dict[str, Any], given: Mapping[str, Any], depth: i
         elif required and inner in (dict, list, set):
             values[name] = inner()
         elif required and inner and _is_own(inner) and depth < _DEEPEST:
-            with contextlib.suppress(TypeError):  # an abstract class, a protocol or an enum
+            with contextlib.suppress(Exception):  # it may be abstract, or need a key; the tool may well not use it
                 values[name] = _build(inner, inject, {}, depth + 1)
         if required and name not in values:
             lacking[name] = f"orch has no {name} for {kind.__name__}. {_line(name, inner)}"
@@ -123,10 +123,20 @@ def _partly(kind: Any, values: dict[str, Any], lacking: dict[str, str]) -> Any:
     return made
 
 
+def _described(kind: Any, inject: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    """The entries of `inject` that go into it. Their factories run here, where their errors are not caught."""
+    fields = _fields(kind)
+    described = {name: inject[name] for name in context.supply(inject, fields)}
+    for name, (inner, required) in fields.items():
+        if name not in inject and required and inner and _is_own(inner) and depth < _DEEPEST:
+            described.update(_described(inner, inject, depth + 1))
+    return described
+
+
 def _shared(kind: Any, inject: dict[str, Any], given: Mapping[str, Any]) -> Any:
     """Tools pass things to each other through it, so those that describe it alike get the same one."""
-    described = {name: inject[name] for name in context.supply(inject, _fields(kind))}
-    key = kind, repr((described, {name: id(one) if _is_own(type(one)) else one for name, one in given.items()}))
+    values = {name: id(one) if _is_own(type(one)) else one for name, one in given.items()}
+    key = kind, repr((_described(kind, inject), values))
     if key not in _made:
         _made[key] = _build(kind, inject, given)
     return _made[key]
@@ -137,8 +147,12 @@ def supply(inject: dict[str, Any], name: str, hint: Any) -> dict[str, Any]:
     kind, others = _class(hint), {key: one for key, one in inject.items() if key != name}
     can_build = kind is not None and (kind is dict or _is_own(kind))
     if name not in inject:
-        with contextlib.suppress(TypeError):  # as in `_build`
-            return {name: next(iter(_world_of(kind)), None) or _shared(kind, others, {})} if can_build else {}
+        if states := _world_of(kind):
+            return {name: states[0]}
+        if can_build:
+            # If the contract has said nothing of it, a class that cannot be made only stops the tools that read it.
+            with contextlib.suppress(*() if _described(kind, others) else (Exception,)):
+                return {name: _shared(kind, others, {})}
         return {}
     source = inject[name]
     named = entries.find(source) if isinstance(source, str) and not source.startswith("world:") else None

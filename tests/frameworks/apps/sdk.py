@@ -16,14 +16,11 @@ from agents import (
     function_tool,
     handoff,
 )
+from basket import Basket
 from library import tools
 from openai import AsyncOpenAI
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
 from pydantic import BaseModel, ConfigDict
-
-
-class Basket(BaseModel):
-    books: list[int] = []
 
 
 class Request(BaseModel):
@@ -38,8 +35,10 @@ class Visit(Request):
 
 @function_tool(name_override="sdk_lend")
 async def lend(wrapper: RunContextWrapper[Visit], book_id: int) -> dict:
-    wrapper.context.basket.books.append(book_id)
-    return tools.lend_book(book_id, wrapper.context.member)
+    loan = tools.lend_book(book_id, wrapper.context.member)
+    if "error" not in loan:
+        wrapper.context.basket.books.append(book_id)
+    return loan
 
 
 @function_tool
@@ -56,7 +55,7 @@ def sdk_client(wrapper: RunContextWrapper[Visit]) -> str:
 
 
 async def find(wrapper, text):
-    return tools.find_book(json.loads(text)["book_id"])
+    return tools.find_book(json.loads(text).get("book_id"))
 
 
 by_hand = FunctionTool("sdk_find", "Finds.", {"type": "object", "properties": {"book_id": {"type": "integer"}}}, find)

@@ -22,6 +22,7 @@ class Desk(Agent):
         """Lends a book."""
         context.disallow_interruptions()
         await context.wait_for_playout()
+        await context.session.say("One moment.")
         return tools.lend_book(book_id, context.userdata.member)
 
 
