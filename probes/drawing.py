@@ -62,10 +62,18 @@ def _kind_of(name: str, sources: Sequence[Source]) -> str:
 def _new_values(name: str, kind: str, schema: Mapping[str, Any], sources: Sequence[Source]) -> list[Any]:
     if kind == "boolean":
         return [True, False]
+    later = (datetime.now(UTC) + timedelta(days=7)).date()
+    last = re.split(r"_|(?=[A-Z])", name)[-1].lower()
+    if kind == "integer" and last == "year" and "maximum" not in schema:
+        return [later.year - 1, later.year]
     if kind in ("integer", "number"):
         low, high = schema.get("minimum", schema.get("exclusiveMinimum", 0) + 1), schema.get("maximum", 1 << 31)
         return list(dict.fromkeys(min(max(number, low), high) for number in (1, 2, 100)))
-    later = (datetime.now(UTC) + timedelta(days=7)).date()
+    if last == "month":
+        return [f"{later:%Y-%m}", str(later)]
+    if last == "time" and not schema.get("format"):
+        clock, moment = "10:00", f"{later}T10:00:00"
+        return [clock, moment] if name == last else [moment, clock]
     hints = " ".join([name.lower(), schema.get("format", ""), *(source.column.type for source in sources[:1])])
     if "date-time" in hints or "timestamp" in hints or name.endswith("_at"):
         return [f"{later}T10:00:00"]

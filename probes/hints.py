@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from orchestrator.plugin import Call, Catalog
+from orchestrator.plugin import Call, Catalog, Tool
 
 _MOST = 4
 _LISTED = re.compile(
@@ -36,12 +36,16 @@ def _suggested(text: str, tool: str, catalog: Catalog) -> Iterator[str]:
         yield from filter(_CHOICE.fullmatch, choices[:_MOST] if len(choices) > 1 else ())
 
 
-def amended(call: Call, catalog: Catalog) -> list[dict[str, Any]]:
-    """The call's arguments, each time with one text replaced: one that the error names or repeats, if it does."""
+def amended(call: Call, tool: Tool, catalog: Catalog) -> list[dict[str, Any]]:
+    """The call's arguments, each time with one text replaced: the first that the error names, else one it repeats."""
     text = call.detail
-    texts = [name for name, value in call.args.items() if isinstance(value, str)]
-    meant = [name for name in texts if re.search(f"(?i){re.escape(name).replace('_', '.')}", text)] or [
-        name for name in texts if call.args[name] in text
-    ]
+    given = [name for name, value in call.args.items() if isinstance(value, str)]
+    omitted = [name for name in tool.schema.get("properties", ()) if name not in call.args]
+    places = {
+        match.start(): name
+        for name in (*given, *omitted)
+        if (match := re.search(rf"(?i)\b{re.escape(name).replace('_', '.')}\b", text))
+    }
+    meant = [places[min(places)]] if places else [name for name in given if call.args[name] in text] or given
     values = list(dict.fromkeys(_suggested(text, call.tool, catalog)))
-    return [{**call.args, name: value} for value in values for name in meant or texts]
+    return [{**call.args, name: value} for value in values for name in meant]

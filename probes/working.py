@@ -118,13 +118,13 @@ def _search_with(caller: _Caller, bench: Bench, tool: Tool) -> Search:
         if enough or search.is_hopeless:
             break
         attempt(args)
-    hinted = [args for call in search.attempts[:3] for args in amended(call, catalog)]
+    hinted = [args for call in search.attempts[:3] for args in amended(call, tool, catalog)]
     most = len(search.attempts) + _MOST_HINTED
     while hinted and not (search.working or search.is_hopeless) and len(search.attempts) < most:
         if (args := hinted.pop(0)) not in [call.args for call in search.attempts]:
             said = {call.detail for call in search.attempts}
             if (call := attempt(args)).detail not in said:  # it got further, perhaps
-                hinted[:0] = amended(call, catalog)
+                hinted[:0] = amended(call, tool, catalog)
     return search
 
 

@@ -225,11 +225,15 @@ class Wiring:
         def connects(value: Value) -> bool:
             return isinstance(value, Made) and bool(_CONNECTS.fullmatch(value.dotted))
 
+        def is_connection(value: Value) -> bool:
+            """What a factory returns is not called again, so a sessionmaker will not do."""
+            return connects(value) and not last_name(value.call).endswith("maker")  # type: ignore[union-attr]
+
         for top in self.flow.tops.values():
             for name, bindings in top.bindings.items():
                 fitting = bindings[0].how != "import" and re.search("(?i)conn|session|db", name)
                 for value in self.flow.bound(bindings) if fitting else ():
                     if connects(value) and (holder := self.global_holding(value)):
                         yield holder
-                    elif isinstance(value, Function) and any(map(connects, self.flow.returns(value.scope))):
+                    elif isinstance(value, Function) and any(map(is_connection, self.flow.returns(value.scope))):
                         yield value.scope

@@ -70,3 +70,20 @@ def test_an_interface_is_given_the_class_that_can_be_made(discovered):
     """
     draft = discovered({"tools.py": tools})
     assert (draft.get("tools", "book", "inject"), draft.get("vars")) == ({"diary": "tools:PaperDiary"}, {"notes": {}})
+
+
+def test_a_session_comes_from_the_function_that_opens_one(discovered):
+    tools = """
+    from langchain_core.tools import tool
+    from sqlalchemy.orm import Session, sessionmaker
+    def make_sessions():
+        return sessionmaker()
+    def open_session():
+        return make_sessions()()
+    def build(session: Session):
+        @tool
+        def book():
+            "Books."
+        return [book]
+    """
+    assert discovered({"tools.py": tools}).get("tools", "book", "inject") == {"session": "tools:open_session"}

@@ -72,9 +72,12 @@ def sign_in(email: str):
 def spend(code: str):
     assert _known, "sign in first"
     sql("DELETE FROM vouchers WHERE code = ?", _one("vouchers", "code", code)["code"])
-def plan(size: str, month: str):
+def close_books(month: str, time: str):
+    date.fromisoformat(f"{month}-01"), int(time.replace(":", ""))
+def plan(size: str, period: str, tint: str = ""):
     assert size in ("small", "large"), "size must be one of: small, large"
-    assert len(month) == 7 and month[4] == "-", "Give the month as YYYY-MM."
+    assert len(period) == 7 and period[4] == "-", "Give the period as YYYY-MM."
+    assert tint in ("red", "blue"), f"Invalid tint for size {size}. Allowed tints: ['red', 'blue']"
 def report(text: str):
     assert str(text).startswith("SELECT"), "only SELECT is allowed"
     return len(sql(text))
