@@ -227,7 +227,7 @@ class Wiring:
 
         def is_connection(value: Value) -> bool:
             """What a factory returns is not called again, so a sessionmaker will not do."""
-            return connects(value) and not last_name(value.call).endswith("maker")  # type: ignore[union-attr]
+            return isinstance(value, Made) and connects(value) and not last_name(value.call).endswith("maker")
 
         for top in self.flow.tops.values():
             for name, bindings in top.bindings.items():
