@@ -110,7 +110,7 @@ def write_tools(wiring: Wiring, words: Vocabulary, services: Services, tools: Se
             why = (
                 "cannot be named from outside its function"
                 if tool.body
-                else "has a schema, but no function was found for it"
+                else "is declared, but no function of the repo was found for it"
             )
             draft.ask(
                 f"The tool {tool.name} {why}. How is it reached?",

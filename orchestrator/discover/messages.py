@@ -77,6 +77,9 @@ def route_keys(wiring: Wiring, services: Services, route: Route) -> Callable[[],
     """None for a route that takes no message."""
     draft, fields = wiring.draft, _fields(wiring, route.handler)
     message = next((name for name in fields if _MESSAGE.fullmatch(name) or name in ("messages", "content")), None)
+    declared = fields.get(message or "")
+    if message == "messages" and declared and _is_text(declared.annotation):  # it would be sent the whole history
+        return None
     if message is None or "{" in route.path:
         return None
 

@@ -17,6 +17,8 @@ from .found import FoundTool
 from .routes import Route
 from .wiring import Wiring
 
+_LIST = r"[^{]*/(?:get_|list_)?([a-z_]+)/?"
+_PLURAL = r"(?!docs|metrics|stats)\w+[^su]s"
 _CLIENTS = ("requests.", "httpx.", "aiohttp.", "urllib.request.")
 # A host with a dot is someone else's. One with none is the machine itself, or a Compose service.
 _OWN_URL = re.compile(r"(?:http://(127\.0\.0\.1|0\.0\.0\.0|[\w-]+)(:\d+)?|\0)(/[^?]*)?(?:\?.*)?")
@@ -97,8 +99,9 @@ class Services:
     def tables(self, app: Made) -> dict[str, Route]:
         """The routes that seem to list what the service keeps."""
         lists = (one for one in self.routes if one.app == app and one.method == "GET" and not one.guarded)
-        named = ((re.fullmatch(r"[^{]*/(?:get_|list_)?([a-z_]+[^su/]s)/?", one.path), one) for one in lists)
-        return {found[1]: one for found, one in named if found and found[1] not in ("docs", "metrics", "stats")}
+        added_to = {one.path for one in self.routes if one.app == app and one.method == "POST"}
+        named = ((found[1], one) for one in lists if (found := re.fullmatch(_LIST, one.path)))
+        return {name: one for name, one in named if one.path in added_to or re.fullmatch(_PLURAL, name)}
 
     def http(self, app: Made) -> str:
         if app not in self.worlds:

@@ -115,6 +115,8 @@ class ToolFinder:
         inner = list(self._within(call, scope, depth))
         if self._is("tool_makers", made) and inner:
             yield from [replace(tool, name=name or tool.name, made=made) for tool in (inner[:1] if name else inner)]
+        elif name and self._is("tool_makers", made) and argument(call, None, *_BODY_KEYWORDS):
+            yield FoundTool(name, scope.at(call), None)
         elif name and not inner and (schema := argument(call, None, "inputSchema", "input_schema", "parameters")):
             yield self._schemas.implemented(name, scope.at(schema), scope)
         else:
@@ -159,14 +161,15 @@ class ToolFinder:
 
     def _listed(self, scope: Scope) -> Iterator[Handover]:
         """A low-level MCP server answers `tools/list` from a function of its own."""
-        for decorator in getattr(scope.node, "decorator_list", ()):
-            owner = getattr(getattr(decorator, "func", None), "value", None)
-            for server in (
-                self._flow.values(owner, scope.parent or scope) if last_name(decorator) == "list_tools" else ()
-            ):
+        uses = [(one, scope.parent or scope, [scope]) for one in getattr(scope.node, "decorator_list", ())]
+        for call in (one for one in scope.calls if one.args and last_name(one) == "list_tools"):
+            given = self._flow.values(call.args[0], scope)
+            uses.append((call.func, scope, [one.scope for one in given if isinstance(one, Function)]))
+        for use, at, functions in (one for one in uses if last_name(one[0]) == "list_tools"):
+            for server in self._flow.values(getattr(getattr(use, "func", None), "value", None), at):
                 if isinstance(server, Made | Instance) and self._is("servers", server):
-                    tools = [replace(tool, server=server) for tool in self.tools(self._flow.returns(scope))]
-                    yield Handover(scope.at(decorator), tools, scope)
+                    listed = self.tools(value for one in functions for value in self._flow.returns(one))
+                    yield Handover(scope.at(use), [replace(tool, server=server) for tool in listed], scope)
 
     def handovers(self) -> list[Handover]:
         found = [Handover(s.at(node), tools, s) for s in self._flow.scopes for node, tools in self._handed(s) if tools]

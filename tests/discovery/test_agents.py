@@ -91,6 +91,10 @@ PATTERNS = {
             }
         },
     ),
+    "the object behind a route whose `messages` is one text": (
+        CHAT.replace("question", "messages"),
+        {"graph": "app:graph"},
+    ),
     "the object behind a route that wants a login": (
         CHAT.replace("body: Body", "body: Body, user=Depends(get_current_user)"),
         {"graph": "app:graph"},

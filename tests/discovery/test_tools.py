@@ -227,6 +227,27 @@ def test_a_function_that_makes_a_librarys_tool_is_no_tool(repo):
     assert (draft.get("tools"), asked(draft, "langchain_tavily.TavilySearch").where) == ({}, "tools.py:4")
 
 
+def test_a_tool_whose_function_is_missing_is_a_question(repo):
+    source = "from langchain.agents import Tool\nfrom gone import send\nmodel.bind_tools([Tool('mail', func=send)])"
+    question = asked(found(repo, source), "The tool mail")
+    assert (question.fill, question.where) == ("tools: {mail: MODULE:FUNCTION}", "app.py:3")
+
+
+@pytest.mark.parametrize(("above", "below"), [("@server.list_tools()", ""), ("", "server.list_tools()(offer)")])
+def test_a_low_level_mcp_server_has_the_tools_that_it_lists(repo, above, below):
+    source = f"""
+        from mcp import Tool
+        from mcp.server import Server
+        server = Server("desk")
+        {above}
+        def offer(): return [Tool(name="lend", inputSchema={{}})]
+        {below}
+        if __name__ == "__main__": ...
+    """
+    draft = found(repo, source)
+    assert (tools_of(draft), draft.get("worlds", "server", "run")) == ({"lend": {"world": "server"}}, "python -m app")
+
+
 def test_an_mcp_server_from_a_factory_becomes_a_world_over_the_store(repo):
     server = """
         import store
