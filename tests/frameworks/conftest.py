@@ -12,6 +12,7 @@ from orchestrator.project.workspace import Workspace
 from orchestrator.report.chorus import Chorus
 
 HERE = Path(__file__).parent
+QUIET = {"CREWAI_DISABLE_TELEMETRY": "true"}  # its thread would make every lease import afresh
 
 
 class Bench:
@@ -22,7 +23,7 @@ class Bench:
         shutil.copytree(HERE / "apps", folder, dirs_exist_ok=True)
         shutil.copy(HERE / install, folder)
         worlds = {**self.repo.read("orch.yaml")["worlds"], **dict(worlds)}
-        self.repo.contract(runtime={"install": install}, worlds=worlds, **contract)
+        self.repo.contract(runtime={"install": install, "env": QUIET}, worlds=worlds, **contract)
         self.lab = Workspace(folder, None).open(stack, Chorus(), jobs=1)  # a second slot would import again
 
     def arguments(self, tool):
@@ -45,7 +46,7 @@ class Bench:
         """Gives why probes failed, by tool, and the tools that were seen to succeed."""
         probes = [(one.id.split(":"), one) for one in run_gate(self.lab)]
         failed = {id[1]: one.detail for id, one in probes if one.status == "failed"}
-        return failed, {id[1] for id, one in probes if id[0] == "happy" and one.status == "passed"}
+        return failed, {id[1] for id, one in probes if id[::2] == ["happy", "succeeds"] and one.status == "passed"}
 
 
 @pytest.fixture(scope="module")

@@ -125,7 +125,7 @@ def adapt(tool: Any) -> Adapted:
     needs_id = asking_for(body, "langchain_core", "InjectedToolCallId")
 
     def call(args: dict[str, Any], injected: Mapping[str, Any]) -> Any:
-        config = next((injected[name] for name in _configs(body) if name in injected), {})
+        config: Any = next((injected[name] for name in _configs(body) if name in injected), {})
         config = config if "configurable" in config else {"configurable": dict(config)}
         given = {**args, **_supplied(body, injected, config)}
         if needs_id:

@@ -114,11 +114,11 @@ def _lifespan_of(function: Any) -> list[Any]:
         # Before 2.13, fastmcp kept it only in a wrapper.
         wrapper: Any = getattr(getattr(server, "_mcp_server", None), "lifespan", None)
         lifespan = lifespan or captured(inspect.unwrap(wrapper)).get("lifespan")
-        lifespan = getattr(lifespan, "_fn", lifespan)
-        code = getattr(inspect.unwrap(lifespan), "__code__", None) if lifespan else None
+        start: Any = getattr(lifespan, "_fn", lifespan)
+        code = getattr(inspect.unwrap(start), "__code__", None)
         if code and failures.in_repo(code.co_filename):
             if id(server) not in _running:
-                _running[id(server)] = _entered(lifespan(server))
+                _running[id(server)] = _entered(start(server))
             return [_running[id(server)]]
     return []
 
