@@ -13,8 +13,8 @@ from .values import Value
 MOST_VALUES = 400
 _DEEPEST = 48
 _MOST_STEPS = 5_000  # for one question, so that a tangled repo costs an answer and not the afternoon
-_PATIENCE = 20  # the questions that may run out of those steps; after them, each gets few
-_FEW_STEPS = 200
+_FEW_STEPS = 100  # for each question, once the long ones together have had all of the next
+_SPARE_STEPS = 100_000
 
 
 class Memo:
@@ -27,7 +27,7 @@ class Memo:
         self._consulted: set[Scope] = set()
         self._cut_at = _DEEPEST + 1
         self._steps = 0
-        self._exhausted = 0
+        self._spent = 0
 
     def consult(self, function: Scope) -> None:
         """The answer in hand depends on what this function is given."""
@@ -40,7 +40,7 @@ class Memo:
             return known[0]
         depth = len(self._active)
         if not depth:
-            self._exhausted += self._steps > _MOST_STEPS
+            self._spent += max(0, self._steps - _FEW_STEPS)
             self._steps = 0
             self._passing.clear()
         here = (key, *self.entered.values())
@@ -49,7 +49,7 @@ class Memo:
             self._cut_at = min(self._cut_at, passing[2])
             return passing[0]
         self._steps += 1
-        allowed = _MOST_STEPS if self._exhausted < _PATIENCE else _FEW_STEPS
+        allowed = _MOST_STEPS if self._spent < _SPARE_STEPS else _FEW_STEPS
         if key in self._active or depth > _DEEPEST or self._steps > allowed:
             self._cut_at = min(self._cut_at, self._active.get(key, 0))
             return []
