@@ -13,6 +13,7 @@ from .neighbours import nested_draws
 
 MOST_DRAWS = 40
 _ROWS = 8
+_ANY_TEXT = "probe value"
 _UUID = "0c7a11ed-0000-4000-8000-00000000c0de"
 _SQL = re.compile(r"(?i:sql|(execute|run)_?query)|\bSELECT\b")
 _BY_NAME = {
@@ -79,7 +80,7 @@ def _new_values(name: str, kind: str, schema: Mapping[str, Any], sources: Sequen
         return [f"{later}T10:00:00"]
     if re.search(r"(?<!up)(?<!candi)(?<!man)(?<!vali)date|\bday\b", hints) or name.endswith("_on"):
         return [str(later)]
-    return [next((value for hint, value in _BY_NAME.items() if hint in hints), "probe value")]
+    return [next((value for hint, value in _BY_NAME.items() if hint in hints), _ANY_TEXT)]
 
 
 def _described(schema: Mapping[str, Any], declared: Mapping[str, Any], kind: str) -> list[str]:
@@ -117,7 +118,10 @@ class _Drawer:
         real = [_typed(value, kind) for source in (keys or sources)[:3] for value in _spread(source.values)]
         real = list({repr(value): value for value in real if value is not None}.values())
         if keys:  # a tool that creates a row wants a key that is not taken
-            return [*real[:_ROWS], *filter(None, [_typed(unknown_key(keys[0], (real or new)[0]), kind)])], True
+            untaken = _typed(unknown_key(keys[0], (real or new)[0]), kind)
+            # A tool may take a key in another format than its column has, such as a month for a date.
+            shaped = [value for value in new[:1] if isinstance(value, str) and value != _ANY_TEXT]
+            return [*real[:_ROWS], *filter(None, [untaken]), *shaped], True
         return [*new, *real[:4], *_described(schema, declared, kind)], False
 
     def draws(self, schema: Mapping[str, Any], depth: int = 0) -> Iterator[dict[str, Any]]:
@@ -208,6 +212,8 @@ def unknown_key(source: Source, like: Any) -> Any:
         return _UUID
     if "@" in like:
         return "nobody.unknown@" + like.rpartition("@")[2]
+    if re.fullmatch(r"(19|20)\d\d-(0[1-9]|1[0-2])(-\d\d([T ].*)?)?", like):  # only the year, so that it stays a date
+        return f"2148{like[4:]}"
     digits = itertools.cycle("9871")
     shaped = "".join(next(digits) if char.isdigit() else char for char in like)
     candidates = [
