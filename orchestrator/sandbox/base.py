@@ -66,6 +66,10 @@ def base_env(base: str, path: Sequence[str]) -> dict[str, str]:
         "LANG": "C.UTF-8",
         "TZ": "UTC",
         "PYTHONUNBUFFERED": "1",
+        # What frameworks send home is blocked in any case, but their threads and retries cost seconds in each lease.
+        "DO_NOT_TRACK": "1",
+        "CREWAI_DISABLE_TELEMETRY": "true",
+        "OPENAI_AGENTS_DISABLE_TRACING": "1",
     }
 
 

@@ -12,7 +12,6 @@ from orchestrator.project.workspace import Workspace
 from orchestrator.report.chorus import Chorus
 
 HERE = Path(__file__).parent
-QUIET = {"CREWAI_DISABLE_TELEMETRY": "true"}  # its thread would make every lease import afresh
 
 
 class Bench:
@@ -23,7 +22,7 @@ class Bench:
         shutil.copytree(HERE / "apps", folder, dirs_exist_ok=True)
         shutil.copy(HERE / install, folder)
         worlds = {**self.repo.read("orch.yaml")["worlds"], **dict(worlds)}
-        self.repo.contract(runtime={"install": install, "env": QUIET}, worlds=worlds, **contract)
+        self.repo.contract(runtime={"install": install}, worlds=worlds, **contract)
         self.lab = Workspace(folder, None).open(stack, Chorus(), jobs=1)  # a second slot would import again
 
     def arguments(self, tool):

@@ -21,7 +21,7 @@ def field(value: Any, name: str) -> Any:
 def at(value: Any, path: str) -> Any:
     """What a path such as `choices.0.text` leads to, or None."""
     for part in path.split("."):
-        if isinstance(value, list):
+        if isinstance(value, list) or type(value) is tuple:
             index = int(part) if part.lstrip("-").isdigit() else len(value)
             value = value[index] if -len(value) <= index < len(value) else None
         else:
