@@ -1,6 +1,7 @@
 """The contract's `runtime`."""
 
 import re
+from datetime import date
 from ipaddress import IPv6Address
 from pathlib import PurePosixPath
 from typing import Annotated, Self
@@ -51,6 +52,8 @@ class Runtime(Section):
     """requirements.txt, pyproject.toml or setup.py, from which an environment is built and cached."""
     python: Text | None = None
     """The Python version for `install`, such as "3.12"."""
+    as_of: date | None = None
+    """With `install`: versions that it leaves open are the newest that were out on this day."""
     interpreter: str | None = None
     """A Python that is ready, such as .venv/bin/python."""
     image: str | None = None
@@ -74,4 +77,6 @@ class Runtime(Section):
             raise ValueError(f"give {given[0]} or {given[1]}, not both")
         if self.python and not self.install:
             raise ValueError("python goes with install. For a Python that is ready, give interpreter.")
+        if self.as_of and not self.install:
+            raise ValueError("as_of goes with install, whose versions it dates")
         return self

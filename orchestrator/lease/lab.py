@@ -52,7 +52,7 @@ def _needs(contract: Contract, snapshot: Snapshot) -> Needs:
     runtime, limits, worlds = contract.file.runtime, contract.file.limits, contract.file.worlds.values()
     return Needs(
         snapshot,
-        Dependencies(snapshot, runtime.install, runtime.python) if runtime.install else None,
+        Dependencies(snapshot, runtime.install, runtime.python, runtime.as_of) if runtime.install else None,
         runtime.interpreter,
         runtime.image,
         runtime.dockerfile,

@@ -14,7 +14,8 @@ from orchestrator.plugin.registry import installed
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.text import count
 
-from .faults import invalid_python
+from .blame import invalid_python
+from .dating import date_dependencies
 
 
 def nothing_found(repo: Path, draft: Draft) -> InputError:
@@ -38,6 +39,7 @@ def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
         raise nothing_found(repo, draft)
     for question in (one.question for one in draft.questions if NOT_ALONE in one.question):
         raise InputError(f"{shown(repo.resolve())}: {question}")
+    date_dependencies(repo, draft)
     text = render(draft)
     try:
         with (repo / FILE_NAMES[0]).open("x", encoding="utf-8") as file:

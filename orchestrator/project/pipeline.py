@@ -19,8 +19,8 @@ from orchestrator.trials.statistics import summarize
 from orchestrator.trials.store import RunStore
 from orchestrator.trials.trial import run_trial
 
+from .blame import whose_fault
 from .empty_worlds import fill_empty_worlds
-from .faults import whose_fault
 from .first_contract import write_first_contract
 from .workspace import Workspace
 

@@ -66,7 +66,10 @@ class Terminal(Reporter):
             for probe in report.probes:
                 if probe.status == status:
                     shared = status == "failed" and probe.tool and "\n" in probe.detail
-                    alike[(probe.suite, probe.detail) if shared else (probe.id, "")].append(probe)
+                    # A repo that checks no types has such a warning for each argument, which would bury the failures.
+                    by_tool = status == "warning" and probe.suite == "edge" and probe.tool
+                    cause = (probe.suite, probe.detail) if shared else (by_tool or probe.id, "")
+                    alike[cause].append(probe)
             for probes in alike.values():
                 self._probe(probes, brief=report.command != "provision")
         counts = Counter[str](probe.status for probe in report.probes)
@@ -85,6 +88,7 @@ class Terminal(Reporter):
             self._screen.line(DOUBT, " ", ("waived   ", "bold"), f"{probe.id}: {probe.waiver}")
             return
         subject = ", ".join(dict.fromkeys(one.tool or "".join(one.id.split(":")[1:2]) for one in alike))
+        summary += f" (and {len(alike) - 1} more)" * (probe.status == "warning" and len(alike) > 1)
         self._stage(BAD if probe.status == "failed" else DOUBT, probe.suite, f"{subject}  {summary}")
         if probe.status == "failed" or not brief:
             self._screen.block(evidence, 4)

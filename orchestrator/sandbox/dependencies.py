@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ class Dependencies:
     snapshot: Snapshot
     file: str
     python: str | None
+    as_of: date | None = None
 
     @property
     def _path(self) -> Path:
@@ -47,7 +49,8 @@ class Dependencies:
         if any(re.search(r"^\s*(-e|--editable)[ =]*\.", text, re.MULTILINE) for text in texts):
             files += companions
         local = any(_LOCAL_PACKAGE.search(text) for text in texts)
-        return fingerprint(self._path.name, [file_digest(path) for path in files], local and self.snapshot.digest)
+        digests = [*map(file_digest, files), *([str(self.as_of)] if self.as_of else [])]
+        return fingerprint(self._path.name, digests, local and self.snapshot.digest)
 
     def import_paths(self) -> list[str]:
         """Where the project's packages are, relative to the repo."""

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.plugin.errors import BuildError
@@ -34,7 +35,12 @@ def install(dependencies: Dependencies, source: Path, *target: str | Path) -> No
     if dependencies.is_locked:
         file = file.with_name("orch-locked.txt")
         run_uv(dependencies, file.parent, "export", "--frozen", "--no-emit-project", "--no-hashes", "-o", file)
-    run_uv(dependencies, file.parent, "pip", "install", *target, "--requirement", file.name)
+    command = ["pip", "install", *target, "--requirement", file.name]
+    if dependencies.as_of and not dependencies.is_locked:
+        with suppress(BuildError):  # an index need not say when its files came out
+            run_uv(dependencies, file.parent, *command, "--exclude-newer", f"{dependencies.as_of}T23:59:59Z")
+            return
+    run_uv(dependencies, file.parent, *command)
 
 
 def _installed(version: str) -> Path | None:

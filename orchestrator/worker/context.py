@@ -97,7 +97,7 @@ def _arguments(source: str, factory: Any, inject: dict[str, Any], known: dict[st
 
 
 def _run(source: str, factory: Any, inject: dict[str, Any]) -> Any:
-    return _entered(factory(**_arguments(source, factory, inject, {**worlds, **variables})))
+    return entered(factory(**_arguments(source, factory, inject, {**worlds, **variables})))
 
 
 def run_step(entry: str, args: dict[str, Any], inject: dict[str, Any]) -> Any:
@@ -111,7 +111,7 @@ def run_step(entry: str, args: dict[str, Any], inject: dict[str, Any]) -> Any:
     return entries.finish(getattr(result, "gen", result) if type(result).__module__ == "contextlib" else result)
 
 
-def _entered(value: Any) -> Any:
+def entered(value: Any) -> Any:
     """A factory that yields is resumed when the agent has ended, which is when many commit."""
     global has_endings
     if inspect.iscoroutine(value):

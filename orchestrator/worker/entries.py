@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import importlib
+import importlib.util
 import inspect
+import os
 from typing import Any
 
 _loop: Any = None
@@ -14,8 +17,16 @@ class Unreachable(Exception):
     """The contract names something that is not there."""
 
 
+@functools.cache
+def _set_up_django() -> None:
+    """As manage.py does: until then, no module with models can be imported."""
+    if os.environ.get("DJANGO_SETTINGS_MODULE") and importlib.util.find_spec("django"):
+        importlib.import_module("django").setup()
+
+
 def find(entry: str) -> Any:
     module_name, _, path = entry.partition(":")
+    _set_up_django()
     try:
         found = importlib.import_module(module_name)
     except ModuleNotFoundError as error:

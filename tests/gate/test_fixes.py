@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.plugin.registry import installed
-from orchestrator.project.faults import whose_fault
+from orchestrator.project.blame import whose_fault
 from orchestrator.project.workspace import Workspace
 
 TOOLS = """

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import failures
-from ..context import _entered
+from ..context import entered
 from ..signatures import hints_of
 from ..values import captured
 from .adapted import Adapted, asking_for, attributes, carried, descends, loaded, nothing, refusing, settled
@@ -118,7 +118,7 @@ def _lifespan_of(function: Any) -> list[Any]:
         code = getattr(inspect.unwrap(start), "__code__", None)
         if code and failures.in_repo(code.co_filename):
             if id(server) not in _running:
-                _running[id(server)] = _entered(start(server))
+                _running[id(server)] = entered(start(server))
             return [_running[id(server)]]
     return []
 

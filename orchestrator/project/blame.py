@@ -166,7 +166,8 @@ def _wrong_version(raised: _Raised, install: str | None) -> str:
         return f"{raised.where} needs another version of a package. Name its dependencies with `runtime.install`."
     return (
         f"{_BROKEN}: {raised.where} imports what the packages that {install} installs do not have. "
-        "Add the package there, or pin the version that the repo was written for."
+        "Add the package there, or pin the version that the repo was written for. To take the versions of an earlier "
+        "day, add to orch.yaml:\n  runtime: {as_of: YYYY-MM-DD}"
     )
 
 
