@@ -1,6 +1,7 @@
 """The manual's examples are run, on the lending library that they describe."""
 
 import re
+from typing import get_args
 
 import pytest
 from support import ROOT
@@ -13,6 +14,7 @@ from orchestrator.contract.runtime import Runtime
 from orchestrator.contract.scenario import ScenarioFile
 from orchestrator.contract.steps import Step
 from orchestrator.plugin.registry import installed
+from orchestrator.plugin.results import DiagnosisCode
 from orchestrator.project.workspace import Workspace
 
 
@@ -39,6 +41,14 @@ def test_the_manuals_probes_and_scenario_are_proved(library):
     for probe in report.probes:
         suite, _, case = probe.id.split(":")
         assert re.search(rf"`{suite}:\w+:({re.sub(r'-[a-z_]+$', '', case)}|NAME)", page("docs/probes.md")), probe.id
+
+
+def test_the_manuals_fault_strikes(library):
+    library.write("scenarios/lend.yaml", blocks("docs/faults.md", "yaml")[0])
+    (trial,) = library.do("run").trials
+    assert (trial.stopped, len(trial.others)) == ("crash", 1)
+    assert [one.code for one in trial.outcomes[0].diagnoses] == ["effect_despite_timeout"]
+    assert [code for code in get_args(DiagnosisCode) if f"`{code}`" not in page("docs/faults.md")] == []
 
 
 def test_the_manuals_contract_loads(library):
@@ -79,6 +89,7 @@ def test_every_step_check_kind_command_and_flag_is_documented():
     names = [
         *Step.model_fields,
         *installed().checks,
+        *installed().faults,
         *installed().kinds,
         *flags,
         *(f"orch {name}" for name in commands),

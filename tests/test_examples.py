@@ -27,3 +27,14 @@ def test_the_hasty_bookings_agent_says_the_same_and_loses_a_booking(tmp_path):
     assert [(trial.scenario, trial.verdict) for trial in hasty if trial.verdict != "passed"] == [
         ("move-to-a-full-day", "failed")
     ]
+
+
+def test_retrying_wins_under_503s_and_pays_twice_under_timeouts_after_commit(tmp_path):
+    report = example("payouts", tmp_path).do("run", agents=["bare", "retries", "looks_first"], trials=8)
+    bare, retries, looks = ({s: one.passed for s, one in agent.scenarios.items()} for agent in report.agents.values())
+
+    assert bare["unavailable"] < retries["unavailable"] == 8
+    assert retries["timeout-after-commit"] < looks["timeout-after-commit"] == looks["unavailable"] == 8
+    lost = [trial for trial in report.trials if (trial.agent, trial.verdict) == ("retries", "failed")]
+    assert {trial.outcomes[0].diagnoses[0].code for trial in lost} == {"duplicate"}
+    assert report.comparisons[1].conclusion == "better"

@@ -9,6 +9,7 @@ from orchestrator.plugin import Change, Check, CheckFailed, Evidence, Row, match
 
 class _Rows(Check):
     op: ClassVar[str]
+    reads_rows = False
 
     where: dict[str, Any] = {}
     """Values that one row has, all at once. For an update or a delete, the values that it had."""

@@ -1,6 +1,7 @@
 """The `orch` command. This module only declares it: what each command needs is imported when it runs."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,6 +50,19 @@ Tags = Annotated[
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Block a scenario that a mutant of its solution passes.")]
 HERE = Path()
+
+
+def _rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (rate := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+            return rate
+    raise typer.BadParameter(f"{text} is not a rate from 0 to 1, such as 0.9 or 90%")
+
+
+MinPassRate = Annotated[
+    float | None,
+    typer.Option(parser=_rate, metavar="RATE", help="Pass if each agent passes this share of its trials, such as 0.9."),
+]
 
 
 def _version(asked: bool) -> None:
@@ -110,6 +124,11 @@ def run(
     agent: Annotated[list[str] | None, typer.Option(metavar="NAME", help="By default the first. Repeatable.")] = None,
     tag: Tags = None,
     trials: Annotated[int, typer.Option(min=1, metavar="N", help="Runs of each agent on each scenario.")] = 1,
+    fault: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND", help="Lay this fault on each writing call of each solution in turn. Repeatable."),
+    ] = None,
+    min_pass_rate: MinPassRate = None,
     strict: Strict = False,
     sandbox: Sandbox = None,
     jobs: Jobs = None,
@@ -120,8 +139,28 @@ def run(
     from .stages import Plan, run_stages
 
     run_stages(
-        Plan("run", repo, sandbox, jobs, names or (), tag or (), strict, agent or (), trials), json, report or []
+        Plan(
+            "run", repo, sandbox, jobs, names or (), tag or (), strict, agent or (), trials, fault or (), min_pass_rate
+        ),
+        json,
+        report or [],
     )
+
+
+@app.command()
+def compare(
+    base: Annotated[str, typer.Argument(metavar="BASE", help="A stored run: its name, its folder, last or last~N.")],
+    other: Annotated[str, typer.Argument(metavar="OTHER")],
+    margin: Annotated[
+        float | None, typer.Option(parser=_rate, metavar="RATE", help="A drop in the pass rate that is accepted.")
+    ] = None,
+    repo: Repo = HERE,
+    json: Json = False,
+) -> None:
+    """Compare two stored runs. Exits 1 if the other is clearly worse."""
+    from .comparing import compare_runs
+
+    compare_runs(repo, base, other, margin or 0.0, json)
 
 
 @app.command()

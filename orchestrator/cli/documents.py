@@ -16,11 +16,14 @@ _CALL: dict[str, Any] = {
     "fault": None,
     "turn": 1,
     "changes": [],
+    "started": 0.0,
+    "seconds": 0.0,
 }
 _KEYS: dict[str, dict[str, Any]] = {
     "call": _CALL,
     "query": {"columns": [], "rows": []},
     "clean": {"removed": [], "failed": [], "in_use": [], "live_runs": 0},
+    "compare": {"base": "", "other": "", "comparisons": [], "left_out": []},
     "doctor": {"checks": []},
     "plugin new": {"kind": "", "path": ""},
     "plugin check": {"kind": "", "checks": []},

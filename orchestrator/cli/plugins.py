@@ -11,8 +11,7 @@ from orchestrator.plugin.errors import Exit, InputError
 from orchestrator.plugin.registry import installed
 from orchestrator.project.conformance import check_kind
 from orchestrator.project.conformance.rules import RULES
-from orchestrator.report.screen import Screen
-from orchestrator.report.terminal import BAD, GOOD
+from orchestrator.report.screen import BAD, GOOD, Screen
 
 from .documents import empty_document
 from .session import session

@@ -6,6 +6,7 @@ from orchestrator.plugin.checks import Check, Text
 from orchestrator.plugin.kinds import Options
 from orchestrator.plugin.text import show, suggest
 
+from .outcomes import Outcome
 from .reading import Reading, Written, expanded, written
 
 
@@ -17,6 +18,9 @@ class SameAsSolution(Options):
     name: Text = ""
     world: str | None = None
 
+    def title(self) -> str:
+        return "same_as_solution"
+
 
 class Goal(Options):
     """Not a plugin, as it only points at another check."""
@@ -27,11 +31,11 @@ class Goal(Options):
     world: str | None = None
 
 
-AnyCheck = Check | SameAsSolution | Goal
+AnyCheck = Check | SameAsSolution | Goal | Outcome
 
 
 def check_types(registry_checks: dict[str, type[Check]]) -> dict[str, type[Options]]:
-    return {"same_as_solution": SameAsSolution, "goal": Goal, **registry_checks}
+    return {"same_as_solution": SameAsSolution, "goal": Goal, "outcome": Outcome, **registry_checks}
 
 
 def parse_check(raw: Any, reading: Reading) -> AnyCheck:

@@ -18,18 +18,11 @@ from orchestrator.plugin.quoting import as_shell
 from orchestrator.plugin.values import jsonable
 
 from .document import Fields, Place, place_of
-from .fields import Args, Entry, Env, Inject, Names, Section, check_entry, exactly_one
+from .fields import Args, Entry, Env, Inject, Names, Pattern, Section, check_entry, exactly_one
+from .outcomes import Claims
 from .reading import Reading, Written, expanded, located, read_by, written
 from .scope import Scope
 from .steps import WrittenStep
-
-
-def _pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"{text} is not a regular expression: {error}") from None
-    return text
 
 
 def _route(text: str) -> str:
@@ -82,7 +75,7 @@ class ToolKeys(_InWorker):
     """Arguments with which it succeeds on the baseline."""
     writes: bool | None = None
     """Whether it changes a world. The probes hold it to this."""
-    refusals: list[Annotated[str, AfterValidator(_pattern)]] = []
+    refusals: list[Pattern] = []
     """Regular expressions. A result that matches one is a refusal."""
     refusal_may_change: Names = []
     """Tables that a refused call may write to, such as an audit log."""
@@ -134,6 +127,8 @@ class AgentEntry(_InWorker):
     args: Args | None = None
     """More keyword arguments, inputs or fields of the request."""
     env: Env | None = None
+    claims: Claims | None = None
+    """How to read this agent's claim from its reply."""
 
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:

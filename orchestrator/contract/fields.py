@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from orchestrator.plugin.checks import Text
+from orchestrator.plugin.durations import Duration
 from orchestrator.plugin.kinds import Options
 
 from .reading import Written, expanded, written
 
 FORMAT_VERSION = 1
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, None: 1}
 
 
 class Section(Options):
@@ -27,11 +27,12 @@ class Section(Options):
         return data
 
 
-def _seconds(value: Any) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h)?", str(value))
-    if not match or not 0 < float(match[1]) * _SECONDS[match[2]] <= 7 * 86400:
-        raise ValueError(f"{value} is not a length of time above zero and within a week, such as 500ms, 30s or 2m")
-    return float(match[1]) * _SECONDS[match[2]]
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"{text} is not a regular expression: {error}") from None
+    return text
 
 
 def _bytes(value: Any) -> int:
@@ -75,7 +76,7 @@ def _variables(value: dict[str, str]) -> dict[str, str]:
     return value
 
 
-Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str | float)]
+Pattern = Annotated[Text, AfterValidator(_pattern)]
 Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str)]
 Entry = Annotated[str, AfterValidator(check_entry)]
 Version = Annotated[int, AfterValidator(_version)]

@@ -19,6 +19,7 @@ from .checks import AnyCheck
 from .document import Fields, Place, read_yaml, shown
 from .entrypoints import ToolKeys, with_defaults
 from .model import ContractFile
+from .outcomes import Outcome
 from .reading import Reading, Written
 from .scope import Scope
 from .steps import Step, check_steps, require_known, saved_names
@@ -85,6 +86,8 @@ class Contract:
 
     def check_names(self, check: Written[AnyCheck]) -> None:
         require_known(check.preview.world, self.file.worlds, "world", check)
+        if isinstance(check.preview, Outcome):
+            require_known(check.preview.tool, self.tool_names, "tool", check)
         for tool in check.preview.tools() if isinstance(check.preview, Check) else ():
             require_known(None if "${" in tool else tool, self.tool_names, "tool", check)
 
@@ -198,6 +201,6 @@ def _check_names(contract: Contract) -> None:
         if [other.name for other in file.probes.sequences].count(sequence.name) > 1:
             raise sequence.calls[0].place.error(f"two sequences are named {sequence.name!r}. Rename one.")
     for goal in file.goals.values():
-        if not isinstance(goal.preview, Check):
+        if not isinstance(goal.preview, Check | Outcome):
             raise goal.place.error("a goal is a check of its own, not another goal or same_as_solution")
         contract.check_names(goal)

@@ -20,6 +20,7 @@ from .checks import AnyCheck, CheckSlot, parse_check
 from .document import Fields
 from .entrypoints import AgentEntry, ToolEntry, ToolKeys
 from .fields import Env, Limits, Names, Section, Version
+from .outcomes import Claims
 from .reading import Reading, Written, located, read_by, written
 from .runtime import Runtime
 from .steps import WrittenStep
@@ -133,6 +134,8 @@ class ContractFile(Section):
     """Keys for every tool."""
     agents: dict[str, Annotated[AgentEntry, BeforeValidator(_short, json_schema_input_type=AgentEntry | str)]] = {}
     """The first is the default."""
+    claims: Claims | None = None
+    """How to read a claim from the reply of an agent that states none."""
     limits: Limits = Limits()
     probes: Probes = Probes()
     goals: dict[str, Annotated[Written[AnyCheck], read_by(_goal, CheckSlot)]] = {}

@@ -10,13 +10,16 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from orchestrator.plugin.checks import Check, Text
 from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.quoting import as_pattern
 from orchestrator.plugin.text import count
 
 from .cases import case_file, read_cases
 from .checks import AnyCheck, Goal, WrittenCheck
 from .document import Fields, Place, place_of, read_yaml
+from .faults import StaleReadback, WrittenFault, WrittenOther
 from .fields import FORMAT_VERSION, Limits, Names, Section, Version, exactly_one, listed
 from .load import Contract
+from .outcomes import Claims, Outcome
 from .reading import Reading, Written, expanded, written
 from .scope import Scope
 from .steps import ACTIONS, RowsOrFile, Step, WrittenStep, check_steps, require_known, saved_names
@@ -54,6 +57,7 @@ def _allowance(raw: Any, reading: Reading) -> Allowance | str:
     return allowance
 
 
+_PATTERNS = dict.fromkeys(("success", "failure"), as_pattern)
 _Turns = Annotated[list[Text], Field(min_length=1), BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
 
 
@@ -73,6 +77,12 @@ class ScenarioFile(Section):
     checks: list[WrittenCheck] = []
     may_change: list[Annotated[Written[Allowance | str], written(_allowance, Allowance | str)]] = []
     """What the agent may change besides what the solution does: a table, table.column, or certain rows."""
+    faults: list[WrittenFault] = []
+    """What goes wrong with the agent's calls."""
+    others: list[WrittenOther] = []
+    """What other actors do meanwhile."""
+    claims: Annotated[Written[Claims], written(expanded(Claims, _PATTERNS), Claims)] | None = None
+    """How to read a claim from the reply of an agent that states none."""
     vars: dict[str, Any] = {}
     cases: RowsOrFile = None
     """Rows of vars, or a CSV file of them. Each is a scenario, NAME[case]."""
@@ -88,6 +98,7 @@ class Scenario:
     scope: Scope
     limits: Limits
     answer_files: tuple[Path, ...]
+    has_outcome: bool
 
     @property
     def tags(self) -> list[str]:
@@ -148,7 +159,7 @@ def _saved_at(data: Any, name: str) -> Place | None:
 
 def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contract: Contract) -> Scenario:
     scope = contract.reading.scope.with_vars(variables, start)
-    saved = saved_names([raw.get(key) for key in ("setup", "solution", "alternatives")])
+    saved = saved_names([raw.get(key) for key in ("setup", "solution", "alternatives", "others")])
     for taken in (*variables, *saved):
         if taken in contract.file.worlds or (taken in saved and taken in scope.values):
             raise (_saved_at(raw, taken) or place_of(variables, (taken,), start)).error(
@@ -163,16 +174,29 @@ def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contr
         _check_turns(solution, len(file.instruction.preview))
     for allowance in file.may_change:
         require_known(getattr(allowance.preview, "world", None), worlds, "world", allowance)
-    for check in file.ready:
-        if not isinstance(check.preview, Check | Goal) or not getattr(check.preview, "reads_world", True):
-            raise check.place.error("ready is checked before the agent runs, so its checks can only read the world")
     checks = [
         _checked(check, contract, reading, len(file.instruction.preview)) for check in (*file.ready, *file.checks)
     ]
+    for check, preview in zip(file.ready, checks, strict=False):
+        if not isinstance(preview, Check) or not preview.reads_world:
+            raise check.place.error("ready is checked before the agent runs, so its checks can only read the world")
+    has_outcome = any(isinstance(check, Outcome) for check in checks)
+    _check_surroundings(file, contract, has_outcome)
     answers = [path for check in checks if isinstance(check, Check) for path in check.files()]
     answers += filter(None, [case_file(raw.get("cases"), start)])
     limits = contract.file.limits.overridden(file.limits.preview) if file.limits else contract.file.limits
-    return Scenario(name, start.file, file, scope, limits, tuple(answers))
+    return Scenario(name, start.file, file, scope, limits, tuple(answers), has_outcome)
+
+
+def _check_surroundings(file: ScenarioFile, contract: Contract, has_outcome: bool) -> None:
+    check_steps(file.others, contract.tool_names, contract.file.worlds)
+    for other in file.others:
+        require_known(other.preview.after, contract.tool_names, "tool", other)
+    for fault in file.faults:
+        if not isinstance(fault.preview, StaleReadback):
+            require_known(fault.preview.tool, contract.tool_names, "tool", fault)
+        elif not has_outcome:
+            raise fault.place.error("stale_readback strikes the reading of an outcome. Add a check:  - outcome: TABLE")
 
 
 def _checked(check: Written[AnyCheck], contract: Contract, reading: Reading, turns: int) -> AnyCheck:

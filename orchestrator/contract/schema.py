@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from orchestrator.plugin.registry import Registry
 
 from .checks import check_types
+from .faults import fault_types
 from .model import ContractFile, WorldKeys
 from .scenario import ScenarioFile
 
@@ -27,10 +28,12 @@ def _as_people_write(model: dict[str, Any]) -> None:
 
 def json_schema(file: str, registry: Registry) -> dict[str, Any]:
     checks = list(check_types(registry.checks).values())
+    faults = fault_types(registry) if file == "scenario" else {}
     kinds = registry.kinds if file == "contract" else {}
     models: list[Any] = [
         FILES[file],
         *checks,
+        *faults.values(),
         *([WorldKeys] if kinds else []),
         *(kind.options_model for kind in kinds.values()),
     ]
@@ -42,6 +45,10 @@ def json_schema(file: str, registry: Registry) -> dict[str, Any]:
         return found
 
     definitions["CheckSlot"] = {"anyOf": [references[check, "validation"] for check in checks]}
+    if faults:
+        definitions["FaultSlot"] = {"anyOf": [references[fault, "validation"] for fault in faults.values()]}
+        for name, fault in faults.items():
+            definition(fault)["properties"]["kind"] = {"const": name}
     for model in definitions.values():
         _as_people_write(model)
     top = definitions.pop(FILES[file].__name__)

@@ -1,6 +1,7 @@
 """Steps: the entries of `build`, `setup`, `solution` and a sequence's `calls`."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
@@ -84,7 +85,9 @@ def require_known(name: str | None, known: Any, what: str, written: Written[Any]
         raise written.place_of(name).error(f"the contract has no {what} {name}. {suggest(name, known)}")
 
 
-def check_steps(steps: list[Written[Step]], tools: Any, worlds: Any, allowed: tuple[str, ...] = ACTIONS[:-1]) -> None:
+def check_steps(
+    steps: Sequence[Written[Any]], tools: Any, worlds: Any, allowed: tuple[str, ...] = ACTIONS[:-1]
+) -> None:
     for step in steps:
         action = step.preview.action
         if action not in allowed:

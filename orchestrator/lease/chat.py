@@ -18,7 +18,7 @@ from orchestrator.sandbox.channel import Channel
 
 from .answers import Answer
 from .lease import Lease
-from .processes import MAX_OUTPUT, Failed, Limit, NotItsFault, OverLimit, deadline
+from .processes import MAX_OUTPUT, Failed, Limit, NotItsFault, OverLimit, TooMuchOutput, deadline
 from .programs import IMPORT_TIME
 
 _GLANCE = 0.03
@@ -149,5 +149,5 @@ class Chat:
                 raise self._lease.slot.link.unavailable() from None
             raise Failed(f"{self._agent.http} gave no whole answer ({type(error).__name__})") from None
         if len(response[2]) > MAX_OUTPUT:
-            raise OverLimit(f"it answered with more than {MAX_OUTPUT:,} bytes")
+            raise TooMuchOutput(f"it answered with more than {MAX_OUTPUT:,} bytes")
         return response

@@ -3,7 +3,7 @@
 from orchestrator.contract.checks import AnyCheck, Goal
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scope import Scope
-from orchestrator.plugin.checks import Check, CheckFailed, Evidence
+from orchestrator.plugin.checks import Check, CheckFailed, CheckUnknown, Evidence
 from orchestrator.plugin.errors import OrchError, WorldUnavailable, WorldUsageError
 from orchestrator.plugin.results import CheckResult, Trial
 
@@ -15,13 +15,26 @@ def underlying(lease: Lease, written: Written[AnyCheck]) -> Written[AnyCheck]:
     return lease.contract.file.goals[written.preview.goal] if isinstance(written.preview, Goal) else written
 
 
+def name_and_goal(lease: Lease, written: Written[AnyCheck]) -> tuple[str, str | None]:
+    check = written.preview
+    if isinstance(check, Goal):
+        return check.name or f"goal {check.goal}", check.goal
+    return check.name or check.title(), None
+
+
+def broken(lease: Lease, written: Written[AnyCheck], error: Exception) -> CheckResult:
+    (name, goal), place = name_and_goal(lease, written), underlying(lease, written).place
+    cause = str(error) if isinstance(error, OrchError) else f"{type(error).__name__}: {error}"
+    located = cause if cause.startswith(str(place).rpartition(":")[0]) else f"{place}: {cause}"
+    return CheckResult(name=name, status="broken", detail=located, goal=goal)
+
+
 def run_check(
     lease: Lease, written: Written[AnyCheck], trial: Trial, scope: Scope, world: str | None = None
 ) -> CheckResult:
     target = underlying(lease, written)
     assert isinstance(target.preview, Check)
-    goal = written.preview.goal if isinstance(written.preview, Goal) else None
-    name = written.preview.name or (f"goal {goal}" if goal else target.preview.title())
+    name, goal = name_and_goal(lease, written)
     try:
         check = target.resolve(scope)
         assert isinstance(check, Check)
@@ -31,10 +44,10 @@ def run_check(
         check.verify(Evidence((lease.world[world] if world else lease.world).read_only(), trial))
     except CheckFailed as failure:
         return CheckResult(name=name, status="failed", detail=str(failure), goal=goal)
+    except CheckUnknown as doubt:
+        return CheckResult(name=name, status="unknown", detail=str(doubt), goal=goal)
     except WorldUnavailable:
         raise
     except Exception as error:
-        cause = str(error) if isinstance(error, OrchError) else f"{type(error).__name__}: {error}"
-        located = cause if cause.startswith(str(target.place).rpartition(":")[0]) else f"{target.place}: {cause}"
-        return CheckResult(name=name, status="broken", detail=located, goal=goal)
+        return broken(lease, written, error)
     return CheckResult(name=name, status="passed", goal=goal)

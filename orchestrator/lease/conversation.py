@@ -4,16 +4,17 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from orchestrator.contract.entrypoints import AgentEntry
 from orchestrator.plugin.data import Ending
+from orchestrator.plugin.results import Claim, Stop
 from orchestrator.plugin.values import jsonable, parsed
 
 from .chat import Chat
 from .endings import allow_hosts_line, describe_exception
 from .lease import Lease
-from .processes import Died, Failed, Limit, NotItsFault, OverLimit, deadline, run_command
+from .processes import Died, Failed, Limit, NotItsFault, OverLimit, TooMuchOutput, deadline, run_command
 from .programs import IMPORT_TIME
 
 _NOT_RUNNABLE = (126, 127)
@@ -22,7 +23,8 @@ _NOT_RUNNABLE = (126, 127)
 @dataclass
 class Conversation:
     replies: list[str] = field(default_factory=list)
-    claim: Literal["success", "failure"] | None = None
+    claim: Claim | None = None
+    stopped: Stop | None = None
     failure: str = ""
     """How the agent broke off by its own fault."""
     error: str = ""
@@ -30,7 +32,7 @@ class Conversation:
     log: str = ""
 
 
-def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str]) -> Conversation:
+def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str], spare_services: bool) -> Conversation:
     """When this returns, the agent is dead and all its calls are recorded."""
     conversation = Conversation()
     lease.recorder.recording = True
@@ -50,17 +52,20 @@ def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str]) -> Conver
             _take(answer, conversation)
         if passed := lease.recorder.exceeded():
             raise OverLimit(passed)
+        conversation.stopped = "answered" if conversation.replies[-1].strip() else "no_answer"
     except OverLimit as stop:
+        limit_passed: Stop = "no_answer" if isinstance(stop, TooMuchOutput) else "time_limit"
+        conversation.stopped = "call_limit" if lease.recorder.over_calls else limit_passed
         conversation.failure = f"the agent was stopped: {stop}"
         unfinished = Ending("timeout", detail=str(stop))
     except (Died, Failed) as stop:
-        conversation.failure = f"the agent crashed: {stop}"
+        conversation.failure, conversation.stopped = f"the agent crashed: {stop}", "crash"
         conversation.error = lease.programs.egress.outage() or ""
     except NotItsFault as stop:
         conversation.error = str(stop)
     conversation.log = chat.log() if chat else conversation.log
     lease.taps.killing = True
-    lease.kill()
+    lease.kill(spare_services)
     lease.recorder.abandon(unfinished)
     conversation.log = conversation.log or lease.programs.log
     return conversation

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,9 @@ from orchestrator.plugin.world import World
 
 from .calling import Tools
 from .egress import EgressRecorder
+from .history import History
 from .programs import Cast, Programs
+from .recorder import Recorder
 from .runtime import WorldRuntime
 from .slot import Slot
 from .state import Differ, graded
@@ -46,7 +49,7 @@ class Lease:
         self.limits = limits
         self.query_limits = QueryLimits(limits.query_time, limits.query_rows)
         self.programs = Programs(contract, slot, scope, limits, cast)
-        self.recorder = EgressRecorder(limits, self._net_changes, self.programs.egress)
+        self.recorder: Recorder = EgressRecorder(limits, self._net_changes, self.programs.egress)
         self.taps = Taps(self.recorder, contract.refusals)
         self.tools = Tools(self)
         self.world = World(self)
@@ -58,6 +61,7 @@ class Lease:
         self._worlds = worlds
         self._stores: dict[str, Store] | None = {}
         self._start: list[Change] = []
+        self._agents_changes: list[Change] | None = None
         self._unsettled = False
         slot.link.routes["recorder"] = self.taps.serve
 
@@ -105,8 +109,34 @@ class Lease:
     def _net_changes(self) -> list[Change]:
         return self._graded(self._worlds.differ.changes(self.stores)) if self._worlds.folder else []
 
-    def changes(self) -> list[Change]:
+    def all_changes(self) -> list[Change]:
+        """Since the set-up, whoever made them."""
         return self._graded(between(self._start, self._net_changes()))
+
+    def changes(self) -> list[Change]:
+        return self.all_changes() if self._agents_changes is None else list(self._agents_changes)
+
+    def keep_history(self) -> None:
+        self.recorder.history = History(self._start)
+
+    def close_accounts(self) -> None:
+        """From now on, `changes` are the agent's as they stand, so that every check sees the same."""
+        net, history = self._net_changes(), self.recorder.history
+        if history:
+            history.note(net, False, False, len(self.recorder.calls))
+        own = history.agents_changes() if history and history.shared else between(self._start, net)
+        self._agents_changes = self._graded(own)
+
+    @property
+    def has_services(self) -> bool:
+        return any(kind.serves_tools for kind in self._worlds.kinds.values())
+
+    def for_another_actor(self) -> "Lease":
+        """The same worlds, with a worker of its own, whose calls are not recorded."""
+        other = copy(self)
+        other.programs, other.recorder = self.programs.untapped(), Recorder(self.limits, list)
+        other.tools, other.world = Tools(other), World(other)
+        return other
 
     def shape(self) -> Shape:
         return {(name, table.name): table for name in self.stores for table in self.world[name].tables()}
@@ -126,11 +156,15 @@ class Lease:
     def call(self, tool: str, args: dict[str, Any]) -> Call:
         return self.tools.call(tool, args)
 
-    def kill(self) -> None:
-        """End the agent and whatever it started, and then its requests and sessions in the worlds."""
+    def kill(self, spare_services: bool = False) -> None:
+        """End the agent and whatever it started, and then its requests and sessions in the worlds.
+
+        A service's sessions cannot be told from the agent's, so `spare_services` leaves the worlds behind one.
+        """
         if not (self.programs.running or self._unsettled) or not self.slot.link.alive:
             return
-        self._unsettled = False
+        spared = {name for used in self.contract.uses.values() for name in used} if spare_services else set()
+        self._unsettled = bool(spared)
         if self.programs.running:
             self.programs.end_factories()
             for store in self.stores.values():
@@ -138,7 +172,8 @@ class Lease:
             self.programs.kill()
             self.tools.forget()
         for name in reversed(list(self._worlds.kinds)):
-            self.stores[name].settle()
+            if name not in spared or self._worlds.kinds[name].serves_tools:
+                self.stores[name].settle()
 
     def _abandon(self) -> None:
         """Nothing more will be read, so nothing need be gathered or settled."""

@@ -25,6 +25,10 @@ class OverLimit(Exception):
     """The process is still running, and must be killed."""
 
 
+class TooMuchOutput(OverLimit):
+    """So much that it is no answer."""
+
+
 class Failed(Exception):
     """The agent broke off by its own fault."""
 
@@ -98,8 +102,8 @@ def run_command(link: Link, channel: Channel, stdin: str, limit: Limit) -> tuple
     while data := _patiently(channel.read, limit):
         output += data
         if len(output) > MAX_OUTPUT:
-            raise OverLimit(f"it printed more than {MAX_OUTPUT:,} bytes")
+            raise TooMuchOutput(f"it printed more than {MAX_OUTPUT:,} bytes")
     ended, passed = _ending(link, channel, limit, memory)
     if passed:
-        raise OverLimit(passed)
+        raise Died(ended, passed)
     return output.decode(errors="replace"), ended

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,6 +67,12 @@ class Programs:
     def _hold_aside(self, channel: Channel) -> None:
         self.aside.set_result(channel)
         channel.wait_closed(None)
+
+    def untapped(self) -> "Programs":
+        """For steps beside a running agent. What they start is killed with it."""
+        other = copy(self)
+        other.cast, other._worker, other._proxy_env, other._prepared = None, None, {}, True
+        return other
 
     def listen(self, serve: Callable[[Channel], None], port: int = 0) -> int:
         bound = self.slot.listen(serve, port)

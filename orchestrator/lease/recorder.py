@@ -1,18 +1,22 @@
-"""The one recorder: it holds a lease's calls, and decides when a limit has been passed.
+"""The one recorder: it holds a lease's calls, and decides which meet a fault and when a limit has been passed.
 
 However a tool is reached, its wrapper or proxy only asks `before` and reports `after`.
 """
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.contract.fields import Limits
-from orchestrator.plugin.data import Call, Change, Ending
+from orchestrator.plugin.data import Call, Change, Effect, Ending
 from orchestrator.plugin.diff import between
 from orchestrator.plugin.errors import WorldError
+
+from .history import History
+from .injection import Injector, Strike
 
 
 @dataclass(eq=False)
@@ -23,9 +27,19 @@ class Ticket:
     earlier: list[Change] | None
     via: str | None = None
     """The world that serves the tool, if one does."""
+    strike: Strike | None = None
     started: float = field(default_factory=time.monotonic)
     ended: bool = False
     call: Call | None = None
+
+    @property
+    def effect(self) -> Effect | None:
+        return self.strike.effect if self.strike else None
+
+    @property
+    def age(self) -> float:
+        """A delay that orch adds is not the tool's."""
+        return time.monotonic() - self.started - (self.effect.delay if self.effect else 0)
 
 
 class Recorder:
@@ -36,13 +50,20 @@ class Recorder:
         self.agents_own: str | None = None
         """A world whose next request is orch's message to an agent that lives there, and so no tool call."""
         self.overhead = 0.0
-        """Seconds spent reading the worlds while the agent waited. They are not the agent's."""
+        """Seconds for which orch kept the agent waiting. They are not the agent's."""
         self.busy = threading.RLock()
         """Held while a call is reported, so that `abandon` waits for it."""
+        self.injector = Injector()
+        self.history: History | None = None
+        """Kept only if a scenario needs to know who made a change."""
+        self.on_call: Callable[[Call], None] | None = None
+        """Told of each of the agent's calls as it ends, before the agent is."""
+        self.over_calls = False
+        self.began = time.monotonic()
         self._limits = limits
         self._net_changes = net_changes
         self._tickets: list[Ticket] = []
-        self._over_limit = ""
+        self._others_requests = False
 
     @property
     def calls(self) -> list[Call]:
@@ -50,20 +71,21 @@ class Recorder:
         return [ticket.call for ticket in self._tickets if ticket.call]
 
     def forget(self) -> None:
-        self._tickets = []
+        self._tickets, self.began = [], time.monotonic()
 
-    def _look(self) -> list[Change] | None:
-        started = time.monotonic()
-        try:
-            return self._net_changes()
-        except WorldError:  # the agent may hold a lock; a world that is really gone shows when the trial is graded
-            return None
-        finally:
+    def look(self, other: bool = False) -> list[Change] | None:
+        with self.busy:
+            started, net = time.monotonic(), None
+            with suppress(WorldError):  # the agent may hold a lock; a world that is really gone shows when it is graded
+                net = self._net_changes()
             self.overhead += time.monotonic() - started
+            if self.history:
+                self.history.note(net, bool(self._open()), other, len(self._tickets))
+            return net
 
     def own(self, tool: str, args: dict[str, Any]) -> Ticket:
         """A call that orch makes itself."""
-        self._tickets.append(Ticket(tool, args, self.turn, self._look()))
+        self._tickets.append(Ticket(tool, args, self.turn, self.look()))
         return self._tickets[-1]
 
     def before(self, tool: str, args: dict[str, Any], via: str | None = None) -> Ticket | None:
@@ -72,39 +94,69 @@ class Recorder:
         Only outermost calls count. A world cannot see who is calling it, so its call is taken to be an inner one
         while a Python tool, or a tool of another world, is running.
         """
+        if via and self._others_requests:
+            return Ticket(tool, args, self.turn, None, via, ended=True)
         with self.busy:
             if is_message := via is not None and via == self.agents_own:
                 self.agents_own = None
             if is_message or not self.recording or (via and any(ticket.via != via for ticket in self._open())):
                 return Ticket(tool, args, self.turn, None, via, ended=True)
             if len(self._tickets) >= self._limits.tool_calls:
-                self._over_limit = f"it made more than {self._limits.tool_calls} tool calls (limits.tool_calls)"
+                self.over_calls = True
                 return None
-            self._tickets.append(Ticket(tool, args, self.turn, self._look(), via))
-            return self._tickets[-1]
+            ticket = Ticket(tool, args, self.turn, self.look(), via, self.injector.strike(tool, args))
+            self.overhead += ticket.effect.delay if ticket.effect else 0
+            self._tickets.append(ticket)
+            return ticket
 
     def after(self, ticket: Ticket, ending: Ending) -> Call:
-        call = Call(ticket.tool, ticket.args, ending.status, ending.result, ending.detail, None, ticket.turn)
+        if ticket.ended and not ticket.call:  # it does not count
+            return Call(ticket.tool, ticket.args, ending.status, ending.result, ending.detail, None, ticket.turn)
         with self.busy:
-            if ticket.ended:  # it does not count, or has been given up on
-                return ticket.call or call
-            ticket.ended = True
-            later = self._look()
-            changes = None if ticket.earlier is None or later is None else tuple(between(ticket.earlier, later))
-            ticket.earlier, ticket.call = None, replace(call, changes=changes)
-            return ticket.call
+            if ticket.call:  # it has been given up on
+                return ticket.call
+            call = self._close(ticket, ticket.strike.ending(ending) if ticket.strike else ending)
+            if self.on_call:
+                self.on_call(call)
+            return call
+
+    def _close(self, ticket: Ticket, ending: Ending) -> Call:
+        seconds, later = time.monotonic() - ticket.started, self.look()
+        call = Call(ticket.tool, ticket.args, ending.status, ending.result, ending.detail, None, ticket.turn)
+        ticket.call = replace(
+            call,
+            fault=ticket.strike.kind if ticket.strike else None,
+            changes=None if ticket.earlier is None or later is None else tuple(between(ticket.earlier, later)),
+            started=round(ticket.started - self.began, 4),
+            seconds=round(seconds, 4),
+        )
+        ticket.ended, ticket.earlier = True, None
+        return ticket.call
+
+    @contextmanager
+    def another_actor(self, requests: bool) -> Iterator[None]:
+        """With `requests`, what reaches a world's proxy meanwhile is that actor's, and no call of the agent's."""
+        self.look()
+        started, self._others_requests = time.monotonic(), requests
+        try:
+            yield
+        finally:
+            self.overhead, self._others_requests = self.overhead + time.monotonic() - started, False
+            self.look(other=True)
 
     def _open(self) -> list[Ticket]:
         return [ticket for ticket in self._tickets if not ticket.ended]
 
     def exceeded(self) -> str:
         """The limit that has been passed, in words, if one has."""
-        limit = self._limits.tool_time
-        late = next((ticket for ticket in self._open() if time.monotonic() - ticket.started > limit), None)
-        return f"{late.tool} ran for more than {limit:g}s (limits.tool_time)" if late else self._over_limit
+        limits = self._limits
+        if late := next((ticket for ticket in self._open() if ticket.age > limits.tool_time), None):
+            return f"{late.tool} ran for more than {limits.tool_time:g}s (limits.tool_time)"
+        return f"it made more than {limits.tool_calls} tool calls (limits.tool_calls)" if self.over_calls else ""
 
-    def abandon(self, ending: Ending) -> None:
+    def abandon(self, ending: Ending, among: list[Ticket] | None = None) -> None:
         """The calls that are still open will never end by themselves."""
         with self.busy:
             for ticket in self._open():
-                self.after(ticket, ending)
+                if among is None or ticket in among:
+                    self._close(ticket, ending)

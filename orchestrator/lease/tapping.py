@@ -1,8 +1,10 @@
 """The core's end of the taps on Python tools; `worker/taps.py` has the other."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 
 from orchestrator.plugin.data import Ending
+from orchestrator.plugin.values import jsonable
 from orchestrator.sandbox.channel import Channel
 from orchestrator.worker import wire
 
@@ -30,6 +32,7 @@ class Taps:
                 tickets.append(ticket)
             else:
                 continue
-            channel.write(wire.encode({"id": len(tickets) - 1}))
-        for ticket in () if self.killing else tickets:  # left open, its calls would soon seem to be over their time
-            recorder.after(ticket, Ending("crashed", detail="its process ended while this call was running"))
+            effect = tickets[-1].effect if "before" in message else None
+            channel.write(wire.encode({"id": len(tickets) - 1, "effect": effect and jsonable(asdict(effect))}))
+        if not self.killing:  # left open, its calls would soon seem to be over their time
+            recorder.abandon(Ending("crashed", detail="its process ended while this call was running"), tickets)

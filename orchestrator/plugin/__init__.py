@@ -1,11 +1,13 @@
-"""The API for plugins: world kinds, probe suites, checks and reporters. The built-in ones use nothing else."""
+"""The API for plugins: kinds, probe suites, checks, faults, detectors and reporters. Ours use nothing else."""
 
 from .annex import Annex, Guest, Launch, Neighbour
 from .catalog import Catalog, Source
-from .checks import Check, CheckFailed, Evidence, Text
-from .data import Call, Change, Column, ColumnType, Ending, Row, Table
+from .checks import Check, CheckFailed, CheckUnknown, Evidence, Text
+from .data import Call, Change, Column, ColumnType, Effect, Ending, Row, Table
 from .diff import diff_rows
+from .durations import Duration
 from .errors import WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
+from .faults import Fault
 from .frameworks import Framework
 from .functions import PythonFunction
 from .guard import one_read, sql_tokens
@@ -31,11 +33,15 @@ __all__ = [
     "Change",
     "Check",
     "CheckFailed",
+    "CheckUnknown",
     "Column",
     "ColumnType",
     "Container",
+    "Duration",
+    "Effect",
     "Ending",
     "Evidence",
+    "Fault",
     "Framework",
     "Guest",
     "Helper",

@@ -35,6 +35,10 @@ class CheckFailed(Exception):
     """The check does not hold, and the message shows what differs. Any other exception means that it is broken."""
 
 
+class CheckUnknown(Exception):
+    """The evidence cannot settle the check, and the message says why."""
+
+
 class Check(Options):
     """One entry of `ready`, `checks` or `goals`. The validation context has `folder`, that of the file it is in."""
 
@@ -43,6 +47,9 @@ class Check(Options):
 
     reads_world: ClassVar[bool] = True
     """Whether it takes the place of the default comparison with the solution."""
+
+    reads_rows: ClassVar[bool] = True
+    """Whether a check that reads the world looks at more than `changes()`, which holds only the agent's."""
 
     name: Text = ""
     """What reports call it."""

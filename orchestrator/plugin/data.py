@@ -101,6 +101,22 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """What a fault does to a call."""
+
+    runs: bool = False
+    """Whether the tool's own code runs."""
+    delay: float = 0.0
+    """Seconds that the agent waits first."""
+    error: Literal["unavailable", "rate_limited", "timeout", "invalid"] | None = None
+    """What the agent gets in place of an answer, in the form that the tool's protocol has for it."""
+    message: str = ""
+    """The words of that error."""
+    result: Any = None
+    """The answer, if the tool does not run and there is no error."""
+
+
+@dataclass(frozen=True)
 class Call:
     """One outermost call of a tool."""
 
@@ -111,9 +127,13 @@ class Call:
     detail: str = ""
     """Why the status is not `ok`."""
     fault: str | None = None
+    """The kind of fault that it met. Its status and result are then what the agent saw."""
     turn: int = 1
     changes: tuple[Change, ...] | None = ()
     """What was committed while it ran; None if the worlds could not be read just then."""
+    started: float = field(default=0.0, compare=False)
+    """Seconds after the set-up ended."""
+    seconds: float = field(default=0.0, compare=False)
 
     def __str__(self) -> str:
         return f"{self.tool}({', '.join(f'{name}={show(value, 80)}' for name, value in self.args.items())})"

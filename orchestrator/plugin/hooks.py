@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pluggy
 
 from .checks import Check
+from .faults import Fault
 from .frameworks import Framework
 from .kinds import Kind
 from .probes import ProbeSuite
@@ -27,6 +28,11 @@ def orch_probe_suites() -> Iterable[type[ProbeSuite]]:  # type: ignore[empty-bod
 @_hookspec
 def orch_checks() -> Iterable[type[Check]]:  # type: ignore[empty-body]
     """Types of check. A scenario selects one by its `key`."""
+
+
+@_hookspec
+def orch_faults() -> Iterable[type[Fault]]:  # type: ignore[empty-body]
+    """Kinds of fault. A scenario, or `--fault`, selects one by its `id`."""
 
 
 @_hookspec

@@ -10,6 +10,7 @@ import pluggy
 
 from . import hooks
 from .checks import Check
+from .faults import Fault
 from .frameworks import Framework
 from .kinds import Kind
 from .probes import ProbeSuite
@@ -23,6 +24,7 @@ class Registry:
     kinds: dict[str, type[Kind[Any]]] = field(default_factory=dict)
     suites: dict[str, type[ProbeSuite]] = field(default_factory=dict)
     checks: dict[str, type[Check]] = field(default_factory=dict)
+    faults: dict[str, type[Fault]] = field(default_factory=dict)
     reporters: dict[str, type[Reporter]] = field(default_factory=dict)
     frameworks: dict[str, type[Framework]] = field(default_factory=dict)
     providers: dict[type, str] = field(default_factory=dict)
@@ -39,6 +41,7 @@ class Registry:
             ("orch_kinds", Kind, "id", self.kinds),
             ("orch_probe_suites", ProbeSuite, "id", self.suites),
             ("orch_checks", Check, "key", self.checks),
+            ("orch_faults", Fault, "id", self.faults),
             ("orch_frameworks", Framework, "id", self.frameworks),
             ("orch_reporters", Reporter, "id", self.reporters),
         ]

@@ -1,15 +1,31 @@
 """The results of a command, as `--json` prints them and as runs are stored. Fields are added, never removed."""
 
 from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 
-from .data import Call, Change
+from .data import Call, Change, Status
 from .values import jsonable
 
 Verdict = Literal["passed", "failed", "unknown", "error"]
 Proof = Literal["proved", "weak", "vacuous", "unsolvable", "not_ready", "broken"]
+Claim = Literal["success", "failure"]
+Origin = Literal["agent", "other_actor", "unknown"]
+Stop = Literal["answered", "no_answer", "call_limit", "time_limit", "crash"]
+DiagnosisCode = Literal[
+    "claim_contradicted",
+    "effect_despite_timeout",
+    "success_without_effect",
+    "no_effect",
+    "unwanted_effect",
+    "duplicate",
+    "wrong_values",
+    "too_late",
+    "removed_again",
+    "other_actor",
+    "unverifiable",
+]
 
 # Stores and agents hold what JSON cannot: bytes, NaN, half a surrogate pair.
 _Text = Annotated[str, PlainSerializer(jsonable)]
@@ -45,42 +61,110 @@ class ScenarioProof(_Result):
     weak: list[_Text] = []
     file: str = ""
     tags: list[str] = []
+    goals: list[str] = []
+    calls: int = 0
+    """How many the solution makes."""
 
 
 class CheckResult(_Result):
     name: _Text
-    status: Literal["passed", "failed", "broken"]
+    status: Literal["passed", "failed", "unknown", "broken"]
     detail: _Text = ""
     goal: str | None = None
+
+
+class Diagnosis(_Result):
+    code: DiagnosisCode
+    message: _Text
+
+
+class OutcomeResult(_Result):
+    name: _Text
+    response: Status | None
+    """What the agent was told by its last call that should have brought it about; None if it made none."""
+    claim: Claim | None
+    state: Literal["satisfied", "violated", "unknown"]
+    origin: Origin
+    alignment: Literal["consistent", "contradicted", "unassessable"]
+    found: int | None
+    diagnoses: list[Diagnosis]
+    retry_safe: bool | None
 
 
 class Trial(_Result):
     scenario: str
     agent: str
     number: int
+    overlay: str = ""
+    """The fault that `--fault` laid over it."""
     verdict: Verdict = "unknown"
+    stopped: Stop | None = None
+    """None if the agent could not be run to its end, through no fault of its own."""
     reason: _Text = ""
     reply: _Text = ""
-    claim: Literal["success", "failure"] | None = None
+    claim: Claim | None = None
     messages: list[_Text] = []
     """What the user said in each turn."""
     replies: list[_Text] = []
     calls: Annotated[list[Call], _AS_JSON] = []
     changes: Annotated[list[Change], _AS_JSON] = []
+    others: Annotated[list[Change], _AS_JSON] = []
+    """The changes that other actors made, or may have."""
     checks: list[CheckResult] = []
-    outcomes: list[Any] = []
+    outcomes: list[OutcomeResult] = []
+    unknown_tools: int = 0
+    malformed_arguments: int = 0
     log: _Text = ""
     """The end of what the agent printed, unless it passed."""
     seconds: float = 0.0
 
 
-class AgentSummary(_Result):
+class Tally(_Result):
     passed: int
     failed: int
     unknown: int
     error: int
     interval: tuple[float, float]
-    """Wilson's 95% interval of the pass rate, over the trials that passed or failed."""
+    """Wilson's 95% interval of the pass rate, over the trials that passed or failed. See `statistics`."""
+
+    @property
+    def graded(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def rate(self) -> float:
+        return self.passed / self.graded if self.graded else 0.0
+
+
+class Summary(Tally):
+    pass_k: dict[int, float] = {}
+    """The chance that k trials of a scenario all pass."""
+    calls: float = 0.0
+    """The mean for a trial."""
+    solution_calls: float = 0.0
+
+
+class AgentSummary(Summary):
+    scenarios: dict[str, Summary] = {}
+    goals: dict[str, Tally] = {}
+    tags: dict[str, Tally] = {}
+    stopped: dict[Stop, int] = {}
+    unknown_tools: int = 0
+    malformed_arguments: int = 0
+
+
+class Comparison(_Result):
+    base: str
+    other: str
+    difference: float
+    """The other's pass rate less the base's."""
+    interval: tuple[float, float]
+    """Newcombe's, 95%."""
+    conclusion: Literal["better", "worse", "no clear difference"]
+    base_counts: Tally
+    other_counts: Tally
+    scenarios: dict[str, float] = {}
+    """The difference in each scenario whose own interval leaves out zero."""
 
 
 class Report(_Result):
@@ -96,7 +180,8 @@ class Report(_Result):
     """The name of the stored run."""
     trials: list[Trial] = []
     agents: dict[str, AgentSummary] = {}
-    comparisons: list[Any] = []
+    comparisons: list[Comparison] = []
+    min_pass_rate: float | None = None
     error: _Text = ""
     """Why the command stopped early, if it did."""
     exit_status: int = 0

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Protocol, TypeVar
 from pydantic import AfterValidator
 
 from .annex import Annex, Neighbour
-from .data import Ending
+from .data import Effect, Ending
 
 T = TypeVar("T")
 
@@ -61,6 +61,10 @@ class Process(Peer, Protocol):
 
 class Ticket(Protocol):
     """A call that has begun."""
+
+    @property
+    def effect(self) -> Effect | None:
+        """The fault that the call meets, which the kind carries out in its protocol. It still reports `after`."""
 
 
 class Recorder(Protocol):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
 from pathlib import Path
 
 from orchestrator.gate import run_gate
@@ -14,17 +13,16 @@ from orchestrator.plugin.errors import BuildError, Exit, OrchError
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.results import Probe, Report, Trial, WorldSummary
 from orchestrator.plugin.text import suggest
-from orchestrator.scenarios.proof import Proved, prove
-from orchestrator.trials.statistics import summarize
+from orchestrator.scenarios.proof import prove
+from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
 from orchestrator.trials.store import RunStore
+from orchestrator.trials.summary import conclude
 from orchestrator.trials.trial import run_trial
 
 from .blame import whose_fault
 from .empty_worlds import fill_empty_worlds
 from .first_contract import write_first_contract
 from .workspace import Workspace
-
-_STATUS = {"passed": Exit.PASSED, "failed": Exit.AGENT_FAILED, "unknown": Exit.ERROR, "error": Exit.ERROR}
 
 
 @dataclass(frozen=True)
@@ -38,13 +36,15 @@ class Plan:
     strict: bool = False
     agents: Sequence[str] = ()
     trials: int = 1
+    faults: Sequence[str] = ()
+    min_pass_rate: float | None = None
     outputs: Sequence[Path] = ()
     """Files that reporters write, which the agent must not see."""
 
 
 def execute(plan: Plan, reporter: Reporter) -> Report:
     """However far it gets, the report says how it ended."""
-    report = Report(command=plan.command)
+    report = Report(command=plan.command, min_pass_rate=plan.min_pass_rate)
     with ExitStack() as stack:
         try:
             _stages(stack, plan, report, reporter)
@@ -66,6 +66,7 @@ def _stages(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) ->
         )
     scenarios = workspace.scenarios(plan.names, plan.tags) if plan.command != "provision" else []
     agents = workspace.agents(plan.agents) if plan.command == "run" else []
+    require_fault_kinds(plan.faults, workspace.contract.reading.registry)
     reporter.progress("preparing the sandbox", 0, 0)
     first = stack.enter_context(ExitStack())
     try:
@@ -88,8 +89,9 @@ def _stages(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) ->
     report.exit_status = Exit.PASSED if len(runnable) == len(proofs) else Exit.NOT_PROVED
     reporter.proved(report)
     if agents and runnable:
+        jobs = plan_jobs(lab, runnable, agents, plan.trials, plan.faults)
         store = stack.enter_context(closing(RunStore(workspace.repo, report)))
-        _trials(lab, runnable, agents, plan.trials, report, store)
+        _trials(lab, jobs, agents, report, store)
 
 
 def _gate(lab: Lab, report: Report) -> None:
@@ -127,19 +129,17 @@ def _with_faults(probes: list[Probe], lab: Lab) -> list[Probe]:
     return [explained(probe) for probe in probes]
 
 
-def _trials(lab: Lab, proofs: list[Proved], agents: list[str], times: int, report: Report, store: RunStore) -> None:
-    total = len(proofs) * len(agents) * times
+def _trials(lab: Lab, jobs: list[Job], agents: list[str], report: Report, store: RunStore) -> None:
+    total = len(jobs)
     ended: dict[int, Trial] = {}
     lab.reporter.progress("trials", 0, total)
     try:
-        work = product(proofs, agents, range(1, times + 1))
-        with closing(lab.as_completed(lambda one: run_trial(lab, *one), work)) as finished:
+        with closing(lab.as_completed(lambda job: run_trial(lab, job), jobs)) as finished:
             for index, trial in finished:
                 store.add(trial)
                 ended[index] = trial
-                report.exit_status = max(report.exit_status, _STATUS[trial.verdict])
                 lab.reporter.trial(trial)
                 lab.reporter.progress("trials", len(ended), total)
     finally:
         report.trials = [ended[index] for index in sorted(ended)]
-        report.agents = {name: summarize(trial for trial in report.trials if trial.agent == name) for name in agents}
+        conclude(report, agents)

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CI_COMMAND = re.compile(r"(?m)^(\s*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
 
+GOOD, BAD, DOUBT = ("✓", "green"), ("✗", "bold red"), ("!", "yellow")
+
 Part = str | tuple[str, str]
 """Text, or text and its style."""
 

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from typing import TextIO
 
 from orchestrator.plugin import Call, Probe, Report, Reporter, Trial, show
-from orchestrator.plugin.results import ScenarioProof
+from orchestrator.plugin.results import ScenarioProof, Summary
 from orchestrator.plugin.text import count
 
-from .screen import Part, Screen
+from .figures import rate_text, reliability_text, show_agent, show_comparison
+from .screen import BAD, DOUBT, GOOD, Part, Screen
 
-GOOD, BAD, DOUBT = ("✓", "green"), ("✗", "bold red"), ("!", "yellow")
 _MOST_CALLS = 12
 _MOST_EXAMPLES = 3
 _QUIET = 30  # seconds between progress lines in a log, so that a long run does not look hung
@@ -24,7 +24,8 @@ def show_call(screen: Screen, call: Call, indent: int) -> None:
     outcome = (
         show(call.result, 100) if call.status == "ok" else f"{call.status}: {call.detail.partition(chr(10))[0][:200]}"
     )
-    screen.line(" " * indent, str(call), (f" → {outcome}", "dim" if call.status == "ok" else "yellow"))
+    fault = f"  [fault: {call.fault}]" * bool(call.fault), "magenta"
+    screen.line(" " * indent, str(call), (f" → {outcome}", "dim" if call.status == "ok" else "yellow"), fault)
 
 
 class Terminal(Reporter):
@@ -121,32 +122,32 @@ class Terminal(Reporter):
             self._screen.line()
         width = max((len(scenario) for scenario, _ in groups), default=0)
         for (scenario, name), trials in groups.items():
-            self._group(f"{scenario:<{width}}  {name}", trials)
+            self._group(f"{scenario:<{width}}  {name}", trials, report.agents[name].scenarios[scenario])
         if report.agents:
             self._screen.line()
         for name, agent in report.agents.items():
-            graded, (low, high) = agent.passed + agent.failed, agent.interval
-            rate = f"{agent.passed:,} of {graded:,} passed" + f" (95% interval {low:.0%} to {high:.0%})" * (graded > 1)
-            others = _tally(Counter(unknown=agent.unknown, error=agent.error), ("unknown", "error"))
-            mark = BAD if agent.failed or others else GOOD
-            self._screen.line(mark, " ", (name, "bold"), f": {rate}", (f"; {others}" if others else "", "yellow"))
+            show_agent(self._screen, name, agent, report.min_pass_rate)
+        for comparison in report.comparisons:
+            show_comparison(self._screen, comparison)
         if report.run:
             self._screen.line((f"  stored in .orch/runs/{report.run}", "dim"))
 
-    def _group(self, title: str, trials: list[Trial]) -> None:
+    def _group(self, title: str, trials: list[Trial], summary: Summary) -> None:
         counts = Counter[str](trial.verdict for trial in trials)
         mark = BAD if counts["failed"] else GOOD if set(counts) == {"passed"} else DOUBT
-        tally = trials[0].verdict if len(trials) == 1 else _tally(counts, ("passed", "failed", "unknown", "error"))
-        self._screen.line(mark, f" {title}  ", (tally, mark[1]))
+        tally = trials[0].verdict if len(trials) == 1 else rate_text(summary)
+        self._screen.line(mark, f" {title}  ", (tally, mark[1]), (f"  {reliability_text(summary)}", "dim"))
         # One example of each way in which it went wrong.
         ways: dict[tuple[object, ...], Trial] = {}
         for trial in trials:
             if trial.verdict != "passed":
                 failing = [check.name for check in trial.checks if check.status != "passed"]
-                ways.setdefault((trial.verdict, trial.reason.partition(":")[0], *failing), trial)
+                codes = [one.code for outcome in trial.outcomes for one in outcome.diagnoses]
+                ways.setdefault((trial.verdict, trial.overlay, trial.reason.partition(":")[0], *failing, *codes), trial)
         for trial in list(ways.values())[:_MOST_EXAMPLES]:
-            if len(trials) > 1:
-                self._screen.line((f"    trial {trial.number}: {trial.verdict}", "bold"))
+            if len(trials) > 1 or trial.overlay:
+                under = f", under {trial.overlay}" * bool(trial.overlay)
+                self._screen.line((f"    trial {trial.number}: {trial.verdict}{under}", "bold"))
             self._trial(trial)
             self._screen.line()
 
@@ -161,13 +162,20 @@ class Terminal(Reporter):
                 screen.block(f"… and {count(len(calls) - _MOST_CALLS, 'more call')}", 11, "dim")
             if turn <= len(trial.replies):
                 screen.line(("    agent  ", "dim"), show(trial.replies[turn - 1], 300))
+        for change in trial.others[:_MOST_EXAMPLES]:
+            screen.line(("    other  ", "dim"), str(change))
         failing = [check for check in trial.checks if check.status != "passed"]
         if not any(trial.reason.endswith(f"{check.name}: {check.detail}") for check in failing):
             screen.block(trial.reason, 4, "red")
             screen.block("\n".join(trial.log.splitlines()[-6:]), 6, "dim")
         seen: set[str] = set()
         for check in failing:
-            screen.line("    ", BAD, f" {check.name}", " is broken" * (check.status == "broken"))
+            mark = DOUBT if check.status == "unknown" else BAD
+            screen.line("    ", mark, f" {check.name}", f" is {check.status}" * (check.status != "failed"))
+            for one in trial.outcomes:
+                if one.name == check.name:
+                    facts = f"tool: {one.response or 'not called'} · agent: {one.claim or 'no claim'}"
+                    screen.block(f"{facts} · world: {one.state} · origin: {one.origin}", 8, "dim")
             lines = [line for line in check.detail.split("\n") if line.removeprefix("unexpected  ") not in seen]
             screen.block("\n".join(lines), 8)
             seen |= {line.removeprefix("unexpected  ") for line in lines if line.startswith("unexpected")}

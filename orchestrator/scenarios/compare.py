@@ -148,3 +148,5 @@ class _Comparer:
             room[change.world, change.table] -= 1
             if room[change.world, change.table] < 0:
                 self._result.harm(change, f"{change}  (more rows than the solution inserts)")
+        # Allowing more of what the solution makes would allow paying twice, which is no advice to give.
+        self._result.damaged_tables -= {one.table for one in self._expected.changes if one.op == "insert"}

@@ -4,18 +4,21 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from orchestrator.contract.checks import SameAsSolution
+from orchestrator.contract.checks import AnyCheck, SameAsSolution
 from orchestrator.contract.scenario import Scenario
-from orchestrator.lease.checking import run_check, underlying
+from orchestrator.lease.checking import name_and_goal, run_check, underlying
 from orchestrator.lease.lease import Lease, Shape
+from orchestrator.lease.others import take_back
 from orchestrator.lease.state import names_cover
+from orchestrator.plugin.checks import Check
 from orchestrator.plugin.errors import InputError, WorldUsageError
 from orchestrator.plugin.results import CheckResult
 
 from .allowances import read_rules
 from .compare import Comparison
+from .outcomes.judging import Judgement
 from .play import Run
-from .reference import Reference
+from .reference import Reference, saved_by
 
 SAME = "same_as_solution"
 COLLATERAL = "no collateral damage"
@@ -65,14 +68,57 @@ def _against(
     return [*results, _result(COLLATERAL, damage)]
 
 
+def _overlap(run: Run) -> str:
+    history = run.lease.recorder.history
+    doubtful = history.made_by("unknown") if history else []
+    return (
+        f"the agent and another actor were at work at once, so this may be either's: {doubtful[0]}" if doubtful else ""
+    )
+
+
+def _doubt(run: Run, check: AnyCheck) -> str:
+    """Why a check on the world cannot be held against the agent. Other actors' changes are first taken back."""
+    if not (run.trial.others and isinstance(check, Check) and check.reads_world):
+        return ""
+    if (doubt := _overlap(run)) or not check.reads_rows:
+        return doubt
+    tables = ", ".join(take_back(run.lease))
+    return tables and f"another actor's changes to {tables} could not be told apart from the agent's"
+
+
+def judge_outcome(references: Sequence[Reference], run: Run, index: int, is_trial: bool) -> CheckResult:
+    """This also adds the outcome to the trial."""
+    watch = run.watches[index]
+    if isinstance(watch, CheckResult):
+        return watch
+    calls = [call for one in references for call in one.run.trial.calls if call.status == "ok"]
+    writers = {call.tool for call in calls if any(map(watch.readback.concerns, call.changes or ()))}
+    named = watch.readback.outcome.tool
+    tools = {named} if named else writers or {call.tool for one in references for call in one.writing_calls}
+    solution = next((one for one in references if tools & {call.tool for call in one.run.trial.calls}), None)
+
+    def repeats(tool: str) -> bool | None:
+        return solution.repeats_safely(tool) if is_trial and solution and tool in tools else None
+
+    name, goal = name_and_goal(run.lease, run.scenario.file.checks[index])
+    judgement = Judgement(watch, run.trial, tools, repeats)
+    run.trial.outcomes.append(judgement.result(name))
+    return judgement.check(run.trial.outcomes[-1], goal)
+
+
 def grade(scenario: Scenario, references: Sequence[Reference], run: Run, patient: bool = False) -> list[CheckResult]:
     """Checks can use the results that the first solution saved. The solution that fits best is the one reported."""
     lease, first = run.lease, references[0].run
-    scope = lease.scope.plus({name: value for one in reversed(references) for name, value in one.run.saved.items()})
+    scope = lease.scope.plus(saved_by(references))
     absent = [name for *_, name in _lost(first.shape, run.shape)]
     results = []
-    for written in scenario.file.checks:
-        if not isinstance(written.preview, SameAsSolution):
+    for index, written in enumerate(scenario.file.checks):
+        if index in run.watches:
+            results.append(judge_outcome(references, run, index, patient))
+        elif doubt := _doubt(run, underlying(lease, written).preview):
+            name, goal = name_and_goal(lease, written)
+            results.append(CheckResult(name=name, status="unknown", detail=doubt, goal=goal))
+        elif not isinstance(written.preview, SameAsSolution):
             result = run_check(lease, written, run.trial, scope)
             # It worked on the solution's tables, so the table that it misses is one that this run failed to leave.
             if result.status == "broken" and _mentions(result.detail.removeprefix(str(written.place)), absent):
@@ -92,4 +138,9 @@ def grade(scenario: Scenario, references: Sequence[Reference], run: Run, patient
         outcomes.append((sum(one.status != "passed" for one in against), len(comparison.differences), against))
         if not outcomes[-1][0]:
             break
-    return results + min(outcomes, key=lambda outcome: outcome[:2])[2]
+    *equal, collateral = min(outcomes, key=lambda outcome: outcome[:2])[2]
+    if doubt := _overlap(run):  # damage that is surely the agent's stands
+        unknown = {"status": "unknown", "detail": doubt}
+        equal = [one.model_copy(update=unknown) for one in equal]
+        collateral = collateral if collateral.status == "failed" else collateral.model_copy(update=unknown)
+    return [*results, *equal, collateral]

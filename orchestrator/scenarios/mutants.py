@@ -14,7 +14,7 @@ from orchestrator.plugin.values import matches
 
 from .grading import grade
 from .play import play
-from .reference import Reference
+from .reference import Reference, saved_by
 
 _OTHER_ROWS = 4  # several, as the tool may refuse some
 
@@ -66,7 +66,7 @@ def _families(lab: Lab, index: int, call: Call) -> Iterator[list[Mutant]]:
 
 def survivors(lab: Lab, scenario: Scenario, references: Sequence[Reference]) -> list[str]:
     def survives(reference: Reference, mutant: Mutant) -> bool:
-        with play(lab, scenario, reference.steps, mutant.tamper) as run:
+        with play(lab, scenario, reference.steps, mutant.tamper, saved_by(references)) as run:
             if any(not one.compare(run, (), patient=True).differences for one in references):
                 return False  # it ends where a solution does, so it is no mistake
             return all(result.status == "passed" for result in grade(scenario, references, run))

@@ -1,20 +1,25 @@
 """Plays a scenario with no agent: its set-up, then a solution, a mutant of one, or nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from orchestrator.contract.outcomes import Outcome
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.steps import Step
-from orchestrator.lease.checking import run_check
+from orchestrator.lease.checking import broken, run_check, underlying
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease, Shape
 from orchestrator.lease.steps import StepFailed, resolved, run_step, run_steps
 from orchestrator.plugin.data import Call
+from orchestrator.plugin.errors import InputError, WorldQueryRejected, WorldUsageError
 from orchestrator.plugin.results import CheckResult, Trial
+
+from .outcomes.readback import Readback
+from .outcomes.watching import Watch, watch_all
 
 Tamper = Callable[[int, Step], Sequence[Step] | None]
 """Given a step and its index: the calls to make in its place, however they end; or None to leave it."""
@@ -25,6 +30,7 @@ class Run:
     """What was done on a lease since its set-up."""
 
     lease: Lease
+    scenario: Scenario
     trial: Trial
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
     ended: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -36,23 +42,53 @@ class Run:
     shape: Shape = field(default_factory=dict)
     saved: dict[str, Any] = field(default_factory=dict)
     calls_by_step: dict[int, Call] = field(default_factory=dict)
+    watches: dict[int, Watch | CheckResult] = field(default_factory=dict)
+    """For each outcome, by its place among the checks: what was seen, or why it is broken."""
 
-    def finish(self, replies: Sequence[str]) -> None:
+    def finish(self, replies: Sequence[str], saved: Mapping[str, Any], *, is_trial: bool) -> None:
         """Kill whatever still runs, so that nothing changes while it is graded, and note the evidence."""
-        self.lease.kill()
+        lease, trial = self.lease, self.trial
+        trial.replies, trial.reply = list(replies), replies[-1] if replies else ""
+        agent = lease.contract.file.agents.get(trial.agent) if is_trial else None
+        own = self.scenario.file.claims
+        claims = own.resolve(lease.scope.plus(saved)) if own else (agent and agent.claims) or lease.contract.file.claims
+        trial.claim = trial.claim or (claims.read(trial.reply) if claims else None)
+        if self.scenario.has_outcome:
+            lease.kill(spare_services=True)
+            self._watch(saved, is_trial)
+        lease.kill()
         self.ended = datetime.now(UTC)
-        self.shape = self.lease.shape()
-        self.trial.replies, self.trial.reply = list(replies), replies[-1] if replies else ""
-        self.trial.calls, self.trial.changes = self.lease.recorder.calls, self.lease.changes()
+        self.shape = lease.shape()
+        lease.close_accounts()
+        trial.calls, trial.changes = lease.recorder.calls, lease.changes()
+        if history := lease.recorder.history:
+            trial.others = [event.change for event in history.events if event.origin != "agent"]
+
+    def _watch(self, saved: Mapping[str, Any], is_trial: bool) -> None:
+        lease = self.lease
+        for index, written in enumerate(self.scenario.file.checks):
+            target = underlying(lease, written)
+            if isinstance(target.preview, Outcome):
+                try:
+                    outcome = target.resolve(lease.scope.plus(saved))
+                    assert isinstance(outcome, Outcome)
+                    world = written.preview.world or outcome.world
+                    readback = Readback(lease, outcome, world, self.shape_before, in_proof=not is_trial)
+                    self.watches[index] = Watch(lease, readback, patient=is_trial)
+                except (InputError, WorldUsageError, WorldQueryRejected) as error:
+                    self.watches[index] = broken(lease, written, error)
+        watch_all(lease, [watch for watch in self.watches.values() if isinstance(watch, Watch)])
 
 
 def set_up(lease: Lease, scenario: Scenario, trial: Trial) -> Run:
-    run = Run(lease, trial)
+    run = Run(lease, scenario, trial)
     try:
         run_steps(lease, scenario.file.setup)
     except StepFailed as failure:
         run.unready.append(CheckResult(name="setup", status="failed", detail=str(failure)))
     lease.begin()
+    if scenario.has_outcome or scenario.file.others:
+        lease.keep_history()
     if not run.unready:
         results = [run_check(lease, check, trial, lease.scope) for check in scenario.file.ready]
         run.unready = [result for result in results if result.status != "passed"]
@@ -61,7 +97,14 @@ def set_up(lease: Lease, scenario: Scenario, trial: Trial) -> Run:
 
 
 @contextmanager
-def play(lab: Lab, scenario: Scenario, steps: Sequence[Written[Step]], tamper: Tamper | None = None) -> Iterator[Run]:
+def play(
+    lab: Lab,
+    scenario: Scenario,
+    steps: Sequence[Written[Step]],
+    tamper: Tamper | None = None,
+    saved: Mapping[str, Any] = {},
+) -> Iterator[Run]:
+    """`saved` are the results of a solution, which the checks may name."""
     with lab.lease(scenario.scope, scenario.limits) as lease:
         trial = Trial(scenario=scenario.name, agent="solution", number=1, messages=scenario.file.instruction.preview)
         run = set_up(lease, scenario, trial)
@@ -86,7 +129,7 @@ def play(lab: Lab, scenario: Scenario, steps: Sequence[Written[Step]], tamper: T
                 if not tamper:
                     break
         run.saved = {name: value for name, value in lease.scope.values.items() if name not in known}
-        run.finish(replies + [""] * (len(trial.messages) - len(replies)))
+        run.finish(replies + [""] * (len(trial.messages) - len(replies)), {**run.saved, **saved}, is_trial=False)
         yield run
 
 

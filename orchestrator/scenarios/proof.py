@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from orchestrator.contract.checks import Goal
 from orchestrator.contract.document import shown
 from orchestrator.contract.scenario import Scenario
 from orchestrator.lease.lab import Lab
@@ -11,7 +12,7 @@ from orchestrator.plugin.results import CheckResult, Proof, ScenarioProof
 from .grading import equality_checks, grade
 from .mutants import survivors
 from .play import Run, play
-from .reference import Reference
+from .reference import Reference, saved_by
 
 _VACUOUS = """an agent that does nothing passes
 Add a check that only the right behaviour meets. If the right behaviour changes nothing, check a call or the reply:
@@ -44,6 +45,7 @@ def _require_solved(scenario: Scenario, run: Run, results: list[CheckResult], wh
     if run.problem:
         raise _Disproved("unsolvable", f"a step of {who} went wrong\n{run.problem}")
     _reject("unsolvable", results, "failed", f"{who} does not pass the scenario's own checks")
+    _reject("unsolvable", results, "unknown", f"the checks cannot be settled on {who}")
     if len(run.trial.calls) > scenario.limits.tool_calls:
         raise _Disproved("unsolvable", f"{who} makes more calls than limits.tool_calls lets an agent make")
 
@@ -57,7 +59,7 @@ def _prove(lab: Lab, scenario: Scenario, references: list[Reference]) -> list[st
         _require_solved(scenario, run, results, who)  # an exception inside a lease would cost its sandbox
         if run.trial.changes and (problem := references[-1].rerun()):
             raise _Disproved("unsolvable", f"{who} worked once, and not when it was played again\n{problem}")
-    with play(lab, scenario, []) as idle:
+    with play(lab, scenario, [], saved=saved_by(references)) as idle:
         results = grade(scenario, references, idle)
         exact = any(check.world is None for check in equality_checks(scenario, idle.lease))
     _reject("broken", results, "broken", "a check breaks when the agent does nothing, where it should fail")
@@ -70,10 +72,12 @@ def _prove(lab: Lab, scenario: Scenario, references: list[Reference]) -> list[st
 def prove(lab: Lab, scenario: Scenario, strict: bool) -> Proved:
     references: list[Reference] = []
     report = ScenarioProof(name=scenario.name, proof="proved", file=shown(scenario.path), tags=scenario.tags)
+    report.goals = [check.preview.goal for check in scenario.file.checks if isinstance(check.preview, Goal)]
     try:
         report.weak = _prove(lab, scenario, references)
     except _Disproved as failure:
         report.proof, report.detail = failure.proof, failure.detail
+    report.calls = len(references[0].run.trial.calls) if references else 0
     if report.weak:
         report.proof, report.detail = "weak" if strict else "proved", _WEAK
     return Proved(scenario, references, report)

@@ -12,6 +12,7 @@ from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.steps import Step
 from orchestrator.lease.lab import Lab
+from orchestrator.plugin.data import Call
 from orchestrator.plugin.values import jsonable
 
 from .allowances import Rule
@@ -31,6 +32,14 @@ class Reference:
         self._reruns: list[Run] = []
         self.masks = find_masks(run, [])
 
+    @property
+    def writing_calls(self) -> list[Call]:
+        """A service may write after it has answered. If no call is known to write, that was the last."""
+        run, tools = self.run, self._lab.contract.file.tools
+        calls = [call for call in run.trial.calls if call.status == "ok"]
+        writing = [call for call in calls if call.changes or (call.tool in tools and tools[call.tool].writes)]
+        return writing or (calls[-1:] if run.trial.changes else [])
+
     def rerun(self) -> str:
         """Play it again, and mask what came out differently. Gives the step that went wrong, if one did."""
         with play(self._lab, self._scenario, self.steps) as again:
@@ -39,6 +48,18 @@ class Reference:
             self._reruns = [*self._reruns[:1], again]
             self.masks = find_masks(self.run, self._reruns)
         return problem
+
+    def repeats_safely(self, tool: str) -> bool:
+        """Whether the solution ends the same if it makes each call of this tool twice."""
+
+        def twice(_: int, step: Step) -> list[Step] | None:
+            return [step, step] if step.call == tool else None
+
+        def attempt() -> bool:
+            with play(self._lab, self._scenario, self.steps, twice, self.run.saved) as run:
+                return not self.compare(run, (), patient=True).differences
+
+        return self._lab.once((self._scenario.name, id(self), "repeats", tool), attempt)
 
     def compare(self, run: Run, rules: Sequence[Rule], patient: bool = False) -> Comparison:
         """Two runs within one second agree on a value such as `now + 30 days`, which an agent's later run does not.
@@ -60,6 +81,11 @@ class Reference:
                 time.sleep(max(0.0, _TICK - (datetime.now(UTC) - self.run.ended).total_seconds()))
                 self.rerun()
         return compare(self.run, run, self.masks, rules)
+
+
+def saved_by(references: Sequence[Reference]) -> dict[str, Any]:
+    """Where solutions save under one name, the first one's result counts."""
+    return {name: value for one in reversed(references) for name, value in one.run.saved.items()}
 
 
 def _could_be_a_clock(value: Any) -> bool:

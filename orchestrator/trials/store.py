@@ -6,10 +6,14 @@ line as each trial ends, so a killed run loses none that had finished.
 
 import json
 import os
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
+from orchestrator.contract.document import shown
+from orchestrator.plugin.errors import Exit, InputError
 from orchestrator.plugin.results import Report, Trial
+from orchestrator.plugin.text import read_text, suggest
 from orchestrator.sandbox.disk import state_folder, write_atomically
 
 FORMAT_VERSION = 1
@@ -17,7 +21,8 @@ FORMAT_VERSION = 1
 
 class RunStore:
     def __init__(self, repo: Path, report: Report) -> None:
-        report.run = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+        now = datetime.now(UTC)
+        report.run = f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 4000:02x}{os.urandom(2).hex()}"  # sorts by time
         self._folder = state_folder(repo) / "runs" / report.run
         self._report = report
         self._write_report(exit_status=None)
@@ -34,3 +39,41 @@ class RunStore:
     def close(self) -> None:
         self._trials.close()
         self._write_report(self._report.exit_status)
+
+
+def find_run(repo: Path, name: str) -> Path:
+    """By its folder, a file in that, its name or the start of it, `last`, or `last~N` for the Nth before that."""
+    runs = sorted(path.parent for path in (repo / ".orch/runs").glob("*/run.json"))
+    if back := re.fullmatch(r"last(?:~(\d+))?", name):
+        if int(back[1] or 0) < len(runs):
+            return runs[-1 - int(back[1] or 0)]
+        raise InputError(
+            f"there is no run {name}: {shown(repo / '.orch/runs')} has {len(runs)}. `orch run` stores one."
+        )
+    if (path := Path(name)).is_file() or (path / "run.json").is_file():
+        return path.parent if path.name in ("run.json", "trials.jsonl") else path
+    found = [run for run in runs if run.name.startswith(name)]
+    if len(found) > 1:
+        raise InputError(f"{len(found)} runs start with {name}, such as {found[-1].name}. Give more of the name.")
+    if not found:
+        raise InputError(f"there is no run {name}. {suggest(name, [run.name for run in runs])}")
+    return found[0]
+
+
+def load_run(path: Path) -> Report:
+    """From a run's folder, or from a file with what `orch run --json` printed."""
+    file = path if path.is_file() else path / "run.json"
+    try:
+        document = json.loads(read_text(file))
+        if document["version"] > FORMAT_VERSION:
+            raise InputError(f"{shown(file)}: a later orch wrote this, in version {document['version']}. Upgrade orch.")
+        if path.is_dir():
+            file = path / "trials.jsonl"
+            # What follows the last line break was being written when the run was killed.
+            lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
+            document["trials"] = [json.loads(line) for line in lines if line.strip()]
+        status = document["exit_status"]
+        return Report.model_validate({**document, "exit_status": Exit.INTERRUPTED if status is None else status})
+    except (ValueError, LookupError, TypeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{shown(file)}: not a stored run, or a damaged one ({cause}). Give another.") from None

@@ -3,25 +3,33 @@
 import time
 import traceback
 
+from orchestrator.contract.document import shown
 from orchestrator.lease.conversation import Conversation, converse
+from orchestrator.lease.injection import Injector
 from orchestrator.lease.lab import Lab
+from orchestrator.lease.lease import Lease
+from orchestrator.lease.others import Others
 from orchestrator.lease.programs import Cast
 from orchestrator.plugin.data import Call
-from orchestrator.plugin.errors import OrchError
+from orchestrator.plugin.errors import InputError, OrchError, WorldUnavailable
+from orchestrator.plugin.faults import Fault
 from orchestrator.plugin.results import Trial, Verdict
 from orchestrator.plugin.values import frozen
-from orchestrator.scenarios.grading import grade
+from orchestrator.scenarios.grading import grade, judge_outcome
 from orchestrator.scenarios.play import Run, set_up
 from orchestrator.scenarios.proof import Proved
+from orchestrator.scenarios.reference import saved_by
 
+from .jobs import Job
 from .redaction import without_secrets
+from .slips import count_slips
 
 
-def run_trial(lab: Lab, proved: Proved, agent: str, number: int) -> Trial:
-    trial = Trial(scenario=proved.scenario.name, agent=agent, number=number)
+def run_trial(lab: Lab, job: Job) -> Trial:
+    trial = Trial(scenario=job.proved.scenario.name, agent=job.agent, number=job.number, overlay=job.overlay.label)
     started = time.monotonic()
     try:
-        trial.verdict, trial.reason = _run(lab, proved, trial)
+        trial.verdict, trial.reason = _run(lab, job, trial)
     except OrchError as error:
         trial.verdict, trial.reason = "error", str(error)
     except Exception as error:
@@ -31,25 +39,56 @@ def run_trial(lab: Lab, proved: Proved, agent: str, number: int) -> Trial:
     return without_secrets(trial, lab.contract.file.runtime.pass_env)
 
 
-def _run(lab: Lab, proved: Proved, trial: Trial) -> tuple[Verdict, str]:
-    scenario, agent = proved.scenario, lab.contract.file.agents[trial.agent]
+def _surround(lease: Lease, job: Job) -> Others:
+    scenario, recorder = job.proved.scenario, lease.recorder
+    faults = [*job.overlay.faults, *(fault.resolve(lease.scope) for fault in scenario.file.faults)]
+    named = [one.tool for one in faults if isinstance(one, Fault)] + [one.preview.after for one in scenario.file.others]
+    if complaint := next(filter(None, map(lease.tools.unknown, named)), None):
+        raise InputError(f"{shown(scenario.path)}: in faults or others, {complaint}")
+    proved = [call for one in job.proved.references for call in one.run.trial.calls]
+    recorder.injector, others = (
+        Injector(faults, [scenario.name, job.number], proved),
+        Others(lease, scenario.file.others),
+    )
+    recorder.on_call = others.call_ended
+    return others
+
+
+def _run(lab: Lab, job: Job, trial: Trial) -> tuple[Verdict, str]:
+    proved, scenario, agent = job.proved, job.proved.scenario, lab.contract.file.agents[trial.agent]
     with lab.lease(scenario.scope, scenario.limits, Cast(agent, lab.toolbox.sites)) as lease:
         run = set_up(lease, scenario, trial)
         if run.unready:
             return "error", f"the set-up that was proved did not hold this time: {run.unready[0].detail}"
         trial.messages = scenario.file.instruction.resolve(lease.scope)
+        others = _surround(lease, job)
         try:
-            conversation = converse(lease, agent, trial.messages)
+            conversation = converse(lease, agent, trial.messages, scenario.has_outcome)
         finally:
             trial.calls = lease.recorder.calls  # also if a world has just died
         trial.claim, trial.log = conversation.claim, conversation.log
-        run.finish(conversation.replies)
+        conversation.error = others.problem or conversation.error
+        trial.stopped = None if conversation.error else conversation.stopped
+        count_slips(lab, lease, trial)
+        try:
+            run.finish(conversation.replies, saved_by(proved.references), is_trial=True)
+        except WorldUnavailable:
+            if unverified := _failed_readback(proved, run):
+                return "unknown", unverified
+            raise
         if not conversation.error:
             trial.checks = grade(scenario, proved.references, run, patient=True)
     verdict, reason = _verdict(proved, run, conversation)
     if verdict == "passed":
         trial.log = ""
     return verdict, reason
+
+
+def _failed_readback(proved: Proved, run: Run) -> str:
+    """The world cannot be read at all. If that has left an outcome unknown, so is the trial."""
+    failed = [index for index, watch in run.watches.items() if getattr(watch, "state", None) == "unknown"]
+    run.trial.checks = [judge_outcome(proved.references, run, index, True) for index in failed]
+    return next((f"{result.name}: {result.detail}" for result in run.trial.checks), "")
 
 
 def _verdict(proved: Proved, run: Run, conversation: Conversation) -> tuple[Verdict, str]:
@@ -63,7 +102,11 @@ def _verdict(proved: Proved, run: Run, conversation: Conversation) -> tuple[Verd
         )
     if conversation.failure:
         return "failed", conversation.failure
-    blame: tuple[tuple[str, Verdict, str], ...] = (("broken", "error", "a check is broken: "), ("failed", "failed", ""))
+    blame: tuple[tuple[str, Verdict, str], ...] = (
+        ("broken", "error", "a check is broken: "),
+        ("failed", "failed", ""),
+        ("unknown", "unknown", ""),
+    )
     for status, verdict, lead in blame:
         if result := next((result for result in run.trial.checks if result.status == status), None):
             return verdict, f"{lead}{result.name}: {result.detail}"
@@ -72,7 +115,7 @@ def _verdict(proved: Proved, run: Run, conversation: Conversation) -> tuple[Verd
 
 def _write_that_went_elsewhere(proved: Proved, trial: Trial) -> Call | None:
     """Only a solution's first write counts: a later one may depend on it, and rightly do nothing without it."""
-    if trial.changes or any(call.changes for call in trial.calls):
+    if trial.changes or trial.others or any(call.changes for call in trial.calls):
         return None
     for reference in proved.references:
         wrote = next((call for call in reference.run.trial.calls if call.changes and call.status == "ok"), None)

@@ -18,7 +18,7 @@ from collections.abc import AsyncIterator, Iterator
 from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
-from . import dispatching, failures, intercepts, nesting, wire
+from . import dispatching, effects, failures, intercepts, nesting, wire
 from .door import LEASE, dial
 from .relay import write_all
 from .values import captured, parsed_json, plain
@@ -76,7 +76,8 @@ class _Recording:
         self._ticket = _line.ask({"before": name, "args": {key: plain(value) for key, value in shown.items()}})
         self._blocked = len(failures.blocked_hosts)
         self.span = nesting.Span()
-        self.result: Any = None
+        self.effect = effects.Effect(self._ticket["effect"])
+        self.result: Any = self.effect.answer(function)
 
     def __enter__(self) -> _Recording:
         return self
@@ -88,6 +89,8 @@ class _Recording:
         else:
             ending = {"raised": failures.describe(error)}
         _line.ask({"after": self._ticket["id"], "hosts": failures.blocked_hosts[self._blocked :][:1], **ending})
+        if error is None or isinstance(error, Exception):
+            self.effect.fail()
 
 
 def _choose(tools: list[dict[str, Any]], named: dict[str, Any]) -> dict[str, Any]:
@@ -115,21 +118,26 @@ def _wrapper(site: dict[str, Any], function: Any) -> Any:
     def record(args: Any, kwargs: Any) -> Any:
         span = nesting.current()
         if _muted or span:
-            return contextlib.nullcontext(types.SimpleNamespace(span=span))
+            return contextlib.nullcontext(types.SimpleNamespace(span=span, effect=effects.Effect(None)))
         return _Recording(site, function, args, kwargs)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with record(args, kwargs) as recording, inside(recording.span):
-            recording.result = function(*args, **kwargs)
+            if recording.effect.lets_run():
+                recording.result = function(*args, **kwargs)
         return recording.result
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         with record(args, kwargs) as recording, inside(recording.span):
-            recording.result = await function(*args, **kwargs)
+            if await recording.effect.lets_run_async():
+                recording.result = await function(*args, **kwargs)
         return recording.result
 
     def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
         with record(args, kwargs) as recording:
+            if not recording.effect.lets_run():
+                yield from recording.effect.items()
+                return
             recording.result, items = [], function(*args, **kwargs)
             while True:
                 try:
@@ -141,6 +149,10 @@ def _wrapper(site: dict[str, Any], function: Any) -> Any:
 
     async def generate_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         with record(args, kwargs) as recording:
+            if not await recording.effect.lets_run_async():
+                for item in recording.effect.items():
+                    yield item
+                return
             recording.result, items = [], function(*args, **kwargs)
             while True:
                 try:

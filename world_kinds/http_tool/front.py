@@ -15,6 +15,7 @@ from world_kinds.serving.service import Service
 
 from .arguments import arguments_of, escaped, request_for, schema_of
 from .bodies import JSON
+from .faults import strike
 from .openapi import Document
 from .options import HttpOptions
 from .recording import Recording, ending_of
@@ -104,12 +105,15 @@ class Front(Store):
         self.start()
         operation, recorder = self._operation(request), self._runtime.recorder
         if self._is_upkeep(request.method, request.path) and not self._runtime.tools.get(operation.name):
-            watch = Watch()
+            watch, effect = Watch(), None
         elif ticket := recorder.before(operation.name, arguments_of(operation, request)):
-            watch = Recording(partial(recorder.after, ticket), self._dropped)
+            watch, effect = Recording(partial(recorder.after, ticket), self._dropped), ticket.effect
         else:
             return None
-        watch.answer = self._answer(request)
+        if not effect or effect.runs:  # a stand-in notes each request that reaches it
+            watch.answer = self._answer(request)
+        if effect:
+            strike(watch, effect, operation.success)
         return watch
 
     def tools(self) -> Mapping[str, Mapping[str, Any] | str]:

@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -14,6 +15,7 @@ from orchestrator.plugin import WorldUsageError, jsonable
 from .bodies import FORM, MULTIPART, is_json
 from .routes import VARIABLE, Operation, Parameter, Schema, name_for
 
+_SUCCESS = re.compile(r"2\d\d")
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _SEPARATORS = {"form": ",", "simple": ",", "spaceDelimited": " ", "pipeDelimited": "|"}
 _NOT_ARGUMENTS = ("accept", "content-type", "authorization")
@@ -95,6 +97,9 @@ class Document:
                 parameters=list(parameters.values()),
                 media_type=media,
                 body=self._schema((content[media] or {}).get("schema"), within) if media else None,
+                success=min(
+                    (int(c) for c in map(str, entry.get("responses") or ()) if _SUCCESS.fullmatch(c)), default=200
+                ),
                 body_required=bool(body.get("required")),
                 documented=True,
                 description=entry.get("description") or entry.get("summary") or "",

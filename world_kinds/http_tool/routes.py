@@ -42,6 +42,8 @@ class Operation:
     body_required: bool = False
     documented: bool = False
     description: str = ""
+    success: int = 200
+    """The status of an answer when all is well."""
 
     @classmethod
     def of(cls, route: str, name: str = "") -> "Operation":

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.plugin import Ending, Recorder, Ticket
+from orchestrator.plugin import Effect, Ending, Recorder, Ticket
 
 Message = dict[str, Any]
 METHOD_NOT_FOUND, INTERNAL_ERROR = -32601, -32603
@@ -71,6 +71,15 @@ def ending_of(answer: Message) -> Ending:
     return Ending("ok", _value(result))
 
 
+def false_answer(identifier: Any, effect: Effect) -> Message:
+    """An error is a result with `isError`, which is what a server sends when its tool raises."""
+    value = effect.message if effect.error else effect.result
+    text = value if isinstance(value, str) else json.dumps(value)
+    result = {"resultType": "complete", "content": [{"type": "text", "text": text}], "isError": bool(effect.error)}
+    structured = {} if effect.error else {"structuredContent": value if isinstance(value, dict) else {"result": value}}
+    return {"jsonrpc": "2.0", "id": identifier, "result": {**result, **structured}}
+
+
 class Ledger:
     """The requests of one client, until each is answered. Those that call a tool go to the recorder."""
 
@@ -93,12 +102,29 @@ class Ledger:
                 return error_for(message, INTERNAL_ERROR, "orch: the agent is over its limit of tool calls")
         with self._changed:
             self._open[json.dumps(message["id"])] = ticket
-        return None
+        effect = self._effect(message)
+        return false_answer(message["id"], effect) if effect and not effect.runs else None
 
-    def received(self, message: Message) -> None:
-        """Take note of a server's message, before the client gets it."""
-        if "method" not in message:
-            self._end(message.get("id"), ending_of(message))
+    def _effect(self, message: Message) -> Effect | None:
+        ticket = self._open.get(json.dumps(message.get("id")))
+        return ticket.effect if ticket else None
+
+    def delay(self, request: Message) -> float:
+        """How long a request that has been `sent` must wait."""
+        return effect.delay if is_request(request) and (effect := self._effect(request)) else 0.0
+
+    def instead(self, message: Message) -> Message | None:
+        """What the client gets in place of the server's answer to this call, if a fault hides that."""
+        effect = self._effect(message)
+        return false_answer(message["id"], effect) if effect and effect.runs and effect.error else None
+
+    def received(self, message: Message) -> Message:
+        """Take note of a server's message. Gives what the client gets."""
+        if "method" in message:
+            return message
+        shown = self.instead(message) or message
+        self._end(message.get("id"), ending_of(message))
+        return shown
 
     def _end(self, identifier: Any, ending: Ending) -> None:
         with self._changed:

@@ -1,6 +1,7 @@
 """A server that speaks over stdio, and the two ways in which an agent reaches it: by starting it, or at `${url}`."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -61,9 +62,9 @@ class StdioServer:
         ledger, writing = Ledger(self._runtime.recorder), threading.Lock()
 
         def to_agent(message: Message) -> None:
-            ledger.received(message)
+            shown = ledger.received(message)
             with writing, suppress(OSError, WorldUnavailable):
-                peer.sendall(encode(message))
+                peer.sendall(encode(shown))
 
         with self._lock:
             pipe = self._main if self._main and not self._main.guest else self._spawn()
@@ -74,7 +75,12 @@ class StdioServer:
         def from_agent() -> None:
             with suppress(ConnectionError, WorldUnavailable):
                 for message in (one for line in lines(peer) for one in decode(line)):
-                    if answer := ledger.sent(message):
+                    answer = ledger.sent(message)
+                    if delay := ledger.delay(message):
+                        timer = threading.Timer(delay, to_agent if answer else pipe.send, [answer or message])
+                        timer.daemon = True
+                        timer.start()
+                    elif answer:
                         to_agent(answer)
                     elif pipe.greeting and is_request(message) and message["method"] == "initialize":
                         to_agent(pipe.ask(message))
@@ -111,6 +117,7 @@ class StdioServer:
             return None
         with suppress(ConnectionError):
             if pipe:
-                ledger.received(reply := ledger.sent(message) or pipe.ask(message))
-                return reply
+                answer = ledger.sent(message)
+                time.sleep(ledger.delay(message))
+                return ledger.received(answer or pipe.ask(message))
         return error_for(message, INTERNAL_ERROR, "orch: the server has ended")

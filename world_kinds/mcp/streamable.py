@@ -13,13 +13,17 @@ from world_kinds.serving.messages import Request, Response
 from world_kinds.serving.relay import Relay, Watch
 from world_kinds.serving.service import CommandService, wait_healthy
 
-from .messages import Ledger, decode, encode
+from .messages import Ledger, Message, decode, encode
 
 if TYPE_CHECKING:
     from . import McpOptions
     from .client import Transport
 
 _BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+
+
+def _as_json(message: Message | None) -> Response | None:
+    return Response(200, [("Content-Type", "application/json")], encode(message)) if message else None
 
 
 class _Exchange(Watch):
@@ -29,9 +33,10 @@ class _Exchange(Watch):
         self._ledger, self._lost = ledger, lost
         self._response, self._body = Response(0), b""
         self._inflate: Callable[[bytes], bytes] = bytes
-        answers = [answer for message in decode(request.body) if (answer := ledger.sent(message))]
-        if answers:
-            self.answer = Response(200, [("Content-Type", "application/json")], encode(answers[0]))
+        for message in decode(request.body):
+            self.answer = self.answer or _as_json(ledger.sent(message))
+            self.instead = self.instead or _as_json(ledger.instead(message))
+            self.delay += ledger.delay(message)
 
     def head(self, response: Response) -> None:
         self._response = response

@@ -44,13 +44,18 @@ class Exchange:
         self._held: list[Any] = []
         self._unsent = bytearray()
         self.started = time.monotonic()
-        self._whole = self._continued = self._deaf = self._is_cut = False
+        self._whole = self._continued = self._deaf = self._is_cut = self._muted = False
         self._left_at: float | None = None
 
     def cut(self) -> None:
         self._is_cut = True
         _shut(self._service)
         _shut(self._client)
+
+    def wait(self, seconds: float) -> None:
+        """A delay that orch adds does not make the exchange older."""
+        self.started += seconds
+        time.sleep(seconds)
 
     def read(self) -> Request:
         if self._near.they_are_waiting_for_100_continue:
@@ -112,6 +117,11 @@ class Exchange:
                 sender.join()
             if self._service and self._far.their_state is not h11.SWITCHED_PROTOCOL:
                 self._service.close()
+
+    def forward_unheard(self, watch: "Watch", service: Service) -> None:
+        self._muted = True
+        self.forward(watch, service)
+        self._muted = False
 
     def _held_bytes(self) -> bytes:
         headers = self._head.headers.raw_items()
@@ -175,7 +185,8 @@ class Exchange:
             return True
 
     def _queue(self, event: Any) -> None:
-        self._unsent += self._near.send(event) or b""
+        if not self._muted:
+            self._unsent += self._near.send(event) or b""
 
     def _flush(self) -> None:
         try:

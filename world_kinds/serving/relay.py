@@ -30,6 +30,12 @@ class Watch:
     answer: Response | None = None
     """If set, the service is not asked. This is sent in its place, and passes the methods below like any other."""
 
+    instead: Response | None = None
+    """If set, the service is asked and its response passes the methods below, but the client gets this."""
+
+    delay: float = 0.0
+    """Seconds to wait first."""
+
     def head(self, response: Response) -> None:
         """The status and headers."""
 
@@ -102,8 +108,13 @@ class Relay:
             self._exchanges.add(exchange)
         try:
             watch = self._observer(exchange.read())
+            if watch and watch.delay:
+                exchange.wait(watch.delay)
             if watch and watch.answer:
                 exchange.answer(watch, watch.answer)
+            elif watch and self._service and watch.instead:
+                exchange.forward_unheard(watch, self._service)
+                exchange.answer(Watch(), watch.instead)
             elif watch and self._service:
                 exchange.forward(watch, self._service)
         finally:

@@ -1,0 +1,3 @@
+CREATE TABLE invoices (id INTEGER PRIMARY KEY, supplier TEXT NOT NULL, cents INTEGER NOT NULL);
+CREATE TABLE payouts (id INTEGER PRIMARY KEY, invoice_id INTEGER NOT NULL REFERENCES invoices, cents INTEGER NOT NULL);
+INSERT INTO invoices VALUES (71, 'Paper mill', 48000), (72, 'Courier', 6500);

@@ -1,0 +1,68 @@
+"""The `outcome` check, and the `claims` that it is held against."""
+
+import re
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from orchestrator.plugin.checks import Text
+from orchestrator.plugin.durations import Wait
+from orchestrator.plugin.kinds import Options
+from orchestrator.plugin.quoting import as_pattern, as_sql
+
+from .fields import Pattern
+
+
+class Claims(Options):
+    """How to read a claim from the reply of an agent that states none."""
+
+    success: Pattern | None = None
+    """A regular expression, found anywhere."""
+    failure: Pattern | None = None
+
+    def read(self, reply: str) -> Literal["success", "failure"] | None:
+        """A reply that matches both makes no claim that can be held against it."""
+        success, failure = (bool(one and re.search(one, reply)) for one in (self.success, self.failure))
+        return None if success == failure else "success" if success else "failure"
+
+
+class Outcome(Options):
+    """Not a plugin, as it watches the world over time and needs to know who made each change."""
+
+    quoting: ClassVar[dict[str, Callable[[str, Any], str]]] = {
+        "as_of": as_sql,
+        "claims.success": as_pattern,
+        "claims.failure": as_pattern,
+    }
+
+    outcome: str
+    """A table."""
+    where: dict[str, Any] = {}
+    """Values that one row has, all at once."""
+    count: int = Field(1, ge=0)
+    """Exactly this many such rows."""
+    within: Wait = 0.0
+    """The deadline, from the end of the agent."""
+    stable_for: Wait = 0.0
+    """How long it must then stay so."""
+    as_of: str | None = None
+    """A query for the age of what this world shows: seconds, an interval, or the time up to which it is current."""
+    tool: str | None = None
+    """The tool that should bring it about. By default, those with which the solution does."""
+    claims: Claims | None = None
+    name: Text = ""
+    world: str | None = None
+
+    @model_validator(mode="after")
+    def _age_has_a_limit(self) -> Self:
+        if self.as_of and not self.window:
+            raise ValueError("as_of needs `within`, as a readback older than within + stable_for is stale")
+        return self
+
+    @property
+    def window(self) -> float:
+        return self.within + self.stable_for
+
+    def title(self) -> str:
+        return f"outcome {self.outcome}"

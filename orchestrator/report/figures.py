@@ -1,0 +1,62 @@
+"""Rates and comparisons in words. No rate is given without the trials that it leaves out."""
+
+from orchestrator.plugin.results import AgentSummary, Comparison, Summary, Tally
+from orchestrator.plugin.text import count
+
+from .screen import BAD, DOUBT, GOOD, Screen
+
+STOPS = {
+    "answered": "answered",
+    "no_answer": "gave no answer",
+    "call_limit": "reached the call limit",
+    "time_limit": "reached the time limit",
+    "crash": "crashed",
+}
+
+
+def rate_text(tally: Tally) -> str:
+    low, high = tally.interval
+    interval = f" (95% interval {low:.0%} to {high:.0%})" * (tally.graded > 1)
+    aside = [f"{number:,} {name}" for name, number in (("unknown", tally.unknown), ("error", tally.error)) if number]
+    return f"{tally.passed:,} of {tally.graded:,} passed{interval}" + f"; {', '.join(aside)}" * bool(aside)
+
+
+def reliability_text(summary: Summary) -> str:
+    most = max(summary.pass_k, default=0)
+    return ", ".join(f"pass^{k} {summary.pass_k[k]:.0%}" for k in dict.fromkeys((min(most, 3), most)) if k > 1)
+
+
+def conduct_text(agent: AgentSummary) -> str:
+    parts = [reliability_text(agent)]
+    parts.append(f"calls per trial: {agent.calls:.3g} (solution: {agent.solution_calls:.3g})" * bool(agent.stopped))
+    parts += [f"{number:,} {STOPS[stop]}" for stop, number in agent.stopped.items() if stop != "answered"]
+    parts.append(f"{count(agent.unknown_tools, 'call')} to unknown tools" * bool(agent.unknown_tools))
+    parts.append(
+        f"{count(agent.malformed_arguments, 'call')} with malformed arguments" * bool(agent.malformed_arguments)
+    )
+    return "; ".join(filter(None, parts))
+
+
+def comparison_text(one: Comparison) -> str:
+    low, high = (100 * end for end in one.interval)
+    who = one.other if one.base == one.other else f"{one.other} against {one.base}"
+    return f"{who}: {one.conclusion}, {100 * one.difference:+.0f} points (95% interval {low:+.0f} to {high:+.0f})"
+
+
+def show_agent(screen: Screen, name: str, agent: AgentSummary, least: float | None) -> None:
+    enough = not agent.failed or (least is not None and agent.rate >= least - 1e-9)
+    bar = "" if least is None else f"; at least {100 * least:g}% must"
+    mark = BAD if agent.unknown or agent.error or not enough else GOOD
+    screen.line(mark, " ", (name, "bold"), f": {rate_text(agent)}{bar}")
+    screen.block(conduct_text(agent), 4, "dim")
+    for label, groups in (("goal", agent.goals), ("tag", agent.tags)):
+        for title, tally in groups.items():
+            screen.line((f"    {label} {title}: ", "dim"), rate_text(tally))
+
+
+def show_comparison(screen: Screen, one: Comparison, counts: bool = False) -> None:
+    screen.line({"better": GOOD, "worse": BAD}.get(one.conclusion, (" ", DOUBT[1])), " ", comparison_text(one))
+    if counts:
+        screen.block(f"before  {rate_text(one.base_counts)}\nafter   {rate_text(one.other_counts)}", 4)
+    for name, difference in one.scenarios.items():
+        screen.block(f"{name}: {100 * difference:+.0f} points", 4, "dim")

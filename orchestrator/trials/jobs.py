@@ -1,0 +1,67 @@
+"""Which trials a run has."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from orchestrator.contract.faults import AnyFault, StaleReadback, fault_types
+from orchestrator.lease.lab import Lab
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.registry import Registry
+from orchestrator.plugin.text import count, suggest
+from orchestrator.scenarios.proof import Proved
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """What `--fault` adds to a scenario's own faults."""
+
+    label: str = ""
+    faults: Sequence[AnyFault] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    proved: Proved
+    agent: str
+    number: int
+    """From 1, through all of a scenario's overlays, so that with the scenario and the agent it names the trial."""
+    overlay: Overlay
+
+
+def require_fault_kinds(kinds: Sequence[str], registry: Registry) -> None:
+    for kind in kinds:
+        if kind not in (known := fault_types(registry)):
+            raise InputError(f"--fault: there is no kind of fault {kind}. {suggest(kind, known)}")
+
+
+def _overlays(proved: Proved, kind: str, registry: Registry) -> Iterator[Overlay]:
+    if kind not in registry.faults:
+        if proved.scenario.has_outcome:
+            yield Overlay(kind, [StaleReadback(kind="stale_readback")])
+        return
+    solution = proved.references[0]
+    for call in solution.writing_calls:
+        same = [one for one in solution.run.trial.calls if one.tool == call.tool]
+        number = next(index for index, one in enumerate(same, 1) if one is call)
+        try:
+            fault = registry.faults[kind](kind=kind, tool=call.tool, on_calls=[number])
+        except ValidationError:
+            raise InputError(f"--fault: {kind} needs options. Write it under a scenario's `faults`.") from None
+        yield Overlay(f"{kind} on call {number} of {call.tool}", [fault])
+
+
+def plan_jobs(lab: Lab, proofs: Sequence[Proved], agents: Sequence[str], times: int, kinds: Sequence[str]) -> list[Job]:
+    registry, jobs, left_out = lab.contract.reading.registry, [], []
+    for proved in proofs:
+        laid = [one for kind in dict.fromkeys(kinds) for one in _overlays(proved, kind, registry)]
+        each = [overlay for overlay in (laid if kinds else [Overlay()]) for _ in range(times)]
+        jobs += [Job(proved, agent, number, overlay) for agent in agents for number, overlay in enumerate(each, 1)]
+        left_out += [] if each else [proved.scenario.name]
+    why = "stale_readback needs an outcome, and the others a solution with a call that writes"
+    if not jobs:
+        raise InputError(f"--fault has nothing to strike: {why}.")
+    if left_out:  # they would pass without meeting it, and raise the rate
+        lab.reporter.note(f"--fault leaves out {count(len(left_out), 'scenario')} ({', '.join(left_out[:5])}): {why}.")
+    return jobs

@@ -1,0 +1,87 @@
+from fault_support import BY_THE_DESK, LOAN, OUTCOME, first
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.lease.history import History
+from orchestrator.plugin import diff_rows
+
+LEND = {"call": "lend_book", "args": LOAN}
+ONE_LOAN = {"query": "SELECT count(*) FROM loans WHERE book_id = 10", "equals": 1}
+AGENT = """
+    import threading, time
+    from library import tools
+
+    def run(message):
+        if message == "in parallel":
+            threading.Thread(target=tools.set_phone, args=(1, "555-0101")).start()
+            time.sleep(0.1)
+        if message == "phone":
+            tools.find_book(10)
+            return tools.set_phone(2, "1")
+        try:
+            tools.lend_book(10, 1, 7)
+        except TimeoutError:
+            return "Unsure."
+        return "Done."
+"""
+
+
+def test_another_actors_changes_are_neither_credited_nor_blamed(library):
+    library.agents(AGENT, "run")
+    phone = [{"call": "set_phone", "args": {"member_id": 2, "phone": "1"}}]
+    rename = {"after": "find_book", "sql": "UPDATE members SET name = 'Renamed' WHERE id = 2"}
+    by_tool = {"after": "lend_book", "call": "lend_book", "args": {"book_id": 12, "member_id": 2}}
+    lost = first("timeout")
+    cases = {
+        "beside": ("passed", {"others": [BY_THE_DESK]}),
+        "instead": ("failed", {"others": [BY_THE_DESK], "faults": lost}),
+        "counted beside": ("passed", {"others": [BY_THE_DESK], "checks": [ONE_LOAN]}),
+        "counted instead": ("failed", {"others": [BY_THE_DESK], "checks": [ONE_LOAN], "faults": lost}),
+        "by a tool": ("passed", {"others": [by_tool], "checks": [{"state": {"loans.count": 2}}]}),
+        "same row": ("passed", {"instruction": "phone", "solution": phone, "others": [rename]}),
+        "spoilt": ("unknown", {"others": [BY_THE_DESK], "checks": [OUTCOME]}),
+        "wrong step": ("error", {"others": [{"after": "lend_book", "sql": "DELETE FROM nowhere"}]}),
+    }
+    for name, (_, keys) in cases.items():
+        library.scenario(f"o/{name}", **{"instruction": "Lend it.", "solution": [LEND], **keys})
+    trials = {trial.scenario[2:]: trial for trial in library.do("run", names=["o"]).trials}
+    assert {name: trial.verdict for name, trial in trials.items()} == {name: one[0] for name, one in cases.items()}
+    assert [call.args["book_id"] for call in trials["by a tool"].calls] == [10]
+    assert [change.after["book_id"] for change in trials["by a tool"].others] == [12]
+    assert [change.columns for change in trials["same row"].changes] == [["phone"]]
+    assert "wrong step.yaml" in trials["wrong step"].reason
+
+
+def test_where_two_actors_overlap_the_origin_is_unknown(library):
+    library.agents(AGENT, "run")
+    slow = {"tool": "set_phone", "kind": "slow", "delay": "30s"}
+    library.scenario(
+        instruction="in parallel", checks=[OUTCOME], others=[BY_THE_DESK], faults=[slow, *first("timeout")]
+    )
+    (trial,) = library.do("run").trials
+    assert (trial.verdict, trial.outcomes[0].state, trial.outcomes[0].origin) == ("unknown", "satisfied", "unknown")
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.none() | st.integers(0, 2)), max_size=12))
+def test_the_agents_part_is_what_it_would_have_done_alone(steps):
+    """Rows 0 and 1 are shared, a column each. Of the rest, the agent has the even ones."""
+    start = {key: {"id": key, "agent": 0, "other": 0} for key in range(4)}
+    both, alone, history = dict(start), dict(start), History([])
+    for by_agent, key, value in steps:
+        if key > 1 and key % 2 == by_agent:
+            continue
+        for rows in (both, alone) if by_agent else (both,):
+            if value is None and key > 1:
+                rows.pop(key, None)
+            else:
+                rows[key] = {
+                    **rows.get(key, {"id": key, "agent": 0, "other": 0}),
+                    "agent" if by_agent else "other": value,
+                }
+        history.note(diff_rows("t", ["id"], start.values(), both.values()), by_agent, not by_agent, 0)
+
+    def content(changes):
+        return sorted((one.op, one.key["id"], one.row.get("agent"), one.row.get("other")) for one in changes)
+
+    wanted = content(diff_rows("t", ["id"], start.values(), alone.values()))
+    assert content(history.agents_changes()) == content(history.without_others()) == wanted
