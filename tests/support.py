@@ -7,7 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -15,7 +15,11 @@ from ruamel.yaml import YAML
 
 from orchestrator import Project
 from orchestrator.project.pipeline import Plan, execute
+from orchestrator.project.workspace import Workspace
 from orchestrator.report.chorus import Chorus
+from orchestrator.scenarios.proof import prove
+from orchestrator.trials.jobs import plan_jobs
+from orchestrator.trials.trial import run_trial
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -93,6 +97,16 @@ class Repo:
     def do(self, command, **plan):
         """provision, prove or run within this process, which saves starting Python. Gives the report."""
         return execute(Plan(command, self.path, **plan), Chorus())
+
+    def trials(self):
+        """Every agent on every scenario, without the gate: each of its leases would start a service."""
+        workspace = Workspace(self.path, None)
+        with ExitStack() as stack:
+            lab = workspace.open(stack, Chorus())
+            proofs = lab.each(lambda one: prove(lab, one, False), workspace.scenarios((), ()), "proving")
+            assert [one.report for one in proofs if one.report.proof != "proved"] == []
+            jobs = plan_jobs(lab, proofs, list(workspace.contract.file.agents), 1, ())
+            return lab.each(lambda job: run_trial(lab, job), jobs, "trials")
 
     def start(self, *args, env=None, **options):
         return subprocess.Popen(

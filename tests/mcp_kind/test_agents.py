@@ -1,9 +1,3 @@
-from contextlib import ExitStack
-
-from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
-from orchestrator.scenarios.proof import prove
-from orchestrator.trials.trial import run_trial
 from world_kinds.mcp import Mcp
 
 AGENTS = """
@@ -64,15 +58,10 @@ HTTP = {"run": "python depot/server.py ${port}", "endpoint": "/mcp"}
 
 
 def trials(repo, **agents):
-    """The gate is left out, as each of its leases would start a server."""
     repo.write("trying.py", AGENTS)
     repo.contract(agents=agents)
     repo.scenario("ship", instruction="Ship crate 1.", solution=[{"call": "ship", "args": {"crate_id": 1}}])
-    workspace = Workspace(repo.path, None)
-    with ExitStack() as stack:
-        lab = workspace.open(stack, Chorus())
-        proved = prove(lab, workspace.scenarios((), ())[0], False)
-        return {agent: run_trial(lab, proved, agent, 1) for agent in agents}
+    return {trial.agent: trial for trial in repo.trials()}
 
 
 def assert_recorded(trial):

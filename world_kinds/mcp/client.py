@@ -151,12 +151,14 @@ class Session:
         self._ready.result(seconds)
 
     def tools(self, seconds: float) -> dict[str, Any]:
+        """Each one's `input` and `output` schema."""
+
         async def every_page(client: Client) -> dict[str, Any]:
             found: dict[str, Any] = {}
             cursors: list[str | None] = [None]
             while True:
                 page = await client.list_tools(cursor=cursors[-1])
-                found |= {tool.name: tool.input_schema for tool in page.tools}
+                found |= {tool.name: {"input": tool.input_schema, "output": tool.output_schema} for tool in page.tools}
                 if not page.next_cursor or page.next_cursor in cursors:
                     return found
                 cursors.append(page.next_cursor)

@@ -71,20 +71,23 @@ def ending_of(answer: Message) -> Ending:
     return Ending("ok", _value(result))
 
 
-def false_answer(identifier: Any, effect: Effect) -> Message:
+def false_answer(identifier: Any, effect: Effect, output: Any = None) -> Message:
     """An error is a result with `isError`, which is what a server sends when its tool raises."""
     value = effect.message if effect.error else effect.result
     text = value if isinstance(value, str) else json.dumps(value)
     result = {"resultType": "complete", "content": [{"type": "text", "text": text}], "isError": bool(effect.error)}
-    structured = {} if effect.error else {"structuredContent": value if isinstance(value, dict) else {"result": value}}
+    wrapped = (
+        not isinstance(value, dict) or _mapping(_mapping(output).get("properties")).keys() == {"result"} != value.keys()
+    )
+    structured = {} if effect.error else {"structuredContent": {"result": value} if wrapped else value}
     return {"jsonrpc": "2.0", "id": identifier, "result": {**result, **structured}}
 
 
 class Ledger:
     """The requests of one client, until each is answered. Those that call a tool go to the recorder."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, tools: Mapping[str, Any]) -> None:
+        self._recorder, self._tools = recorder, tools
         self._open: dict[str, Ticket | None] = {}
         self._changed = threading.Condition()
 
@@ -103,7 +106,8 @@ class Ledger:
         with self._changed:
             self._open[json.dumps(message["id"])] = ticket
         effect = self._effect(message)
-        return false_answer(message["id"], effect) if effect and not effect.runs else None
+        output = self._tools.get(str(params.get("name")), {}).get("output")
+        return false_answer(message["id"], effect, output) if effect and not effect.runs else None
 
     def _effect(self, message: Message) -> Effect | None:
         ticket = self._open.get(json.dumps(message.get("id")))

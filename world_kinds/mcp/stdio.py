@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 
 class StdioServer:
-    def __init__(self, runtime: Runtime, command: Callable[[], str]) -> None:
+    def __init__(self, runtime: Runtime, command: Callable[[], str], ledger: Callable[[], Ledger]) -> None:
         self.relay = Relay(None, self._answer)
-        self._runtime, self._command = runtime, command
+        self._runtime, self._command, self._ledger = runtime, command, ledger
         self._main: Pipe | None = None
         self._pipes: list[Pipe] = []
         self._ledgers: list[Ledger] = []
@@ -59,7 +59,7 @@ class StdioServer:
 
     def serve(self, peer: Peer) -> None:
         """The agent gets the lease's server, with whatever the set-up did to it. A second session gets another."""
-        ledger, writing = Ledger(self._runtime.recorder), threading.Lock()
+        ledger, writing = self._ledger(), threading.Lock()
 
         def to_agent(message: Message) -> None:
             shown = ledger.received(message)
@@ -110,7 +110,7 @@ class StdioServer:
         return watch
 
     def _pass_on(self, message: Message) -> Message | None:
-        pipe, ledger = self._main, Ledger(self._runtime.recorder)
+        pipe, ledger = self._main, self._ledger()
         if not is_request(message):
             if pipe and message.get("method") != "notifications/cancelled":  # its id is not the server's
                 pipe.send(message)

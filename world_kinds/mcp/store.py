@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.plugin import Ending, Row, Runtime, Store, Table, WorldUnavailable, WorldUsageError, jsonable
 
+from .messages import Ledger
 from .stdio import StdioServer
 from .streamable import HttpServer
 
@@ -32,9 +33,9 @@ class McpStore(Store):
         self._server: HttpServer | StdioServer
         if options.endpoint:
             self._port = options.port or runtime.free_port()
-            self._server = HttpServer(name, runtime, self._port, self._resolved)
+            self._server = HttpServer(name, runtime, self._port, self._resolved, self._ledger)
         else:
-            self._server = StdioServer(runtime, lambda: self._resolved().run)
+            self._server = StdioServer(runtime, lambda: self._resolved().run, self._ledger)
             runtime.intercept(f"cd {shlex.quote(runtime.in_repo('.'))} && {options.run}", self._server.serve)
         proxy = runtime.route(self._server.relay.serve)
         for address in options.listen:
@@ -96,7 +97,10 @@ class McpStore(Store):
     def tools(self) -> Mapping[str, Mapping[str, Any]]:
         if self._tools is None:
             self.start()
-        return self._tools or {}
+        return {name: schemas["input"] for name, schemas in (self._tools or {}).items()}
+
+    def _ledger(self) -> Ledger:
+        return Ledger(self._runtime.recorder, self._tools or {})
 
     def call(self, tool: str, args: dict[str, Any]) -> Ending:
         """A server that hangs or dies is ended, so that it cannot write later. The next call gets another."""
@@ -135,7 +139,8 @@ class McpStore(Store):
         self._stop()
 
     def freeze(self, folder: Path) -> None:
-        (folder / _TOOLS).write_text(json.dumps(self.tools()))
+        self.tools()
+        (folder / _TOOLS).write_text(json.dumps(self._tools))
 
     def tables(self) -> Sequence[Table]:
         return ()

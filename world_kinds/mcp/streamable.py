@@ -69,9 +69,12 @@ class _Exchange(Watch):
 
 
 class HttpServer:
-    def __init__(self, name: str, runtime: Runtime, port: int, options: Callable[[], "McpOptions"]) -> None:
+    def __init__(
+        self, name: str, runtime: Runtime, port: int, options: Callable[[], "McpOptions"], ledger: Callable[[], Ledger]
+    ) -> None:
         self._name, self._runtime, self._port, self._options = name, runtime, port, options
         self._service = CommandService(runtime, "", port)
+        self._ledger = ledger
         self._moved: set[str] = set()
         self._draining = self._unfinished = False
         self.relay = Relay(self, self._observe)
@@ -118,7 +121,7 @@ class HttpServer:
         """Servers redirect between /mcp and /mcp/, and a call that is sent to both must count once."""
         if request.method == "POST" and request.path in self._moved:
             return Watch()
-        return _Exchange(Ledger(self._runtime.recorder), request, self._lost)
+        return _Exchange(self._ledger(), request, self._lost)
 
     def _lost(self, ledger: Ledger, ending: Ending) -> None:
         """The server may still be at work on a call. Once the agent has been killed, the core says how that ended."""
