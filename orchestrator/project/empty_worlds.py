@@ -1,6 +1,5 @@
 """Rows for a database that was built with none. They go into a contract only if this very command wrote it."""
 
-import logging
 from collections.abc import Callable
 
 from orchestrator.contract.load import FILE_NAMES
@@ -30,12 +29,7 @@ def _proposals(lab: Lab) -> dict[str, Proposal]:
             return {}
         lab.reporter.progress("proposing rows", 0, 0)
         hints = Hints(lab.contract.repo)
-        muted = logging.root.manager.disable
-        logging.disable(max(muted, logging.WARNING))  # rows are refused as a matter of course, and drivers log that
-        try:
-            return {name: propose(lease.stores[name], lease.world[name].tables(), hints) for name in databases}
-        finally:
-            logging.disable(muted)
+        return {name: propose(lease.stores[name], lease.world[name].tables(), hints) for name in databases}
 
 
 def fill_empty_worlds(lab: Lab, draft: Draft | None, reopen: Callable[[], Lab]) -> Lab:

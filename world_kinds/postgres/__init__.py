@@ -7,14 +7,31 @@ This module loads with every command, so psycopg is imported only once a contrac
 """
 
 import os
+import re
+from contextlib import nullcontext
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakValueDictionary
 
-from orchestrator.plugin import Address, Kind, Options, Runtime, Sample, Store, WorldUnavailable, hookimpl
+from pydantic import field_validator, model_validator
+
+from orchestrator.plugin import (
+    Address,
+    Duration,
+    Kind,
+    Options,
+    Runtime,
+    Sample,
+    Store,
+    WorldUnavailable,
+    WorldUsageError,
+    hookimpl,
+)
 
 if TYPE_CHECKING:
+    from .store import PostgresStore
     from .template import Template
 
 DEFAULT_IMAGE = "postgres:17"
@@ -25,6 +42,23 @@ class PostgresOptions(Options):
     """The server's image. Only the Docker sandbox uses it."""
     listen: Address | None = None
     """A hard-coded address, such as localhost:5432, at which to answer too, for any user, password and database."""
+    replica_of: str | None = None
+    """Another postgres world. This one is then a read-only streaming standby that shows its database."""
+    lag: Duration | None = None
+    """How long a replica waits before it shows a commit."""
+
+    @field_validator("lag", mode="before")
+    @classmethod
+    def _zero_is_no_lag(cls, value: Any) -> Any:
+        return None if re.fullmatch(r"0+(\.0+)?\s*(ms|s|m|h)?", str(value)) else value
+
+    @model_validator(mode="after")
+    def _fits_its_part(self) -> Self:
+        if self.lag and not self.replica_of:
+            raise ValueError("only a replica has a lag. Add `replica_of`, with the world that it follows")
+        if self.image and self.replica_of:
+            raise ValueError(f"a replica runs its primary's image. Give `image` to {self.replica_of}")
+        return self
 
     @property
     def server_image(self) -> str:
@@ -40,7 +74,11 @@ class Postgres(Kind[PostgresOptions]):
 
     @classmethod
     def images(cls, options: PostgresOptions) -> list[str]:
-        return [] if os.environ.get("ORCH_POSTGRES_URL") else [options.server_image]
+        return [] if options.replica_of or os.environ.get("ORCH_POSTGRES_URL") else [options.server_image]
+
+    @classmethod
+    def uses(cls, options: PostgresOptions) -> list[str]:
+        return [options.replica_of] if options.replica_of else []
 
     @classmethod
     def addresses(cls, options: PostgresOptions) -> list[Address]:
@@ -68,16 +106,46 @@ class Postgres(Kind[PostgresOptions]):
         key = image if self.host.sandbox == "docker" and self.images(self.options) else ""
         return Template(self.host.keep(("postgres", key), lambda: Cluster(self.host, key)))
 
+    @cached_property
+    def _primaries(self) -> "WeakValueDictionary[object, PostgresStore]":
+        """The open stores of all postgres worlds, by database, among which a replica finds its lease's."""
+        return self.host.keep("postgres stores", lambda: nullcontext(WeakValueDictionary()))
+
     def fingerprint(self) -> str:
-        return self._template.cluster.identity()
+        if self.options.replica_of and os.environ.get("ORCH_POSTGRES_URL"):
+            raise WorldUnavailable(
+                f"the world {self.name} is a replica, which needs a server of orch's own: a standby would copy all "
+                "of the one in ORCH_POSTGRES_URL. Unset that variable, and install PostgreSQL or use --sandbox docker."
+            )
+        return "" if self.options.replica_of else self._template.cluster.identity()
 
     def revive(self, baseline: Path) -> bool:
-        return self._template.revive(baseline)
+        return bool(self.options.replica_of) or self._template.revive(baseline)
 
     def open(self, runtime: Runtime, baseline: Path | None) -> Store:
+        _require_driver()
         from .store import open_store
 
-        return open_store(self._template, runtime, baseline, self.options.listen)
+        if self.options.replica_of:
+            return self._open_replica(runtime, self.options.replica_of)
+        store = open_store(self._template, runtime, baseline, self.options.listen)
+        self._primaries[store.database.name] = store
+        return store
+
+    def _open_replica(self, runtime: Runtime, of: str) -> Store:
+        from .replica import ReplicaStore
+        from .standby import Standbys
+
+        neighbour = runtime.neighbours()[of]
+        primary = self._primaries.get(neighbour.placeholders.get("database"))
+        # A replica has its primary's database, but another port.
+        if primary is None or primary.placeholders != neighbour.placeholders:
+            what = "a replica itself" if primary else f"of the kind {neighbour.kind}"
+            raise WorldUsageError(
+                f"the world {self.name} has `replica_of: {of}`, which is {what}. Name a postgres world with data."
+            )
+        standbys = self.host.keep("postgres standbys", Standbys)
+        return ReplicaStore(primary, of, runtime.options().lag or 0.0, standbys, runtime, self.options.listen)
 
 
 def _require_driver() -> None:

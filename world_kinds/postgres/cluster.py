@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
 from typing import Any, Self
 
 import psycopg
@@ -114,6 +115,12 @@ class Running:
                 admin.execute("REVOKE CONNECT ON DATABASE postgres, template1 FROM PUBLIC")
                 with suppress(psycopg.errors.DuplicateObject):
                     admin.execute("CREATE ROLE postgres")  # migrations grant things to it
+
+    def mirrored(self, source: Source) -> Self:
+        """A standby of this server, which has the same roles."""
+        standby = copy(self)
+        standby.source, standby.params, standby._idle = source, source.params, []
+        return standby
 
     def name(self, what: str) -> str:
         return f"{self.prefix}{what}{next(self._numbers)}"

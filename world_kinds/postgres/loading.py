@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psycopg
 from psycopg import errors
@@ -49,6 +50,21 @@ def mistake(error: psycopg.Error, connection: Connection, where: str = "") -> Ex
     parts = [said.message_primary or str(error), said.message_detail, said.message_hint]
     context = said.context if said.context and said.context.startswith("COPY") else None
     return WorldUsageError(where + ". ".join(part.rstrip(".") for part in (*parts, context) if part))
+
+
+def execute_many(connection: Connection, sql: str, batch: list[list[Any]]) -> None:
+    """psycopg logs a warning if an error leaves a pipeline that still has statements in it, so it is held back."""
+    failures: list[psycopg.Error] = []
+    try:
+        with connection.pipeline():
+            try:
+                connection.cursor().executemany(sql, batch)
+            except psycopg.Error as error:
+                failures.append(error)
+    except psycopg.Error as error:
+        failures.append(error)
+    if failures:
+        raise failures[0]
 
 
 @dataclass(frozen=True)

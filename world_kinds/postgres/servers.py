@@ -4,21 +4,24 @@ import glob
 import os
 import re
 import secrets
+import shlex
 import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from orchestrator.plugin import Host, Server, WorldUnavailable
+from orchestrator.plugin import Container, Host, Server, ServerFolder, WorldUnavailable
 
 ADMIN = "orch"
 _START_TIME = 120.0
+_DATA = "/orch/data"  # in a container. The default has moved between versions.
 _INITDB = ["--encoding=UTF8", "--locale=C.UTF-8", "--no-sync"]
 # Nothing here has to survive a crash. A crash ends the server, as recovery would empty the journals unnoticed.
 _SETTINGS = {
@@ -33,8 +36,12 @@ _SETTINGS = {
     "timezone": "UTC",
     "log_checkpoints": "off",
     "jit": "off",
+    "max_wal_senders": "200",
+    "max_replication_slots": "100",
 }
 _FLAGS = [part for name, value in _SETTINGS.items() for part in ("-c", f"{name}={value}")]
+_STANDBY_FLAGS = [*_FLAGS, "-c", "max_wal_size=64MB"]
+_BACKUP = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest", "--no-password"]
 _PLACES = (
     "/usr/lib/postgresql/*/bin",
     "/usr/pgsql-*/bin",
@@ -53,6 +60,8 @@ class Source:
     run_tool: RunTool
     process: Server | None = None
     """None for a server that is somebody else's."""
+    follow: "Callable[[str], AbstractContextManager[Source]] | None" = None
+    """Starts a standby that streams from this replication slot. Only orch's own servers have it."""
 
 
 def _binaries(program: str) -> Path | None:
@@ -129,11 +138,28 @@ def installed_source(host: Host) -> Iterator[Source]:
     with host.server_folder() as folder:
         data = str(folder.path / "data")
         folder.run([str(binaries / "initdb"), "--pgdata", data, "--username", ADMIN, "--auth", "trust", *_INITDB])
-        process = folder.start(
-            [str(binaries / "postgres"), "-D", data, "-k", str(folder.path), "-h", "", "-p", "5432", *_FLAGS]
+        source = _start_installed(folder, _FLAGS)
+        yield replace(source, follow=partial(_installed_standby, host, folder.path))
+
+
+def _start_installed(folder: ServerFolder, flags: Sequence[str]) -> Source:
+    server, path = str(_server_binaries() / "postgres"), str(folder.path)
+    process = folder.start([server, "-D", f"{path}/data", "-k", path, "-h", "", "-p", "5432", *flags])
+    params = {"host": path, "port": "5432", "user": ADMIN, "dbname": "postgres", "sslmode": "disable"}
+    return _wait(Source(params, _run_installed, process))
+
+
+@contextmanager
+def _installed_standby(host: Host, primary: Path, slot: str) -> Iterator[Source]:
+    backup = _server_binaries() / "pg_basebackup"
+    if not backup.exists():
+        raise WorldUnavailable(
+            f"a replica needs {backup}. Install PostgreSQL's client programs, or use --sandbox docker"
         )
-        params = {"host": str(folder.path), "port": "5432", "user": ADMIN, "dbname": "postgres", "sslmode": "disable"}
-        yield _wait(Source(params, _run_installed, process))
+    with host.server_folder() as folder:
+        origin = ["--host", str(primary), "--port", "5432", "--username", ADMIN, "--slot", slot]
+        folder.run([str(backup), "--pgdata", str(folder.path / "data"), *origin, *_BACKUP])
+        yield _start_installed(folder, _STANDBY_FLAGS)
 
 
 @contextmanager
@@ -144,17 +170,48 @@ def container_source(host: Host, image: str) -> Iterator[Source]:
         "POSTGRES_PASSWORD": password,
         "POSTGRES_DB": "postgres",
         "POSTGRES_INITDB_ARGS": " ".join(_INITDB),
-        "PGDATA": "/orch/data",  # its default has moved between versions
+        "PGDATA": _DATA,
     }
     with host.container(image, port=5432, env=env, command=["postgres", *_FLAGS], scratch=["/orch"]) as container:
+        source = _reach(container, password)
+        yield replace(source, follow=partial(_container_standby, host, image, container, source.params))
 
-        def run_tool(argv: Sequence[str], params: dict[str, str], stdin: Path | None, stdout: Path) -> str:
-            inside = _libpq_env({**params, "host": "127.0.0.1", "port": "5432"})
-            return container.run(argv, inside, stdin, stdout)
 
-        address, port = container.address
-        params = {"host": address, "port": str(port), "user": ADMIN, "password": password, "dbname": "postgres"}
-        yield _wait(Source({**params, "sslmode": "disable", "connect_timeout": "5"}, run_tool, container))
+def _reach(container: Container, password: str) -> Source:
+    def run_tool(argv: Sequence[str], params: dict[str, str], stdin: Path | None, stdout: Path) -> str:
+        inside = _libpq_env({**params, "host": "127.0.0.1", "port": "5432"})
+        return container.run(argv, inside, stdin, stdout)
+
+    address, port = container.address
+    params = {"host": address, "port": str(port), "user": ADMIN, "password": password, "dbname": "postgres"}
+    return _wait(Source({**params, "sslmode": "disable", "connect_timeout": "5"}, run_tool, container))
+
+
+@contextmanager
+def _container_standby(
+    host: Host, image: str, primary: Container, params: dict[str, str], slot: str
+) -> Iterator[Source]:
+    """A second container, which reaches the first over the engine's bridge."""
+    rule, rules = f"host replication {ADMIN} all md5", f"{_DATA}/pg_hba.conf"  # md5 takes a SCRAM password too
+    allow = f"grep -qx '{rule}' {rules} || echo '{rule}' >> {rules}"
+    if problem := primary.run(["sh", "-c", allow], {}, None, Path(os.devnull)):
+        raise WorldUnavailable(f"the server of {image} cannot be opened to a replica: {problem}")
+    with psycopg.connect(**params) as admin:  # type: ignore[arg-type]
+        address = admin.execute("SELECT host(inet_server_addr()), pg_reload_conf()").fetchall()[0][0]
+    origin = ["--host", address, "--username", ADMIN, "--slot", slot]
+    backup = shlex.join(["pg_basebackup", "--pgdata", _DATA, *origin, *_BACKUP])
+    script = f"{backup} && exec docker-entrypoint.sh postgres {shlex.join(_STANDBY_FLAGS)}"
+    env = {"PGDATA": _DATA, "PGPASSWORD": params["password"], "PGCONNECT_TIMEOUT": "5"}
+    with ExitStack() as stack:
+        try:
+            starting = host.container(image, port=5432, env=env, command=["sh", "-c", script], scratch=["/orch"])
+            source = _reach(stack.enter_context(starting), params["password"])
+        except WorldUnavailable as error:
+            raise WorldUnavailable(
+                f"{error}\nA replica needs an image that is laid out like the official one, and containers that can "
+                "reach each other on the default bridge. Without those, use:  --sandbox local"
+            ) from None
+        yield source
 
 
 def describe_source() -> str:

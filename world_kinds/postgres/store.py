@@ -1,10 +1,12 @@
 """A live Postgres world."""
 
 import secrets
+import socket
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from orchestrator.plugin import (
     Address,
     Change,
     Params,
+    Peer,
     QueryLimits,
     Row,
     Runtime,
@@ -27,9 +30,10 @@ from orchestrator.plugin import (
 )
 
 from . import journal, schema
-from .cluster import Connection, end_sessions, quoted
+from .cluster import Connection, Running, end_sessions, quoted
 from .database import Database
 from .gateway import Gateway
+from .loading import execute_many
 from .reading import guarded_read, positional
 from .template import Frozen, Template
 from .values import adapt, sent
@@ -53,18 +57,25 @@ def open_store(template: Template, runtime: Runtime, baseline: Path | None, list
             "the Postgres server was lost, and with no pg_dump there is no copy of the baseline"
         ) from None
     database = frozen.clone() if frozen else Database.empty(template.cluster.running())
-    server, name, password = database.server, database.name, secrets.token_hex(8)
     store = PostgresStore(template, frozen, database)
     try:
-        port = runtime.route(Gateway(server, name, name, password, store.failures))
-        if listen:
-            runtime.route(Gateway(server, name, name, None, store.failures), listen)
+        store.placeholders = publish(runtime, store, listen, Gateway.__call__)
     except BaseException:
         store.close()
         raise
-    store.placeholders = {"host": "127.0.0.1", "port": port, "user": name, "password": password, "database": name}
-    store.placeholders["url"] = f"postgresql://{name}:{password}@127.0.0.1:{port}/{name}"
     return store
+
+
+def publish(
+    runtime: Runtime, store: "PostgresStore", listen: Address | None, serve: Callable[[Gateway, Peer], socket.socket]
+) -> dict[str, Any]:
+    """Let the sandbox reach the store's database. Gives the placeholders."""
+    server, name, password = store.database.server, store.database.name, store.password
+    port = runtime.route(partial(serve, Gateway(server, name, name, password, store.failures)))
+    if listen:
+        runtime.route(partial(serve, Gateway(server, name, name, None, store.failures)), listen)
+    url = f"postgresql://{name}:{password}@127.0.0.1:{port}/{name}"
+    return {"host": "127.0.0.1", "port": port, "user": name, "password": password, "database": name, "url": url}
 
 
 class PostgresStore(Store):
@@ -77,7 +88,9 @@ class PostgresStore(Store):
     )
 
     def __init__(self, template: Template, frozen: Frozen | None, database: Database) -> None:
-        self._template, self._frozen, self._database = template, frozen, database
+        self._template, self._frozen, self.database = template, frozen, database
+        self.building = frozen is None
+        self.password = secrets.token_hex(8)
         self.failures: list[str] = []
         self._lock = threading.RLock()
         # Opened now and never again: if the server restarts during the lease, its journal cannot be trusted.
@@ -86,8 +99,15 @@ class PostgresStore(Store):
             adapt(connection, frozen.arrays if frozen else [])
 
     @contextmanager
+    def on(self, standby: Running) -> Iterator["PostgresStore"]:
+        """The same database, as a standby has it."""
+        store = PostgresStore(self._template, self._frozen, Database(standby, self.database.name))
+        with closing(store._connection):
+            yield store
+
+    @contextmanager
     def _session(self, where: str = "") -> Iterator[Connection]:
-        with self._lock, self._database.blaming(self._connection, where):
+        with self._lock, self.database.blaming(self._connection, where):
             if self.failures:
                 raise WorldUnavailable(f"the agent could not be connected to the Postgres server: {self.failures[0]}")
             yield self._connection
@@ -149,9 +169,7 @@ class PostgresStore(Store):
                 values = f"({', '.join(map(quoted, names))}) OVERRIDING SYSTEM VALUE VALUES ({marks})"
                 columns = [found.column(name) for name in names]
                 batch = [list(map(sent, row.values(), columns)) for row in alike]
-                connection.cursor().executemany(
-                    f"INSERT INTO {relation.sql} {values if names else 'DEFAULT VALUES'}", batch
-                )
+                execute_many(connection, f"INSERT INTO {relation.sql} {values if names else 'DEFAULT VALUES'}", batch)
                 for column in columns:
                     if column.generated:
                         _advance(connection, relation, column.name)
@@ -184,7 +202,7 @@ class PostgresStore(Store):
                 connection.execute(f"TRUNCATE {', '.join(names)} CASCADE")
 
     def execute(self, text: str, params: Params) -> None:
-        with self._database.loader() as loader:
+        with self.database.loader() as loader:
             if params:
                 loader.connection.execute(text, positional(params))
             else:
@@ -194,11 +212,11 @@ class PostgresStore(Store):
         with file.open("rb") as head, tempfile.TemporaryDirectory() as folder:
             script = file
             if head.read(5) == b"PGDMP":
-                server, script = self._database.server, Path(folder, "archive.sql")
+                server, script = self.database.server, Path(folder, "archive.sql")
                 if problem := server.source.run_tool(["pg_restore", "--no-owner", "--file=-"], {}, file, script):
                     raise WorldUsageError(f"pg_restore could not read it: {problem}")
             text = read_text(script)
-        with self._database.loader() as loader:
+        with self.database.loader() as loader:
             loader.run(text, file.parent)
         return loader.included
 
@@ -218,18 +236,18 @@ class PostgresStore(Store):
             )
 
     def settle(self) -> None:
-        with self._database.server.admin() as admin:  # during a build, the role may be a superuser
-            end_sessions(admin, "usename = $1", [self._database.name])
+        with self.database.server.admin() as admin:  # during a build, the role may be a superuser
+            end_sessions(admin, "usename = $1", [self.database.name])
 
     def freeze(self, folder: Path) -> None:
         self._connection.close()
-        self._template.freeze(self._database, folder)
+        self._template.freeze(self.database, folder)
 
     def close(self) -> None:
         became_template = self._connection.closed and not self._connection.broken
         self._connection.close()
         if not became_template:
-            self._database.drop()
+            self.database.drop()
 
 
 def _advance(connection: Connection, relation: schema.Relation, column: str) -> None:

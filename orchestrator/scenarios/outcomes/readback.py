@@ -1,5 +1,6 @@
 """One look at the rows that an outcome names, with how old that view is."""
 
+import re
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,6 +15,11 @@ from orchestrator.plugin.text import show
 from orchestrator.plugin.values import matches, moment
 
 _EPOCH = 1e9  # a number this large is a time, and no age
+# An interval as Postgres writes it, such as `1 day -00:00:02.5`.
+_INTERVAL = re.compile(
+    r"(?=.)(?:([+-]?\d+) years? ?)?(?:([+-]?\d+) mons? ?)?(?:([+-]?\d+) days? ?)?"
+    r"(?:([+-]?)(\d+):(\d\d):(\d\d(?:\.\d+)?))?"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,10 @@ def age_of(value: Any) -> float | None:
         return None
     if isinstance(value, timedelta):
         return value.total_seconds()
+    if isinstance(value, str) and (interval := _INTERVAL.fullmatch(value)):
+        years, months, days, sign, hours, minutes, seconds = interval.groups("0")
+        clock = int(hours) * 3600 + int(minutes) * 60 + float(seconds)
+        return (int(years) * 365 + int(months) * 30 + int(days)) * 86400 + (-clock if sign == "-" else clock)
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         if float(value) < _EPOCH:
             return float(value)
