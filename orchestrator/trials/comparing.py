@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.errors import Exit, InputError
 from orchestrator.plugin.results import Comparison, Report, Trial
 
 from .summary import compare
@@ -37,8 +37,13 @@ def _by_task(run: Report, agent: str) -> dict[str, list[Trial]]:
 
 
 def compare_reports(base: Report, other: Report) -> Compared:
-    comparisons, left_out = [], set[str]()
-    for names in _pairs(base, other):
+    comparisons, pairs = [], _pairs(base, other)
+    left_out = {f"the agent {trial.agent}" for trial in (*base.trials, *other.trials)}
+    left_out -= {f"the agent {name}" for names in pairs for name in names}
+    left_out |= {
+        f"the trials that {run.run} did not finish" for run in (base, other) if run.exit_status == Exit.INTERRUPTED
+    }
+    for names in pairs:
         before, after = _by_task(base, names[0]), _by_task(other, names[1])
         shared = [task for task in before if task in after]
         if not shared:

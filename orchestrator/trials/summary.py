@@ -41,11 +41,11 @@ def _summary(trials: Sequence[Trial], proofs: Mapping[str, ScenarioProof]) -> di
 
 def _goals(trial: Trial, proof: ScenarioProof) -> dict[str, str]:
     """Each goal's own result. One that was never checked shares the trial's verdict."""
-    results: dict[str, str] = dict.fromkeys(proof.goals, "passed" if trial.checks else trial.verdict)
+    results: dict[str, str] = {}
     for check in trial.checks:
         if check.goal and results.get(check.goal, "passed") == "passed":
             results[check.goal] = "error" if check.status == "broken" else check.status
-    return results
+    return {**dict.fromkeys(proof.goals, trial.verdict), **results}
 
 
 def summarize(trials: Sequence[Trial], scenarios: Sequence[ScenarioProof]) -> AgentSummary:

@@ -5,6 +5,7 @@ import pytest
 from fault_support import HABITS, IN_PYTHON
 
 from orchestrator.plugin.results import CheckResult, Report, ScenarioProof, Trial
+from orchestrator.trials.comparing import compare_reports
 from orchestrator.trials.statistics import clustered, newcombe, pass_k, wilson
 from orchestrator.trials.summary import conclude
 
@@ -70,6 +71,19 @@ def test_goals_have_their_own_results_and_tags_the_trials():
         (2, 1, 1),
     ]
     assert (agent.scenarios["s"].interval, agent.solution_calls) == (wilson(2, 3), 2)
+
+
+def test_a_goal_that_was_never_checked_has_not_passed():
+    report = report_of(a="u")
+    report.trials[0].checks = [CheckResult(name="outcome loans", status="unknown")]
+    conclude(report, ["a"])
+    assert (report.agents["a"].goals["paid"].passed, report.agents["a"].goals["paid"].unknown) == (0, 1)
+
+
+def test_a_comparison_names_a_killed_run_and_an_agent_that_one_run_lacks():
+    killed = report_of(a="p").model_copy(update={"exit_status": 130})
+    left_out = compare_reports(report_of(a="pp", b="pp"), killed).left_out
+    assert left_out == ["the agent b", "the trials that r did not finish"]
 
 
 def test_only_a_clear_drop_fails_a_comparison_of_stored_runs(repo):
