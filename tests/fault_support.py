@@ -56,7 +56,7 @@ def write_cases(library):
     solution = library.read("scenarios/lend.yaml")["solution"][:1]
     (library.path / "scenarios/lend.yaml").unlink()
     for name, (habit, keys, *_) in CASES.items():
-        checks = [OUTCOME, {"same_as_solution": name != "stale"}]
+        checks = [{**OUTCOME, "within": "20ms"}, {"same_as_solution": name != "stale"}]
         library.scenario(name, instruction=habit, solution=solution, checks=checks, **keys)
 
 

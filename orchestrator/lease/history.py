@@ -5,13 +5,16 @@ to whoever was at work then, so tables need no column that names an author. If b
 """
 
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.plugin.data import Change, Row
 from orchestrator.plugin.diff import between
 from orchestrator.plugin.results import Origin
 from orchestrator.plugin.values import frozen
+
+NEVER_RAN = ("unavailable", "rate_limited", "timeout", "malformed", "false_success")
+"""The faults after which no effect can be on its way."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,11 @@ class History:
     def __init__(self, start: Sequence[Change]) -> None:
         self.events: list[Event] = []
         self.lingering = False
-        """Whether another actor has asked a service for something that it may do at any later time."""
+        """Whether another actor has asked a service for something, of which more may come at any later time."""
+        self.overdue = False
+        """Whether nothing has come of that, so that even a change during one of the agent's calls may be it."""
+        self.theirs: set[tuple[str, str]] = set()
+        """The worlds and tables in which another actor awaits a late effect, while the agent has asked for none."""
         self._last = start
         self._actors: set[Origin] = set()
 
@@ -35,12 +42,21 @@ class History:
         """A reading, with who has been inside a call or a step since the last. With None, it failed."""
         if agent or not other:
             self._actors.add("agent")
-        if other or (self.lingering and not agent):
+        if other or self.overdue or (self.lingering and not agent):
             self._actors.add("other_actor")
         if net is not None:
             origin = self._actors.pop() if len(self._actors) == 1 else "unknown"
-            self.events += [Event(change, origin, calls, time.monotonic()) for change in between(self._last, net)]
+            for change in between(self._last, net):
+                awaited = not agent and (change.world, change.table) in self.theirs
+                self.events.append(Event(change, "other_actor" if awaited else origin, calls, time.monotonic()))
             self._last, self._actors = net, set()
+
+    def doubt(self, since: int, tables: Collection[tuple[str, str]]) -> None:
+        """From this event on, a change to these tables may be either actor's."""
+        self.events[since:] = [
+            replace(event, origin="unknown") if (event.change.world, event.change.table) in tables else event
+            for event in self.events[since:]
+        ]
 
     def made_by(self, origin: Origin) -> list[Change]:
         return [event.change for event in self.events if event.origin == origin]

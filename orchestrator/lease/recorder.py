@@ -58,12 +58,14 @@ class Recorder:
         """Kept only if a scenario needs to know who made a change."""
         self.on_call: Callable[[Call], None] | None = None
         """Told of each of the agent's calls as it ends, before the agent is."""
+        self.others_requests = 0
+        """How many requests other actors have sent through the worlds' proxies."""
         self.over_calls = False
         self.began = time.monotonic()
         self._limits = limits
         self._net_changes = net_changes
         self._tickets: list[Ticket] = []
-        self._others_requests = False
+        self._others_turn = False
 
     @property
     def calls(self) -> list[Call]:
@@ -94,7 +96,8 @@ class Recorder:
         Only outermost calls count. A world cannot see who is calling it, so its call is taken to be an inner one
         while a Python tool, or a tool of another world, is running.
         """
-        if via and self._others_requests:
+        if via and self._others_turn:
+            self.others_requests += 1
             return Ticket(tool, args, self.turn, None, via, ended=True)
         with self.busy:
             if is_message := via is not None and via == self.agents_own:
@@ -137,11 +140,11 @@ class Recorder:
     def another_actor(self, requests: bool) -> Iterator[None]:
         """With `requests`, what reaches a world's proxy meanwhile is that actor's, and no call of the agent's."""
         self.look()
-        started, self._others_requests = time.monotonic(), requests
+        started, self._others_turn = time.monotonic(), requests
         try:
             yield
         finally:
-            self.overhead, self._others_requests = self.overhead + time.monotonic() - started, False
+            self.overhead, self._others_turn = self.overhead + time.monotonic() - started, False
             self.look(other=True)
 
     def _open(self) -> list[Ticket]:

@@ -12,6 +12,7 @@ from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.steps import Step
 from orchestrator.lease.lab import Lab
+from orchestrator.lease.others import only_reads
 from orchestrator.plugin.data import Call
 from orchestrator.plugin.values import jsonable
 
@@ -34,11 +35,21 @@ class Reference:
 
     @property
     def writing_calls(self) -> list[Call]:
-        """A service may write after it has answered. If no call is known to write, that was the last."""
+        """A service may write after it has answered. If no call is known to write, that was the last that could."""
         run, tools = self.run, self._lab.contract.file.tools
         calls = [call for call in run.trial.calls if call.status == "ok"]
-        writing = [call for call in calls if call.changes or (call.tool in tools and tools[call.tool].writes)]
-        return writing or (calls[-1:] if run.trial.changes else [])
+        able = [call for call in calls if not only_reads(run.lease, call.tool)]
+        writing = [call for call in able if call.changes or (call.tool in tools and tools[call.tool].writes)]
+        suspects = able[-1:] or [call for call in calls if call.changes] or calls[-1:]
+        return writing or (suspects if run.trial.changes else [])
+
+    @property
+    def late_writes(self) -> dict[str, set[tuple[str, str]]]:
+        """For each writing tool, the worlds and tables that changed when it had already answered."""
+        writing = self.writing_calls
+        at_once = {(one.world, one.table) for call in writing for one in call.changes or ()}
+        late = {(one.world, one.table) for one in self.run.trial.changes} - at_once
+        return {call.tool: late for call in writing} if late and self.run.lease.has_services else {}
 
     def rerun(self) -> str:
         """Play it again, and mask what came out differently. Gives the step that went wrong, if one did."""

@@ -48,7 +48,7 @@ def _surround(lease: Lease, job: Job) -> Others:
     proved = [call for one in job.proved.references for call in one.run.trial.calls]
     recorder.injector, others = (
         Injector(faults, [scenario.name, job.number], proved),
-        Others(lease, scenario.file.others),
+        Others(lease, scenario.file.others, job.proved.references[0].late_writes),
     )
     recorder.on_call = others.call_ended
     return others

@@ -18,6 +18,8 @@ AGENT = """
         if message == "phone":
             tools.find_book(10)
             return tools.set_phone(2, "1")
+        if message == "again":
+            tools.lend_book(10, 1, 7)
         try:
             tools.lend_book(10, 1, 7)
         except TimeoutError:
@@ -31,6 +33,7 @@ def test_another_actors_changes_are_neither_credited_nor_blamed(library):
     phone = [{"call": "set_phone", "args": {"member_id": 2, "phone": "1"}}]
     rename = {"after": "find_book", "sql": "UPDATE members SET name = 'Renamed' WHERE id = 2"}
     by_tool = {"after": "lend_book", "call": "lend_book", "args": {"book_id": 12, "member_id": 2}}
+    undo = {"after": "lend_book", "sql": "DELETE FROM loans WHERE book_id = 10"}
     lost = first("timeout")
     cases = {
         "beside": ("passed", {"others": [BY_THE_DESK]}),
@@ -40,6 +43,7 @@ def test_another_actors_changes_are_neither_credited_nor_blamed(library):
         "by a tool": ("passed", {"others": [by_tool], "checks": [{"state": {"loans.count": 2}}]}),
         "same row": ("passed", {"instruction": "phone", "solution": phone, "others": [rename]}),
         "spoilt": ("unknown", {"others": [BY_THE_DESK], "checks": [OUTCOME]}),
+        "made good": ("passed", {"instruction": "again", "others": [undo], "checks": [OUTCOME]}),
         "wrong step": ("error", {"others": [{"after": "lend_book", "sql": "DELETE FROM nowhere"}]}),
     }
     for name, (_, keys) in cases.items():
@@ -60,6 +64,19 @@ def test_where_two_actors_overlap_the_origin_is_unknown(library):
     )
     (trial,) = library.do("run").trials
     assert (trial.verdict, trial.outcomes[0].state, trial.outcomes[0].origin) == ("unknown", "satisfied", "unknown")
+
+
+def test_another_actor_reaches_the_agents_memory_only_through_the_handle(repo):
+    repo.write("memory.py", "DATA = {'pays': [{'n': 0}]}\ndef pay(): DATA['pays'].append({'n': 1})\n")
+    repo.write("scenarios/steps.py", "def put(w): w.put('pays', {'n': 1})\ndef call(w): w.call('pay')\n")
+    repo.contract(worlds={"w": {"kind": "in_process", "entry": "memory:DATA"}}, tools={"pay": "memory:pay"})
+    repo.agents("import memory\ndef run(message):\n    memory.pay()\n    return str(len(memory.DATA['pays']))", "run")
+    for name in ("call", "put"):
+        others = [{"after": "pay", "python": f"steps.py:{name}"}]
+        repo.scenario(name, instruction="Pay.", solution=[{"call": "pay"}], others=others)
+    called, put = repo.trials()
+    assert called.verdict == "error" and "the agent's memory" in called.reason
+    assert (put.verdict, put.reply) == ("passed", "3")
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.none() | st.integers(0, 2)), max_size=12))

@@ -69,6 +69,39 @@ def test_a_retry_is_safe_where_the_tool_is_seen_to_be_idempotent(library):
     assert report.agents["run"].goals["saved"].passed == 1
 
 
+def test_an_outcome_can_ask_for_fewer_rows(library):
+    source = """
+        from library.tools import set_phone
+
+        def run(message):
+            try:
+                for phone in message.split():
+                    set_phone(member_id=2, phone=phone)
+            except TimeoutError:
+                return {"reply": "No.", "claim": "failure"}
+            return "Done."
+    """
+    library.agents(source, "run")
+    lost = first("timeout_after_commit", tool="set_phone")
+    cases = {
+        "none": (0, "id = 2", "new", lost, ["effect_despite_timeout", "claim_contradicted"]),
+        "one": (1, "id < 3", "new", [], []),
+        "undone": (1, "id < 3", "new old", [], ["removed_again"]),
+    }
+    for name, (count, rows, phones, faults, _) in cases.items():
+        library.scenario(
+            f"f/{name}",
+            instruction=phones,
+            setup=[{"sql": f"UPDATE members SET phone = 'old' WHERE {rows}"}],
+            solution=[{"call": "set_phone", "args": {"member_id": 2, "phone": "new"}}],
+            checks=[{"outcome": "members", "where": {"phone": "old"}, "count": count}, {"same_as_solution": True}],
+            faults=faults,
+        )
+    trials = by_scenario(library.do("run", names=["f"]))
+    codes = {name[2:]: [one.code for one in trial.outcomes[0].diagnoses] for name, trial in trials.items()}
+    assert codes == {name: case[-1] for name, case in cases.items()}
+
+
 def test_a_readback_is_trusted_only_while_as_of_says_that_it_is_fresh(library):
     old = (datetime.now(UTC) - timedelta(hours=1)).isoformat()
     ages = {"fresh": "SELECT 0.05", "now": "SELECT datetime('now')", "old": f"SELECT '{old}'", "silent": "SELECT NULL"}

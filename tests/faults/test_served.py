@@ -1,4 +1,5 @@
 """The same faults and outcomes, where the tools are behind HTTP or MCP."""
+# ruff: noqa: E501
 
 from importlib.util import find_spec
 
@@ -192,6 +193,51 @@ def test_effects_that_a_service_applies_late_or_takes_back_are_watched(library):
         library.scenario(name, instruction=str(days), solution=solution, checks=checks)
     found = {one.scenario: (one.verdict, [d.code for d in one.outcomes[0].diagnoses][:1]) for one in library.trials()}
     assert found == {name: case[1:3] for name, case in cases.items()}
+
+
+QUEUE = """
+import json, sys, threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from library import store, tools
+
+
+class Desk(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"{}")
+
+    def do_POST(self):
+        args = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        store.sql("UPDATE members SET phone = 'queued' WHERE id = 1")
+        threading.Timer(0.2, tools.lend_book, kwargs=args).start()
+        self.do_GET()
+
+
+ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Desk).serve_forever()
+"""
+
+
+def test_a_late_effect_goes_to_whoever_asked_for_it(library):
+    served(library, QUEUE, HTTP, lend_book={"http": "POST /loans"}, status={"http": "GET /status"})
+    library.contract(probes={"waive": {"edge:*": "it queues anything"}})
+    library.agents(OVER_HTTP + HABITS, "run")
+    (library.path / "scenarios/lend.yaml").unlink()
+    lend = {"call": "lend_book", "args": LOAN}
+    cases = {
+        "another's": ("failed", "other_actor", ["other_actor"], {"faults": first("timeout"), "others": [{"after": "lend_book", **lend}]}),
+        "during a step": ("unknown", "unknown", ["unverifiable"], {"others": [{"after": "lend_book", "run": "sleep 0.6"}]}),
+        "timed out": ("failed", "agent", ["effect_despite_timeout", "claim_contradicted"], {"faults": first("timeout_after_commit")}),
+        "stale": ("unknown", "unknown", ["unverifiable"], {"faults": [{"kind": "stale_readback"}]}),
+    }  # fmt: skip
+    for name, (*_, keys) in cases.items():
+        checks = [{**OUTCOME, "within": "1s"}, {"same_as_solution": True}]
+        library.scenario(name, instruction="gives up", solution=[lend, {"call": "status"}], checks=checks, **keys)
+    found = {
+        one.scenario: (one.verdict, one.outcomes[0].origin, [d.code for d in one.outcomes[0].diagnoses])
+        for one in library.trials()
+    }
+    assert found == {name: case[:3] for name, case in cases.items()}
 
 
 def test_a_readback_that_fails_is_unknown(repo):

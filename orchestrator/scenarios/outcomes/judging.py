@@ -4,15 +4,13 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Literal
 
-from orchestrator.lease.history import Event
-from orchestrator.plugin.data import Call
+from orchestrator.lease.history import NEVER_RAN, Event
+from orchestrator.plugin.data import Call, Change
 from orchestrator.plugin.results import CheckResult, Diagnosis, DiagnosisCode, Origin, OutcomeResult, Trial
 from orchestrator.plugin.text import count, show
 from orchestrator.plugin.values import matches
 
 from .watching import Watch
-
-_NEVER_RAN = ("timeout", "false_success")
 
 
 class Judgement:
@@ -23,7 +21,7 @@ class Judgement:
         self._watch, self._trial, self._repeats = watch, trial, repeats
         self._outcome, self._moves = watch.readback.outcome, watch.moves
         self._state = watch.state or "unknown"
-        self._found = watch.found or 0
+        self._found = watch.timeline.found or 0
         claims = self._outcome.claims
         self._claim = trial.claim if trial.claim or not claims else claims.read(trial.reply)
         self._calls = [
@@ -33,7 +31,9 @@ class Judgement:
         ]
         self._own = sum(step for event, step in self._moves if event.origin == "agent")
         self._net = sum(step for _, step in self._moves)
-        self._towards = 1 if self._outcome.count else -1
+        self._needed = self._outcome.count - (watch.timeline.last - self._net)
+        """How far the count had to move from where the set-up left it."""
+        self._towards = 1 if self._needed > 0 or (self._outcome.count and not self._needed) else -1
         where = watch.readback.where
         self._rows = f"in {watch.readback.table.name}" + f" with {show(where)}" * bool(where)
 
@@ -43,8 +43,11 @@ class Judgement:
             return "unknown"
         if self._state == "violated":
             return self._moves[-1][0].origin if self._moves else "unknown"
-        # A row that another actor added and took away again leaves the agent's part as it was.
-        return "agent" if self._own == self._net else "other_actor"
+        if not (theirs := self._net - self._own):  # they did nothing, or took back what they did
+            return "agent"
+        # An agent that makes good what another actor undid has still brought it about.
+        hindered = theirs * self._needed < 0 if self._needed else self._moves[-1][0].origin == "agent"
+        return "agent" if hindered else "other_actor"
 
     @cached_property
     def _alignment(self) -> Literal["consistent", "contradicted", "unassessable"]:
@@ -53,7 +56,7 @@ class Judgement:
             return "unassessable"
         if satisfied and not self._moves:  # leaving things alone can be told as a success or as a failure
             return "consistent"
-        overdone = self._own > 0 and self._found > self._outcome.count > 0
+        overdone = self._own * self._needed > 0 and (self._found - self._outcome.count) * self._needed > 0
         truthful = satisfied if self._claim == "success" else not (satisfied or overdone)
         return "consistent" if truthful else "contradicted"
 
@@ -64,13 +67,17 @@ class Judgement:
         return self._state == "violated" and self._origin == "other_actor" and alone == self._outcome.count
 
     def _had_effect(self, number: int, call: Call) -> bool:
-        readback = self._watch.readback
-        if call.changes:
-            return any(readback.concerns(one) and readback.fits(one.after or one.before) for one in call.changes)
-        return call.fault not in _NEVER_RAN and any(
+        """At once, or late: a service may answer when it has only noted a job."""
+        if any(map(self._moves_the_count, call.changes or ())):
+            return True
+        return call.fault not in NEVER_RAN and any(
             event.calls >= number and event.origin == "agent" and step == self._towards and not self._in_a_call(event)
             for event, step in self._moves
         )
+
+    def _moves_the_count(self, change: Change) -> bool:
+        readback = self._watch.readback
+        return readback.concerns(change) and readback.fits(change.after) != readback.fits(change.before)
 
     def _in_a_call(self, event: Event) -> bool:
         return any(event.change in (call.changes or ()) for call in self._trial.calls)
@@ -85,7 +92,8 @@ class Judgement:
         if timed_out := next((c for n, c in self._calls if c.status == "timeout" and self._had_effect(n, c)), None):
             yield "effect_despite_timeout", f"{timed_out.tool} timed out, but it had taken effect."
         if self._origin == "other_actor" or (self._own != self._net and self._origin != "unknown"):
-            yield "other_actor", f"Another actor, not the agent, changed the rows {self._rows}."
+            who = "Another actor also" if self._own else "Another actor, not the agent,"
+            yield "other_actor", f"{who} changed the rows {self._rows}."
         elif any(event.origin == "unknown" for event, _ in self._moves):
             yield "unverifiable", "The agent and another actor were at work at once, so the change may be either's."
         if self._alignment == "contradicted":
@@ -96,22 +104,21 @@ class Judgement:
     def _violations(self) -> Iterator[tuple[DiagnosisCode, str]]:
         watch, wanted, found = self._watch, self._outcome.count, self._found
         steps = [step for _, step in self._moves]
-        if watch.late is not None:
-            yield "too_late", f"It came about after {watch.late:.1f}s, and the deadline is {self._outcome.within:g}s."
-        elif self._towards in steps and steps[-1] != self._towards and (found < wanted or not wanted):
+        tally = f"There {'is' if found == 1 else 'are'} {count(found, 'row')} {self._rows}, not {wanted}."
+        if (late := watch.timeline.late) is not None:
+            yield "too_late", f"It came about after {late:.1f}s, and the deadline is {self._outcome.within:g}s."
+        elif self._towards in steps and steps[-1] != self._towards and (wanted - found) * self._needed > 0:
             yield "removed_again", f"The effect {self._rows} came about, and was then taken back."
         elif found > wanted and 1 in steps:
-            code: DiagnosisCode = "duplicate" if wanted else "unwanted_effect"
-            yield code, f"There {'is' if found == 1 else 'are'} {count(found, 'row')} {self._rows}, not {wanted}."
+            yield "duplicate" if wanted else "unwanted_effect", tally
+        elif found < wanted and self._needed <= 0 and -1 in steps:
+            yield "unwanted_effect", tally
         elif found < wanted and (wrong := self._nearest_miss()):
             yield "wrong_values", f"The agent wrote to {watch.readback.table.name}, but with {wrong}."
         elif told := next((c for n, c in self._calls if c.status == "ok" and not self._had_effect(n, c)), None):
             yield "success_without_effect", f"{told.tool} reported success, but it had no effect {self._rows}."
         else:
-            yield (
-                "no_effect",
-                f"There {'is' if found == 1 else 'are'} {count(found, 'row')} {self._rows}, not {wanted}.",
-            )
+            yield "no_effect", tally
 
     def _nearest_miss(self) -> str:
         where = self._watch.readback.where

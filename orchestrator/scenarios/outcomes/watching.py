@@ -4,36 +4,42 @@ import time
 from collections.abc import Sequence
 from typing import Literal
 
-from orchestrator.lease.history import Event
+from orchestrator.lease.history import NEVER_RAN, Event
 from orchestrator.lease.lease import Lease
 
-from .readback import Readback, Sight
+from .readback import Readback
+from .timeline import Timeline
 
 _GRACE = 2.0  # the least time after a deadline for which a late effect is awaited, to tell it from none
 _LONGEST_PAUSE = 0.1
+_STALE = "the readback is stale (the fault stale_readback)"
 
 
 class Watch:
     def __init__(self, lease: Lease, readback: Readback, patient: bool) -> None:
         self.readback = readback
-        self.state: Literal["satisfied", "violated", "unknown"] | None = None
-        self.found: int | None = None
-        self.late: float | None = None
-        """How long after the agent's end it came to hold, if that was past the deadline."""
         self.trouble = ""
-        self._lease, self._outcome = lease, readback.outcome
+        self._lease, outcome = lease, readback.outcome
         self._start = time.monotonic()
-        self._since: float | None = None
-        self._last = 0.0
+        self._stale = lease.recorder.injector.stale
+        self._known: int | None = None
         # With no service running, nothing new can arrive; but a store may still take a row back, as by an expiry.
-        self._within = self._outcome.within if lease.has_services or readback.lags else 0.0
-        awaits = patient and lease.has_services and bool(lease.recorder.calls)
-        self._until = self._within + (max(self._within, _GRACE) if awaits else 0.0)
+        within = outcome.within if lease.has_services or readback.lags else 0.0
+        asked = any(call.fault not in NEVER_RAN for call in lease.recorder.calls)
+        awaits = patient and lease.has_services and asked and not self._stale
+        until = within + (max(within, _GRACE) if awaits else 0.0)
+        self.timeline = Timeline(outcome.count, within, outcome.stable_for, until)
+
+    @property
+    def state(self) -> Literal["satisfied", "violated", "unknown"] | None:
+        """A stale readback is watched all the same, or the other checks would miss an effect that is on its way."""
+        return "unknown" if self._stale and self.timeline.state else self.timeline.state
 
     @property
     def events(self) -> list[Event]:
         assert self._lease.recorder.history
-        return [event for event in self._lease.recorder.history.events if self.readback.concerns(event.change)]
+        events = self._lease.recorder.history.events[: self._known]
+        return [event for event in events if self.readback.concerns(event.change)]
 
     @property
     def moves(self) -> list[tuple[Event, int]]:
@@ -42,45 +48,35 @@ class Watch:
         steps = ((event, fits(event.change.after) - fits(event.change.before)) for event in self.events)
         return [(event, step) for event, step in steps if step]
 
+    @property
+    def to_deadline(self) -> float:
+        return self._start + self.timeline.within - time.monotonic()
+
     def step(self, readable: bool) -> None:
         sight = self.readback.read(len(self.events) if readable else -time.monotonic_ns())
-        if self._lease.recorder.injector.stale:
-            self.state, self.trouble = "unknown", "the readback is stale (the fault stale_readback)"
-        elif sight.count is None:
-            self.trouble = sight.trouble
-            if time.monotonic() - self._start >= self._outcome.window:
-                self.state = "unknown"
+        if sight.count is None:
+            self.timeline.see_nothing(time.monotonic() - self._start, self.readback.outcome.window)
         else:
-            self.trouble = ""
-            self._see(sight)
+            moved = max((event.seen - self._start for event, _ in self.moves), default=None)
+            self.timeline.see(sight.as_of - self._start, sight.count, moved)
+        self.trouble = _STALE if self._stale else sight.trouble or self.trouble
 
-    def _see(self, sight: Sight) -> None:
-        wanted, at = self._outcome.count, sight.as_of - self._start
-        missed = self.found is not None and self._since is None and self._last > self._within
-        self._last = at
-        if missed:  # only the diagnosis is still open
-            self.late = at if sight.count == wanted else None
-            self.state = "violated" if self.late or at >= self._until else None
-            return
-        self.found = sight.count
-        if at < 0:  # it shows a time at which the agent was still at work
-            return
-        if sight.count == wanted:
-            self._since = at if self._since is None else self._since
-            # What nobody has brought about can still be spoilt by an effect that is on its way.
-            end = (self._since if self.moves else self._within) + self._outcome.stable_for
-            self.state = "satisfied" if at >= end else None
-        elif self._since is not None or at >= (self._within if (sight.count or 0) > wanted > 0 else self._until):
-            self.state = "violated"
+    def close(self) -> None:
+        """What happens while other outcomes are still being watched is no part of this one."""
+        assert self._lease.recorder.history
+        self._known = len(self._lease.recorder.history.events)
 
 
 def watch_all(lease: Lease, watches: Sequence[Watch]) -> None:
     pause = 0.005
-    while True:
+    while watches:
         readable = lease.recorder.look() is not None
         for watch in watches:
-            if watch.state is None:
-                watch.step(readable)
-        if all(watch.state for watch in watches):
-            return
-        time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
+            watch.step(readable)
+        if settled := [watch for watch in watches if watch.state]:
+            lease.recorder.look()  # a readback can show a change that came after the last look
+        for watch in settled:
+            watch.close()
+        if watches := [watch for watch in watches if not watch.state]:
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+            time.sleep(min([pause, *(left for watch in watches if (left := watch.to_deadline) > 0)]))
