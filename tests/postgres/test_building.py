@@ -87,3 +87,14 @@ def test_a_seed_that_fails_or_kills_the_server_is_reported_with_its_cause(repo, 
     report = postgres_world(repo, script).do("provision")
     assert report.exit_status == 3
     assert re.search(message, report.error)
+
+
+def test_a_refused_insert_of_many_rows_logs_nothing(repo, caplog):
+    postgres_world(repo, "CREATE TABLE notes (id int PRIMARY KEY)")
+    rows = [{"id": number} for number in (1, *range(1, 500))]
+    with repo.project() as project, project.lease() as world:
+        for size in (2, 10, 500) * 5:
+            with pytest.raises(OrchError, match="duplicate key"):
+                world._store.insert("notes", rows[:size])
+        assert world.count("notes") == 0
+    assert caplog.text == ""

@@ -50,19 +50,18 @@ def with_replica(library, **options):
     return library
 
 
-def outcome_scenario(library, world="replica", **keys):
+def outcome_scenario(library, within="1s"):
     where = {"book_id": 10, "member_id": 1}
     library.scenario(
         setup=[{"sql": "INSERT INTO members VALUES (3, 'Set up')"}],
-        checks=[{"outcome": "loans", "where": where, "world": world, "within": "1s", "as_of": AS_OF}],
-        **keys,
+        checks=[{"outcome": "loans", "where": where, "world": "replica", "within": within, "as_of": AS_OF}],
     )
 
 
 def test_the_gate_passes_and_within_the_window_an_effect_passes_and_a_missing_one_fails(library):
     with_replica(library, lag="300ms").agents(AGENTS, "lends", "idles")
     outcome_scenario(library)
-    report = library.do("run", agents=["lends", "idles"], jobs=2)
+    report = library.do("run", agents=["lends", "idles"], jobs=1)
     assert [trial.verdict for trial in report.trials] == ["passed", "failed"], report.error
     (lent,), (missing,) = (trial.outcomes for trial in report.trials)
     assert (lent.state, lent.origin) == ("satisfied", "agent")
@@ -74,7 +73,7 @@ def test_the_gate_passes_and_within_the_window_an_effect_passes_and_a_missing_on
 
 def test_a_lag_beyond_the_window_is_unknown_whatever_the_agent_did(library):
     with_replica(library, lag="1h").agents(AGENTS, "lends", "idles")
-    outcome_scenario(library)
+    outcome_scenario(library, within="300ms")
     trials = library.trials()
     assert [trial.verdict for trial in trials] == ["unknown"] * 2
     assert [[one.code for one in trial.outcomes[0].diagnoses] for trial in trials] == [["unverifiable"]] * 2
@@ -149,13 +148,3 @@ def test_somebody_elses_server_is_not_copied(library, monkeypatch):
     with team_server() as url:
         monkeypatch.setenv("ORCH_POSTGRES_URL", url)
         assert "Unset that variable" in with_replica(library).do("provision").error
-
-
-def test_a_refused_insert_of_many_rows_logs_nothing(library, caplog):
-    rows = [{"id": 1, "name": "Taken"}, *({"id": number, "name": "New"} for number in range(10, 500))]
-    with on_postgres(library).project() as project, project.lease() as world:
-        for size in (2, 10, 500) * 5:
-            with pytest.raises(OrchError, match="duplicate key"):
-                world._store.insert("members", rows[:size])
-        assert world.count("members") == 2
-    assert caplog.text == ""
