@@ -72,7 +72,7 @@ def test_a_server_that_dies_in_a_trial_is_an_error_and_the_run_goes_on(library):
         os.kill(server, signal.SIGKILL)
         output = run.communicate(timeout=120)[0]
     assert run.returncode == 4
-    assert "1 passed, 1 error" in output and "server has died" in output
+    assert "1 of 1 passed; 1 error" in output and "server has died" in output
 
 
 @pytest.mark.parametrize("shared", [False, True])
