@@ -20,10 +20,11 @@ def compare_runs(repo: Path, base: str, other: str, margin: float, as_json: bool
         for comparison in compared.comparisons:
             show_comparison(screen, comparison, counts=True)
             unsettled = any(one.error or one.unknown for one in (comparison.base_counts, comparison.other_counts))
+            unsettled |= Exit.INTERRUPTED in (first.exit_status, second.exit_status)
             worse = Exit.AGENT_FAILED if comparison.interval[1] < -margin else Exit.PASSED
             current.status = max(current.status, Exit.ERROR if unsettled else worse)
         if compared.left_out:
-            screen.line(DOUBT, f" Left out, being in one run only: {'; '.join(compared.left_out[:10])}")
+            screen.line(DOUBT, f" Left out, not being in both: {'; '.join(compared.left_out[:10])}")
         comparisons = [one.model_dump(mode="json") for one in compared.comparisons]
         found = {"base": first.run, "other": second.run, "comparisons": comparisons, "left_out": compared.left_out}
         current.document = {"version": 1, **found}

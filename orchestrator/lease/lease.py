@@ -163,7 +163,8 @@ class Lease:
         """
         if not (self.programs.running or self._unsettled) or not self.slot.link.alive:
             return
-        spared = {name for used in self.contract.uses.values() for name in used} if spare_services else set()
+        services = [name for name, kind in self._worlds.kinds.items() if kind.serves_tools and spare_services]
+        spared = {name for service in services for name in self.contract.uses[service]}
         self._unsettled = bool(spared)
         if self.programs.running:
             self.programs.end_factories()

@@ -56,6 +56,10 @@ class WorldRecorder:
     def __init__(self, recorder: Recorder, world: str, refusals: Callable[[str], list[str]]) -> None:
         self._recorder, self._world, self._refusals = recorder, world, refusals
 
+    @property
+    def recording(self) -> bool:
+        return self._recorder.recording
+
     def before(self, tool: str, args: dict[str, Any]) -> Ticket | None:
         return self._recorder.before(tool, args, via=self._world)
 

@@ -70,6 +70,10 @@ class Ticket(Protocol):
 class Recorder(Protocol):
     """A kind that serves tools reports each call that passes its proxy. The recorder decides which are the agent's."""
 
+    @property
+    def recording(self) -> bool:
+        """Whether a trial's agent has started."""
+
     def before(self, tool: str, args: dict[str, Any]) -> Ticket | None:
         """With None, the agent is over a limit and is about to be killed: the call must not be passed on."""
 

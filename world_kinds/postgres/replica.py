@@ -42,11 +42,6 @@ class ReplicaStore(Store):
         self._closed = False
         self.placeholders = publish(runtime, primary, listen, self._serve)
 
-    @property
-    def _agent_has_started(self) -> bool:
-        recorder: Any = self._runtime.recorder  # the plugin API does not tell
-        return bool(recorder._recorder.recording)
-
     def _current(self) -> PostgresStore:
         """The database on the standby. A build has none, as it has no agent and its database is about to be sealed."""
         if self._primary.building:
@@ -60,14 +55,14 @@ class ReplicaStore(Store):
                     standby.catch_up()
                     self._held = standby, stack.enter_context(self._primary.on(standby.server))
                     self._stack = stack.pop_all()
-            elif not self._agent_has_started:
+            elif not self._runtime.recorder.recording:
                 self._held[0].catch_up()
             self._held[0].delay(self._lag)
             return self._held[1]
 
     def _readable(self) -> PostgresStore:
         """With no lag yet the primary has the same rows, and a lease that only reads them need not wait."""
-        return self._current() if self._agent_has_started else self._primary
+        return self._current() if self._runtime.recorder.recording else self._primary
 
     def _serve(self, gateway: Gateway, client: Peer) -> socket.socket:
         try:
@@ -81,7 +76,9 @@ class ReplicaStore(Store):
         self._current()
 
     def changes(self) -> list[Change]:
-        if self._held and not self._agent_has_started:  # a service that started after this world may have written
+        if (
+            self._held and not self._runtime.recorder.recording
+        ):  # a service that started after this world may have written
             self._current()
         return []
 
