@@ -14,6 +14,9 @@ os.environ.setdefault("ORCH_SANDBOX", "local")
 IMAGES = {"ORCH_PYTHON_IMAGE": "orch-python:offline", "ORCH_POSTGRES_IMAGE": "orch-postgres:offline"}
 for variable, image in IMAGES.items():
     os.environ[variable] = os.environ.get(variable) or image
+# No test may reach a real provider with the developer's own key.
+for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
+    del os.environ[variable]
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )

@@ -98,14 +98,14 @@ class Repo:
         """provision, prove or run within this process, which saves starting Python. Gives the report."""
         return execute(Plan(command, self.path, **plan), Chorus())
 
-    def trials(self):
+    def trials(self, model="live"):
         """Every agent on every scenario, without the gate: each of its leases would start a service."""
         workspace = Workspace(self.path, None)
         with ExitStack() as stack:
             lab = workspace.open(stack, Chorus())
             proofs = lab.each(lambda one: prove(lab, one, False), workspace.scenarios((), ()), "proving")
             assert [one.report for one in proofs if one.report.proof != "proved"] == []
-            jobs = plan_jobs(lab, proofs, list(workspace.contract.file.agents), 1, ())
+            jobs = plan_jobs(lab, proofs, list(workspace.contract.file.agents), 1, (), model)
             return lab.each(lambda job: run_trial(lab, job), jobs, "trials")
 
     def start(self, *args, env=None, **options):

@@ -2,8 +2,9 @@
 
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperGroup
@@ -129,6 +130,10 @@ def run(
         typer.Option(metavar="KIND", help="Lay this fault on each writing call of each solution in turn. Repeatable."),
     ] = None,
     min_pass_rate: MinPassRate = None,
+    model: Annotated[
+        Literal["live", "scripted", "record", "replay"] | None,
+        typer.Option(help="What answers the agent's requests for a model. By default the contract's, or live."),
+    ] = None,
     strict: Strict = False,
     sandbox: Sandbox = None,
     jobs: Jobs = None,
@@ -138,13 +143,8 @@ def run(
     """Provision and prove, then run the agent and grade what it changed."""
     from .stages import Plan, run_stages
 
-    run_stages(
-        Plan(
-            "run", repo, sandbox, jobs, names or (), tag or (), strict, agent or (), trials, fault or (), min_pass_rate
-        ),
-        json,
-        report or [],
-    )
+    plan = Plan("run", repo, sandbox, jobs, names or (), tag or (), strict, agent or (), trials, fault or ())
+    run_stages(replace(plan, min_pass_rate=min_pass_rate, model=model), json, report or [])
 
 
 @app.command()

@@ -1,6 +1,6 @@
 """Reads an entry of `ready`, `checks` or `goals` as the type of check that its key selects."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from orchestrator.plugin.checks import Check, Text
 from orchestrator.plugin.kinds import Options
@@ -31,11 +31,25 @@ class Goal(Options):
     world: str | None = None
 
 
-AnyCheck = Check | SameAsSolution | Goal | Outcome
+class Judge(Options):
+    """Not a plugin, as it needs the trial's gateway, and the proof leaves it out."""
+
+    reads_world: ClassVar[bool] = False
+
+    judge: Text
+    """A claim about the conversation, which a model is asked to confirm."""
+    name: Text = ""
+    world: str | None = None
+
+    def title(self) -> str:
+        return f"judge {self.judge}"
+
+
+AnyCheck = Check | SameAsSolution | Goal | Outcome | Judge
 
 
 def check_types(registry_checks: dict[str, type[Check]]) -> dict[str, type[Options]]:
-    return {"same_as_solution": SameAsSolution, "goal": Goal, "outcome": Outcome, **registry_checks}
+    return {"same_as_solution": SameAsSolution, "goal": Goal, "outcome": Outcome, "judge": Judge, **registry_checks}
 
 
 def parse_check(raw: Any, reading: Reading) -> AnyCheck:

@@ -1,10 +1,10 @@
 """A scenario's `faults` and `others`: what goes wrong around the agent."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
-from orchestrator.plugin.faults import Fault
+from orchestrator.plugin.faults import Fault, Trigger
 from orchestrator.plugin.kinds import Options
 from orchestrator.plugin.quoting import as_shell, as_sql
 from orchestrator.plugin.registry import Registry
@@ -22,11 +22,20 @@ class StaleReadback(Options):
     """The chance for each trial. By default it always strikes."""
 
 
-AnyFault = Fault | StaleReadback
+ModelFaultKind = Literal["model_rate_limited", "model_unavailable", "model_malformed"]
+
+
+class ModelFault(Trigger):
+    """Not a plugin, as it strikes the gateway's answers. `on_calls` numbers the agent's requests to its model."""
+
+    kind: ModelFaultKind
+
+
+AnyFault = Fault | StaleReadback | ModelFault
 
 
 def fault_types(registry: Registry) -> dict[str, type[Options]]:
-    return {**registry.faults, "stale_readback": StaleReadback}
+    return {**registry.faults, "stale_readback": StaleReadback, **dict.fromkeys(get_args(ModelFaultKind), ModelFault)}
 
 
 def _fault(raw: Any, reading: Reading) -> AnyFault:

@@ -95,6 +95,14 @@ class Limits(Section):
     """For one call of a tool."""
     tool_calls: int = Field(default=50, ge=0)
     """Calls in one trial."""
+    model_calls: int = Field(default=100, ge=0)
+    """The agent's requests to its model in one trial."""
+    tokens: int = Field(default=2_000_000, ge=0)
+    """Those that the agent's model reads and writes in one trial."""
+    model_time: Duration = 600.0
+    """All waiting for models in one trial. It does not count towards `time`."""
+    turns: int = Field(default=10, ge=1)
+    """The messages of a simulated user."""
     state_rows: int = Field(default=100_000, ge=0)
     """The largest table that `state()` reads whole."""
     query_time: Duration = 10.0

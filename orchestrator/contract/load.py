@@ -15,7 +15,7 @@ from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.registry import Registry
 from orchestrator.plugin.text import read_text, suggest
 
-from .checks import AnyCheck
+from .checks import AnyCheck, Judge
 from .document import Fields, Place, read_yaml, shown
 from .entrypoints import ToolKeys, with_defaults
 from .model import ContractFile
@@ -201,6 +201,6 @@ def _check_names(contract: Contract) -> None:
         if [other.name for other in file.probes.sequences].count(sequence.name) > 1:
             raise sequence.calls[0].place.error(f"two sequences are named {sequence.name!r}. Rename one.")
     for goal in file.goals.values():
-        if not isinstance(goal.preview, Check | Outcome):
+        if not isinstance(goal.preview, Check | Outcome | Judge):
             raise goal.place.error("a goal is a check of its own, not another goal or same_as_solution")
         contract.check_names(goal)

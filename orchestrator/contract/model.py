@@ -20,6 +20,7 @@ from .checks import AnyCheck, CheckSlot, parse_check
 from .document import Fields
 from .entrypoints import AgentEntry, ToolEntry, ToolKeys
 from .fields import Env, Limits, Names, Section, Version
+from .models import Models
 from .outcomes import Claims
 from .reading import Reading, Written, located, read_by, written
 from .runtime import Runtime
@@ -136,6 +137,7 @@ class ContractFile(Section):
     """The first is the default."""
     claims: Claims | None = None
     """How to read a claim from the reply of an agent that states none."""
+    model: Models = Models()
     limits: Limits = Limits()
     probes: Probes = Probes()
     goals: dict[str, Annotated[Written[AnyCheck], read_by(_goal, CheckSlot)]] = {}

@@ -1,7 +1,7 @@
 """Scenarios: `scenarios/**/*.yaml`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from orchestrator.plugin.checks import Check, Text
 from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.faults import Fault
 from orchestrator.plugin.quoting import as_pattern
 from orchestrator.plugin.text import count
 
@@ -65,8 +66,10 @@ class ScenarioFile(Section):
     """A task for the agent, with a reference solution and checks."""
 
     version: Version = FORMAT_VERSION
-    instruction: Annotated[Written[list[str]], written(expanded(_Turns), _Turns)]
+    instruction: Annotated[Written[list[str]], written(expanded(_Turns), _Turns)] | None = None
     """What the user says. A list is a conversation."""
+    user: Annotated[Written[str], written(expanded(Text), Text)] | None = None
+    """A brief from which a model plays the user, after any `instruction`."""
     solution: list[WrittenStep]
     """The steps of a right answer. It may be empty."""
     alternatives: list[list[WrittenStep]] = []
@@ -89,6 +92,12 @@ class ScenarioFile(Section):
     tags: Annotated[Written[list[str]], written(expanded(Names), Names)] | None = None
     limits: Annotated[Written[Limits], written(expanded(Limits), Limits)] | None = None
 
+    @model_validator(mode="after")
+    def _somebody_speaks(self) -> Self:
+        if not (self.instruction or self.user):
+            raise ValueError("instruction is missing. Give what the user says, or as `user` a brief for a model.")
+        return self
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -103,6 +112,12 @@ class Scenario:
     @property
     def tags(self) -> list[str]:
         return self.file.tags.preview if self.file.tags else []
+
+    def messages(self, scope: Scope, steps: Sequence[Written[Step]]) -> list[str]:
+        """What the user says when no model plays them: the brief stands for each message that the steps answer."""
+        said = self.file.instruction.resolve(scope) if self.file.instruction else []
+        turns = 1 + sum(step.preview.reply is not None for step in steps[:-1])
+        return said + ([self.file.user.resolve(scope)] * (turns - len(said)) if self.file.user else [])
 
     @property
     def solutions(self) -> list[list[Written[Step]]]:
@@ -168,15 +183,15 @@ def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contr
     reading = replace(contract.reading, place=start, scope=scope.expecting(saved))
     file = reading.validate(ScenarioFile, raw)
     tools, worlds = contract.tool_names, contract.file.worlds
+    limits = contract.file.limits.overridden(file.limits.preview) if file.limits else contract.file.limits
+    turns = max(len(file.instruction.preview) if file.instruction else 0, limits.turns if file.user else 0)
     check_steps(file.setup, tools, worlds)
     for solution in (file.solution, *file.alternatives):
         check_steps(solution, tools, worlds, ACTIONS)
-        _check_turns(solution, len(file.instruction.preview))
+        _check_turns(solution, turns)
     for allowance in file.may_change:
         require_known(getattr(allowance.preview, "world", None), worlds, "world", allowance)
-    checks = [
-        _checked(check, contract, reading, len(file.instruction.preview)) for check in (*file.ready, *file.checks)
-    ]
+    checks = [_checked(check, contract, reading, turns) for check in (*file.ready, *file.checks)]
     for check, preview in zip(file.ready, checks, strict=False):
         if not isinstance(preview, Check) or not preview.reads_world:
             raise check.place.error("ready is checked before the agent runs, so its checks can only read the world")
@@ -184,7 +199,6 @@ def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contr
     _check_surroundings(file, contract, has_outcome)
     answers = [path for check in checks if isinstance(check, Check) for path in check.files()]
     answers += filter(None, [case_file(raw.get("cases"), start)])
-    limits = contract.file.limits.overridden(file.limits.preview) if file.limits else contract.file.limits
     return Scenario(name, start.file, file, scope, limits, tuple(answers), has_outcome)
 
 
@@ -193,9 +207,9 @@ def _check_surroundings(file: ScenarioFile, contract: Contract, has_outcome: boo
     for other in file.others:
         require_known(other.preview.after, contract.tool_names, "tool", other)
     for fault in file.faults:
-        if not isinstance(fault.preview, StaleReadback):
+        if isinstance(fault.preview, Fault):
             require_known(fault.preview.tool, contract.tool_names, "tool", fault)
-        elif not has_outcome:
+        elif isinstance(fault.preview, StaleReadback) and not has_outcome:
             raise fault.place.error("stale_readback strikes the reading of an outcome. Add a check:  - outcome: TABLE")
 
 

@@ -46,8 +46,10 @@ def json_schema(file: str, registry: Registry) -> dict[str, Any]:
 
     definitions["CheckSlot"] = {"anyOf": [references[check, "validation"] for check in checks]}
     if faults:
-        definitions["FaultSlot"] = {"anyOf": [references[fault, "validation"] for fault in faults.values()]}
-        for name, fault in faults.items():
+        definitions["FaultSlot"] = {
+            "anyOf": [references[fault, "validation"] for fault in dict.fromkeys(faults.values())]
+        }
+        for name, fault in registry.faults.items():
             definition(fault)["properties"]["kind"] = {"const": name}
     for model in definitions.values():
         _as_people_write(model)

@@ -13,8 +13,14 @@ from orchestrator.plugin.text import suggest
 from .fields import Entry, Inject, Section, exactly_one
 from .reading import Written, expanded, written
 
-ACTIONS = ("sql", "file", "rows", "run", "entry", "python", "call", "reply")
-_GOES_WITH = {"inject": ("entry",), "args": ("call", "entry"), "expect": ("call",), "save": ("call", "entry", "python")}
+DEEDS = ("sql", "file", "rows", "run", "entry", "python", "call")
+ACTIONS = (*DEEDS, "reply", "model_call", "model_says")
+_GOES_WITH = {
+    "inject": ("entry",),
+    "args": ("call", "entry", "model_call"),
+    "expect": ("call",),
+    "save": ("call", "entry", "python"),
+}
 
 
 def _rows_or_file(value: Any) -> Any:
@@ -43,6 +49,10 @@ class Step(Section):
     """A tool of the contract."""
     reply: Text | None = None
     """In a solution: what the agent says. It ends the turn."""
+    model_call: str | None = None
+    """In a solution: a call of the model's that is no tool of the contract, such as a handoff. The proof skips it."""
+    model_says: Any = None
+    """In a solution: an answer of the model's, as text or JSON, that is not the reply. The proof skips it."""
 
     args: dict[str, Any] = {}
     inject: Inject = {}
@@ -85,9 +95,7 @@ def require_known(name: str | None, known: Any, what: str, written: Written[Any]
         raise written.place_of(name).error(f"the contract has no {what} {name}. {suggest(name, known)}")
 
 
-def check_steps(
-    steps: Sequence[Written[Any]], tools: Any, worlds: Any, allowed: tuple[str, ...] = ACTIONS[:-1]
-) -> None:
+def check_steps(steps: Sequence[Written[Any]], tools: Any, worlds: Any, allowed: tuple[str, ...] = DEEDS) -> None:
     for step in steps:
         action = step.preview.action
         if action not in allowed:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from orchestrator.contract.load import read_env
+from orchestrator.contract.models import BUILT_IN
 from orchestrator.plugin.errors import InputError
 
 from .flow.evaluate import Flow
@@ -140,7 +141,10 @@ def write_settings(
     for name, (_, where) in examples.items():
         if name in _PROVIDERS.values():
             draft.add(("runtime", "pass_env"), name, where)
-    if draft.get("runtime", "pass_env"):
+    served = {provider.key_env for provider in BUILT_IN.values()}
+    for name in [one for one in draft.get("runtime", "pass_env") or () if one not in served][:1]:
         draft.ask(
-            "Which host does the agent's model answer at? Trials can reach no other.", "runtime: {allow_hosts: [HOST]}"
+            f"From which variable does the agent read the base URL of the model for {name}? "
+            "If from none, name the model's host under runtime.allow_hosts instead, which serves live runs only.",
+            f"model: {{providers: {{other: {{url_env: VARIABLE, url: URL, key_env: {name}}}}}}}",
         )

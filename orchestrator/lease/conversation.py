@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,9 +19,21 @@ from .programs import IMPORT_TIME
 
 _NOT_RUNNABLE = (126, 127)
 
+Speak = Callable[[Sequence[str], Sequence[str]], str | None]
+"""Given the user's messages so far and their replies: the next message, if there is one."""
+
+
+def fixed(messages: Sequence[str]) -> Speak:
+    return lambda said, _: messages[len(said)] if len(said) < len(messages) else None
+
+
+class _Reported(NotItsFault):
+    pass
+
 
 @dataclass
 class Conversation:
+    messages: list[str] = field(default_factory=list)
     replies: list[str] = field(default_factory=list)
     claim: Claim | None = None
     stopped: Stop | None = None
@@ -29,10 +41,18 @@ class Conversation:
     """How the agent broke off by its own fault."""
     error: str = ""
     """Why it broke off through no fault of its own."""
+    reported: bool = False
+    """Whether that is only the agent's own word."""
     log: str = ""
 
 
-def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str], spare_services: bool) -> Conversation:
+def converse(
+    lease: Lease,
+    agent: AgentEntry,
+    user: Speak,
+    spare_services: bool = False,
+    tell: Callable[..., None] = lambda *_, **__: None,
+) -> Conversation:
     """When this returns, the agent is dead and all its calls are recorded."""
     conversation = Conversation()
     lease.recorder.recording = True
@@ -44,12 +64,16 @@ def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str], spare_ser
         elif not agent.command:
             _load(lease, agent)
         limit = _agent_limit(lease)
-        for lease.recorder.turn, message in enumerate(messages, 1):
+        while (message := user(conversation.messages, conversation.replies)) is not None:
+            conversation.messages.append(message)
+            lease.recorder.turn = len(conversation.messages)
+            tell("user", turn=lease.recorder.turn, text=message)
             if chat:
-                answer = chat.ask(list(messages[: lease.recorder.turn]), conversation.replies, limit)
+                answer = chat.ask(conversation.messages, conversation.replies, limit)
             else:
                 answer = _ask(lease, agent, message, limit, conversation)
             _take(answer, conversation)
+            tell("reply", turn=lease.recorder.turn, text=conversation.replies[-1])
         if passed := lease.recorder.exceeded():
             raise OverLimit(passed)
         conversation.stopped = "answered" if conversation.replies[-1].strip() else "no_answer"
@@ -62,7 +86,7 @@ def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str], spare_ser
         conversation.failure, conversation.stopped = f"the agent crashed: {stop}", "crash"
         conversation.error = lease.programs.egress.outage() or ""
     except NotItsFault as stop:
-        conversation.error = str(stop)
+        conversation.error, conversation.reported = str(stop), isinstance(stop, _Reported)
     conversation.log = chat.log() if chat else conversation.log
     lease.taps.killing = True
     lease.kill(spare_services)
@@ -72,12 +96,16 @@ def converse(lease: Lease, agent: AgentEntry, messages: Sequence[str], spare_ser
 
 
 def _agent_limit(lease: Lease) -> Limit:
-    recorder, seconds = lease.recorder, lease.limits.time
-    end = time.monotonic() + seconds - recorder.overhead
+    recorder, model, seconds = lease.recorder, lease.programs.model, lease.limits.time
+
+    def own_time() -> float:
+        return time.monotonic() - recorder.overhead - (model.waited if model else 0)
+
+    end = own_time() + seconds
 
     def passed() -> str:
-        late = time.monotonic() - recorder.overhead > end
-        return recorder.exceeded() or (f"it ran for more than {seconds:g}s (limits.time)" if late else "")
+        late = f"it ran for more than {seconds:g}s (limits.time)" if own_time() > end else ""
+        return recorder.exceeded() or (model and model.exceeded()) or late
 
     return passed
 
@@ -139,7 +167,7 @@ def _ask_command(lease: Lease, command: str, message: str, limit: Limit, convers
 def _take(answer: Any, conversation: Conversation) -> None:
     if isinstance(answer, Mapping) and answer.keys() & {"reply", "claim", "error"}:
         if answer.get("error"):
-            raise NotItsFault(f"the agent reports that its provider failed: {answer['error']}")
+            raise _Reported(f"the agent reports that its provider failed: {answer['error']}")
         conversation.claim = answer["claim"] if answer.get("claim") in ("success", "failure") else None
         answer = answer.get("reply")
     text = answer if isinstance(answer, str) else json.dumps(jsonable(answer), ensure_ascii=False)

@@ -27,6 +27,8 @@ def allows(entries: Sequence[str], host: str, port: int) -> bool:
 
 class Egress:
     def __init__(self, entries: Sequence[str]) -> None:
+        self.blocked: list[str] = []
+        """The addresses that the agent tried in vain, through the proxy or not."""
         self._entries = entries
         self._setbacks: list[tuple[float, str]] = []
         self._down: dict[str, str] = {}
@@ -51,6 +53,7 @@ class Egress:
         if not allows(self._entries, request.host, request.port):
             note = f"It tried to reach {address}, which the sandbox blocks. To open it:  {allow_hosts_line(address)}"
             self._setbacks.append((time.monotonic(), note))
+            self.blocked.append(address)
             answer(channel, 403, f"orch blocks {address}. To open it:  {allow_hosts_line(address)}")
             return
         try:

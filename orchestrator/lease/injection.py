@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.contract.faults import AnyFault, StaleReadback
+from orchestrator.contract.faults import AnyFault, ModelFault, StaleReadback
 from orchestrator.plugin.data import Call, Effect, Ending, Status
 from orchestrator.plugin.faults import Fault
 from orchestrator.plugin.text import show
@@ -51,6 +51,14 @@ class Injector:
     def stale(self) -> bool:
         faults = enumerate(self._faults)
         return any(isinstance(one, StaleReadback) and self._drawn(one.rate, index) for index, one in faults)
+
+    def model_fault(self, number: int) -> str | None:
+        """The kind that strikes this request of the agent's to its model."""
+        for index, fault in enumerate(self._faults):
+            aimed = isinstance(fault, ModelFault) and number in (fault.on_calls or [number])
+            if aimed and self._drawn(fault.rate, index, number):
+                return fault.kind
+        return None
 
     def strike(self, tool: str, args: dict[str, Any]) -> Strike | None:
         """To be asked once for each call. Of several faults, the first that is written strikes."""

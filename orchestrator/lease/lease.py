@@ -50,7 +50,7 @@ class Lease:
         self.query_limits = QueryLimits(limits.query_time, limits.query_rows)
         self.programs = Programs(contract, slot, scope, limits, cast)
         self.recorder: Recorder = EgressRecorder(limits, self._net_changes, self.programs.egress)
-        self.taps = Taps(self.recorder, contract.refusals)
+        self.taps = Taps(self.recorder, contract.refusals, self.programs.egress.blocked)
         self.tools = Tools(self)
         self.world = World(self)
         self.runtimes = {name: WorldRuntime(self.programs, self.recorder, name) for name in worlds.kinds}

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from orchestrator.contract.entrypoints import AgentEntry
 from orchestrator.contract.fields import Limits
@@ -33,6 +33,15 @@ class Cast:
 
     agent: AgentEntry
     sites: Sequence[Mapping[str, Any]]
+    live: bool = True
+    """Whether `pass_env` is real and `allow_hosts` open."""
+
+
+class ModelRoute(Protocol):
+    @property
+    def waited(self) -> float: ...
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]: ...
+    def exceeded(self) -> str: ...
 
 
 class Programs:
@@ -42,6 +51,7 @@ class Programs:
     def __init__(self, contract: Contract, slot: Slot, scope: Scope, limits: Limits, cast: Cast | None) -> None:
         self.contract, self.slot, self.scope, self.limits, self.cast = contract, slot, scope, limits, cast
         self.egress = Egress(contract.file.runtime.allow_hosts)
+        self.model: ModelRoute | None = None
         self.ports: list[int] = []
         self.routes: dict[int, Callable[[Channel], None]] = {}
         self.world_ports: dict[str, list[int]] = {}
@@ -58,7 +68,7 @@ class Programs:
         worlds = contract.file.worlds.values()
         self.names = [one.rpartition(":")[0].lower() for world in worlds for one in world.kind.addresses(world.options)]
         self._variables = jsonable(dict(scope.values))
-        self._proxy_env: dict[str, str] = {}
+        self._proxy = 0
         self._services: list[int] = []
         self._worker: Channel | None = None
         self._prepared = self._has_endings = False
@@ -71,7 +81,7 @@ class Programs:
     def untapped(self) -> "Programs":
         """For steps beside a running agent. What they start is killed with it."""
         other = copy(self)
-        other.cast, other._worker, other._proxy_env, other._prepared = None, None, {}, True
+        other.cast, other._worker, other._proxy, other._prepared = None, None, 0, True
         return other
 
     def listen(self, serve: Callable[[Channel], None], port: int = 0) -> int:
@@ -81,12 +91,14 @@ class Programs:
         return bound
 
     def open_proxy(self) -> None:
-        if self.cast and self.contract.file.runtime.allow_hosts:
-            worlds = list(self.ports)
-            self._proxy_env = self.egress.environment(self.listen(self.egress.serve), self.names, worlds)
+        if self.cast and self.cast.live and self.contract.file.runtime.allow_hosts:
+            self._proxy = self.listen(self.egress.serve)
 
     def variables(self, agent: AgentEntry | None = None) -> dict[str, str]:
-        return {**self.contract_variables(agent, keys=bool(self.cast)), **self._proxy_env}
+        env = self.contract_variables(agent, keys=bool(self.cast and self.cast.live))
+        env |= self.model.environment(env) if self.model and self.cast else {}
+        direct = [port for port in self.ports if port != self._proxy]
+        return env | (self.egress.environment(self._proxy, self.names, direct) if self._proxy else {})
 
     def contract_variables(self, agent: AgentEntry | None, *, keys: bool) -> dict[str, str]:
         file, env = self.contract.file, dict(self.contract.file_env)
@@ -108,7 +120,13 @@ class Programs:
     def _prepare(self) -> None:
         if not self._prepared:
             sites = self.cast.sites if self.cast else []
-            taps = {"sites": sites, "ports": self.ports, "names": self.names, "intercepts": self.intercepts}
+            taps: dict[str, Any] = {
+                "sites": sites,
+                "ports": self.ports,
+                "names": self.names,
+                "intercepts": self.intercepts,
+            }
+            taps["in_trial"] = bool(self.cast)
             self.slot.link.put(f"{self.slot.layout.lease}/taps.json", [wire.encode(taps)])
         self._prepared = True
 

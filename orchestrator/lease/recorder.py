@@ -56,6 +56,7 @@ class Recorder:
         self.injector = Injector()
         self.history: History | None = None
         """Kept only if a scenario needs to know who made a change."""
+        self.on_begin: Callable[[Ticket], None] | None = None
         self.on_call: Callable[[Call], None] | None = None
         """Told of each of the agent's calls as it ends, before the agent is."""
         self.others_requests = 0
@@ -110,6 +111,8 @@ class Recorder:
             ticket = Ticket(tool, args, self.turn, self.look(), via, self.injector.strike(tool, args))
             self.overhead += ticket.effect.delay if ticket.effect else 0
             self._tickets.append(ticket)
+            if self.on_begin:
+                self.on_begin(ticket)
             return ticket
 
     def after(self, ticket: Ticket, ending: Ending) -> Call:

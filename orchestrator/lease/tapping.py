@@ -13,11 +13,12 @@ from .recorder import Recorder, Ticket
 
 
 class Taps:
-    def __init__(self, recorder: Recorder, refusals: Callable[[str], Sequence[str]]) -> None:
+    def __init__(self, recorder: Recorder, refusals: Callable[[str], Sequence[str]], blocked: list[str]) -> None:
         self.killing = False
         """Set before orch kills the agent; whoever does that says how its open calls ended."""
         self._recorder = recorder
         self._refusals = refusals
+        self._blocked = blocked
 
     def serve(self, channel: Channel) -> None:
         """Answer one process. A call over the limit gets no answer, and so waits to be killed."""
@@ -25,7 +26,9 @@ class Taps:
         tickets: list[Ticket] = []
         while line := channel.read_line():
             message = wire.decode(line)
-            if "after" in message:
+            if "blocked" in message:
+                self._blocked.append(str(message["blocked"]))
+            elif "after" in message:
                 ended = tickets[message["after"]]
                 recorder.after(ended, python_ending(message, self._refusals(ended.tool)))
             elif ticket := recorder.before(message["before"], message["args"]):

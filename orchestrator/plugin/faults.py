@@ -15,17 +15,10 @@ _Numbers = Annotated[
 ]
 
 
-class Fault(Options):
-    """One entry of a scenario's `faults`. With neither `on_calls` nor `rate`, it strikes every call of the tool."""
-
-    id: ClassVar[str]
-    """What a scenario gives as `kind`."""
-
-    persists: ClassVar[bool] = False
-    """Whether it also strikes each later call that has the same arguments as one that it struck."""
+class Trigger(Options):
+    """With neither `on_calls` nor `rate`, it strikes every call."""
 
     kind: str
-    tool: str
     on_calls: _Numbers | None = None
     """That tool's calls, from 1."""
     rate: float | None = Field(default=None, ge=0, le=1)
@@ -36,6 +29,18 @@ class Fault(Options):
         if self.on_calls and self.rate is not None:
             raise ValueError("give on_calls or rate, not both")
         return self
+
+
+class Fault(Trigger):
+    """One entry of a scenario's `faults`."""
+
+    id: ClassVar[str]
+    """What a scenario gives as `kind`."""
+
+    persists: ClassVar[bool] = False
+    """Whether it also strikes each later call that has the same arguments as one that it struck."""
+
+    tool: str
 
     @abstractmethod
     def effect(self, args: dict[str, Any], usual: Any) -> Effect:

@@ -1,7 +1,7 @@
 """The results of a command, as `--json` prints them and as runs are stored. Fields are added, never removed."""
 
 from dataclasses import asdict
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 
@@ -12,7 +12,9 @@ Verdict = Literal["passed", "failed", "unknown", "error"]
 Proof = Literal["proved", "weak", "vacuous", "unsolvable", "not_ready", "broken"]
 Claim = Literal["success", "failure"]
 Origin = Literal["agent", "other_actor", "unknown"]
-Stop = Literal["answered", "no_answer", "call_limit", "time_limit", "crash"]
+Stop = Literal["answered", "no_answer", "call_limit", "token_limit", "time_limit", "crash"]
+Mode = Literal["live", "scripted", "record", "replay"]
+Speaker = Literal["agent", "user", "judge"]
 DiagnosisCode = Literal[
     "claim_contradicted",
     "effect_despite_timeout",
@@ -29,6 +31,7 @@ DiagnosisCode = Literal[
 
 # Stores and agents hold what JSON cannot: bytes, NaN, half a surrogate pair.
 _Text = Annotated[str, PlainSerializer(jsonable)]
+_Json = Annotated[Any, PlainSerializer(jsonable)]
 _AS_JSON = PlainSerializer(lambda items: [jsonable(asdict(item)) for item in items])
 
 
@@ -71,6 +74,8 @@ class CheckResult(_Result):
     status: Literal["passed", "failed", "unknown", "broken"]
     detail: _Text = ""
     goal: str | None = None
+    judged: bool = False
+    """Whether a model gave this result."""
 
 
 class Diagnosis(_Result):
@@ -89,6 +94,36 @@ class OutcomeResult(_Result):
     found: int | None
     diagnoses: list[Diagnosis]
     retry_safe: bool | None
+
+
+class ModelCall(_Result):
+    tool: _Text
+    args: _Json
+    """Text, if the model wrote no JSON."""
+
+
+class ModelTurn(_Result):
+    by: Speaker
+    turn: int
+    model: _Text = ""
+    given: _Json = []
+    """The `role` and `text` of each message since the model last spoke."""
+    text: _Text = ""
+    calls: list[ModelCall] = []
+    error: _Text = ""
+    fault: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    started: float = 0.0
+    """Seconds after the set-up ended, as for a call."""
+    seconds: float = 0.0
+
+
+class Usage(_Result):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0.0
 
 
 class Trial(_Result):
@@ -112,6 +147,10 @@ class Trial(_Result):
     """The changes that other actors made, or may have."""
     checks: list[CheckResult] = []
     outcomes: list[OutcomeResult] = []
+    turns: list[ModelTurn] = []
+    """Each request to a model, with its answer."""
+    usage: Usage = Usage()
+    """Of the agent's model."""
     unknown_tools: int = 0
     malformed_arguments: int = 0
     log: _Text = ""
@@ -149,6 +188,8 @@ class AgentSummary(Summary):
     goals: dict[str, Tally] = {}
     tags: dict[str, Tally] = {}
     stopped: dict[Stop, int] = {}
+    usage: Usage = Usage()
+    """Of its model, over all its trials."""
     unknown_tools: int = 0
     malformed_arguments: int = 0
 
@@ -178,6 +219,7 @@ class Report(_Result):
     scenarios: list[ScenarioProof] = []
     run: str = ""
     """The name of the stored run."""
+    model: Mode | Literal[""] = ""
     trials: list[Trial] = []
     agents: dict[str, AgentSummary] = {}
     comparisons: list[Comparison] = []

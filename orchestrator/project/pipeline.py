@@ -11,7 +11,7 @@ from orchestrator.gate import run_gate
 from orchestrator.lease.lab import Lab
 from orchestrator.plugin.errors import BuildError, Exit, OrchError
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.results import Probe, Report, Trial, WorldSummary
+from orchestrator.plugin.results import Mode, Probe, Report, Trial, WorldSummary
 from orchestrator.plugin.text import suggest
 from orchestrator.scenarios.proof import prove
 from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
@@ -38,6 +38,7 @@ class Plan:
     trials: int = 1
     faults: Sequence[str] = ()
     min_pass_rate: float | None = None
+    model: Mode | None = None
     outputs: Sequence[Path] = ()
     """Files that reporters write, which the agent must not see."""
 
@@ -89,7 +90,8 @@ def _stages(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) ->
     report.exit_status = Exit.PASSED if len(runnable) == len(proofs) else Exit.NOT_PROVED
     reporter.proved(report)
     if agents and runnable:
-        jobs = plan_jobs(lab, runnable, agents, plan.trials, plan.faults)
+        report.model = plan.model or workspace.contract.file.model.mode
+        jobs = plan_jobs(lab, runnable, agents, plan.trials, plan.faults, report.model)
         store = stack.enter_context(closing(RunStore(workspace.repo, report)))
         _trials(lab, jobs, agents, report, store)
 
@@ -134,7 +136,7 @@ def _trials(lab: Lab, jobs: list[Job], agents: list[str], report: Report, store:
     ended: dict[int, Trial] = {}
     lab.reporter.progress("trials", 0, total)
     try:
-        with closing(lab.as_completed(lambda job: run_trial(lab, job), jobs)) as finished:
+        with closing(lab.as_completed(lambda job: run_trial(lab, job, store.tell), jobs)) as finished:
             for index, trial in finished:
                 store.add(trial)
                 ended[index] = trial

@@ -78,7 +78,8 @@ class Workspace:
     def _answers(self) -> set[Path]:
         """Files that give answers away, wherever they are. A scenario with a mistake is reported when it is used."""
         goals = [goal.preview for goal in self.contract.file.goals.values()]
-        paths = [self.repo / FOLDER, *(path for goal in goals if isinstance(goal, Check) for path in goal.files())]
+        paths = [self.repo / FOLDER, self.repo / self.contract.file.model.recordings]
+        paths += [*(path for goal in goals if isinstance(goal, Check) for path in goal.files())]
         with suppress(InputError):
             for name, file in scenario_files(self.repo).items():
                 with suppress(InputError):

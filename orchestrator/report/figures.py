@@ -9,6 +9,7 @@ STOPS = {
     "answered": "answered",
     "no_answer": "gave no answer",
     "call_limit": "reached the call limit",
+    "token_limit": "reached the token limit",
     "time_limit": "reached the time limit",
     "crash": "crashed",
 }
@@ -34,6 +35,9 @@ def conduct_text(agent: AgentSummary) -> str:
     parts.append(
         f"{count(agent.malformed_arguments, 'call')} with malformed arguments" * bool(agent.malformed_arguments)
     )
+    if (usage := agent.usage).calls:
+        tokens = f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
+        parts.append(f"{count(usage.calls, 'model call')}, {tokens}, {usage.seconds / usage.calls:.2f}s each")
     return "; ".join(filter(None, parts))
 
 

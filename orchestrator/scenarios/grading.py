@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from orchestrator.contract.checks import AnyCheck, SameAsSolution
+from orchestrator.contract.checks import AnyCheck, Judge, SameAsSolution
 from orchestrator.contract.scenario import Scenario
 from orchestrator.lease.checking import name_and_goal, run_check, underlying
 from orchestrator.lease.lease import Lease, Shape
@@ -113,6 +113,8 @@ def grade(scenario: Scenario, references: Sequence[Reference], run: Run, patient
     absent = [name for *_, name in _lost(first.shape, run.shape)]
     results = []
     for index, written in enumerate(scenario.file.checks):
+        if isinstance(underlying(lease, written).preview, Judge):  # a trial asks its own model
+            continue
         if index in run.watches:
             results.append(judge_outcome(references, run, index, patient))
         elif doubt := _doubt(run, underlying(lease, written).preview):

@@ -1,7 +1,7 @@
 """Plays a scenario with no agent: its set-up, then a solution, a mutant of one, or nothing."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -106,13 +106,17 @@ def play(
 ) -> Iterator[Run]:
     """`saved` are the results of a solution, which the checks may name."""
     with lab.lease(scenario.scope, scenario.limits) as lease:
-        trial = Trial(scenario=scenario.name, agent="solution", number=1, messages=scenario.file.instruction.preview)
+        trial = Trial(scenario=scenario.name, agent="solution", number=1)
         run = set_up(lease, scenario, trial)
+        with suppress(InputError):  # it may name a result of a set-up that failed
+            trial.messages = scenario.messages(lease.scope, steps)
         if lab.toolbox.import_changes:  # an agent imports them all, so the solution has to as well
             for tool in lab.toolbox.found:
                 lease.tools.load(tool)
         replies, known = [], set(lease.scope.values)
         for index, written in enumerate(steps):
+            if written.preview.action in ("model_call", "model_says"):
+                continue
             try:
                 step = resolved(lease, written)
                 if step.reply is not None:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from orchestrator.contract.faults import AnyFault, StaleReadback, fault_types
+from orchestrator.contract.faults import AnyFault, ModelFault, StaleReadback, fault_types
 from orchestrator.lease.lab import Lab
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.registry import Registry
+from orchestrator.plugin.results import Mode
 from orchestrator.plugin.text import count, suggest
 from orchestrator.scenarios.proof import Proved
 
@@ -28,6 +29,9 @@ class Job:
     number: int
     """From 1, through all of a scenario's overlays, so that with the scenario and the agent it names the trial."""
     overlay: Overlay
+    mode: Mode
+    options: Sequence[str]
+    """The flags that give the run this trial."""
 
 
 def require_fault_kinds(kinds: Sequence[str], registry: Registry) -> None:
@@ -37,6 +41,9 @@ def require_fault_kinds(kinds: Sequence[str], registry: Registry) -> None:
 
 
 def _overlays(proved: Proved, kind: str, registry: Registry) -> Iterator[Overlay]:
+    if fault_types(registry)[kind] is ModelFault:
+        yield Overlay(f"{kind} on call 1", [ModelFault.model_validate({"kind": kind, "on_calls": [1]})])
+        return
     if kind not in registry.faults:
         if proved.scenario.has_outcome:
             yield Overlay(kind, [StaleReadback(kind="stale_readback")])
@@ -52,12 +59,19 @@ def _overlays(proved: Proved, kind: str, registry: Registry) -> Iterator[Overlay
         yield Overlay(f"{kind} on call {number} of {call.tool}", [fault])
 
 
-def plan_jobs(lab: Lab, proofs: Sequence[Proved], agents: Sequence[str], times: int, kinds: Sequence[str]) -> list[Job]:
+def plan_jobs(
+    lab: Lab, proofs: Sequence[Proved], agents: Sequence[str], times: int, kinds: Sequence[str], mode: Mode
+) -> list[Job]:
+    options = [*["--trials", str(times)] * (times > 1), *(part for kind in kinds for part in ("--fault", kind))]
     registry, jobs, left_out = lab.contract.reading.registry, [], []
     for proved in proofs:
         laid = [one for kind in dict.fromkeys(kinds) for one in _overlays(proved, kind, registry)]
         each = [overlay for overlay in (laid if kinds else [Overlay()]) for _ in range(times)]
-        jobs += [Job(proved, agent, number, overlay) for agent in agents for number, overlay in enumerate(each, 1)]
+        jobs += [
+            Job(proved, agent, number, overlay, mode, options)
+            for agent in agents
+            for number, overlay in enumerate(each, 1)
+        ]
         left_out += [] if each else [proved.scenario.name]
     why = "stale_readback needs an outcome, and the others a solution with a call that writes"
     if not jobs:

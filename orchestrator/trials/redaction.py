@@ -5,29 +5,29 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from orchestrator.plugin.data import Call, Change
-from orchestrator.plugin.results import Trial
 
-_SHORTEST = 6  # a shorter value, such as "eu" or "1", is no secret, and hiding it would garble the rest
+T = TypeVar("T")
+SHORTEST = 6  # a shorter value, such as "eu" or "1", is no secret, and hiding it would garble the rest
 
 
-def without_secrets(trial: Trial, names: Sequence[str]) -> Trial:
+def without_secrets(value: T, names: Sequence[str]) -> T:
     """A copy in which each of these variables' values is replaced by its name."""
-    secrets = {value: name for name in names if len(value := os.environ.get(name, "")) >= _SHORTEST}
+    secrets = {text: name for name in names if len(text := os.environ.get(name, "")) >= SHORTEST}
     # Messages show bytes as hex digits, and text with JSON's escapes.
-    for value, name in list(secrets.items()):
-        secrets |= {os.fsencode(value).hex(): name, json.dumps(value, ensure_ascii=False)[1:-1]: name}
+    for text, name in list(secrets.items()):
+        secrets |= {os.fsencode(text).hex(): name, json.dumps(text, ensure_ascii=False)[1:-1]: name}
 
     def hide(text: str) -> str:
         for secret in sorted(secrets, key=len, reverse=True):
             text = _hidden(text, secret, f"<{secrets[secret]}>")
         return text
 
-    redacted: Trial = _mapped(hide, trial) if secrets else trial
+    redacted: T = _mapped(hide, value) if secrets else value
     return redacted
 
 
@@ -35,7 +35,7 @@ def _hidden(text: str, secret: str, label: str) -> str:
     """A message shortens long values, which can leave the first part of a secret before the ellipsis."""
     *cut, last = re.split("(?=…)", text.replace(secret, label))
     for index, part in enumerate(cut):
-        length = next((n for n in range(len(secret), _SHORTEST - 1, -1) if part.endswith(secret[:n])), 0)
+        length = next((n for n in range(len(secret), SHORTEST - 1, -1) if part.endswith(secret[:n])), 0)
         cut[index] = part[:-length] + label if length else part
     return "".join([*cut, last])
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from orchestrator.gateway.gateway import Gateway
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease
 from orchestrator.plugin.results import Trial
@@ -38,7 +39,7 @@ def misfits(args: Mapping[str, Any], schema: Mapping[str, Any]) -> bool:
     return stray or not args.keys() >= set(required) or not all(_fits(v, known.get(n)) for n, v in given.items())
 
 
-def count_slips(lab: Lab, lease: Lease, trial: Trial) -> None:
+def count_slips(lab: Lab, lease: Lease, gateway: Gateway, trial: Trial) -> None:
     """A call that succeeded was good enough, and one that met a fault is not the agent's doing."""
     for call in trial.calls:
         if call.status != "ok" and not call.fault:
@@ -46,3 +47,15 @@ def count_slips(lab: Lab, lease: Lease, trial: Trial) -> None:
                 trial.unknown_tools += 1
             elif misfits(call.args, lab.toolbox.found.get(call.tool, {}).get("schema") or {}):
                 trial.malformed_arguments += 1
+    # A framework turns most of these away before they reach a tool, so only the gateway sees them.
+    made = [(call, prompt.tools) for turn, prompt in gateway.offered if not turn.fault for call in turn.calls]
+    unknown = sum(call.tool not in tools for call, tools in made)
+    wrong = sum(
+        not isinstance(call.args, dict) or misfits(call.args, tools[call.tool])
+        for call, tools in made
+        if call.tool in tools
+    )
+    trial.unknown_tools, trial.malformed_arguments = (
+        max(trial.unknown_tools, unknown),
+        max(trial.malformed_arguments, wrong),
+    )

@@ -1,14 +1,16 @@
 """Stored runs: `.orch/runs/NAME/`.
 
 `run.json` is the report without its trials; its `exit_status` is null until the run has ended. `trials.jsonl` gains a
-line as each trial ends, so a killed run loses none that had finished.
+line as each trial ends, so a killed run loses none that had finished. `trajectories.jsonl` gains one for each event.
 """
 
 import json
 import os
 import re
+import threading
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from orchestrator.contract.document import shown
 from orchestrator.plugin.errors import Exit, InputError
@@ -27,6 +29,14 @@ class RunStore:
         self._report = report
         self._write_report(exit_status=None)
         self._trials = (self._folder / "trials.jsonl").open("a", encoding="utf-8")
+        self._events = (self._folder / "trajectories.jsonl").open("a", encoding="utf-8")
+        self._lock = threading.Lock()
+
+    def tell(self, event: dict[str, Any]) -> None:
+        with self._lock:
+            if not self._events.closed:  # a provider may answer after the run was interrupted
+                self._events.write(json.dumps({"version": FORMAT_VERSION, **event}) + "\n")
+                self._events.flush()
 
     def _write_report(self, exit_status: int | None) -> None:
         document = self._report.model_dump(mode="json", exclude={"trials"})
@@ -38,6 +48,8 @@ class RunStore:
 
     def close(self) -> None:
         self._trials.close()
+        with self._lock:
+            self._events.close()
         self._write_report(self._report.exit_status)
 
 

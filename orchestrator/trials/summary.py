@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from orchestrator.plugin.errors import Exit
-from orchestrator.plugin.results import AgentSummary, Comparison, Report, ScenarioProof, Summary, Tally, Trial
+from orchestrator.plugin.results import AgentSummary, Comparison, Report, ScenarioProof, Summary, Tally, Trial, Usage
 
 from .statistics import Counts, clustered, newcombe, pass_k
 
@@ -65,6 +65,7 @@ def summarize(trials: Sequence[Trial], scenarios: Sequence[ScenarioProof]) -> Ag
         goals={name: Tally(**_tally(verdicts)) for name, verdicts in sorted(goals.items())},
         tags={name: Tally(**_tally(verdicts)) for name, verdicts in sorted(tags.items())},
         stopped=Counter(trial.stopped for trial in trials if trial.stopped),
+        usage=Usage(**{key: round(sum(getattr(one.usage, key) for one in trials), 3) for key in Usage.model_fields}),
         unknown_tools=sum(trial.unknown_tools for trial in trials),
         malformed_arguments=sum(trial.malformed_arguments for trial in trials),
     )

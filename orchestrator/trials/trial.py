@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from dataclasses import asdict
 
 from orchestrator.contract.document import shown
 from orchestrator.lease.conversation import Conversation, converse
@@ -21,25 +22,29 @@ from orchestrator.scenarios.proof import Proved
 from orchestrator.scenarios.reference import saved_by
 
 from .jobs import Job
+from .modelling import hard_coded_url, judged, lay_blame, open_gateway, secret_names, user_of
 from .redaction import without_secrets
 from .slips import count_slips
+from .trajectory import Tell, Trajectory
 
 
-def run_trial(lab: Lab, job: Job) -> Trial:
+def run_trial(lab: Lab, job: Job, tell: Tell | None = None) -> Trial:
     trial = Trial(scenario=job.proved.scenario.name, agent=job.agent, number=job.number, overlay=job.overlay.label)
-    started = time.monotonic()
+    started, secrets = time.monotonic(), secret_names(lab.contract)
+    trajectory = Trajectory(trial, secrets, tell)
     try:
-        trial.verdict, trial.reason = _run(lab, job, trial)
+        trial.verdict, trial.reason = _run(lab, job, trial, trajectory)
     except OrchError as error:
         trial.verdict, trial.reason = "error", str(error)
     except Exception as error:
         trial.verdict, trial.reason = "error", f"a fault in orch or a plugin: {type(error).__name__}: {error}"
         trial.log = traceback.format_exc()
     trial.seconds = round(time.monotonic() - started, 3)
-    return without_secrets(trial, lab.contract.file.runtime.pass_env)
+    trajectory.add("grade", **trial.model_dump(include={"verdict", "reason", "checks"}))
+    return without_secrets(trial, secrets)
 
 
-def _surround(lease: Lease, job: Job) -> Others:
+def _surround(lease: Lease, job: Job, trajectory: Trajectory) -> Others:
     scenario, recorder = job.proved.scenario, lease.recorder
     faults = [*job.overlay.faults, *(fault.resolve(lease.scope) for fault in scenario.file.faults)]
     named = [one.tool for one in faults if isinstance(one, Fault)] + [one.preview.after for one in scenario.file.others]
@@ -50,26 +55,37 @@ def _surround(lease: Lease, job: Job) -> Others:
         Injector(faults, [scenario.name, job.number], proved),
         Others(lease, scenario.file.others, job.proved.references[0].late_writes),
     )
-    recorder.on_call = others.call_ended
+
+    def ended(call: Call) -> None:
+        trajectory.add(
+            "result", **{key: value for key, value in asdict(call).items() if key not in ("args", "started")}
+        )
+        others.call_ended(call)
+
+    recorder.on_begin = lambda ticket: trajectory.add("call", turn=ticket.turn, tool=ticket.tool, args=ticket.args)
+    recorder.on_call = ended
     return others
 
 
-def _run(lab: Lab, job: Job, trial: Trial) -> tuple[Verdict, str]:
+def _run(lab: Lab, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verdict, str]:
     proved, scenario, agent = job.proved, job.proved.scenario, lab.contract.file.agents[trial.agent]
-    with lab.lease(scenario.scope, scenario.limits, Cast(agent, lab.toolbox.sites)) as lease:
+    cast = Cast(agent, lab.toolbox.sites, live=job.mode in ("live", "record"))
+    with lab.lease(scenario.scope, scenario.limits, cast) as lease:
+        gateway = open_gateway(lease, job, trial, trajectory)
+        trial.turns, trial.usage = gateway.meter.turns, gateway.meter.usage
         run = set_up(lease, scenario, trial)
         if run.unready:
             return "error", f"the set-up that was proved did not hold this time: {run.unready[0].detail}"
-        trial.messages = scenario.file.instruction.resolve(lease.scope)
-        others = _surround(lease, job)
+        others, user = _surround(lease, job, trajectory), user_of(scenario, gateway, lease)
         try:
-            conversation = converse(lease, agent, trial.messages, scenario.has_outcome)
+            conversation = converse(lease, agent, user, scenario.has_outcome, trajectory.add)
         finally:
             trial.calls = lease.recorder.calls  # also if a world has just died
-        trial.claim, trial.log = conversation.claim, conversation.log
+        trial.messages, trial.claim, trial.log = conversation.messages, conversation.claim, conversation.log
+        lay_blame(gateway, conversation)
         conversation.error = others.problem or conversation.error
         trial.stopped = None if conversation.error else conversation.stopped
-        count_slips(lab, lease, trial)
+        count_slips(lab, lease, gateway, trial)
         try:
             run.finish(conversation.replies, saved_by(proved.references), is_trial=True)
         except WorldUnavailable:
@@ -78,7 +94,13 @@ def _run(lab: Lab, job: Job, trial: Trial) -> tuple[Verdict, str]:
             raise
         if not conversation.error:
             trial.checks = grade(scenario, proved.references, run, patient=True)
+        if not (conversation.error or conversation.failure):
+            trial.checks += judged(job, lease, gateway, trial)
     verdict, reason = _verdict(proved, run, conversation)
+    if (verdict != "passed" or not gateway.last) and (cause := hard_coded_url(lease, gateway, conversation)):
+        verdict, reason, trial.stopped = "error", cause, None
+    if gateway.recording and verdict != "error":
+        gateway.recording.save()
     if verdict == "passed":
         trial.log = ""
     return verdict, reason

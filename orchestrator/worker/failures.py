@@ -83,16 +83,21 @@ def _before(owner: object, name: str, note: Callable[..., None]) -> None:
     setattr(owner, name, watched)
 
 
-def watch(ports: list[int], names: list[str]) -> None:
+def watch(ports: list[int], names: list[str], tell: Callable[[str], None] | None) -> None:
     """Note attempts on hosts that the sandbox blocks. This only explains failures: the sandbox does the blocking."""
     reachable = set(ports)
+
+    def blocked(address: str) -> None:
+        if tell and address not in blocked_hosts:
+            tell(address)
+        blocked_hosts.append(address)
 
     def looked_up(host: str | bytes | None, port: object = None, *_: object, **__: object) -> None:
         name = host.decode() if isinstance(host, bytes) else host
         if (name and name.lower()) not in (*_LOCAL, *names, socket.gethostname().lower()) and not str(name).startswith(
             "127."
         ):
-            blocked_hosts.append(f"{name}:{port}" if port else str(name))
+            blocked(f"{name}:{port}" if port else str(name))
 
     def connected(_: object, address: object) -> None:
         if isinstance(address, tuple):
@@ -100,7 +105,7 @@ def watch(ports: list[int], names: list[str]) -> None:
             looked_up(host, port)
             # A high port on loopback may be a server that the agent started for itself.
             if port not in reachable and port < 32768:
-                blocked_hosts.append(f"{host}:{port}")
+                blocked(f"{host}:{port}")
 
     def signalled(target: int, number: int) -> None:
         if number in (signal.SIGKILL, signal.SIGTERM) and abs(target) in (0, os.getpid()):

@@ -219,6 +219,10 @@ def compile_tapped(path: str) -> types.CodeType | None:
     return code
 
 
+def _tell_blocked(address: str) -> None:
+    _line.ask({"blocked": address})
+
+
 def install() -> None:
     """Tap the functions that the core has listed for this lease, however their files come to be loaded."""
     global _installed
@@ -227,7 +231,7 @@ def install() -> None:
     _installed = True
     with open(os.path.join(LEASE, "taps.json"), "rb") as file:
         settings = wire.decode(file.read())
-    failures.watch(settings["ports"], settings["names"])
+    failures.watch(settings["ports"], settings["names"], _tell_blocked if settings["in_trial"] else None)
     intercepts.install(settings["intercepts"])
     twins = [{**site, **parsed_json(site["twin"])} for site in settings["sites"] if site.get("twin")]
     _sites[:] = [{**site, "file": os.path.join(failures.REPO, site["file"])} for site in (*twins, *settings["sites"])]

@@ -6,7 +6,7 @@ import pytest
 from support import FIXTURES, Repo
 
 from orchestrator.gate import run_gate
-from orchestrator.lease.conversation import converse
+from orchestrator.lease.conversation import converse, fixed
 from orchestrator.lease.programs import Cast
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.chorus import Chorus
@@ -38,7 +38,7 @@ class Bench:
         """Says "a" and then "b". Gives the conversation, and the calls that were recorded."""
         agent = self.lab.contract.file.agents[name]
         with self.lab.lease(cast=Cast(agent, self.lab.toolbox.sites)) as lease:
-            conversation = converse(lease, agent, ["a", "b"])
+            conversation = converse(lease, agent, fixed(["a", "b"]))
             return conversation, [(call.turn, call.tool, call.args) for call in lease.recorder.calls]
 
     def gate(self):

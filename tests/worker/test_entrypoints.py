@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator.lease.conversation import converse
+from orchestrator.lease.conversation import converse, fixed
 from orchestrator.lease.programs import Cast
 from orchestrator.plugin.errors import InputError
 from orchestrator.project.workspace import Workspace
@@ -141,7 +141,7 @@ def test_an_agent_may_be_an_object_or_a_generator(library):
         lab = Workspace(library.path, None).open(stack, Chorus())
         for name, agent in lab.contract.file.agents.items():
             with lab.lease(cast=Cast(agent, [])) as lease:
-                conversation = converse(lease, agent, ["a", "b"])
+                conversation = converse(lease, agent, fixed(["a", "b"]))
                 found[name] = conversation.error or conversation.replies
     assert re.search(r"orch.yaml:\d+: inject: .* takes db", found.pop("stray"))
     assert found == {"object": ["1 a", "1 a b"], "generator": ["so a", "so b"], "named": ["2 a", "2 b"]}

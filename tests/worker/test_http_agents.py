@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator.lease.conversation import converse
+from orchestrator.lease.conversation import converse, fixed
 from orchestrator.lease.programs import Cast
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.chorus import Chorus
@@ -62,7 +62,11 @@ def talk(library):
             for name, agent in lab.contract.file.agents.items():
                 with lab.lease(cast=Cast(agent, lab.toolbox.sites)) as lease:
                     lease.begin()
-                    yield name, converse(lease, agent, ["a", "b&c"]), [call.tool for call in lease.recorder.calls]
+                    yield (
+                        name,
+                        converse(lease, agent, fixed(["a", "b&c"])),
+                        [call.tool for call in lease.recorder.calls],
+                    )
 
     return talk
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from support import Repo
 
-from orchestrator.lease.conversation import converse
+from orchestrator.lease.conversation import converse, fixed
 from orchestrator.lease.lease import Cast
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.chorus import Chorus
@@ -151,7 +151,7 @@ def lab(tmp_path_factory):
 def calls_of(lab, name):
     agent = lab.contract.file.agents[name]
     with lab.lease(cast=Cast(agent, lab.toolbox.sites)) as lease:
-        conversation = converse(lease, agent, ["go"])
+        conversation = converse(lease, agent, fixed(["go"]))
         assert (conversation.failure, conversation.error) == ("", "")
         return lease.recorder.calls
 

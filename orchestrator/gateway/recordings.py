@@ -1,0 +1,161 @@
+"""Recordings: one readable file for each trial, at FOLDER/SCENARIO/AGENT.NUMBER.json.
+
+An exchange holds only what its request changes in the last one of the same speaker, as each repeats the whole history.
+Headers are never kept.
+"""
+
+import json
+import shlex
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import AwareDatetime, BaseModel
+
+from orchestrator.contract.document import shown
+from orchestrator.lease.programs import PLACEHOLDER
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.results import Speaker, Trial
+from orchestrator.plugin.text import read_text
+from orchestrator.plugin.values import jsonable
+from orchestrator.sandbox.disk import write_atomically
+
+from .dialects import Json
+from .drift import Drift
+from .exchange import Ask, Reply, Unanswerable
+
+FORMAT_VERSION = 1
+_OF_NO_ACCOUNT = ("stream", "stream_options", "user", "metadata", "prompt_cache_key", "safety_identifier")
+
+
+class _Exchange(BaseModel):
+    by: Speaker
+    call: str
+    """The method, the provider and the path."""
+    dropped: list[str] = []
+    kept: dict[str, int] = {}
+    """For a list such as `messages`: how many items of the last request come before those in `request`."""
+    request: Json
+    status: int = 200
+    response: Any
+
+
+class _File(BaseModel):
+    version: int
+    scenario: str
+    agent: str
+    number: int
+    recorded: AwareDatetime
+    exchanges: list[_Exchange]
+
+
+def _call(ask: Ask) -> str:
+    return f"{ask.method} {ask.provider} {ask.path}"
+
+
+def _request(ask: Ask) -> Json:
+    return {key: value for key, value in ask.body.items() if key not in _OF_NO_ACCOUNT}
+
+
+def _shortened(request: Json, last: Json) -> Json:
+    changed, kept = {key: value for key, value in request.items() if key not in last or last[key] != value}, {}
+    for key, value in changed.items():
+        if isinstance(value, list) and isinstance(earlier := last.get(key), list):
+            same = next((n for n, pair in enumerate(zip(value, earlier, strict=False)) if pair[0] != pair[1]), None)
+            kept[key] = min(len(value), len(earlier)) if same is None else same
+            changed[key] = value[kept[key] :]
+    return {"dropped": [key for key in last if key not in request], "kept": kept, "request": changed}
+
+
+def _whole(exchange: _Exchange, last: Json) -> Json:
+    request = {**{key: value for key, value in last.items() if key not in exchange.dropped}, **exchange.request}
+    return request | {key: last[key][:number] + request[key] for key, number in exchange.kept.items()}
+
+
+@dataclass(frozen=True)
+class Tape:
+    """Where a trial's recording is, and how to make it."""
+
+    path: Path
+    trial: Trial
+    command: str
+
+    @classmethod
+    def of(cls, folder: Path, trial: Trial, options: Sequence[str]) -> "Tape":
+        parts = [quote(part, " []=,+").replace("..", ".%2E") for part in (*trial.scenario.split("/"), trial.agent)]
+        under = f".{trial.overlay.partition(' ')[0]}" * bool(trial.overlay)
+        command = shlex.join(["orch", "run", trial.scenario, "--agent", trial.agent, *options, "--model", "record"])
+        return cls(folder.joinpath(*parts[:-1], f"{parts[-1]}.{trial.number}{under}.json"), trial, command)
+
+
+class Recording:
+    def __init__(self, tape: Tape, secrets: Sequence[str]) -> None:
+        self._tape, self._secrets = tape, secrets
+        self._exchanges: list[_Exchange] = []
+        self._last: dict[str, Json] = {}
+        self._began = datetime.now(UTC).replace(microsecond=0)
+
+    def add(self, ask: Ask, reply: Reply) -> None:
+        request = _request(ask)
+        short, self._last[ask.by] = _shortened(request, self._last.get(ask.by, {})), request
+        self._exchanges.append(_Exchange(by=ask.by, call=_call(ask), **short, status=reply.status, response=reply.body))
+
+    def save(self) -> None:
+        names = self._tape.trial.model_dump(include={"scenario", "agent", "number"})
+        exchanges = [one.model_dump(exclude_defaults=True) for one in self._exchanges]
+        document = {"version": FORMAT_VERSION, **names, "recorded": self._began, "exchanges": exchanges}
+        text = json.dumps(jsonable(document), indent=1, ensure_ascii=False)
+        for secret in sorted(self._secrets, key=len, reverse=True):  # a replay has the placeholder in their place
+            for _ in range(3):  # JSON within JSON
+                secret = json.dumps(secret, ensure_ascii=False)[1:-1]
+                text = text.replace(secret, PLACEHOLDER)
+        write_atomically(self._tape.path, text + "\n")
+
+
+class Replay:
+    def __init__(self, tape: Tape, ignore: Sequence[str]) -> None:
+        self._tape, file = tape, self._read(tape)
+        self._drift = Drift(file.recorded, datetime.now(UTC), ignore)
+        self._unused: list[tuple[_Exchange, Json]] = []
+        self._lock = threading.Lock()
+        last: dict[str, Json] = {}
+        for exchange in file.exchanges:
+            try:
+                last[exchange.by] = _whole(exchange, last.get(exchange.by, {}))
+            except (KeyError, TypeError) as error:
+                raise self._again(tape, f"is damaged (`kept` of {error})") from None
+            self._unused.append((exchange, last[exchange.by]))
+
+    @staticmethod
+    def _again(tape: Tape, problem: str) -> Unanswerable:
+        return Unanswerable(f"the recording {shown(tape.path)} {problem}\nTo record it:  {tape.command}")
+
+    @classmethod
+    def _read(cls, tape: Tape) -> _File:
+        if not tape.path.is_file():
+            raise cls._again(tape, "is missing")
+        try:
+            document: Mapping[str, Any] = json.loads(read_text(tape.path))
+            if document["version"] > FORMAT_VERSION:
+                raise cls._again(tape, f"is of version {document['version']}, which needs a later orch")
+            return _File.model_validate(document)
+        except (InputError, ValueError, LookupError, TypeError) as error:
+            raise cls._again(tape, f"is damaged ({' '.join(str(error).splitlines()[:3])[:200]})") from None
+
+    def reply(self, ask: Ask) -> Reply:
+        """Requests that were made at once may come in another order."""
+        request = jsonable(_request(ask))
+        with self._lock:
+            own = [one for one in self._unused if one[0].by == ask.by]
+            for one in own:
+                if one[0].call == _call(ask) and self._drift.matches(one[1], request):
+                    self._unused = [other for other in self._unused if other is not one]
+                    return Reply(one[0].status, self._drift.rewritten(one[0].response))
+        if not own:
+            raise self._again(self._tape, f"has no answer left for the {ask.by}, which now asks more than it did")
+        difference = self._drift.difference({"call": own[0][0].call, **own[0][1]}, {"call": _call(ask), **request})
+        raise self._again(self._tape, f"is out of date: the {ask.by}'s request differs at {difference}")
