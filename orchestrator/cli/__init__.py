@@ -1,13 +1,31 @@
 """The `orch` command. This module only declares it: what each command needs is imported when it runs."""
 
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperGroup
+
+from .options import (
+    HERE,
+    Html,
+    Jobs,
+    Json,
+    Junit,
+    MinPassRate,
+    Names,
+    Redact,
+    Repo,
+    Reports,
+    Sandbox,
+    Shard,
+    Stored,
+    Strict,
+    Tags,
+    rate,
+)
 
 
 class _Commands(TyperGroup):
@@ -31,39 +49,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-Repo = Annotated[Path, typer.Option("--repo", metavar="DIR", help="The agent's repository.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all else goes to standard error.")]
-Sandbox = Annotated[
-    str | None, typer.Option("--sandbox", metavar="NAME", help="auto, docker, local or unconfined. Also ORCH_SANDBOX.")
-]
-Jobs = Annotated[
-    int | None, typer.Option("--jobs", min=1, metavar="N", help="At once; by default one per CPU, up to 8.")
-]
-Reports = Annotated[
-    list[str] | None, typer.Option("--report", metavar="ID=FILE", help="Also write this reporter's output. Repeatable.")
-]
-Names = Annotated[
-    list[str] | None, typer.Argument(metavar="[NAME]...", help="Scenarios, folders or globs; by default all.")
-]
-Tags = Annotated[
-    list[str] | None, typer.Option("--tag", metavar="TAG", help="Only scenarios with this tag. Repeatable.")
-]
-Strict = Annotated[bool, typer.Option("--strict", help="Block a scenario that a mutant of its solution passes.")]
-HERE = Path()
-
-
-def _rate(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= (rate := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
-            return rate
-    raise typer.BadParameter(f"{text} is not a rate from 0 to 1, such as 0.9 or 90%")
-
-
-MinPassRate = Annotated[
-    float | None,
-    typer.Option(parser=_rate, metavar="RATE", help="Pass if each agent passes this share of its trials, such as 0.9."),
-]
 
 
 def _version(asked: bool) -> None:
@@ -93,12 +78,19 @@ def discover(repo: Repo = HERE, json: Json = False) -> None:
 
 @app.command()
 def provision(
-    repo: Repo = HERE, sandbox: Sandbox = None, jobs: Jobs = None, report: Reports = None, json: Json = False
+    repo: Repo = HERE,
+    sandbox: Sandbox = None,
+    jobs: Jobs = None,
+    report: Reports = None,
+    junit: Junit = None,
+    html: Html = None,
+    redact: Redact = False,
+    json: Json = False,
 ) -> None:
     """Write orch.yaml if there is none; build the worlds, freeze them, and run the gate."""
-    from .stages import Plan, run_stages
+    from .stages import Outputs, Plan, run_stages
 
-    run_stages(Plan("provision", repo, sandbox, jobs), json, report or [])
+    run_stages(Plan("provision", repo, sandbox, jobs), Outputs(json, report, junit, html, redact))
 
 
 @app.command()
@@ -110,12 +102,17 @@ def prove(
     sandbox: Sandbox = None,
     jobs: Jobs = None,
     report: Reports = None,
+    junit: Junit = None,
+    html: Html = None,
+    redact: Redact = False,
     json: Json = False,
 ) -> None:
     """Show that each scenario is ready, can be solved, and is failed by an agent that does nothing."""
-    from .stages import Plan, run_stages
+    from .stages import Outputs, Plan, run_stages
 
-    run_stages(Plan("prove", repo, sandbox, jobs, names or (), tag or (), strict), json, report or [])
+    run_stages(
+        Plan("prove", repo, sandbox, jobs, names or (), tag or (), strict), Outputs(json, report, junit, html, redact)
+    )
 
 
 @app.command()
@@ -137,14 +134,77 @@ def run(
     strict: Strict = False,
     sandbox: Sandbox = None,
     jobs: Jobs = None,
+    shard: Shard = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Run only what the same command left undone.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="Run only what did not pass in the last run.")] = False,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first trial that does not pass.")] = False,
     report: Reports = None,
+    junit: Junit = None,
+    html: Html = None,
+    redact: Redact = False,
     json: Json = False,
 ) -> None:
     """Provision and prove, then run the agent and grade what it changed."""
-    from .stages import Plan, run_stages
+    from .stages import Outputs, Plan, run_stages
 
     plan = Plan("run", repo, sandbox, jobs, names or (), tag or (), strict, agent or (), trials, fault or ())
-    run_stages(replace(plan, min_pass_rate=min_pass_rate, model=model), json, report or [])
+    plan = replace(plan, min_pass_rate=min_pass_rate, model=model, shard=shard)
+    run_stages(
+        replace(plan, resume=resume, failed=failed, fail_fast=fail_fast), Outputs(json, report, junit, html, redact)
+    )
+
+
+@app.command("report")
+def report_(
+    run: Stored = "last",
+    repo: Repo = HERE,
+    report: Reports = None,
+    junit: Junit = None,
+    html: Html = None,
+    redact: Redact = False,
+    json: Json = False,
+) -> None:
+    """Show a stored run again, or write it in another format."""
+    from .stages import Outputs, show_run
+
+    show_run(repo, run, Outputs(json, report, junit, html, redact))
+
+
+@app.command()
+def regrade(
+    run: Stored = "last",
+    repo: Repo = HERE,
+    min_pass_rate: MinPassRate = None,
+    sandbox: Sandbox = None,
+    jobs: Jobs = None,
+    report: Reports = None,
+    junit: Junit = None,
+    html: Html = None,
+    redact: Redact = False,
+    json: Json = False,
+) -> None:
+    """Apply today's checks to a stored run, without the agent."""
+    from .stages import Outputs, Plan, run_stages
+
+    plan = Plan("regrade", repo, sandbox, jobs, min_pass_rate=min_pass_rate, run=run)
+    run_stages(plan, Outputs(json, report, junit, html, redact))
+
+
+@app.command()
+def merge(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="The shards, or folders that hold them.")],
+    repo: Repo = HERE,
+    min_pass_rate: MinPassRate = None,
+    report: Reports = None,
+    junit: Junit = None,
+    html: Html = None,
+    redact: Redact = False,
+    json: Json = False,
+) -> None:
+    """Join the shards of a run into one."""
+    from .stages import Outputs, merge_runs
+
+    merge_runs(repo, runs, min_pass_rate, Outputs(json, report, junit, html, redact))
 
 
 @app.command()
@@ -152,7 +212,7 @@ def compare(
     base: Annotated[str, typer.Argument(metavar="BASE", help="A stored run: its name, its folder, last or last~N.")],
     other: Annotated[str, typer.Argument(metavar="OTHER")],
     margin: Annotated[
-        float | None, typer.Option(parser=_rate, metavar="RATE", help="A drop in the pass rate that is accepted.")
+        float | None, typer.Option(parser=rate, metavar="RATE", help="A drop in the pass rate that is accepted.")
     ] = None,
     repo: Repo = HERE,
     json: Json = False,
@@ -184,14 +244,20 @@ def call(
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL")],
     world: Annotated[str | None, typer.Option(metavar="NAME", help="By default the first.")] = None,
+    run: Annotated[
+        str | None, typer.Option("--run", metavar="RUN", help="Read a trial's end in this stored run.")
+    ] = None,
+    trial: Annotated[
+        str | None, typer.Option(metavar="SCENARIO[:AGENT][:N]", help="By default the first that did not pass.")
+    ] = None,
     repo: Repo = HERE,
     sandbox: Sandbox = None,
     json: Json = False,
 ) -> None:
-    """Run one guarded read of the baseline."""
+    """Run one guarded read of the baseline, or of the state in which a trial ended."""
     from .explore import run_query
 
-    run_query(repo, sandbox, sql, world, json)
+    run_query(repo, sandbox, sql, world, run, trial, json)
 
 
 @app.command()
@@ -225,13 +291,16 @@ def doctor(repo: Repo = HERE, json: Json = False) -> None:
 @app.command()
 def clean(
     cache: Annotated[bool, typer.Option("--cache", help="Also remove cached environments that no run uses.")] = False,
+    keep_runs: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Also remove the repo's stored runs, but for the newest N.")
+    ] = None,
     repo: Repo = HERE,
     json: Json = False,
 ) -> None:
     """Remove what runs left behind when their machine died. Live runs are left alone."""
     from .clean import clean_up
 
-    clean_up(cache, json)
+    clean_up(cache, repo, keep_runs, json)
 
 
 plugin = typer.Typer(help="Write and check kinds of world.", no_args_is_help=True, rich_markup_mode=None)

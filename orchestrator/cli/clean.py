@@ -1,22 +1,26 @@
 """`orch clean`."""
 
 from dataclasses import asdict
+from pathlib import Path
 
 from orchestrator.plugin.errors import Exit
 from orchestrator.plugin.text import count
 from orchestrator.report.screen import Screen
 from orchestrator.sandbox.leftovers import Cleaned, remove_environments, sweep_ledgers
+from orchestrator.trials.store import prune
 
 from .documents import empty_document
 from .session import session
 
 
-def clean_up(cache: bool, as_json: bool) -> None:
+def clean_up(cache: bool, repo: Path, keep_runs: int | None, as_json: bool) -> None:
     with session(as_json, **empty_document("clean")) as current:
         cleaned = Cleaned()
         sweep_ledgers(cleaned)
         if cache:
             remove_environments(cleaned)
+        if keep_runs is not None:
+            cleaned.removed += [f"the run {folder.name}" for folder in prune(repo, keep_runs)]
         current.document = {"version": 1, **asdict(cleaned)}
         current.status = Exit.ERROR if cleaned.failed else Exit.PASSED
         screen = Screen(current.for_people)

@@ -37,7 +37,7 @@ _KEYS: dict[str, dict[str, Any]] = {
 
 
 def empty_document(command: str) -> dict[str, Any]:
-    if command in ("provision", "prove", "run"):
+    if command in ("provision", "prove", "run", "regrade", "merge", "report"):
         return Report(command=command).model_dump(mode="json")
     return {"version": 1, **_KEYS.get(command, {})}
 

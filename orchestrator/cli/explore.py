@@ -1,4 +1,4 @@
-"""`orch call` and `orch query`: a look at a fresh world, with no gate."""
+"""`orch call` and `orch query`: a look at a fresh world or at a trial's, with no gate."""
 
 import json
 import sys
@@ -8,28 +8,31 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from orchestrator.contract.scenario import Scenario
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.plugin.errors import Exit, InputError
-from orchestrator.plugin.results import Report
+from orchestrator.plugin.results import Report, Trial
 from orchestrator.plugin.text import count, show, suggest
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.screen import Screen, harmless
+from orchestrator.report.screen import DOUBT, Screen, harmless
 from orchestrator.report.terminal import Terminal
+from orchestrator.trials.again import end_state
+from orchestrator.trials.store import find_run, load_run
 
 from .documents import empty_document
 from .session import session
 
 
 @contextmanager
-def _fresh(workspace: Workspace) -> Iterator[Lease]:
+def _fresh(workspace: Workspace, scenario: Scenario | None = None) -> Iterator[Lease]:
     progress = Terminal(sys.stderr)
     with ExitStack() as stack:
         try:
             lab = workspace.open(stack, progress)
         finally:
             progress.finish(Report())
-        with lab.lease() as lease:
+        with lab.lease(scenario.scope, scenario.limits) if scenario else lab.lease() as lease:
             yield lease
 
 
@@ -84,9 +87,41 @@ def call_tool(repo: Path, sandbox: str | None, tool: str, pairs: list[str], args
         screen.block("\n".join(map(str, call.changes or ())), 2)
 
 
-def run_query(repo: Path, sandbox: str | None, sql: str, world: str | None, as_json: bool) -> None:
+def _chosen(stored: Report, name: str | None) -> Trial:
+    def names(one: Trial) -> list[str]:
+        return [
+            f"{one.scenario}{agent}{number}" for agent in (f":{one.agent}", "") for number in (f":{one.number}", "")
+        ]
+
+    found = [one for one in stored.trials if name is None or name in names(one)]
+    if not found:
+        known = suggest(name or "", [names(one)[0] for one in stored.trials])
+        raise InputError(f"the run {stored.run} has no trial{f' {name}' * bool(name)}. {known}")
+    return next((one for one in found if one.verdict != "passed"), found[0])
+
+
+@contextmanager
+def _as_it_ended(repo: Path, sandbox: str | None, run: str, name: str | None) -> Iterator[Lease]:
+    stored = load_run(find_run(repo, run))
+    trial, workspace, screen = _chosen(stored, name), Workspace(repo, sandbox, stored.now), Screen(sys.stderr)
+    (scenario,) = workspace.scenarios_of(stored, {trial.scenario})
+    with _fresh(workspace, scenario) as lease:
+        missed = end_state(lease, scenario, trial)
+        screen.line((f"{':'.join(map(str, trial.key))} ({trial.verdict}) of {stored.run}", "dim"))
+        for _, table in sorted(missed):
+            screen.line(DOUBT, f" {table} could not be brought back as it was. See `changes` in orch report --json.")
+        yield lease
+
+
+def run_query(
+    repo: Path, sandbox: str | None, sql: str, world: str | None, run: str | None, trial: str | None, as_json: bool
+) -> None:
     with session(as_json, **empty_document("query")) as current:
-        with _fresh(Workspace(repo, sandbox)) as lease:
+        with (
+            _as_it_ended(repo, sandbox, run or "last", trial)
+            if run or trial
+            else _fresh(Workspace(repo, sandbox)) as lease
+        ):
             name = (lease.world[world] if world else lease.world).name
             columns, rows = lease.stores[name].query(sql, (), lease.query_limits)
         columns = _distinct(columns)

@@ -38,8 +38,8 @@ def _interrupt(*_: object) -> None:
 
 
 @contextmanager
-def session(as_json: bool, **keys: Any) -> Iterator[Session]:
-    """`keys` are those of the JSON document, with their empty values."""
+def session(as_json: bool, exits: bool = True, **keys: Any) -> Iterator[Session]:
+    """`keys` are those of the JSON document, with their empty values. Unless it `exits`, only a failure ends orch."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -59,6 +59,8 @@ def session(as_json: bool, **keys: Any) -> Iterator[Session]:
     except Exception as error:  # Python's own status for this would be 1, which blames the agent
         traceback.print_exc()
         current.error, current.status = f"a fault in orch or a plugin: {type(error).__name__}: {error}", Exit.ERROR
+    if not (exits or current.error):
+        return
     if current.error:
         Screen(sys.stderr).line(("error: ", "bold red"), current.error)
     if as_json and current.document is not None:

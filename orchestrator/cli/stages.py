@@ -1,44 +1,63 @@
-"""`orch provision`, `orch prove` and `orch run`."""
+"""The commands that end in a report: provision, prove, run, regrade, merge and report."""
 
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.plugin.errors import Exit, InputError
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.text import suggest
-from orchestrator.project.pipeline import Plan, execute
-from orchestrator.report.chorus import Chorus
+from orchestrator.plugin.errors import Exit
+from orchestrator.plugin.reporters import Reporter
+from orchestrator.plugin.results import Report
+from orchestrator.project.pipeline import Plan, execute, reporting
+from orchestrator.trials.merging import merge
+from orchestrator.trials.store import RunStore, find_run, find_runs, load_run
 
 from .documents import empty_document
+from .outputs import Outputs
 from .session import session
 
-__all__ = ["Plan", "run_stages"]
+__all__ = ["Outputs", "Plan", "merge_runs", "run_stages", "show_run"]
 
 
-def _outputs(reports: list[str]) -> list[tuple[str, Path]]:
-    known, outputs = installed().reporters, []
-    for report in reports:
-        name, _, file = report.partition("=")
-        if name not in known or not file:
-            problem = f"there is no reporter {name}. {suggest(name, known)}" if file else "write it as ID=FILE."
-            raise InputError(f"--report {report}: {problem}")
-        outputs.append((name, Path(file)))
-    return outputs
-
-
-def run_stages(plan: Plan, as_json: bool, reports: list[str]) -> None:
-    with session(as_json, **empty_document(plan.command)) as current, ExitStack() as files:
-        known, outputs = installed().reporters, _outputs(reports)
-        reporters = [known["terminal"](current.for_people)]
-        for name, path in outputs:
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                reporters.append(known[name](files.enter_context(path.open("w", encoding="utf-8"))))
-            except OSError as error:
-                raise InputError(f"--report {name}={path}: cannot be written ({error.strerror})") from None
-        chorus = Chorus([*reporters, *([known["json"](current.output)] if as_json else [])])
-        report = execute(replace(plan, outputs=[path for _, path in outputs]), chorus)
+def _reported(command: str, outputs: Outputs, work: Callable[[Reporter], Report], judges: bool = True) -> None:
+    """Unless it `judges`, the exit status says only whether the reports were written."""
+    with session(outputs.as_json, **empty_document(command)) as current, ExitStack() as files:
+        chorus = outputs.open(current, files)
+        report = work(chorus)
         current.document = None
         chorus.finish(report)
-        current.error, current.status = report.error, max(report.exit_status, Exit.ERROR if chorus.broken else 0)
+        status = report.exit_status if judges else Exit.PASSED
+        current.error, current.status = report.error * judges, max(status, Exit.ERROR if chorus.broken else 0)
+
+
+def run_stages(plan: Plan, outputs: Outputs) -> None:
+    _reported(plan.command, outputs, lambda reporter: execute(replace(plan, outputs=outputs.paths), reporter))
+
+
+def _retold(report: Report, reporter: Reporter) -> Report:
+    if report.gate:
+        reporter.gated(report)
+    if report.scenarios:
+        reporter.proved(report)
+    for trial in report.trials:
+        reporter.trial(trial)
+    return report
+
+
+def show_run(repo: Path, name: str, outputs: Outputs) -> None:
+    # Read before any output is opened, which could be that very file.
+    with session(outputs.as_json, exits=False, **empty_document("report")):
+        report = load_run(find_run(repo, name))
+    _reported("report", outputs, lambda reporter: _retold(report, reporter), judges=False)
+
+
+def merge_runs(repo: Path, names: Sequence[str], min_pass_rate: float | None, outputs: Outputs) -> None:
+    with reporting("merge") as (report, stack):
+        report.min_pass_rate = min_pass_rate
+        merge([(str(path), load_run(path)) for name in names for path in find_runs(repo, name)], report)
+        trials, report.trials = report.trials, []
+        store = stack.enter_context(closing(RunStore.create(repo, report)))
+        store.begin()
+        for trial in trials:
+            store.add(trial)
+    _reported("merge", outputs, lambda reporter: _retold(report, reporter))

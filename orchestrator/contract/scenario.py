@@ -1,18 +1,21 @@
 """Scenarios: `scenarios/**/*.yaml`."""
 
+import hashlib
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from orchestrator.plugin.checks import Check, Text
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.faults import Fault
 from orchestrator.plugin.quoting import as_pattern
 from orchestrator.plugin.text import count
+from orchestrator.plugin.values import jsonable
 
 from .cases import case_file, read_cases
 from .checks import AnyCheck, Goal, WrittenCheck
@@ -108,6 +111,14 @@ class Scenario:
     limits: Limits
     answer_files: tuple[Path, ...]
     has_outcome: bool
+
+    @property
+    def task(self) -> str:
+        """A fingerprint of what an agent meets in it."""
+        file = self.file
+        parts = [one.preview for one in (file.instruction, file.user, *file.setup, *file.faults, *file.others) if one]
+        plain = [one.model_dump(exclude_unset=True) if isinstance(one, BaseModel) else one for one in parts]
+        return hashlib.sha256(json.dumps(jsonable(plain), sort_keys=True).encode()).hexdigest()[:24]
 
     @property
     def tags(self) -> list[str]:

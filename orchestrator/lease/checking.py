@@ -1,11 +1,13 @@
 """Runs one check on a lease, and tells a check that fails from one that is broken."""
 
 from orchestrator.contract.checks import AnyCheck, Goal
+from orchestrator.contract.document import shown
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scope import Scope
 from orchestrator.plugin.checks import Check, CheckFailed, CheckUnknown, Evidence
 from orchestrator.plugin.errors import OrchError, WorldUnavailable, WorldUsageError
 from orchestrator.plugin.results import CheckResult, Trial
+from orchestrator.sandbox.disk import fingerprint
 
 from .lease import Lease
 
@@ -20,6 +22,17 @@ def name_and_goal(lease: Lease, written: Written[AnyCheck]) -> tuple[str, str | 
     if isinstance(check, Goal):
         return check.name or f"goal {check.goal}", check.goal
     return check.name or check.title(), None
+
+
+def digest_of(lease: Lease, written: Written[AnyCheck]) -> str:
+    return fingerprint(written.raw, underlying(lease, written).raw)
+
+
+def located(lease: Lease, written: Written[AnyCheck], result: CheckResult) -> CheckResult:
+    place = written.place
+    return result.model_copy(
+        update={"file": shown(place.file), "line": place.line, "digest": digest_of(lease, written)}
+    )
 
 
 def broken(lease: Lease, written: Written[AnyCheck], error: Exception) -> CheckResult:

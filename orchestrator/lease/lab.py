@@ -82,6 +82,7 @@ class Lab:
         runtime, limits = contract.file.runtime, contract.file.limits
         janitor = stack.enter_context(closing(Janitor()))
         snapshot = stack.enter_context(closing(Snapshot(contract.repo, hidden, runtime.exclude)))
+        self.snapshot = snapshot
         if snapshot.left_out:
             names = ", ".join(snapshot.left_out[:5])
             reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")

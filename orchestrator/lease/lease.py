@@ -127,6 +127,9 @@ class Lease:
         own = history.agents_changes() if history and history.shared else between(self._start, net)
         self._agents_changes = self._graded(own)
 
+    def count_as_agents(self, changes: list[Change]) -> None:
+        self._agents_changes = self._graded(changes)
+
     @property
     def has_services(self) -> bool:
         return any(kind.serves_tools for kind in self._worlds.kinds.values())

@@ -1,21 +1,18 @@
-"""Other actors: taking their steps while the agent runs, and taking their changes back before it is graded."""
+"""Other actors, who take their steps while the agent runs."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 
 from orchestrator.contract.faults import Other
 from orchestrator.contract.reading import Written
-from orchestrator.plugin.data import Call, Change
-from orchestrator.plugin.diff import between
-from orchestrator.plugin.errors import OrchError, WorldUsageError
+from orchestrator.plugin.data import Call
+from orchestrator.plugin.errors import OrchError
 
 from .history import NEVER_RAN
 from .lease import Lease
 from .steps import StepFailed, run_step
 
 _DIRECT = ("sql", "file", "rows")
-_PASSES = 3  # taking a change back can fire a trigger
 
 
 class Others:
@@ -90,26 +87,3 @@ def only_reads(lease: Lease, name: str) -> bool:
     if tool is None or tool.writes is not None:
         return bool(tool and not tool.writes)
     return (tool.http or "").upper().startswith(("GET ", "HEAD "))
-
-
-def take_back(lease: Lease) -> list[str]:
-    """Leave the worlds as if the agent had been alone. Gives the tables in which that could not be done."""
-    assert lease.recorder.history
-    wanted = lease.recorder.history.without_others()
-    for _ in range(_PASSES):
-        for change in reversed(list(between(wanted, lease.all_changes()))):
-            with suppress(WorldUsageError):
-                _revert(lease, change)
-    return sorted({change.table for change in between(wanted, lease.all_changes())})
-
-
-def _revert(lease: Lease, change: Change) -> None:
-    store, table = lease.stores[change.world], lease.world[change.world].table(change.table)
-    settable = {column.name for column in table.columns if not column.computed}
-    before = {name: value for name, value in (change.before or {}).items() if name in settable}
-    if change.op == "update":
-        store.update(change.table, change.key, {name: before.get(name) for name in change.columns if name in settable})
-    elif change.op == "insert":
-        store.delete(change.table, change.key or change.row)
-    else:
-        store.insert(change.table, [before])

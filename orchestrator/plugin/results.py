@@ -1,6 +1,7 @@
 """The results of a command, as `--json` prints them and as runs are stored. Fields are added, never removed."""
 
 from dataclasses import asdict
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer
@@ -33,6 +34,7 @@ DiagnosisCode = Literal[
 _Text = Annotated[str, PlainSerializer(jsonable)]
 _Json = Annotated[Any, PlainSerializer(jsonable)]
 _AS_JSON = PlainSerializer(lambda items: [jsonable(asdict(item)) for item in items])
+_Change = Annotated[Change, PlainSerializer(lambda change: jsonable(asdict(change)))]
 
 
 class _Result(BaseModel):
@@ -63,10 +65,23 @@ class ScenarioProof(_Result):
     detail: _Text = ""
     weak: list[_Text] = []
     file: str = ""
+    line: int = 1
+    """That of its solution."""
+    task: str = ""
+    """A fingerprint of what an agent meets in it."""
     tags: list[str] = []
     goals: list[str] = []
     calls: int = 0
     """How many the solution makes."""
+
+
+class Difference(_Result):
+    expected: _Change | None
+    """The solution's change; None if the agent's is unexpected."""
+    actual: _Change | None
+    """The agent's; None if it is missing."""
+    columns: list[str] = []
+    """Those in which they differ."""
 
 
 class CheckResult(_Result):
@@ -76,6 +91,13 @@ class CheckResult(_Result):
     goal: str | None = None
     judged: bool = False
     """Whether a model gave this result."""
+    differences: list[Difference] = []
+    """From the solution's changes; the first fifty."""
+    file: str = ""
+    line: int = 0
+    """Where it is written, unless it is there by default."""
+    digest: str = ""
+    """A fingerprint of how it is written."""
 
 
 class Diagnosis(_Result):
@@ -155,7 +177,12 @@ class Trial(_Result):
     malformed_arguments: int = 0
     log: _Text = ""
     """The end of what the agent printed, unless it passed."""
+    started: datetime | None = None
     seconds: float = 0.0
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.scenario, self.agent, self.number
 
 
 class Tally(_Result):
@@ -208,9 +235,24 @@ class Comparison(_Result):
     """The difference in each scenario whose own interval leaves out zero."""
 
 
+class RunPlan(_Result):
+    scenarios: list[str]
+    """All that were chosen, in any shard."""
+    agents: list[str]
+    trials: int
+    faults: list[str] = []
+    strict: bool = False
+    shard: tuple[int, int] | None = None
+    only: list[tuple[str, str, int]] | None = None
+    """With `--failed`: each trial's scenario, agent and number."""
+
+
 class Report(_Result):
     version: int = 1
     command: str = ""
+    started: datetime | None = None
+    now: datetime | None = None
+    """The instant that `${now}` and `${today}` stood for."""
     sandbox: str = ""
     isolation: str = ""
     gate: Literal["passed", "failed", ""] = ""
@@ -219,6 +261,13 @@ class Report(_Result):
     scenarios: list[ScenarioProof] = []
     run: str = ""
     """The name of the stored run."""
+    source: list[str] = []
+    """The runs from which it was regraded or merged."""
+    plan: RunPlan | None = None
+    planned: int = 0
+    """How many trials it has when it is whole."""
+    inputs: dict[str, str] = {}
+    """Fingerprints of the files that it depends on."""
     model: Mode | Literal[""] = ""
     trials: list[Trial] = []
     agents: dict[str, AgentSummary] = {}

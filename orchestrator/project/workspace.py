@@ -1,7 +1,7 @@
 """The user's files, read and checked before anything is started."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -15,15 +15,16 @@ from orchestrator.plugin.checks import Check
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.registry import installed
 from orchestrator.plugin.reporters import Reporter
+from orchestrator.plugin.results import Report
 from orchestrator.plugin.text import suggest
 from orchestrator.sandbox.choose import sandbox_name
 
 
 class Workspace:
-    def __init__(self, repo: str | os.PathLike[str], sandbox: str | None) -> None:
+    def __init__(self, repo: str | os.PathLike[str], sandbox: str | None, now: datetime | None = None) -> None:
         self.repo = Path(repo).resolve()
         self._sandbox = sandbox_name(sandbox)
-        self.contract = load_contract(self.repo, installed(), datetime.now(UTC))
+        self.contract = load_contract(self.repo, installed(), now or datetime.now(UTC))
         self._loaded: dict[str, list[Scenario]] = {}
 
     def _scenarios_in(self, name: str, path: Path) -> list[Scenario]:
@@ -52,6 +53,19 @@ class Workspace:
             if tag not in known_tags:
                 raise InputError(f"no scenario has the tag {tag}. {suggest(tag, known_tags)}")
         return [scenario for scenario in chosen.values() if not tags or set(tags) & set(scenario.tags)]
+
+    def scenarios_of(self, stored: Report, names: Collection[str]) -> list[Scenario]:
+        """Those of a stored run. Their checks and solutions may have been edited, but not what the agent met."""
+        now = {one.name: one for one in self.scenarios((), ())}
+        for proof in (one for one in stored.scenarios if one.name in names):
+            if proof.name not in now:
+                raise InputError(f"the run {stored.run} has the scenario {proof.name}, which is gone. Bring it back.")
+            if now[proof.name].task != proof.task:
+                raise InputError(
+                    f"{shown(now[proof.name].path)}: its instruction, user, setup, faults or others have changed since "
+                    f"the run {stored.run}, so the agent never met this task. Run it again."
+                )
+        return [scenario for name, scenario in now.items() if name in names]
 
     def _named(self, wanted: str, files: dict[str, Path]) -> list[Scenario]:
         paths = {Path(wanted).resolve(), (self.repo / wanted).resolve()}

@@ -52,11 +52,11 @@ class Terminal(Reporter):
         self._screen.line(mark, " ", (f"{name:<9}", "bold"), text)
 
     def gated(self, report: Report) -> None:
-        confined = report.isolation != "none"
+        confined = "none" not in report.isolation
         self._stage(
             GOOD if confined else DOUBT,
             "sandbox",
-            f"{report.sandbox} ({report.isolation if confined else 'no isolation'})",
+            f"{report.sandbox} ({report.isolation.replace('none', 'no isolation')})",
         )
         for name, world in report.worlds.items():
             size = f"{count(len(world.tables), 'table')}, {count(sum(world.tables.values()), 'row')}"
@@ -102,7 +102,9 @@ class Terminal(Reporter):
         counts = Counter[str](scenario.proof for scenario in report.scenarios)
         tally = _tally(counts, ("proved", "weak", "vacuous", "unsolvable", "not_ready", "broken"))
         self._stage(
-            GOOD if set(counts) == {"proved"} else BAD, "proof", f"{count(len(report.scenarios), 'scenario')}: {tally}"
+            GOOD if set(counts) <= {"proved"} else BAD,
+            "proof",
+            f"{count(len(report.scenarios), 'scenario')}: {tally or 'nothing to do'}",
         )
 
     def _proof(self, scenario: ScenarioProof) -> None:

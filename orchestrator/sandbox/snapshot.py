@@ -39,6 +39,7 @@ class Snapshot:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         members = list(self._walk(str(repo), ""))
         _check_size(repo, members)
+        self.names = [member.name for member in members]
         with tarfile.open(fileobj=self._file, mode="w", format=tarfile.GNU_FORMAT) as archive:
             for member in members:
                 if member.isreg():

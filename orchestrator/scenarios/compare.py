@@ -50,9 +50,14 @@ class Comparison:
     differences: list[Difference] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
     damaged_tables: set[str] = field(default_factory=set)
+    harmful: set[int] = field(default_factory=set)
+    """The ids of the changes that are damage."""
+
+    def within(self, world: str | None) -> list[Difference]:
+        return [one for one in self.differences if world in (None, one.world)]
 
     def describe(self, world: str | None = None) -> str:
-        found = [one for one in self.differences if world in (None, one.world)]
+        found = self.within(world)
         if not found:
             return ""
         missed = sum(one.expected is not None for one in self.differences)
@@ -67,6 +72,7 @@ class Comparison:
 
     def harm(self, change: Change, text: str) -> None:
         self.damage.append(text)
+        self.harmful.add(id(change))
         self.damaged_tables.add(change.table)
 
 

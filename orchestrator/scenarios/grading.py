@@ -6,22 +6,24 @@ from typing import Literal
 
 from orchestrator.contract.checks import AnyCheck, Judge, SameAsSolution
 from orchestrator.contract.scenario import Scenario
-from orchestrator.lease.checking import name_and_goal, run_check, underlying
+from orchestrator.lease.checking import located, name_and_goal, run_check, underlying
 from orchestrator.lease.lease import Lease, Shape
-from orchestrator.lease.others import take_back
+from orchestrator.lease.restoring import restore
 from orchestrator.lease.state import names_cover
 from orchestrator.plugin.checks import Check
 from orchestrator.plugin.errors import InputError, WorldUsageError
 from orchestrator.plugin.results import CheckResult
+from orchestrator.plugin.results import Difference as Stored
 
 from .allowances import read_rules
-from .compare import Comparison
+from .compare import Comparison, Difference
 from .outcomes.judging import Judgement
 from .play import Run
 from .reference import Reference, saved_by
 
 SAME = "same_as_solution"
 COLLATERAL = "no collateral damage"
+_MOST_KEPT = 50
 
 
 def equality_checks(scenario: Scenario, lease: Lease) -> list[SameAsSolution]:
@@ -46,9 +48,10 @@ def _mentions(text: str, names: Sequence[str]) -> bool:
     return any(re.search(rf"(?<!\w){re.escape(name.rpartition('.')[2])}(?!\w)", text, re.IGNORECASE) for name in names)
 
 
-def _result(name: str, problem: str) -> CheckResult:
+def _result(name: str, problem: str, found: Sequence[Difference]) -> CheckResult:
     status: Literal["passed", "failed"] = "failed" if problem else "passed"
-    return CheckResult(name=name, status=status, detail=problem)
+    kept = [Stored(expected=one.expected, actual=one.actual, columns=list(one.columns)) for one in found[:_MOST_KEPT]]
+    return CheckResult(name=name, status=status, detail=problem, differences=kept)
 
 
 def _against(
@@ -64,8 +67,12 @@ def _against(
         damage += (
             f"\nIf that is fine, add to the scenario:  may_change: [{', '.join(sorted(comparison.damaged_tables))}]"
         )
-    results = [_result(check.name or SAME, comparison.describe(check.world)) for check in equalities]
-    return [*results, _result(COLLATERAL, damage)]
+    results = [
+        _result(check.name or SAME, comparison.describe(check.world), comparison.within(check.world))
+        for check in equalities
+    ]
+    harmful = [one for one in comparison.differences if id(one.actual) in comparison.harmful]
+    return [*results, _result(COLLATERAL, damage, harmful)]
 
 
 def _overlap(run: Run) -> str:
@@ -82,15 +89,14 @@ def _doubt(run: Run, check: AnyCheck) -> str:
         return ""
     if (doubt := _overlap(run)) or not check.reads_rows:
         return doubt
-    tables = ", ".join(take_back(run.lease))
+    assert run.lease.recorder.history
+    tables = ", ".join(sorted(table for _, table in restore(run.lease, run.lease.recorder.history.without_others())))
     return tables and f"another actor's changes to {tables} could not be told apart from the agent's"
 
 
 def judge_outcome(references: Sequence[Reference], run: Run, index: int, is_trial: bool) -> CheckResult:
     """This also adds the outcome to the trial."""
     watch = run.watches[index]
-    if isinstance(watch, CheckResult):
-        return watch
     calls = [call for one in references for call in one.run.trial.calls if call.status == "ok"]
     writers = {call.tool for call in calls if any(map(watch.readback.concerns, call.changes or ()))}
     named = watch.readback.outcome.tool
@@ -113,19 +119,21 @@ def grade(scenario: Scenario, references: Sequence[Reference], run: Run, patient
     absent = [name for *_, name in _lost(first.shape, run.shape)]
     results = []
     for index, written in enumerate(scenario.file.checks):
-        if isinstance(underlying(lease, written).preview, Judge):  # a trial asks its own model
+        if index in run.settled:
+            result = run.settled[index]
+        elif isinstance(underlying(lease, written).preview, Judge | SameAsSolution):  # a trial asks its own judge
             continue
-        if index in run.watches:
-            results.append(judge_outcome(references, run, index, patient))
+        elif index in run.watches:
+            result = judge_outcome(references, run, index, patient)
         elif doubt := _doubt(run, underlying(lease, written).preview):
             name, goal = name_and_goal(lease, written)
-            results.append(CheckResult(name=name, status="unknown", detail=doubt, goal=goal))
-        elif not isinstance(written.preview, SameAsSolution):
+            result = CheckResult(name=name, status="unknown", detail=doubt, goal=goal)
+        else:
             result = run_check(lease, written, run.trial, scope)
             # It worked on the solution's tables, so the table that it misses is one that this run failed to leave.
             if result.status == "broken" and _mentions(result.detail.removeprefix(str(written.place)), absent):
                 result = result.model_copy(update={"status": "failed"})
-            results.append(result)
+        results.append(located(lease, written, result))
     if not lease.stores:
         return results
     try:

@@ -1,9 +1,9 @@
 """Plays a scenario with no agent: its set-up, then a solution, a mutant of one, or nothing."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from orchestrator.contract.outcomes import Outcome
@@ -42,8 +42,10 @@ class Run:
     shape: Shape = field(default_factory=dict)
     saved: dict[str, Any] = field(default_factory=dict)
     calls_by_step: dict[int, Call] = field(default_factory=dict)
-    watches: dict[int, Watch | CheckResult] = field(default_factory=dict)
-    """For each outcome, by its place among the checks: what was seen, or why it is broken."""
+    watches: dict[int, Watch] = field(default_factory=dict)
+    """What was seen of each outcome, by its place among the checks."""
+    settled: dict[int, CheckResult] = field(default_factory=dict)
+    """The checks whose results are known before grading, such as an outcome that is broken."""
 
     def finish(self, replies: Sequence[str], saved: Mapping[str, Any], *, is_trial: bool) -> None:
         """Kill whatever still runs, so that nothing changes while it is graded, and note the evidence."""
@@ -64,11 +66,20 @@ class Run:
         if history := lease.recorder.history:
             trial.others = [event.change for event in history.events if event.origin != "agent"]
 
+    def as_stored(self, stored: Trial, missed: Collection[tuple[str, str]]) -> None:
+        """The worlds were only brought back to this state. In the `missed` tables, not even that."""
+        trial = self.trial
+        trial.changes = [one for one in trial.changes if (one.world, one.table) not in missed]
+        trial.changes += [one for one in stored.changes if (one.world, one.table) in missed]
+        self.lease.count_as_agents(trial.changes)
+        trial.calls, trial.changes, self.started = stored.calls, self.lease.changes(), stored.started or self.started
+        self.ended = self.started + timedelta(seconds=stored.seconds)
+
     def _watch(self, saved: Mapping[str, Any], is_trial: bool) -> None:
         lease = self.lease
         for index, written in enumerate(self.scenario.file.checks):
             target = underlying(lease, written)
-            if isinstance(target.preview, Outcome):
+            if isinstance(target.preview, Outcome) and index not in self.settled:
                 try:
                     outcome = target.resolve(lease.scope.plus(saved))
                     assert isinstance(outcome, Outcome)
@@ -76,8 +87,8 @@ class Run:
                     readback = Readback(lease, outcome, world, self.shape_before, in_proof=not is_trial)
                     self.watches[index] = Watch(lease, readback, patient=is_trial)
                 except (InputError, WorldUsageError, WorldQueryRejected) as error:
-                    self.watches[index] = broken(lease, written, error)
-        watch_all(lease, [watch for watch in self.watches.values() if isinstance(watch, Watch)])
+                    self.settled[index] = broken(lease, written, error)
+        watch_all(lease, list(self.watches.values()))
 
 
 def set_up(lease: Lease, scenario: Scenario, trial: Trial) -> Run:

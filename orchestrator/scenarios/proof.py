@@ -72,6 +72,8 @@ def _prove(lab: Lab, scenario: Scenario, references: list[Reference]) -> list[st
 def prove(lab: Lab, scenario: Scenario, strict: bool) -> Proved:
     references: list[Reference] = []
     report = ScenarioProof(name=scenario.name, proof="proved", file=shown(scenario.path), tags=scenario.tags)
+    steps = scenario.file.solution
+    report.line, report.task = steps[0].place.line if steps else 1, scenario.task
     report.goals = [check.preview.goal for check in scenario.file.checks if isinstance(check.preview, Goal)]
     try:
         report.weak = _prove(lab, scenario, references)

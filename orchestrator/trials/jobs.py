@@ -33,6 +33,10 @@ class Job:
     options: Sequence[str]
     """The flags that give the run this trial."""
 
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.proved.scenario.name, self.agent, self.number
+
 
 def require_fault_kinds(kinds: Sequence[str], registry: Registry) -> None:
     for kind in kinds:

@@ -15,7 +15,7 @@ from orchestrator.gateway.providers import key_names, model_host, upstreams
 from orchestrator.gateway.recordings import Recording, Replay, Tape
 from orchestrator.gateway.roles import User, judge
 from orchestrator.gateway.script import Script
-from orchestrator.lease.checking import broken, name_and_goal, underlying
+from orchestrator.lease.checking import broken, located, name_and_goal, underlying
 from orchestrator.lease.conversation import Conversation, Speak, fixed
 from orchestrator.lease.endings import allow_hosts_line
 from orchestrator.lease.lease import Lease
@@ -106,5 +106,5 @@ def judged(job: Job, lease: Lease, gateway: Gateway, trial: Trial) -> list[Check
             result.detail = "a scripted run has no model to judge it. Use --model replay."
         else:
             result.status, result.detail = judge(gateway, lease, check.judge, trial)
-        results.append(result)
+        results.append(located(lease, written, result))
     return results

@@ -90,7 +90,10 @@ def compare(names: tuple[str, str], base: Sequence[Trial], other: Sequence[Trial
 
 
 def conclude(report: Report, agents: Sequence[str]) -> None:
-    """Add to the report all that follows from its trials."""
+    """Put the report's trials in order, and add all that follows from them."""
+    agents = list(dict.fromkeys([*agents, *(trial.agent for trial in report.trials)]))
+    scenarios = {one.name: index for index, one in enumerate(report.scenarios)}
+    report.trials.sort(key=lambda one: (scenarios[one.scenario], agents.index(one.agent), one.number))
     own = {name: [trial for trial in report.trials if trial.agent == name] for name in agents}
     report.agents = {name: summarize(trials, report.scenarios) for name, trials in own.items()}
     report.comparisons = [compare((agents[0], name), own[agents[0]], own[name]) for name in agents[1:]]

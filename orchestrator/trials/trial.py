@@ -3,9 +3,10 @@
 import time
 import traceback
 from dataclasses import asdict
+from datetime import UTC, datetime
 
 from orchestrator.contract.document import shown
-from orchestrator.lease.conversation import Conversation, converse
+from orchestrator.lease.conversation import converse
 from orchestrator.lease.injection import Injector
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease
@@ -15,7 +16,6 @@ from orchestrator.plugin.data import Call
 from orchestrator.plugin.errors import InputError, OrchError, WorldUnavailable
 from orchestrator.plugin.faults import Fault
 from orchestrator.plugin.results import Trial, Verdict
-from orchestrator.plugin.values import frozen
 from orchestrator.scenarios.grading import grade, judge_outcome
 from orchestrator.scenarios.play import Run, set_up
 from orchestrator.scenarios.proof import Proved
@@ -26,10 +26,12 @@ from .modelling import hard_coded_url, judged, lay_blame, open_gateway, secret_n
 from .redaction import without_secrets
 from .slips import count_slips
 from .trajectory import Tell, Trajectory
+from .verdicts import verdict_of
 
 
 def run_trial(lab: Lab, job: Job, tell: Tell | None = None) -> Trial:
     trial = Trial(scenario=job.proved.scenario.name, agent=job.agent, number=job.number, overlay=job.overlay.label)
+    trial.started = datetime.now(UTC)
     started, secrets = time.monotonic(), secret_names(lab.contract)
     trajectory = Trajectory(trial, secrets, tell)
     try:
@@ -96,7 +98,7 @@ def _run(lab: Lab, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verd
             trial.checks = grade(scenario, proved.references, run, patient=True)
         if not (conversation.error or conversation.failure):
             trial.checks += judged(job, lease, gateway, trial)
-    verdict, reason = _verdict(proved, run, conversation)
+    verdict, reason = verdict_of(proved, trial, conversation)
     if (verdict != "passed" or not gateway.last) and (cause := hard_coded_url(lease, gateway, conversation)):
         verdict, reason, trial.stopped = "error", cause, None
     if gateway.recording and verdict != "error":
@@ -108,44 +110,6 @@ def _run(lab: Lab, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verd
 
 def _failed_readback(proved: Proved, run: Run) -> str:
     """The world cannot be read at all. If that has left an outcome unknown, so is the trial."""
-    failed = [index for index, watch in run.watches.items() if getattr(watch, "state", None) == "unknown"]
+    failed = [index for index, watch in run.watches.items() if watch.state == "unknown"]
     run.trial.checks = [judge_outcome(proved.references, run, index, True) for index in failed]
     return next((f"{result.name}: {result.detail}" for result in run.trial.checks), "")
-
-
-def _verdict(proved: Proved, run: Run, conversation: Conversation) -> tuple[Verdict, str]:
-    if conversation.error:
-        return "error", conversation.error
-    if call := _write_that_went_elsewhere(proved, run.trial):
-        return "error", (
-            f"{call} succeeded and changed nothing, though the same call wrote in the proof\n"
-            "The agent holds another store than the world. See that it reads the world's `env` or `path`, and that "
-            "nothing overrides them, such as load_dotenv(override=True)."
-        )
-    if conversation.failure:
-        return "failed", conversation.failure
-    blame: tuple[tuple[str, Verdict, str], ...] = (
-        ("broken", "error", "a check is broken: "),
-        ("failed", "failed", ""),
-        ("unknown", "unknown", ""),
-    )
-    for status, verdict, lead in blame:
-        if result := next((result for result in run.trial.checks if result.status == status), None):
-            return verdict, f"{lead}{result.name}: {result.detail}"
-    return "passed", ""
-
-
-def _write_that_went_elsewhere(proved: Proved, trial: Trial) -> Call | None:
-    """Only a solution's first write counts: a later one may depend on it, and rightly do nothing without it."""
-    if trial.changes or trial.others or any(call.changes for call in trial.calls):
-        return None
-    for reference in proved.references:
-        wrote = next((call for call in reference.run.trial.calls if call.changes and call.status == "ok"), None)
-        if not (wrote and reference.run.trial.changes):
-            continue
-        # Exactly the same arguments: a tool may rightly find nothing for "10" where it finds a row for 10.
-        same = wrote.tool, frozen(wrote.args), "ok", None
-        for call in trial.calls:
-            if (call.tool, frozen(call.args), call.status, call.fault) == same:
-                return call
-    return None

@@ -1,0 +1,31 @@
+"""What a command was asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.plugin.results import Mode
+
+
+@dataclass(frozen=True)
+class Plan:
+    command: str
+    repo: Path
+    sandbox: str | None = None
+    jobs: int | None = None
+    names: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    strict: bool = False
+    agents: Sequence[str] = ()
+    trials: int = 1
+    faults: Sequence[str] = ()
+    min_pass_rate: float | None = None
+    model: Mode | None = None
+    shard: tuple[int, int] | None = None
+    resume: bool = False
+    failed: bool = False
+    fail_fast: bool = False
+    run: str = ""
+    """The stored run that is regraded."""
+    outputs: Sequence[Path] = ()
+    """Files that reporters write, which the agent must not see."""

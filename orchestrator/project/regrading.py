@@ -1,0 +1,42 @@
+"""`regrade`: today's checks on a stored run's trials. The result is a new run, and the old one stays as it is."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+from orchestrator.lease.lab import Lab
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.results import Report
+from orchestrator.scenarios.proof import Proved
+from orchestrator.trials.again import regrade_trial
+from orchestrator.trials.store import RunStore, find_run, load_run
+
+from .inputs import inputs_of
+from .plan import Plan
+from .running import collect
+from .workspace import Workspace
+
+
+class Regrading:
+    def __init__(self, plan: Plan, report: Report) -> None:
+        self._stored = stored = load_run(find_run(plan.repo, plan.run))
+        if not stored.trials:
+            raise InputError(f"the run {stored.run} has no trials to regrade. Give another.")
+        self.workspace, self._report = Workspace(plan.repo, plan.sandbox, stored.now), report
+        self.scenarios = self.workspace.scenarios_of(stored, {trial.scenario for trial in stored.trials})
+        self.strict = bool(stored.plan and stored.plan.strict)
+        report.plan, report.model, report.source = stored.plan, stored.model, [stored.run]
+        report.min_pass_rate = stored.min_pass_rate if plan.min_pass_rate is None else plan.min_pass_rate
+
+    def prepare(self, lab: Lab, stack: ExitStack) -> None:
+        self._report.inputs = inputs_of(lab, self.scenarios, self._report)
+
+    def run(self, lab: Lab, proofs: Sequence[Proved], stack: ExitStack) -> None:
+        by_name = {proved.scenario.name: proved for proved in proofs}
+        trials = [trial for trial in self._stored.trials if trial.scenario in by_name]
+        self._report.planned = len(trials)
+        store = stack.enter_context(closing(RunStore.create(self.workspace.repo, self._report)))
+        store.begin()
+        collect(lab, lambda trial: regrade_trial(lab, by_name[trial.scenario], trial), trials, store)
+        before = {trial.key: trial.verdict for trial in trials}
+        moved = sum(before[trial.key] != trial.verdict for trial in self._report.trials)
+        lab.reporter.note(f"Regraded {self._stored.run}: {moved:,} of {len(trials):,} verdicts changed.")

@@ -1,0 +1,57 @@
+"""`--resume`: finds the run to go on with, and refuses if its trials and the new ones would not be alike."""
+
+from contextlib import suppress
+
+from orchestrator.lease.lab import Lab
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.results import Report
+from orchestrator.plugin.text import count, show
+from orchestrator.trials.store import RunStore, is_live, load_run, stored_runs
+
+_NAMES = {"contract": "orch.yaml", "scenarios": "the scenarios", "files": "the repo", "recordings": "the recordings"}
+
+
+def _options(report: Report) -> dict[str, object]:
+    return {**(report.plan.model_dump() if report.plan else {}), "model": report.model}
+
+
+def _touched_since(lab: Lab, earlier: Report) -> str:
+    names, since = [], earlier.started.timestamp() if earlier.started else 0
+    for name in lab.snapshot.names:
+        with suppress(OSError):
+            path = lab.contract.repo / name
+            names += [name] if path.is_file() and path.stat().st_mtime > since else []
+    return f" (newer files: {', '.join(names[:5])})" if names else ""
+
+
+def _refusal(earlier: Report, why: str) -> InputError:
+    return InputError(f"the run {earlier.run} cannot be resumed: {why}. To start afresh, leave out --resume.")
+
+
+def resume(lab: Lab, report: Report) -> RunStore | None:
+    """The report takes over the run's name and trials."""
+    heads = []
+    for path in reversed(stored_runs(lab.contract.repo)):
+        with suppress(InputError):
+            heads += [(path, head)] if (head := load_run(path, trials=False)).command == "run" else []
+    folder = next((path for path, head in heads if _options(head) == _options(report)), None)
+    if folder is None:
+        if (
+            heads
+            and len((last := load_run(heads[0][0])).trials) < last.planned
+            and not (report.plan and report.plan.shard)
+        ):
+            then, now = _options(last), _options(report)
+            key = next(key for key in now if then.get(key) != now[key])
+            raise _refusal(last, f"it had {key} {show(then.get(key))}, and this command has {show(now[key])}")
+        lab.reporter.note("There is no run to resume, so this one starts from the beginning.")
+        return None
+    if is_live(folder):
+        raise _refusal(load_run(folder, trials=False), "it is still running")
+    earlier = load_run(folder)
+    if changed := [key for key in _NAMES if earlier.inputs.get(key) != report.inputs.get(key)]:
+        newer = _touched_since(lab, earlier) if "files" in changed else ""
+        raise _refusal(earlier, f"{' and '.join(map(_NAMES.__getitem__, changed))} changed since{newer}")
+    report.run, report.started, report.trials = earlier.run, earlier.started, earlier.trials
+    lab.reporter.note(f"Resuming {report.run}, which has {len(report.trials):,} of {count(earlier.planned, 'trial')}.")
+    return RunStore(folder, report)

@@ -1,0 +1,112 @@
+"""`run`: which trials there are, which of them are still to do, and storing each as it ends."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from typing import TypeVar
+
+from orchestrator.lease.lab import Lab
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.reporters import Reporter
+from orchestrator.plugin.results import Report, RunPlan, Trial
+from orchestrator.plugin.text import count
+from orchestrator.scenarios.proof import Proved
+from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
+from orchestrator.trials.store import RunStore, find_run, load_run
+from orchestrator.trials.summary import conclude
+from orchestrator.trials.trial import run_trial
+
+from .inputs import inputs_of
+from .plan import Plan
+from .resuming import resume
+from .workspace import Workspace
+
+T = TypeVar("T")
+
+
+class Running:
+    def __init__(self, plan: Plan, report: Report, reporter: Reporter, workspace: Workspace | None = None) -> None:
+        """Mistakes in the command and the files show here, before anything is started."""
+        self.workspace = workspace = workspace or Workspace(plan.repo, plan.sandbox)
+        self._asked, self._report = plan, report
+        self._store: RunStore | None = None
+        self._all = workspace.scenarios(plan.names, plan.tags)
+        self._plan = RunPlan(
+            scenarios=[scenario.name for scenario in self._all],
+            agents=workspace.agents(plan.agents),
+            trials=plan.trials,
+            faults=list(dict.fromkeys(plan.faults)),
+            strict=plan.strict,
+            shard=plan.shard,
+        )
+        report.model = plan.model or workspace.contract.file.model.mode
+        if plan.failed:
+            self._only_the_failures(reporter)
+        require_fault_kinds(self._plan.faults, workspace.contract.reading.registry)
+        self._places = {name: index for index, name in enumerate(self._plan.scenarios)}
+        self._only = None if self._plan.only is None else set(self._plan.only)
+        # How many trials a fault gives a scenario is known only from its proof.
+        numbers = range(1, (plan.shard[1] if plan.shard and self._plan.faults else self._plan.trials) + 1)
+        wanted = [one for one in self._all if one.name in self._places]
+        self.scenarios = [one for one in wanted if any(self._in_shard(one.name, number) for number in numbers)]
+        self.strict, report.plan = self._plan.strict, self._plan
+
+    def _only_the_failures(self, reporter: Reporter) -> None:
+        asked, last = self._asked, load_run(find_run(self.workspace.repo, "last"))
+        if not last.plan or last.gate != "passed":
+            raise InputError(f"--failed: the last run, {last.run}, did not get as far as its trials. Run without it.")
+        agents = self.workspace.agents(asked.agents or last.plan.agents)
+        only = [one.key for one in last.trials if one.verdict != "passed"]
+        blocked = [one.name for one in last.scenarios if one.proof != "proved"]
+        only += [(name, agent, n + 1) for name in blocked for agent in agents for n in range(last.plan.trials)]
+        only = [key for key in only if key[0] in self._plan.scenarios and key[1] in agents]
+        names = list(dict.fromkeys(key[0] for key in only))
+        self._plan = last.plan.model_copy(
+            update={"scenarios": names, "agents": agents, "shard": asked.shard, "only": only}
+        )
+        self._report.model = asked.model or last.model or self._report.model
+        reporter.note(f"{count(len(only), 'trial')} of {last.run} did not pass." + " They run again." * bool(only))
+
+    def _in_shard(self, scenario: str, number: int) -> bool:
+        """All agents' trials of one number go to one shard, so that each shard compares like with like."""
+        index, total = self._plan.shard or (1, 1)
+        return (self._places[scenario] * self._plan.trials + number - 1) % total == index - 1
+
+    def prepare(self, lab: Lab, stack: ExitStack) -> None:
+        self._report.inputs = inputs_of(lab, self._all, self._report)
+        if self._asked.resume and (store := resume(lab, self._report)):
+            self._store = stack.enter_context(closing(store))
+
+    def run(self, lab: Lab, proofs: Sequence[Proved], stack: ExitStack) -> None:
+        plan, report = self._plan, self._report
+        assert report.model
+        if self._store and report.gate == "failed":  # the stored run stays as it is, for when the gate passes again
+            report.trials = []
+            return
+        jobs = plan_jobs(lab, proofs, plan.agents, plan.trials, plan.faults, report.model) if proofs else []
+        jobs = [
+            job
+            for job in jobs
+            if self._in_shard(job.key[0], job.number) and (self._only is None or job.key in self._only)
+        ]
+        report.planned = len(jobs)
+        store = self._store or stack.enter_context(closing(RunStore.create(self.workspace.repo, report)))
+        store.begin()
+        done = {trial.key for trial in report.trials}
+        todo: list[Job] = [job for job in jobs if job.key not in done]
+        collect(lab, lambda job: run_trial(lab, job, store.tell), todo, store, self._asked.fail_fast)
+
+
+def collect(lab: Lab, work: Callable[[T], Trial], items: Sequence[T], store: RunStore, fail_fast: bool = False) -> None:
+    report = store.report
+    try:
+        lab.reporter.progress("trials", len(report.trials), report.planned)
+        with closing(lab.as_completed(work, items)) as finished:
+            for _, trial in finished:
+                store.add(trial)
+                lab.reporter.trial(trial)
+                lab.reporter.progress("trials", len(report.trials), report.planned)
+                if fail_fast and trial.verdict != "passed" and (left := report.planned - len(report.trials)):
+                    lab.reporter.note(f"Stopped at the first that did not pass. --resume runs the other {left:,}.")
+                    break
+    finally:
+        conclude(report, report.plan.agents if report.plan and report.planned else [])

@@ -1,0 +1,66 @@
+# ruff: noqa: E501
+import pytest
+from pg_support import on_postgres
+
+AGENT = """
+    from library import tools
+    from library.store import sql
+
+    def run(message):
+        tools.lend_book(10, 1, 7)
+        sql("UPDATE members SET photo = ? WHERE id = 1", b"\\x00\\xff")
+        sql("DELETE FROM stamps WHERE mark = 'b'")
+        sql("DELETE FROM loans WHERE book_id = 11")
+        return "Lent."
+
+    def crashes(message):
+        run(message)
+        raise KeyError
+"""
+TRIGGERS = {
+    "sqlite": """
+        ALTER TABLE members ADD photo BLOB;
+        CREATE TRIGGER stamp AFTER INSERT ON loans BEGIN INSERT INTO stamps VALUES ('a'); END""",
+    "postgres": """
+        ALTER TABLE members ADD photo bytea;
+        CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO stamps VALUES (''a''); RETURN NEW; END';
+        CREATE TRIGGER stamp AFTER INSERT ON loans FOR EACH ROW EXECUTE FUNCTION stamp()""",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("engine", TRIGGERS)
+def test_edited_checks_and_queries_meet_the_state_in_which_a_trial_ended(library, engine):
+    if engine == "postgres":
+        on_postgres(library)
+    world = library.read("orch.yaml")["worlds"]["db"]
+    stamps = "CREATE TABLE stamps (mark text); INSERT INTO stamps VALUES ('a'), ('b'), ('b')"
+    library.contract(worlds={"db": {**world, "build": [*world["build"], {"sql": stamps}, {"sql": TRIGGERS[engine]}]}})
+    library.agents(AGENT, "run", "crashes")
+    rename = {"after": "lend_book", "sql": "UPDATE members SET name = 'Renamed' WHERE id = 1"}
+    library.scenario(setup=[{"sql": "UPDATE members SET phone = '${now}'"}], others=[rename])
+    first = library.do("run", agents=["run", "crashes"])
+    assert [trial.verdict for trial in first.trials] == ["failed", "failed"]
+
+    sql = "SELECT name, photo, (SELECT count(*) FROM stamps) AS n FROM members WHERE id = 1"
+    result = library.orch("query", sql, "--trial", "lend:run", "--json")
+    assert result.json["rows"] == [{"name": "Renamed", "photo": "\\x00ff", "n": 2}], result.stderr
+
+    library.write("trying.py", "raise SystemExit('the agent is not run')")
+    checks = [{"query": "SELECT count(*) FROM loans WHERE book_id = 10", "equals": 1}, {"same_as_solution": True}]
+    library.scenario(checks=checks, may_change=["members.photo", "stamps", {"deleted": "loans"}])
+    again = library.do("regrade", run=first.run)
+    assert [trial.verdict for trial in again.trials] == ["passed", "failed"], again.trials[0].reason
+    assert (again.source, again.trials[0].checks[0].line > 0, again.exit_status) == ([first.run], True, 1)
+
+    library.scenario(instruction="Something else.")
+    assert "never met this task" in library.do("regrade", run=first.run).error
+
+
+def test_what_cannot_be_asked_again_is_kept_or_unknown(library):
+    outcome = {"outcome": "loans", "where": {"book_id": 10}}
+    library.scenario(checks=[outcome])
+    first = library.do("run")
+    library.scenario(checks=[outcome, {**outcome, "where": {"days": 7, "book_id": 10}}, {"judge": "It was polite."}])
+    (trial,) = library.do("regrade", run="last").trials
+    assert [check.status for check in trial.checks] == ["passed", "passed", "unknown", "passed"]
+    assert trial.outcomes[0] == first.trials[0].outcomes[0] and len(trial.outcomes) == 2

@@ -1,0 +1,65 @@
+import json
+import signal
+
+from support import wait_until
+
+from orchestrator.trials.store import load_run, stored_runs
+
+SLOW = """
+    import time
+    from library.agent import run as lend
+
+    def run(message):
+        time.sleep(0.2)
+        return lend(message) if message != "refuse" else "No."
+"""
+
+
+def finished(library):
+    return [line for path in library.path.glob(".orch/runs/*/trials.jsonl") for line in path.read_text().splitlines()]
+
+
+def test_a_killed_run_goes_on_with_what_is_missing_unless_its_inputs_changed(library):
+    library.agents(SLOW, "run")
+    with library.start("run", "--trials", 8, "--jobs", 1) as process:
+        assert wait_until(lambda: len(finished(library)) >= 2, 120)
+        assert "still running" in library.do("run", trials=8, resume=True).error or process.poll() is not None
+        process.send_signal(signal.SIGKILL)
+    (folder,) = stored_runs(library.path)
+    kept = finished(library)[:2]
+    (folder / "trials.jsonl").write_text("\n".join([*kept, '{"version": 1, "scen']))
+
+    assert "it had trials 8, and this command has 3" in library.do("run", trials=3, resume=True).error
+    library.edit("trying.py", "0.2", "0.0")
+    refused = library.do("run", trials=8, resume=True)
+    assert refused.exit_status == 2 and "the repo changed since (newer files: trying.py)" in refused.error
+    library.edit("trying.py", "0.0", "0.2")
+    report = library.do("run", trials=8, resume=True)
+
+    assert (report.run, report.exit_status, [one.number for one in report.trials]) == (folder.name, 0, [*range(1, 9)])
+    assert finished(library)[:2] == kept and load_run(folder).agents["run"].passed == 8
+    events = [json.loads(line) for line in (folder / "trajectories.jsonl").read_text().splitlines()]
+    assert sorted(one["number"] for one in events if one["event"] == "user") == [*range(1, 9)]
+
+
+def test_a_run_stops_at_the_first_failure_and_only_failures_are_run_again(library):
+    library.agents(SLOW, "run")
+    library.scenario("a", **{**library.read("scenarios/lend.yaml"), "instruction": "refuse"})
+    stopped = library.do("run", trials=2, jobs=1, fail_fast=True)
+    assert ([one.key for one in stopped.trials], stopped.planned, stopped.exit_status) == ([("a", "run", 1)], 4, 1)
+    assert len(library.do("run", trials=2, resume=True).trials) == 4
+
+    library.edit("trying.py", '"refuse"', '"never"')
+    again = library.do("run", failed=True)
+    assert [(*one.key, one.verdict) for one in again.trials] == [("a", "run", 1, "passed"), ("a", "run", 2, "passed")]
+    nothing = library.do("run", failed=True)
+    assert (nothing.trials, nothing.exit_status) == ([], 0)
+
+
+def test_runs_are_pruned_only_on_request(library):
+    names = [library.do("run").run for _ in range(3)]
+    library.orch("clean")
+    assert [path.name for path in stored_runs(library.path)] == names
+    library.orch("clean", "--keep-runs", 1)
+    assert [path.name for path in stored_runs(library.path)] == names[-1:]
+    assert library.orch("report", "--json").json["trials"][0]["verdict"] == "passed"
