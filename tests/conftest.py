@@ -17,6 +17,9 @@ for variable, image in IMAGES.items():
 # No test may reach a real provider with the developer's own key.
 for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
     del os.environ[variable]
+# Nor may one write to the summary of the CI job that runs it, or annotate that job.
+for variable in [name for name in os.environ if name.startswith(("GITHUB_", "OTEL_", "CI_PROJECT_DIR"))]:
+    del os.environ[variable]
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )

@@ -10,6 +10,7 @@ from orchestrator.plugin.registry import installed
 from orchestrator.plugin.text import suggest
 from orchestrator.report.chorus import Chorus
 
+from .github import github_reporters, is_step_summary
 from .session import Session
 
 
@@ -30,7 +31,7 @@ class Outputs:
                 problem = f"there is no reporter {name}. {suggest(name, known)}" if file else "write it as ID=FILE."
                 raise InputError(f"--report {report}: {problem}")
             files.append((name, Path(file)))
-        return [(name, path) for name, path in files if path]
+        return [(name, path) for name, path in files if path and not (name == "markdown" and is_step_summary(path))]
 
     @property
     def paths(self) -> list[Path]:
@@ -39,7 +40,7 @@ class Outputs:
     def open(self, current: Session, stack: ExitStack) -> Chorus:
         """Before any work, so that a file which cannot be written costs no run."""
         known = installed().reporters
-        reporters = [known["terminal"](current.for_people)]
+        reporters = [known["terminal"](current.for_people), *github_reporters(current, stack)]
         for name, path in self._files():
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,11 @@
 
 from orchestrator.plugin import Report, Reporter, hookimpl
 
+from .annotations import Annotations
+from .atif import Atif
+from .junit import Junit
+from .markdown import Markdown
+from .otel import Otel
 from .terminal import Terminal
 
 
@@ -16,4 +21,4 @@ class Json(Reporter):
 
 @hookimpl
 def orch_reporters() -> list[type[Reporter]]:
-    return [Terminal, Json]
+    return [Terminal, Json, Junit, Markdown, Annotations, Atif, Otel]
