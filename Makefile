@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PLUGINS := $(wildcard plugins/orch-*)
 
-.PHONY: install demo test test-frameworks lint lock
+.PHONY: install compiled bench demo test test-frameworks lint lock
 
 install: $(READY)
 
@@ -15,17 +15,29 @@ $(READY): pyproject.toml requirements.lock $(PLUGINS:=/pyproject.toml)
 		$(addprefix --editable ,$(PLUGINS))
 	touch $@
 
+# For where PYTHONDONTWRITEBYTECODE is set: each of the hundreds of orch processes would compile it again.
+compiled: $(READY)
+	@$(BIN)/python -m compileall -q orchestrator probes world_kinds plugins
+
 # The second agent must fail: exit status 1 is the point of it.
 demo: $(READY)
 	$(BIN)/orch provision --repo examples/support --sandbox local
 	$(BIN)/orch run --repo examples/support --sandbox local --agent careful
 	$(BIN)/orch run --repo examples/support --sandbox local --agent sloppy; test $$? -eq 1
 
-test: $(READY)
+test: compiled
 	$(BIN)/pytest --numprocesses auto
 
 test-frameworks: $(READY)
 	$(BIN)/pytest -m frameworks tests/frameworks
+
+.venv-bench/.ready: benchmarks/requirements.txt | $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-bench
+	$(BIN)/uv pip install --quiet --python .venv-bench/bin/python --compile-bytecode --requirement $<
+	touch $@
+
+bench: compiled .venv-bench/.ready
+	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The same work under Inspect AI: its local sandbox, its mock model, and one sample at a time. Prints seconds a trial."""
+"""The same work under Inspect AI, with its local sandbox and mock model, one at a time. Prints seconds a trial."""
 
 import sqlite3
 import sys

@@ -1,5 +1,6 @@
 """The `orch` command. This module only declares it: what each command needs is imported when it runs."""
 
+import gc
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -330,4 +331,5 @@ def plugin_check(
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # importing makes many objects and no garbage
     app(prog_name="orch")

@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from orchestrator.plugin.registry import Registry
 
 from .checks import check_types
+from .describing import Described
 from .faults import fault_types
 from .model import ContractFile, WorldKeys
 from .scenario import ScenarioFile
@@ -37,7 +38,9 @@ def json_schema(file: str, registry: Registry) -> dict[str, Any]:
         *([WorldKeys] if kinds else []),
         *(kind.options_model for kind in kinds.values()),
     ]
-    references, document = models_json_schema([(model, "validation") for model in dict.fromkeys(models)])
+    references, document = models_json_schema(
+        [(model, "validation") for model in dict.fromkeys(models)], schema_generator=Described
+    )
     definitions = document["$defs"]
 
     def definition(model: type[BaseModel]) -> dict[str, Any]:

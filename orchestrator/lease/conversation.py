@@ -11,7 +11,6 @@ from orchestrator.plugin.data import Ending
 from orchestrator.plugin.results import Claim, Stop
 from orchestrator.plugin.values import jsonable, parsed
 
-from .chat import Chat
 from .endings import allow_hosts_line, describe_exception
 from .lease import Lease
 from .processes import Died, Failed, Limit, NotItsFault, OverLimit, TooMuchOutput, deadline, run_command
@@ -57,7 +56,11 @@ def converse(
     conversation = Conversation()
     lease.recorder.recording = True
     unfinished = Ending("crashed", detail="the agent ended while this call was running")
-    chat = Chat(lease, agent) if agent.http else None
+    chat = None
+    if agent.http:
+        from .chat import Chat
+
+        chat = Chat(lease, agent)
     try:
         if chat:
             chat.start()

@@ -1,6 +1,7 @@
 """A contract made real: its sandbox, its baseline, and leases on them."""
 
 import json
+import os
 import sys
 import threading
 from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Iterator
@@ -45,7 +46,9 @@ def _code_fingerprint(registry: Registry) -> str:
     files = [
         path for one in origins for path in (sorted(one.parent.rglob("*.py")) if one.stem == "__init__" else [one])
     ]
-    return fingerprint(sorted(registry.providers.values()), [path.read_text("latin-1") for path in files])
+    return fingerprint(
+        sorted(registry.providers.values()), [(one.st_size, one.st_mtime_ns) for one in map(os.stat, files)]
+    )
 
 
 def _needs(contract: Contract, snapshot: Snapshot) -> Needs:
@@ -87,7 +90,7 @@ class Lab:
             names = ", ".join(snapshot.left_out[:5])
             reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")
         needs = _needs(contract, snapshot)
-        self.sandbox = choose_sandbox(sandbox, needs, janitor, reporter)
+        self.sandbox = choose_sandbox(sandbox, needs, janitor, reporter, stack)
         self._services = Services(needs, janitor, lambda activity: reporter.progress(activity, 0, 0))
         machine = stack.enter_context(closing(Machine(self.sandbox.name, snapshot, janitor, self._services)))
         self._pool = SlotPool(lambda: Slot(self.sandbox, snapshot, runtime.root, limits.build_time))

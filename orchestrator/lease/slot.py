@@ -47,8 +47,9 @@ class Slot(Keeper):
         self._patience = patience
         self._helpers: dict[tuple[Path, ...], HelperProcess] = {}
         try:
-            self._launched = self.keep("sandbox", sandbox.launch)
-            self.link = Link(self._launched)
+            if spare := vars(sandbox).pop("spare", None):
+                self.keep("sandbox", lambda: spare[0])
+            self.link: Link = spare[1] if spare else Link(self.keep("sandbox", sandbox.launch))
             self.layout = self.link.layout
             self.root = posixpath.normpath(f"{self.layout.repo}/{root}")
             archive = f"{self.layout.slot}/repo.tar"
@@ -80,7 +81,7 @@ class Slot(Keeper):
 
     def cut(self) -> None:
         """End the sandbox at once, from any thread. Whoever holds its lease gets `WorldUnavailable`."""
-        self._launched.stream.close()
+        self.link.cut()
 
 
 class SlotPool:

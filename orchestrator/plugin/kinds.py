@@ -23,7 +23,7 @@ Params = Sequence[Any] | Mapping[str, Any]
 class Options(BaseModel):
     """The base of a model of keys in a user's file. An unknown key is an error that gives the nearest valid one."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     quoting: ClassVar[dict[str, Callable[[str, Any], str]]] = {}
     """For fields in a language of their own: given the text so far and a `${…}` value, how to write the value."""

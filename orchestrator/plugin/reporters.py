@@ -11,6 +11,9 @@ class Reporter:
     id: ClassVar[str]
     """What `--report ID=FILE` calls it."""
 
+    reads_passes: bool = True
+    """Whether `finish` needs the evidence of the trials that passed. If no reporter does, it is not kept in memory."""
+
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
 

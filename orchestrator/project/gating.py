@@ -9,8 +9,6 @@ from orchestrator.plugin.errors import Exit
 from orchestrator.plugin.results import Probe, Report, WorldSummary
 from orchestrator.plugin.text import suggest
 
-from .blame import whose_fault
-
 
 def gate(lab: Lab, report: Report) -> None:
     report.now = lab.contract.reading.scope.now
@@ -36,7 +34,12 @@ def gate(lab: Lab, report: Report) -> None:
 
 def _with_blame(probes: list[Probe], lab: Lab) -> list[Probe]:
     """A tool that cannot be imported, or that fails on an import of its own, is not mended by other arguments."""
-    fault = cache(lambda error: whose_fault(error, lab.contract))
+
+    @cache
+    def fault(error: str) -> str:
+        from .blame import whose_fault
+
+        return whose_fault(error, lab.contract)
 
     def explained(probe: Probe) -> Probe:
         on_import = probe.id.endswith(":reach") or re.search(

@@ -11,9 +11,6 @@ from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.results import Report
 from orchestrator.scenarios.proof import Proved, prove
 
-from .blame import whose_fault
-from .empty_worlds import fill_empty_worlds
-from .first_contract import write_first_contract
 from .gating import gate
 from .plan import Plan
 from .regrading import Regrading
@@ -57,10 +54,16 @@ def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter
     try:
         return workspace.open(stack, reporter, plan.jobs, plan.outputs)
     except BuildError as error:
+        from .blame import whose_fault
+
         raise BuildError(f"{error}\n{whose_fault(str(error), workspace.contract)}".rstrip()) from None
 
 
 def _provision(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
+    # Only this command needs discovery, which is slow to import.
+    from .empty_worlds import fill_empty_worlds
+    from .first_contract import write_first_contract
+
     draft = write_first_contract(plan.repo, reporter)
     workspace, first = Workspace(plan.repo, plan.sandbox), stack.enter_context(ExitStack())
     for one in workspace.contract.file.open_questions:
@@ -79,7 +82,7 @@ def prove_all(lab: Lab, scenarios: Sequence[Scenario], strict: bool, report: Rep
     gate(lab, report)
     if report.gate == "failed":
         return []
-    proofs = lab.each(lambda scenario: prove(lab, scenario, strict), scenarios, "proving")
+    proofs = lab.each(lambda scenario: prove(lab, scenario, strict, report.command != "prove"), scenarios, "proving")
     report.scenarios = [proved.report for proved in proofs]
     runnable = [proved for proved in proofs if proved.report.proof == "proved"]
     report.exit_status = Exit.PASSED if len(runnable) == len(proofs) else Exit.NOT_PROVED

@@ -102,7 +102,7 @@ def collect(lab: Lab, work: Callable[[T], Trial], items: Sequence[T], store: Run
         lab.reporter.progress("trials", len(report.trials), report.planned)
         with closing(lab.as_completed(work, items)) as finished:
             for _, trial in finished:
-                store.add(trial)
+                store.add(trial, lab.reporter.reads_passes)
                 lab.reporter.trial(trial)
                 lab.reporter.progress("trials", len(report.trials), report.planned)
                 if fail_fast and trial.verdict != "passed" and (left := report.planned - len(report.trials)):

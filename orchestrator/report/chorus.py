@@ -13,6 +13,7 @@ class Chorus(Reporter):
         self._reporters = list(reporters)
         self._lock = threading.RLock()
         self.broken = False
+        self.reads_passes = not reporters or any(one.reads_passes for one in reporters)
 
     def _tell(self, event: str, *args: object) -> None:
         with self._lock:

@@ -32,6 +32,7 @@ class Terminal(Reporter):
     """Progress and results, for people."""
 
     id = "terminal"
+    reads_passes = False
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)

@@ -3,13 +3,16 @@
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from .link import Link
 
 # The one argument of `python -c`. It reads exactly the bundle, and leaves the rest of the stream to the supervisor.
 BOOT = """
-import json, os, sys
+import binascii, json, os, sys
 def read(size):
     data = b""
     while len(data) < size:
@@ -19,11 +22,12 @@ if sys.version_info < (3, 9):
     sys.exit("orch needs Python 3.9 or later for the agent, and this is " + sys.version.split()[0])
 bundle = json.loads(read(int(read(10))))
 sys.path[0] = bundle["settings"]["base"] + "/slot"
-for name, text in bundle["files"].items():
+for name, text in [*bundle["files"].items(), *bundle["compiled"].items()]:
     path = os.path.join(sys.path[0], name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o755), "w", encoding="utf-8") as file:
-        file.write(text)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o755), "wb") as file:
+        file.write(binascii.a2b_base64(text) if name in bundle["compiled"] else text.encode())
+del bundle["files"], bundle["compiled"]
 from _orch_worker import supervisor
 supervisor.main(bundle["settings"])
 """
@@ -101,6 +105,9 @@ class Sandbox(ABC):
     isolation: str
     identity: str
     """A fingerprint of the interpreter and its packages."""
+
+    spare: "tuple[ExitStack, Link] | None" = None
+    """The one that was seen to hold, which has run none of the repo's code. The first slot takes it over."""
 
     @abstractmethod
     def launch(self) -> AbstractContextManager[Launched]:

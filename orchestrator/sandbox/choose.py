@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from orchestrator.plugin.errors import InputError, OrchError
 from orchestrator.plugin.reporters import Reporter
@@ -40,7 +41,7 @@ def sandbox_name(asked: str | None) -> str:
     return name
 
 
-def choose_sandbox(name: str, needs: Needs, janitor: Janitor, reporter: Reporter) -> Sandbox:
+def choose_sandbox(name: str, needs: Needs, janitor: Janitor, reporter: Reporter, stack: ExitStack) -> Sandbox:
     def announce(activity: str) -> None:
         reporter.progress(activity, 0, 0)
 
@@ -50,7 +51,7 @@ def choose_sandbox(name: str, needs: Needs, janitor: Janitor, reporter: Reporter
                 f"runtime.{key} needs the Docker sandbox, not {name}. Use --sandbox docker, or give "
                 f"runtime.install or runtime.interpreter in its place."
             )
-        sandbox = _docker(needs, janitor, reporter, announce, insist=True)
+        sandbox = _docker(needs, janitor, reporter, announce, stack, insist=True)
         if name == "auto":
             reporter.note(f"auto chose docker: orch.yaml has runtime.{key}.")
         return sandbox
@@ -62,7 +63,7 @@ def choose_sandbox(name: str, needs: Needs, janitor: Janitor, reporter: Reporter
             )
         if borrowed := _borrowed(needs):
             reporter.note(f"The image may lack what the agent needs: {borrowed}. {_NAME_THEM}")
-        return _docker(needs, janitor, reporter, announce, insist=True)
+        return _docker(needs, janitor, reporter, announce, stack, insist=True)
     if name == "auto":
         if needs.interpreter:
             reason = "runtime.interpreter is a Python on this machine."
@@ -70,14 +71,14 @@ def choose_sandbox(name: str, needs: Needs, janitor: Janitor, reporter: Reporter
             reason = f"{borrowed}. For Docker, add to orch.yaml:  runtime: {{install: requirements.txt}}"
         else:
             try:
-                sandbox = _docker(needs, janitor, reporter, announce, insist=False)
+                sandbox = _docker(needs, janitor, reporter, announce, stack, insist=False)
             except OrchError as error:
                 reason = str(error).partition("\n")[0].rstrip(":.") + "."
             else:
                 reporter.note("auto chose docker: an engine answers and has the images.")
                 return sandbox
         reporter.note(f"auto chose local: {reason}")
-    return _local(name, _program(needs, announce), janitor)
+    return _local(name, _program(needs, announce), janitor, stack)
 
 
 def _borrowed(needs: Needs) -> str:
@@ -86,26 +87,26 @@ def _borrowed(needs: Needs) -> str:
 
 
 def _docker(
-    needs: Needs, janitor: Janitor, reporter: Reporter, announce: Callable[[str], None], insist: bool
+    needs: Needs, janitor: Janitor, reporter: Reporter, announce: Callable[[str], None], stack: ExitStack, insist: bool
 ) -> Docker:
     engine = find_engine()
     for image in filter(None, [base_image(needs), *needs.world_images]):
         obtain(engine, image, announce, retry=insist)
     sandbox = Docker(engine, Builder(engine, janitor, announce).agent_image(needs), needs, janitor)
-    if reason := weakness(sandbox, state_folder(needs.snapshot.repo)):
+    if reason := weakness(sandbox, state_folder(needs.snapshot.repo), stack):
         raise OrchError(f"the Docker sandbox cannot be used: {reason}\n  Mend that, or use --sandbox local.")
     if engine.unenforced:
         reporter.note(f"This Docker engine cannot enforce {', '.join(engine.unenforced)}.")
     return sandbox
 
 
-def _local(name: str, program: Program, janitor: Janitor) -> Sandbox:
+def _local(name: str, program: Program, janitor: Janitor, stack: ExitStack) -> Sandbox:
     if name == "unconfined":
         return Unconfined(program, janitor)
     reasons = ""
     for method in [Seatbelt] if sys.platform == "darwin" else [Bubblewrap, Landlock]:
         sandbox = method(program, janitor)
-        reason = weakness(sandbox, state_folder(program.repo))
+        reason = weakness(sandbox, state_folder(program.repo), stack)
         if reason is None:
             return sandbox
         reasons += f"    {method.isolation}: {reason}\n"

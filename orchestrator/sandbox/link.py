@@ -7,34 +7,19 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from orchestrator import worker
 from orchestrator.plugin.errors import WorldUnavailable
 from orchestrator.plugin.runtime import HelperError
 from orchestrator.worker import wire
 
 from .base import Launched
+from .bundle import compiled, sources
 from .channel import Channel
 
 _PATIENCE = 120.0  # for the supervisor, which does nothing that takes long
 _PIECE = 4 << 20
-_SITECUSTOMIZE = """\
-import os, sys
-folder, paths = os.path.dirname(__file__), sys.path[:]
-sys.path[:] = [path for path in paths if not (path + "/").startswith(os.path.dirname(folder) + "/repo/")]
-from _orch_worker import startup
-startup.begin(folder, paths)
-"""
-
-
-@cache
-def _worker_files() -> dict[str, str]:
-    folder = Path(worker.__file__).parent
-    files = {f"_orch_worker/{path.relative_to(folder)}": path.read_text("utf-8") for path in folder.rglob("*.py")}
-    return {**files, "sitecustomize.py": _SITECUSTOMIZE}
 
 
 class Link:
@@ -51,13 +36,18 @@ class Link:
         self._failure: str | None = None
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
-        bundle = json.dumps({"settings": launched.settings, "files": {**_worker_files(), **launched.files}}).encode()
+        files = {**sources(), **launched.files}
+        bundle = json.dumps({"settings": launched.settings, "files": files, "compiled": compiled()}).encode()
         self._write(b"%010d" % len(bundle) + bundle)
         self.request("ping")
 
     @property
     def alive(self) -> bool:
         return self._failure is None
+
+    def cut(self) -> None:
+        """End the sandbox at once, from any thread."""
+        self._stream.close()
 
     def unavailable(self) -> WorldUnavailable:
         return WorldUnavailable(self._failure or "the sandbox has stopped answering")

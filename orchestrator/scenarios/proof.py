@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from orchestrator.contract.checks import Goal
 from orchestrator.contract.document import shown
-from orchestrator.contract.scenario import Scenario
+from orchestrator.contract.scenario import FOLDER, Scenario
 from orchestrator.lease.lab import Lab
 from orchestrator.plugin.results import CheckResult, Proof, ScenarioProof
+from orchestrator.sandbox.disk import file_digest, fingerprint
 
 from .grading import equality_checks, grade
 from .mutants import survivors
@@ -69,17 +70,49 @@ def _prove(lab: Lab, scenario: Scenario, references: list[Reference]) -> list[st
     return [] if exact and not scenario.file.may_change else survivors(lab, scenario, references)
 
 
-def prove(lab: Lab, scenario: Scenario, strict: bool) -> Proved:
+def _inputs(lab: Lab, scenario: Scenario) -> object:
+    """The lab's own fingerprint has the agent's copy, which leaves out the scenarios' folder."""
+
+    def shared() -> list[str]:
+        files = sorted((lab.contract.repo / FOLDER).rglob("*"))
+        return [
+            file_digest(one) for one in files if one.is_file() and one.suffix.lower() not in (".yaml", ".yml", ".pyc")
+        ]
+
+    own = [file_digest(path) for path in (scenario.path, *scenario.answer_files) if path.is_file()]
+    contract = {key: value for key, value in lab.contract.raw.items() if key not in ("agents", "model")}
+    return scenario.name, own, lab.once("beside the scenarios", shared), contract, lab.contract.agents_worlds
+
+
+def _played_once(lab: Lab, scenario: Scenario) -> list[Reference]:
+    """What trials are compared with has to come from this run, as it holds this run's clock."""
+    references = []
+    for steps in scenario.solutions:
+        with play(lab, scenario, steps) as run:
+            references.append(Reference(lab, scenario, steps, run))
+            references[-1].owes_rerun = bool(run.trial.changes)
+            results = grade(scenario, references, run)
+        _require_solved(scenario, run, results, "the solution" if len(references) == 1 else "an alternative")
+    return references
+
+
+def prove(lab: Lab, scenario: Scenario, strict: bool, to_run: bool = True) -> Proved:
+    """A proof that held is cached. Unless it is `to_run`, the scenario then costs no lease at all."""
     references: list[Reference] = []
     report = ScenarioProof(name=scenario.name, proof="proved", file=shown(scenario.path), tags=scenario.tags)
     steps = scenario.file.solution
     report.line, report.task = steps[0].place.line if steps else 1, scenario.task
     report.goals = [check.preview.goal for check in scenario.file.checks if isinstance(check.preview, Goal)]
+
+    def afresh() -> tuple[list[str], int]:
+        return _prove(lab, scenario, references), len(references[0].run.trial.calls)
+
     try:
-        report.weak = _prove(lab, scenario, references)
+        name = f"proofs/{fingerprint(scenario.name)}"
+        report.weak, report.calls = lab.cached(name, _inputs(lab, scenario), afresh, lambda _: True)
+        references = references or (_played_once(lab, scenario) if to_run else [])
     except _Disproved as failure:
-        report.proof, report.detail = failure.proof, failure.detail
-    report.calls = len(references[0].run.trial.calls) if references else 0
+        report.proof, report.detail, report.weak = failure.proof, failure.detail, []
     if report.weak:
         report.proof, report.detail = "weak" if strict else "proved", _WEAK
     return Proved(scenario, references, report)

@@ -14,6 +14,7 @@ from orchestrator.contract.steps import Step
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.others import only_reads
 from orchestrator.plugin.data import Call
+from orchestrator.plugin.errors import OrchError
 from orchestrator.plugin.values import jsonable
 
 from .allowances import Rule
@@ -32,6 +33,8 @@ class Reference:
         self._lock = threading.Lock()
         self._reruns: list[Run] = []
         self.masks = find_masks(run, [])
+        self.owes_rerun = False
+        """Set where an earlier proof stands in for the second play. Masks only matter once something differs."""
 
     @property
     def writing_calls(self) -> list[Call]:
@@ -78,14 +81,22 @@ class Reference:
         So when a value that could come from a clock differs, a `patient` comparison first plays the solution again,
         at least a second after the first time.
         """
-        result = compare(self.run, run, self.masks, rules)
+        owed, result = self.owes_rerun, compare(self.run, run, self.masks, rules)
+        if owed and result.differences:
+            with self._lock:
+                if self.owes_rerun and (problem := self.rerun()):
+                    raise OrchError(f"the solution worked once, and not when it was played again\n{problem}")
+                self.owes_rerun = False
+            result = compare(self.run, run, self.masks, rules)
+        if not (patient and result.differences):
+            return result
         given = list(leaves([call.args for call in self.run.trial.calls]))
         values = [value for one in result.differences for value in one.expected_values()]
         # A row that is known by its content is not found at all if a clock is part of that.
         unfound = [one.expected for one in result.differences if one.expected and not one.actual]
         by_content = [one for one in unfound if not one.key or (one.world, one.table) in self.masks.unstable_keys]
         values += [value for change in by_content for value in (change.before or {}).values()]
-        if not (patient and any(_could_be_a_clock(value) and jsonable(value) not in given for value in values)):
+        if not any(_could_be_a_clock(value) and jsonable(value) not in given for value in values):
             return result
         with self._lock:
             if len(self._reruns) < 2 or self._reruns[-1].started < run.started:

@@ -23,7 +23,7 @@ from orchestrator.plugin.text import read_text, suggest
 from orchestrator.sandbox.disk import state_folder, write_atomically
 from orchestrator.worker import tree
 
-from .summary import conclude
+from .summary import conclude, counted_only
 
 FORMAT_VERSION = 1
 _RUN, _TRIALS, _EVENTS = "run.json", "trials.jsonl", "trajectories.jsonl"
@@ -75,11 +75,12 @@ class RunStore:
             if not self._events.closed:  # a provider may answer after the run was interrupted
                 self._events.write(json.dumps({"version": FORMAT_VERSION, **event}).encode() + b"\n")
 
-    def add(self, trial: Trial) -> None:
+    def add(self, trial: Trial, whole: bool = True) -> None:
+        """Unless it is wanted `whole`, the report keeps only what the statistics need of a trial that passed."""
         line = json.dumps({"version": FORMAT_VERSION, **trial.model_dump(mode="json")}).encode() + b"\n"
         while line:  # a disk that is filling up takes part of it, and raises only for the rest
             line = line[self._trials.write(line) :]
-        self.report.trials.append(trial)
+        self.report.trials.append(trial if whole or trial.verdict != "passed" else counted_only(trial))
 
     def close(self) -> None:
         with self._trials, self._lock, self._events:
