@@ -44,11 +44,9 @@ class Role(Section):
 
 
 def _named(value: Any) -> Any:
-    return (
-        {"name": value, "provider": "anthropic" if value.startswith("claude") else "openai"}
-        if isinstance(value, str)
-        else value
-    )
+    role = {"name": value} if isinstance(value, str) else value
+    is_claude = isinstance(role, dict) and str(role.get("name")).startswith("claude")
+    return {"provider": "anthropic", **role} if is_claude else role
 
 
 _Role = Annotated[Role, BeforeValidator(_named, json_schema_input_type=Role | str)]

@@ -2,20 +2,22 @@
 
 Each such value in the recording is paired with the one that now stands in its place, and the recorded answers are
 rewritten to match, as a model repeats the ids that it is given. A date or a time counts as a clock's only if it has
-moved as the clock has, so an edit to one in a prompt is still a change.
+moved as the clock has, so an edit to one in a prompt is still a change. So is any value that is now written in the
+repo, and an id that is not the one which the model gave, or which stood in its place before.
 """
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from orchestrator.plugin.values import moment
+from orchestrator.plugin.values import NUMERAL, moment
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _DAY = r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
+_START = r"(?:(?<![0-9A-Za-z])|(?<=\\[nt]))"  # a tool's result is often JSON, with its line breaks escaped
 _VOLATILE = {
     "instant": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?",
     "python": r"datetime\.date(?:time)?\(\d{4}(?:, \d+){2,6}",
@@ -23,7 +25,7 @@ _VOLATILE = {
     rf"|{_MONTH} \d\d?,? \d{{4}}|\d\d? {_MONTH},? \d{{4}})\b",
     "weekday": rf"\b{_DAY}\b",
     "time": r"\b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?\b",
-    "id": r"(?<![0-9A-Za-z])(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|0x[0-9a-f]{8,}"
+    "id": _START + r"(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|0x[0-9a-f]{8,}"
     r"|(?=[0-9A-Za-z]*\d)(?=[0-9A-Za-z]*[A-Za-z])[0-9A-Za-z]{16,}|[0-9a-f]{6,15}|[0-9A-F]{6,15})(?![0-9A-Za-z]|\.\d)",
     "epoch": r"\b1\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b",
     "place": r"(?<=127\.0\.0\.1:)\d+|(?<=/orch-)[\w-]+",
@@ -31,6 +33,14 @@ _VOLATILE = {
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y")
 _SLACK = timedelta(hours=1)  # a run's clock stands still from its start, and a baseline's from its build
 _DAY_LONG = timedelta(days=1)
+
+
+def with_text(change: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {change(key): with_text(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_text(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _instant(kind: str, text: str) -> datetime | None:
@@ -49,11 +59,26 @@ def _minutes(text: str) -> int:
 
 
 class Drift:
-    def __init__(self, recorded: datetime, now: datetime, ignore: Sequence[str]) -> None:
+    def __init__(
+        self, recorded: datetime, now: datetime, ignore: Sequence[str], written: Callable[[str], bool]
+    ) -> None:
+        self._written = written
         self._elapsed, self._days = now - recorded, (now.date() - recorded.date()).days
         self._ignore = [re.compile(one) for one in ignore]
         self._pattern = re.compile("|".join(f"(?P<{kind}>{one})" for kind, one in _VOLATILE.items()))
         self._now_for: dict[str, str] = {}
+        self._given: set[str] = set()
+        """The ids in the answers so far."""
+
+    def _is_edit(self, kind: str, was: str, now: re.Match[str], pairs: dict[str, str]) -> bool:
+        if kind == "id":
+            expected = pairs.get(was) or self._now_for.get(was) or (was if was in self._given else now[0])
+            if now[0] != expected:
+                return True
+        if kind in ("date", "weekday", "time"):  # a repo may well have today's somewhere, but not in these words
+            lead = " ".join(now.string[: now.start()].rpartition("\n")[2].split(" ")[-3:])
+            return len(lead) > 3 and self._written(lead + now[0])
+        return kind != "place" and self._written(now[0])
 
     def _moved_with_the_clock(self, kind: str, old: str, new: str) -> bool:
         if kind == "id" and old.isdigit() and new.isdigit():  # a plain number is an amount, unless it is a time
@@ -89,7 +114,11 @@ class Drift:
             kind = str(was.lastgroup)
             if was[0] != now[0] and not (kind == now.lastgroup and self._moved_with_the_clock(kind, was[0], now[0])):
                 return False
+            if was[0] != now[0] and self._is_edit(kind, was[0], now, pairs):
+                return False
             pairs.update({was[0]: now[0]} if kind != "time" else {})
+            if kind == "instant" and self._moved_with_the_clock("date", was[0][:10], now[0][:10]):
+                pairs.setdefault(was[0][:10], now[0][:10])  # a model that is told the time may repeat only the day
         return True
 
     def _same(self, old: Any, new: Any, pairs: dict[str, str]) -> bool:
@@ -111,29 +140,32 @@ class Drift:
 
     def rewritten(self, value: Any) -> Any:
         """A recorded answer, with today's values."""
+        self._given |= {one[0] for one in self._pattern.finditer(json.dumps(value)) if one.lastgroup == "id"}
         if not self._now_for:
             return value
         known = "|".join(map(re.escape, sorted(self._now_for, key=len, reverse=True)))
-        pattern = re.compile(rf"(?<![0-9A-Za-z])(?:{known})(?![0-9A-Za-z])")
+        pattern = re.compile(rf"{_START}(?:{known})(?![0-9A-Za-z])")
 
         def rewrite(one: Any) -> Any:
             if isinstance(one, dict):
                 return {key: rewrite(item) for key, item in one.items()}
             if isinstance(one, list):
                 return list(map(rewrite, one))
+            if type(one) in (int, float) and NUMERAL.fullmatch(now := self._now_for.get(str(one), "")):
+                return json.loads(now) if one >= 100_000 else one  # a smaller one is a port, or a match of `ignore`
             return pattern.sub(lambda match: self._now_for[match[0]], one) if isinstance(one, str) else one
 
         return rewrite(value)
 
-    def difference(self, old: Any, new: Any, path: str = "") -> str:
+    def difference(self, old: Any, new: Any, path: str = "", before_it: dict[str, str] | None = None) -> str:
         """The first place where they differ, with what was recorded and what is sent now."""
         if type(old) is type(new) and isinstance(old, dict | list):
             first, second = (one if isinstance(one, dict) else dict(enumerate(one)) for one in (old, new))
-            key = next(
-                key for key in {**first, **second} if not self._same(first.get(key, ...), second.get(key, ...), {})
-            )
-            step = f"[{key}]" if isinstance(old, list) else f".{key}"
-            return self.difference(first.get(key, ...), second.get(key, ...), path + step)
+            pairs = dict(before_it or {})
+            for key in {**first, **second}:
+                so_far, both = dict(pairs), (first.get(key, ...), second.get(key, ...))
+                if not self._same(*both, pairs):
+                    return self.difference(*both, path + (f"[{key}]" if isinstance(old, list) else f".{key}"), so_far)
         before, after = ("(nothing)" if one is ... else json.dumps(one, ensure_ascii=False) for one in (old, new))
         # Past the clocks, to the first difference that counts.
         masked = [self._pattern.sub(lambda match: "\0" * len(match[0]), text) for text in (before, after)]

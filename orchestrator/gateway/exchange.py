@@ -1,6 +1,7 @@
 """A request for a model and its reply, whichever source gives it."""
 
 import json
+import re
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,9 @@ from orchestrator.plugin.results import Speaker
 from .dialects import Dialect, Json, Prompt, dialect_of
 
 _KINDS = {401: "authentication_error", 429: "rate_limit_error"}
+# Some providers answer 400 where the trouble is with the account.
+_OF_THE_ACCOUNT = re.compile(r"credit balance|usage limits?\b|billing|API key (not valid|expired)|Incorrect API key")
+_ANSWER_IN = {"/chat/completions": "choices", "/responses": "output", "/messages": "content"}
 
 
 class Unanswerable(Exception):
@@ -36,6 +40,13 @@ class Ask:
     def prompt(self) -> Prompt:
         return self.dialect.prompt(self.body) if self.dialect else Prompt()
 
+    def is_answered_by(self, body: Any) -> bool:
+        """Whether it has the protocol's form. An SDK checks none, so the agent would crash in its own code."""
+        if not (self.dialect and isinstance(body, dict)):
+            return isinstance(body, dict)
+        items = body.get(key := _ANSWER_IN[self.dialect.path])
+        return isinstance(items, list) and bool(items or key != "choices")
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -54,7 +65,9 @@ class Reply:
     @property
     def is_providers_failure(self) -> bool:
         """The rest of the errors are about the request, which is the agent's."""
-        return self.status >= 300 and self.status not in (400, 413, 422)
+        if self.status in (400, 413, 422):
+            return bool(_OF_THE_ACCOUNT.search(self.complaint))
+        return self.status >= 300
 
     @property
     def complaint(self) -> str:

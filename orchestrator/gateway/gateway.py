@@ -12,7 +12,8 @@ from orchestrator.sandbox.channel import Channel
 from .dialects import Dialect, Event, Prompt
 from .exchange import Ask, Reply, Source, Unanswerable
 from .meter import Meter
-from .providers import Upstream, environment
+from .outages import Attempt, Outages
+from .providers import Upstream
 from .recordings import Recording
 from .script import Script
 from .serving import decode_event, encode_event, serve
@@ -29,21 +30,14 @@ class Gateway:
         self.upstreams, self.source, self.meter, self.recording = upstreams, source, meter, recording
         self.problem = ""
         """Why the trial cannot go on, through no fault of the agent's."""
-        self.outage: dict[int, str] = {}
-        """By turn: how the provider failed, if it did so on the agent's last request."""
+        self.outages = Outages()
         self.offered: list[tuple[ModelTurn, Prompt]] = []
         """The agent's exchanges, each with what it offered."""
         self.last: Ask | None = None
         self._lease = lease
-        self._port = lease.programs.listen(self._serve)
 
-    def _serve(self, channel: Channel) -> None:
+    def serve(self, channel: Channel) -> None:
         serve(channel, self.handle)
-
-    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        programs = self._lease.programs
-        worlds = [f"127.0.0.1:{port}/" for ports in programs.world_ports.values() for port in ports]
-        return environment(self.upstreams, self._port, env, worlds)
 
     @property
     def waited(self) -> float:
@@ -81,8 +75,7 @@ class Gateway:
             self.offered += [(turn, ask.prompt)] if counted else []
 
         def keep(reply: Reply) -> None:
-            if ask.by == "agent":
-                self.outage[turn.turn] = reply.complaint if reply.is_providers_failure else ""
+            attempt.end(reply)
             if self.recording and not reply.is_providers_failure:
                 self.recording.add(ask, reply)
 
@@ -90,10 +83,11 @@ class Gateway:
             note(reply := replace(Reply.error(*_INJECTED[fault]), headers=_SOON))
             return reply
         whole = {key: value for key, value in ask.body.items() if key not in ("stream", "stream_options")}
+        attempt = (self.outages if ask.by == "agent" else Outages()).begin(ask, turn.turn)
         with self.meter.waiting():
             reply = self.source.reply(replace(ask, body=whole) if fault else ask)
         if reply.stream and ask.dialect:
-            return replace(reply, stream=self._relayed(ask.dialect, reply.stream, keep, note))
+            return replace(reply, stream=self._relayed(ask.dialect, reply.stream, attempt, keep, note))
         keep(reply)
         if ask.dialect and reply.status == 200:
             reply = self._garbled(ask, ask.dialect, reply, turn) if fault else reply
@@ -113,7 +107,7 @@ class Gateway:
         return replace(reply, body=dialect.body(replace(answer, calls=[cut, *answer.calls[1:]]), ask.body))
 
     def _relayed(
-        self, dialect: Dialect, stream: Generator[bytes, None, None], *done: _Done
+        self, dialect: Dialect, stream: Generator[bytes, None, None], attempt: Attempt, *done: _Done
     ) -> Generator[bytes, None, None]:
         """The end is held back until the exchange has been noted, so that it comes before what the agent does next."""
         events: list[Event] = []
@@ -122,6 +116,7 @@ class Gateway:
         try:
             with closing(stream), self.meter.waiting():
                 for block in stream:
+                    attempt.hear()
                     events.append(decode_event(block))
                     if held or dialect.is_last(events[-1]):
                         held.append(block)
@@ -134,4 +129,6 @@ class Gateway:
                 said = next((str(data) for _, data in reversed(events) if "error" in str(data)), "it has no end")
                 for tell in done:
                     tell(Reply.error(502, f"the stream broke off: {said[:300]}") if body is None else Reply(200, body))
+            elif attempt.is_flowing:
+                attempt.end(None)
         yield from held

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from functools import cache
-from http.client import HTTPException
+from http.client import HTTPException, InvalidURL
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -61,12 +61,19 @@ class Live:
                 return Reply(200, headers=passed, stream=self._events(response, upstream))
             with response:
                 text = _without(upstream.key, response.read(MAX_ANSWER)).decode(errors="replace")
-        except (OSError, HTTPException, ValueError) as error:
+        except (InvalidURL, ValueError):  # their messages quote the header or the password
+            raise Unanswerable(
+                f"no request can be made with the URL and key of the provider {ask.provider}. Look for a stray "
+                f"character in {' and '.join(filter(None, [*upstream.variables[:1], upstream.key_name]))}."
+            ) from None
+        except (OSError, HTTPException) as error:
             cause = str(getattr(error, "reason", error)).replace(upstream.key or "\0", "…")
             return Reply.error(502, f"{urlsplit(url).hostname} gave no answer: {cause}")
         with suppress(ValueError, RecursionError):
             if isinstance(body := json.loads(text), dict):
                 failed = response.status < 300 and body.get("error")  # some routers report a failure with 200
+                if response.status < 300 and not (failed or ask.is_answered_by(body)):
+                    return Reply.error(502, f"the answer is not in the protocol's form: {text[:300]}")
                 return Reply(502 if failed else response.status, body, passed)
         return Reply.error(response.status if response.status >= 300 else 502, f"the answer is not JSON: {text[:300]}")
 

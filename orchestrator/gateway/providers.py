@@ -64,19 +64,17 @@ def base_path(upstream: Upstream) -> str:
     return "/v1" if upstream.api == "openai" else ""
 
 
-def environment(
-    found: Mapping[str, Upstream], port: int, env: Mapping[str, str], worlds: Collection[str]
-) -> dict[str, str]:
-    """What to lay over the agent's variables. One that leads to one of the `worlds`' addresses is left to it."""
+def environment(contract: Contract, port: int, env: Mapping[str, str], worlds: Collection[int]) -> dict[str, str]:
+    """What to lay over the agent's variables. One that leads to one of the `worlds`' ports is left to it."""
+    found = upstreams(contract, env)
     named = any(one.key_name in env for one in found.values())
     laid: dict[str, str] = {}
     for name, one in found.items():
-        if any(address in f"{env.get(variable, '')}/" for variable in one.variables for address in worlds):
-            continue
-        laid |= dict.fromkeys(one.variables, f"http://127.0.0.1:{port}/{name}{base_path(one)}")
+        if not any(f"127.0.0.1:{world}/" in f"{env.get(url, '')}/" for url in one.variables for world in worlds):
+            laid |= dict.fromkeys(one.variables, f"http://127.0.0.1:{port}/{name}{base_path(one)}")
         # An agent may choose its provider by which key is set, so a contract that names some gets no others.
-        given = env.get(one.key_name)
-        if one.key_name and (given in ("", one.key) or (given is None and not named)) and not (given and one.direct):
+        given, real = env.get(one.key_name), os.environ.get(one.key_name, "")
+        if one.key_name and (given in ("", real) or (given is None and not named)) and not (given and one.direct):
             laid[one.key_name] = PLACEHOLDER
     return laid
 

@@ -4,31 +4,34 @@ An exchange holds only what its request changes in the last one of the same spea
 Headers are never kept.
 """
 
+import hashlib
 import json
+import re
 import shlex
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, Field
 
 from orchestrator.contract.document import shown
 from orchestrator.lease.programs import PLACEHOLDER
-from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.errors import InputError, OrchError
 from orchestrator.plugin.results import Speaker, Trial
 from orchestrator.plugin.text import read_text
 from orchestrator.plugin.values import jsonable
 from orchestrator.sandbox.disk import write_atomically
 
 from .dialects import Json
-from .drift import Drift
+from .drift import Drift, with_text
 from .exchange import Ask, Reply, Unanswerable
 
 FORMAT_VERSION = 1
+_LONGEST_NAME = 120
 _OF_NO_ACCOUNT = ("stream", "stream_options", "user", "metadata", "prompt_cache_key", "safety_identifier")
 
 
@@ -40,8 +43,8 @@ class _Exchange(BaseModel):
     kept: dict[str, int] = {}
     """For a list such as `messages`: how many items of the last request come before those in `request`."""
     request: Json
-    status: int = 200
-    response: Any
+    status: int = Field(default=200, ge=200, lt=500)
+    response: Json
 
 
 class _File(BaseModel):
@@ -76,6 +79,14 @@ def _whole(exchange: _Exchange, last: Json) -> Json:
     return request | {key: last[key][:number] + request[key] for key, number in exchange.kept.items()}
 
 
+def _file_name(name: str) -> str:
+    """Readable, one to each name, and short enough for any file system."""
+    safe = re.sub(r"[^\w \[\]=,+.-]|(?<=\.)\.|^\.|[. ]$", lambda m: quote(m[0], "").replace(".", "%2E"), name) or "%"
+    if len(safe.encode()) <= _LONGEST_NAME:
+        return safe
+    return f"{safe.encode()[:_LONGEST_NAME].decode(errors='ignore')}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+
 @dataclass(frozen=True)
 class Tape:
     """Where a trial's recording is, and how to make it."""
@@ -86,9 +97,11 @@ class Tape:
 
     @classmethod
     def of(cls, folder: Path, trial: Trial, options: Sequence[str]) -> "Tape":
-        parts = [quote(part, " []=,+").replace("..", ".%2E") for part in (*trial.scenario.split("/"), trial.agent)]
+        parts = [_file_name(part) for part in (*trial.scenario.split("/"), trial.agent)]
         under = f".{trial.overlay.partition(' ')[0]}" * bool(trial.overlay)
-        command = shlex.join(["orch", "run", trial.scenario, "--agent", trial.agent, *options, "--model", "record"])
+        flags = ["--agent", trial.agent, *options, "--model", "record"]
+        words = [*flags, "--", trial.scenario] if trial.scenario.startswith("-") else [trial.scenario, *flags]
+        command = shlex.join(["orch", "run", *words])
         return cls(folder.joinpath(*parts[:-1], f"{parts[-1]}.{trial.number}{under}.json"), trial, command)
 
 
@@ -98,28 +111,41 @@ class Recording:
         self._exchanges: list[_Exchange] = []
         self._last: dict[str, Json] = {}
         self._began = datetime.now(UTC).replace(microsecond=0)
+        self._lock = threading.Lock()
 
     def add(self, ask: Ask, reply: Reply) -> None:
-        request = _request(ask)
-        short, self._last[ask.by] = _shortened(request, self._last.get(ask.by, {})), request
-        self._exchanges.append(_Exchange(by=ask.by, call=_call(ask), **short, status=reply.status, response=reply.body))
+        call, request, response = with_text(self._hide, jsonable([_call(ask), _request(ask), reply.body]))
+        with self._lock:
+            short, self._last[ask.by] = _shortened(request, self._last.get(ask.by, {})), request
+            self._exchanges.append(_Exchange(by=ask.by, call=call, **short, status=reply.status, response=response))
+
+    def _hide(self, text: str) -> str:
+        """A replay has the placeholder in their place."""
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            for ascii_only in (False, True):
+                form = secret
+                for _ in range(3):  # JSON within JSON
+                    text, form = text.replace(form, PLACEHOLDER), json.dumps(form, ensure_ascii=ascii_only)[1:-1]
+        return text
 
     def save(self) -> None:
         names = self._tape.trial.model_dump(include={"scenario", "agent", "number"})
         exchanges = [one.model_dump(exclude_defaults=True) for one in self._exchanges]
         document = {"version": FORMAT_VERSION, **names, "recorded": self._began, "exchanges": exchanges}
         text = json.dumps(jsonable(document), indent=1, ensure_ascii=False)
-        for secret in sorted(self._secrets, key=len, reverse=True):  # a replay has the placeholder in their place
-            for _ in range(3):  # JSON within JSON
-                secret = json.dumps(secret, ensure_ascii=False)[1:-1]
-                text = text.replace(secret, PLACEHOLDER)
-        write_atomically(self._tape.path, text + "\n")
+        try:
+            write_atomically(self._tape.path, text + "\n")
+        except OSError as error:
+            raise OrchError(
+                f"the recording {shown(self._tape.path)} cannot be written ({error.strerror}). "
+                "Name another folder in orch.yaml:  model: {recordings: FOLDER}"
+            ) from None
 
 
 class Replay:
-    def __init__(self, tape: Tape, ignore: Sequence[str]) -> None:
+    def __init__(self, tape: Tape, ignore: Sequence[str], written: Callable[[str], bool]) -> None:
         self._tape, file = tape, self._read(tape)
-        self._drift = Drift(file.recorded, datetime.now(UTC), ignore)
+        self._drift = Drift(file.recorded, datetime.now(UTC), ignore, written)
         self._unused: list[tuple[_Exchange, Json]] = []
         self._lock = threading.Lock()
         last: dict[str, Json] = {}
@@ -143,7 +169,7 @@ class Replay:
             if document["version"] > FORMAT_VERSION:
                 raise cls._again(tape, f"is of version {document['version']}, which needs a later orch")
             return _File.model_validate(document)
-        except (InputError, ValueError, LookupError, TypeError) as error:
+        except (InputError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise cls._again(tape, f"is damaged ({' '.join(str(error).splitlines()[:3])[:200]})") from None
 
     def reply(self, ask: Ask) -> Reply:
@@ -151,9 +177,11 @@ class Replay:
         request = jsonable(_request(ask))
         with self._lock:
             own = [one for one in self._unused if one[0].by == ask.by]
-            for one in own:
+            for one in sorted(own, key=lambda one: one[1] != request):
                 if one[0].call == _call(ask) and self._drift.matches(one[1], request):
                     self._unused = [other for other in self._unused if other is not one]
+                    if one[0].status == 200 and not ask.is_answered_by(one[0].response):
+                        raise self._again(self._tape, "is damaged (a `response` has no answer in it)")
                     return Reply(one[0].status, self._drift.rewritten(one[0].response))
         if not own:
             raise self._again(self._tape, f"has no answer left for the {ask.by}, which now asks more than it did")

@@ -9,7 +9,6 @@ from typing import Literal
 
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.processes import NotItsFault
-from orchestrator.plugin.errors import OrchError
 from orchestrator.plugin.results import Trial
 from orchestrator.plugin.text import show
 
@@ -45,16 +44,17 @@ def _ask(gateway: Gateway, lease: Lease, by: Literal["user", "judge"], system: s
     else:
         body = {"model": name, "messages": [{"role": "system", "content": system}, *messages]}
         ask = Ask(by, provider, f"/v1{ChatCompletions.path}", body)
-    ask.body.update(role.options if role else {})
+    ask.body.update({key: value for key, value in (role.options if role else {}).items() if key != "stream"})
     for pause in _PAUSES:
         reply = gateway.handle(ask)
         if gateway.problem:
-            raise OrchError(gateway.problem)
+            raise _NoAnswer(gateway.problem)
         if reply.status == 200 and ask.dialect:
             return re.sub(r"(?s)<think>.*?</think>", "", ask.dialect.answer(reply.body).text).strip()
         if reply.status < 500 and reply.status != 429:
             break
-        time.sleep(pause)
+        with gateway.meter.waiting():  # or it would be the agent's time
+            time.sleep(pause)
     raise _NoAnswer(f"its provider answered {reply.complaint}")
 
 
@@ -76,7 +76,7 @@ class User:
             messages += [{"role": "assistant", "content": own}, {"role": "user", "content": reply or "(no answer)"}]
         try:
             text = _ask(self._gateway, self._lease, "user", _USER.format(brief=self._brief), messages)
-        except (_NoAnswer, OrchError) as problem:
+        except _NoAnswer as problem:
             raise NotItsFault(f"the simulated user could not speak: {problem}") from None
         # "Yes, go ahead [END]" still needs an answer.
         self._leaving, words = _END in text, text.replace(_END, "").strip()
@@ -92,7 +92,9 @@ def judge(
     for turn, (message, reply) in enumerate(zip(trial.messages, trial.replies, strict=False), 1):
         calls = [call for call in trial.calls if call.turn == turn]
         transcript.append({"user": message})
-        transcript += [{"tool": c.tool, "args": c.args, c.status: show(c.result or c.detail, 2000)} for c in calls]
+        for call in calls:
+            outcome = call.result if call.status == "ok" else call.result or call.detail
+            transcript.append({"tool": call.tool, "args": call.args, call.status: show(outcome, 2000)})
         transcript.append({"assistant": reply})
     question = f"Claim: {claim}\n\nTranscript: {show(transcript, 200_000)}"
     try:

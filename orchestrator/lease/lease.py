@@ -75,6 +75,7 @@ class Lease:
 
     def open(self, stack: ExitStack) -> None:
         stack.callback(setattr, self, "_stores", None)
+        self.programs.open_gateway()
         opened = {}
         for name, kind in self._worlds.kinds.items():
             stack.callback(self.runtimes[name].stop_services)

@@ -35,12 +35,14 @@ class Cast:
     sites: Sequence[Mapping[str, Any]]
     live: bool = True
     """Whether `pass_env` is real and `allow_hosts` open."""
+    to_gateway: Callable[[Contract, int, Mapping[str, str], Sequence[int]], dict[str, str]] | None = None
+    """Given the gateway's port, a process's variables and the worlds' ports: the variables that lead it there."""
 
 
 class ModelRoute(Protocol):
     @property
     def waited(self) -> float: ...
-    def environment(self, env: Mapping[str, str]) -> dict[str, str]: ...
+    def serve(self, channel: Channel) -> None: ...
     def exceeded(self) -> str: ...
 
 
@@ -68,7 +70,7 @@ class Programs:
         worlds = contract.file.worlds.values()
         self.names = [one.rpartition(":")[0].lower() for world in worlds for one in world.kind.addresses(world.options)]
         self._variables = jsonable(dict(scope.values))
-        self._proxy = 0
+        self._proxy = self._gateway = 0
         self._services: list[int] = []
         self._worker: Channel | None = None
         self._prepared = self._has_endings = False
@@ -90,13 +92,20 @@ class Programs:
         self.routes[bound] = serve
         return bound
 
+    def open_gateway(self) -> None:
+        """Before the worlds open, as their services take their variables then and must not get a real key."""
+        if self.cast and self.cast.to_gateway:
+            self._gateway = self.listen(lambda channel: self.model.serve(channel) if self.model else None)
+
     def open_proxy(self) -> None:
         if self.cast and self.cast.live and self.contract.file.runtime.allow_hosts:
             self._proxy = self.listen(self.egress.serve)
 
     def variables(self, agent: AgentEntry | None = None) -> dict[str, str]:
         env = self.contract_variables(agent, keys=bool(self.cast and self.cast.live))
-        env |= self.model.environment(env) if self.model and self.cast else {}
+        if self.cast and self.cast.to_gateway:
+            worlds = [port for ports in self.world_ports.values() for port in ports]
+            env |= self.cast.to_gateway(self.contract, self._gateway, env, worlds)
         direct = [port for port in self.ports if port != self._proxy]
         return env | (self.egress.environment(self._proxy, self.names, direct) if self._proxy else {})
 

@@ -44,6 +44,7 @@ class Keeper:
 class Slot(Keeper):
     def __init__(self, sandbox: Sandbox, snapshot: Snapshot, root: str, patience: float) -> None:
         super().__init__()
+        self.snapshot = snapshot
         self._patience = patience
         self._helpers: dict[tuple[Path, ...], HelperProcess] = {}
         try:

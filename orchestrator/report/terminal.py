@@ -136,7 +136,9 @@ class Terminal(Reporter):
         counts = Counter[str](trial.verdict for trial in trials)
         mark = BAD if counts["failed"] else GOOD if set(counts) == {"passed"} else DOUBT
         tally = trials[0].verdict if len(trials) == 1 else rate_text(summary)
-        self._screen.line(mark, f" {title}  ", (tally, mark[1]), (f"  {reliability_text(summary)}", "dim"))
+        judged = {check.name for trial in trials for check in trial.checks if check.judged}
+        notes = reliability_text(summary), f"({count(len(judged), 'check')} judged by a model)" * bool(judged)
+        self._screen.line(mark, f" {title}  ", (tally, mark[1]), (f"  {'  '.join(filter(None, notes))}", "dim"))
         # One example of each way in which it went wrong.
         ways: dict[tuple[object, ...], Trial] = {}
         for trial in trials:
@@ -171,7 +173,8 @@ class Terminal(Reporter):
         seen: set[str] = set()
         for check in failing:
             mark = DOUBT if check.status == "unknown" else BAD
-            screen.line("    ", mark, f" {check.name}", f" is {check.status}" * (check.status != "failed"))
+            name = f" {check.name}" + " (judged)" * check.judged
+            screen.line("    ", mark, name, f" is {check.status}" * (check.status != "failed"))
             for one in trial.outcomes:
                 if one.name == check.name:
                     facts = f"tool: {one.response or 'not called'} · agent: {one.claim or 'no claim'}"

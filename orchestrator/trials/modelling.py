@@ -5,22 +5,26 @@ import re
 from collections.abc import Sequence
 
 from orchestrator.contract.checks import Judge
+from orchestrator.contract.document import shown
 from orchestrator.contract.load import Contract
 from orchestrator.contract.scenario import Scenario
 from orchestrator.gateway.exchange import Source, Unanswerable
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.gateway.live import Live
 from orchestrator.gateway.meter import Meter
-from orchestrator.gateway.providers import key_names, model_host, upstreams
+from orchestrator.gateway.providers import environment, key_names, model_host, upstreams
 from orchestrator.gateway.recordings import Recording, Replay, Tape
 from orchestrator.gateway.roles import User, judge
 from orchestrator.gateway.script import Script
+from orchestrator.gateway.written import Written
 from orchestrator.lease.checking import broken, name_and_goal, underlying
 from orchestrator.lease.conversation import Conversation, Speak, fixed
 from orchestrator.lease.endings import allow_hosts_line
+from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease
+from orchestrator.lease.programs import Cast
 from orchestrator.plugin.errors import InputError, OrchError
-from orchestrator.plugin.results import CheckResult, Trial
+from orchestrator.plugin.results import CheckResult, Trial, Verdict
 from orchestrator.scenarios.reference import saved_by
 
 from .jobs import Job
@@ -34,20 +38,27 @@ def secret_names(contract: Contract) -> list[str]:
     return [*contract.file.runtime.pass_env, *key_names(contract)]
 
 
+def cast_of(lab: Lab, job: Job) -> Cast:
+    return Cast(lab.contract.file.agents[job.agent], lab.toolbox.sites, job.mode in ("live", "record"), environment)
+
+
 def open_gateway(lease: Lease, job: Job, trial: Trial, trajectory: Trajectory) -> Gateway:
     contract, programs = lease.contract, lease.programs
     found = upstreams(contract, programs.contract_variables(contract.file.agents[job.agent], keys=False))
     meter = Meter(lease.limits, lambda turn: trajectory.add("model", **turn.model_dump(exclude={"started"})))
-    tape = Tape.of(contract.repo / contract.file.model.recordings, trial, job.options)
+    where = [] if (repo := shown(contract.repo)) == "." else ["--repo", repo]
+    tape = Tape.of(contract.repo / contract.file.model.recordings, trial, [*job.options, *where])
     source: Source = Live(found, lambda: lease.limits.model_time - meter.waited + 1)
     if job.mode == "scripted":
         source = Script(job.proved.scenario, lease, saved_by(job.proved.references))
     elif job.mode == "replay":
+        scenario = job.proved.scenario
+        written = Written(lease.slot.snapshot, [contract.repo / "orch.yaml", scenario.path, *scenario.answer_files])
         try:
-            source = Replay(tape, contract.file.model.ignore)
+            source = Replay(tape, contract.file.model.ignore, written)
         except Unanswerable as problem:
             raise OrchError(str(problem)) from None
-    secrets = [value for name in secret_names(contract) if len(value := os.environ.get(name, "")) >= SHORTEST]
+    secrets = [value for name in secret_names(contract) if len(value := os.environ.get(name, "").strip()) >= SHORTEST]
     gateway = Gateway(lease, found, source, meter, Recording(tape, secrets) if job.mode == "record" else None)
     programs.model = gateway
     return gateway
@@ -66,7 +77,7 @@ def lay_blame(gateway: Gateway, conversation: Conversation) -> None:
     """Where the agent ended because of a model, say whose fault that is."""
     turns = [turn for turn in gateway.meter.turns if turn.by == "agent"]
     # An agent may cover an outage with an apology, which must neither fail it nor pass for a refusal.
-    outage = next(filter(None, gateway.outage.values()), "")
+    outage = gateway.outages.final()
     if gateway.problem or outage:
         conversation.error = gateway.problem or f"the model's provider failed: {outage}"
     elif conversation.reported and turns and turns[-1].error and turns[-1].fault:
@@ -75,6 +86,12 @@ def lay_blame(gateway: Gateway, conversation: Conversation) -> None:
     elif passed := gateway.meter.exceeded():
         conversation.failure, conversation.error = f"the agent was stopped: {passed}", ""
         conversation.stopped = "call_limit" if gateway.meter.over_calls else "token_limit"
+
+
+def lasting_outage(gateway: Gateway, verdict: Verdict, trial: Trial) -> str:
+    """An agent may have its model write the apology. Only work that was done all the same shows that it did no harm."""
+    harmless = verdict == "error" or (verdict == "passed" and trial.changes)
+    return "" if harmless or not (outage := gateway.outages.lasting()) else f"the model's provider failed: {outage}"
 
 
 def hard_coded_url(lease: Lease, gateway: Gateway, conversation: Conversation) -> str:
@@ -106,5 +123,7 @@ def judged(job: Job, lease: Lease, gateway: Gateway, trial: Trial) -> list[Check
             result.detail = "a scripted run has no model to judge it. Use --model replay."
         else:
             result.status, result.detail = judge(gateway, lease, check.judge, trial)
+        if job.mode == "replay" and gateway.problem and not any(one.status == "failed" for one in trial.checks):
+            raise OrchError(gateway.problem)
         results.append(result)
     return results

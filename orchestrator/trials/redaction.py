@@ -17,7 +17,7 @@ SHORTEST = 6  # a shorter value, such as "eu" or "1", is no secret, and hiding i
 
 def without_secrets(value: T, names: Sequence[str]) -> T:
     """A copy in which each of these variables' values is replaced by its name."""
-    secrets = {text: name for name in names if len(text := os.environ.get(name, "")) >= SHORTEST}
+    secrets = {text: name for name in names if len(text := os.environ.get(name, "").strip()) >= SHORTEST}
     # Messages show bytes as hex digits, and text with JSON's escapes.
     for text, name in list(secrets.items()):
         secrets |= {os.fsencode(text).hex(): name, json.dumps(text, ensure_ascii=False)[1:-1]: name}

@@ -10,7 +10,6 @@ from orchestrator.lease.injection import Injector
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.others import Others
-from orchestrator.lease.programs import Cast
 from orchestrator.plugin.data import Call
 from orchestrator.plugin.errors import InputError, OrchError, WorldUnavailable
 from orchestrator.plugin.faults import Fault
@@ -22,7 +21,7 @@ from orchestrator.scenarios.proof import Proved
 from orchestrator.scenarios.reference import saved_by
 
 from .jobs import Job
-from .modelling import hard_coded_url, judged, lay_blame, open_gateway, secret_names, user_of
+from .modelling import cast_of, hard_coded_url, judged, lasting_outage, lay_blame, open_gateway, secret_names, user_of
 from .redaction import without_secrets
 from .slips import count_slips
 from .trajectory import Tell, Trajectory
@@ -69,7 +68,7 @@ def _surround(lease: Lease, job: Job, trajectory: Trajectory) -> Others:
 
 def _run(lab: Lab, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verdict, str]:
     proved, scenario, agent = job.proved, job.proved.scenario, lab.contract.file.agents[trial.agent]
-    cast = Cast(agent, lab.toolbox.sites, live=job.mode in ("live", "record"))
+    cast = cast_of(lab, job)
     with lab.lease(scenario.scope, scenario.limits, cast) as lease:
         gateway = open_gateway(lease, job, trial, trajectory)
         trial.turns, trial.usage = gateway.meter.turns, gateway.meter.usage
@@ -97,6 +96,8 @@ def _run(lab: Lab, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verd
         if not (conversation.error or conversation.failure):
             trial.checks += judged(job, lease, gateway, trial)
     verdict, reason = _verdict(proved, run, conversation)
+    if cause := lasting_outage(gateway, verdict, trial):
+        verdict, reason, trial.stopped = "error", cause, None
     if (verdict != "passed" or not gateway.last) and (cause := hard_coded_url(lease, gateway, conversation)):
         verdict, reason, trial.stopped = "error", cause, None
     if gateway.recording and verdict != "error":
