@@ -86,6 +86,7 @@ def _before(owner: object, name: str, note: Callable[..., None]) -> None:
 def watch(ports: list[int], names: list[str], tell: Callable[[str], None] | None) -> None:
     """Note attempts on hosts that the sandbox blocks. This only explains failures: the sandbox does the blocking."""
     reachable = set(ports)
+    doubtful: set[int] = set()
 
     def blocked(address: str) -> None:
         if tell and address not in blocked_hosts:
@@ -106,6 +107,9 @@ def watch(ports: list[int], names: list[str], tell: Callable[[str], None] | None
             # A high port on loopback may be a server that the agent started for itself.
             if port not in reachable and port < 32768:
                 blocked(f"{host}:{port}")
+            elif tell and port not in reachable and port not in doubtful:  # named only if no model was reached
+                doubtful.add(port)
+                tell(f"{host}:{port}")
 
     def signalled(target: int, number: int) -> None:
         if number in (signal.SIGKILL, signal.SIGTERM) and abs(target) in (0, os.getpid()):
