@@ -41,8 +41,9 @@ def misfits(args: Mapping[str, Any], schema: Mapping[str, Any]) -> bool:
 
 def count_slips(lab: Lab, lease: Lease, gateway: Gateway, trial: Trial) -> None:
     """A call that succeeded was good enough, and one that met a fault is not the agent's doing."""
+    garbled = [turn.calls[0].args for turn, _ in gateway.offered if turn.fault and turn.calls]
     for call in trial.calls:
-        if call.status != "ok" and not call.fault:
+        if call.status != "ok" and not call.fault and call.args not in garbled:
             if lease.tools.unknown(call.tool):
                 trial.unknown_tools += 1
             elif misfits(call.args, lab.toolbox.found.get(call.tool, {}).get("schema") or {}):

@@ -39,9 +39,11 @@ class Prompt:
     results: dict[str, str] = field(default_factory=dict)
     must_call: bool = False
     wants_json: bool = False
+    continues: bool = False
+    """Whether the provider keeps the earlier part of the history."""
 
     def add_result(self, call: Any, content: Any) -> None:
-        self.results[str(call)] = text_of(content)
+        self.results |= {} if call is None else {str(call): text_of(content)}
         self.said.append(("tool", text_of(content)))
 
 

@@ -22,6 +22,7 @@ class Responses(Dialect):
             [("system", text_of(request["instructions"]))] if request.get("instructions") else [],
             must_call=choice == "required" or "name" in mapping(choice),
             wants_json="json" in str(mapping(mapping(request.get("text")).get("format")).get("type")),
+            continues=bool(request.get("previous_response_id") or request.get("conversation")),
         )
         for item in [{"role": "user", "content": given}] if isinstance(given, str) else mappings(given):
             if item.get("type") == "function_call_output":
@@ -29,6 +30,8 @@ class Responses(Dialect):
             elif item.get("type") == "function_call":
                 prompt.asked.append(str(item.get("call_id")))
                 prompt.said.append(("assistant", ""))
+            elif item.get("type") == "item_reference":
+                prompt.continues = True
             elif "role" in item:
                 prompt.said.append((str(item["role"]), text_of(item.get("content"))))
         return prompt
