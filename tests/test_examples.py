@@ -8,6 +8,15 @@ def example(name, tmp_path):
     return Repo(shutil.copytree(ROOT / "examples" / name, tmp_path / name, ignore=shutil.ignore_patterns(".orch")))
 
 
+def on_shared_frameworks(repo):
+    """The frameworks' tests install the same versions, so one environment serves them all."""
+    shared = (ROOT / "tests/frameworks/common.txt").read_text()
+    assert set((repo.path / "requirements.txt").read_text().split()) <= set(shared.split())
+    repo.write("common.txt", shared)
+    repo.edit("orch.yaml", "requirements.txt", "common.txt")
+    return repo
+
+
 def test_the_sloppy_support_agent_says_the_same_and_fails_on_the_data(tmp_path):
     report = example("support", tmp_path).do("run", agents=["careful", "sloppy"], strict=True)
     careful, sloppy = ([trial for trial in report.trials if trial.agent == name] for name in ("careful", "sloppy"))
@@ -38,3 +47,17 @@ def test_retrying_wins_under_503s_and_pays_twice_under_timeouts_after_commit(tmp
     lost = [trial for trial in report.trials if (trial.agent, trial.verdict) == ("retries", "failed")]
     assert {trial.outcomes[0].diagnoses[0].code for trial in lost} == {"duplicate"}
     assert report.comparisons[1].conclusion == "better"
+
+
+def test_the_parcels_desk_runs_scripted_on_the_openai_agents_sdk(tmp_path):
+    report = on_shared_frameworks(example("parcels", tmp_path)).do("run", jobs=1)
+
+    assert [(trial.verdict, trial.reason) for trial in report.trials] == [("passed", "")] * 3, report.error
+    assert [trial.usage.calls for trial in report.trials] == [4, 7, 3]
+
+
+def test_a_scripted_run_finds_the_missing_edge_in_the_leave_graph(tmp_path):
+    report = on_shared_frameworks(example("leave", tmp_path)).do("run", agents=["assistant", "miswired"], jobs=1)
+    right, wrong = ([one.verdict for one in report.trials if one.agent == name] for name in ("assistant", "miswired"))
+
+    assert (right, wrong) == (["passed"] * 3, ["failed"] * 3), report.error
