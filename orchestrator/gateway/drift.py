@@ -117,8 +117,11 @@ class Drift:
             if was[0] != now[0] and self._is_edit(kind, was[0], now, pairs):
                 return False
             pairs.update({was[0]: now[0]} if kind != "time" else {})
-            if kind == "instant" and self._moved_with_the_clock("date", was[0][:10], now[0][:10]):
-                pairs.setdefault(was[0][:10], now[0][:10])  # a model that is told the time may repeat only the day
+            # A model that is told the time may repeat only the day, unless that day is the scenario's own.
+            day, today = was[0][:10], now[0][:10]
+            moved = kind == "instant" and day != today and self._moved_with_the_clock("date", day, today)
+            if moved and not self._written(day):
+                pairs.setdefault(day, today)
         return True
 
     def _same(self, old: Any, new: Any, pairs: dict[str, str]) -> bool:

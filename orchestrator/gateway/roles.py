@@ -106,5 +106,5 @@ def judge(
         answer = json.loads(text[text.index("{") : text.rindex("}") + 1])
         verdict, reason = str(answer["verdict"]).lower(), str(answer.get("reason") or "")
     if verdict in ("yes", "true", "no", "false"):
-        return "passed" if verdict in ("yes", "true") else "failed", f"judged by a model: {reason[:1000]}"
+        return "passed" if verdict in ("yes", "true") else "failed", f"judged by a model: {reason[:1000] or verdict}"
     return "unknown", f"the judge gave no verdict: {show(reason, 300)}"

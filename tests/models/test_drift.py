@@ -65,6 +65,8 @@ def test_an_answer_gets_todays_day_and_todays_number():
     one = drift()
     assert one.matches(["Now: 2026-03-02 09:30", 1772443800], ["Now: 2026-03-05 11:30", 1772710200])
     assert one.rewritten({"day": "2026-03-02", "at": 1772443800}) == {"day": "2026-03-05", "at": 1772710200}
+    fixed = drift("Book it for 2026-03-02.")
+    assert fixed.matches("2026-03-02 09:30", "2026-03-05 11:30") and fixed.rewritten("2026-03-02") == "2026-03-02"
 
 
 def test_the_contract_can_ignore_more():
