@@ -93,7 +93,7 @@ class Programs:
         return bound
 
     def open_gateway(self) -> None:
-        """Before the worlds open, as their services take their variables then and must not get a real key."""
+        """Before the worlds open, as a kind may start a service then, which must not get a real key."""
         if self.cast and self.cast.to_gateway:
             self._gateway = self.listen(lambda channel: self.model.serve(channel) if self.model else None)
 
