@@ -9,6 +9,7 @@ from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.registry import installed
 from orchestrator.plugin.text import suggest
 from orchestrator.report.chorus import Chorus
+from orchestrator.report.redacting import Redacting, redacted_error
 
 from .github import github_reporters, is_step_summary
 from .session import Session
@@ -47,4 +48,7 @@ class Outputs:
                 reporters.append(known[name](stack.enter_context(path.open("w", encoding="utf-8"))))
             except OSError as error:
                 raise InputError(f"the {name} report {path} cannot be written ({error.strerror})") from None
-        return Chorus([*reporters, *([known["json"](current.output)] if self.as_json else [])])
+        if self.redact:  # the session prints the error itself, once the stack is left
+            stack.callback(lambda: setattr(current, "error", redacted_error(current.error)))
+        chorus = Redacting if self.redact else Chorus
+        return chorus([*reporters, *([known["json"](current.output)] if self.as_json else [])])

@@ -4,6 +4,7 @@ from orchestrator.plugin import Report, Reporter, hookimpl
 
 from .annotations import Annotations
 from .atif import Atif
+from .html import Html
 from .junit import Junit
 from .markdown import Markdown
 from .otel import Otel
@@ -21,4 +22,4 @@ class Json(Reporter):
 
 @hookimpl
 def orch_reporters() -> list[type[Reporter]]:
-    return [Terminal, Json, Junit, Markdown, Annotations, Atif, Otel]
+    return [Terminal, Json, Html, Junit, Markdown, Annotations, Atif, Otel]
