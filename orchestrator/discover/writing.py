@@ -10,7 +10,11 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from .found import Draft, Path
 
 ORDER = ("version", "runtime", "vars", "worlds", "tool_defaults", "tools", "agents", "open_questions")
-_HEADER = "# Read from the source by `orch discover`. It is yours to edit: orch never writes over it.\n"
+SCHEMAS = ".orch/schemas"
+_HEADER = (
+    f"# yaml-language-server: $schema={SCHEMAS}/contract.json\n"
+    "# Read from the source by `orch discover`. It is yours to edit: orch never writes over it.\n"
+)
 _WIDTH = 60  # the most that is written on one line in braces
 
 

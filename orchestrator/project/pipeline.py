@@ -12,6 +12,7 @@ from orchestrator.plugin.results import Report
 from orchestrator.scenarios.proof import Proved, prove
 
 from .blame import whose_fault
+from .editors import keep_schemas
 from .empty_worlds import fill_empty_worlds
 from .first_contract import write_first_contract
 from .gating import gate
@@ -54,6 +55,7 @@ def execute(plan: Plan, reporter: Reporter) -> Report:
 
 def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter) -> Lab:
     reporter.progress("preparing the sandbox", 0, 0)
+    keep_schemas(workspace.contract, always=plan.command == "provision")
     try:
         return workspace.open(stack, reporter, plan.jobs, plan.outputs)
     except BuildError as error:

@@ -1,5 +1,7 @@
 """The JSON Schemas that editors check files against."""
 
+import json
+import re
 from functools import cache
 
 import pytest
@@ -30,6 +32,49 @@ def test_the_schemas_accept_every_file_that_ships(file, pattern):
     assert paths and [path for path in paths if not accepts(file, path.read_text(encoding="utf-8"))] == []
 
 
+def examples_in_the_manual():
+    """Apart from the workflows, and the world of a kind that is not installed."""
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
+    for page in (one for one in pages if one.name not in ("ci.md", "writing-a-kind.md")):
+        for block in re.findall(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+            yield page.name, YAML(typ="safe").load(block)
+
+
+def test_the_schemas_accept_every_example_in_the_manual():
+    """Some are parts of a file, or of a world."""
+
+    def fits(keys):
+        world = {"kind": "http_tool" if "state" in keys else "sqlite", **keys}
+        return any(
+            validator(file).is_valid(whole)
+            for file, whole in (
+                ("contract", {"version": 1, **keys}),
+                ("contract", {"version": 1, "worlds": {"db": world}}),
+                ("scenario", {"instruction": "Hello", "solution": [], **keys}),
+            )
+        )
+
+    examples = list(examples_in_the_manual())
+    assert len(examples) > 20 and [one for one in examples if not fits(one[1])] == []
+
+
+def test_a_first_contract_names_a_schema_that_orch_keeps_current(library):
+    (contract := library.path / "orch.yaml").unlink()
+    library.write("app.py", "from library.tools import lend_book\ndef ask(model): model.bind_tools([lend_book])")
+    assert library.orch("discover").returncode == 0 and not (library.path / ".orch").exists()
+    library.do("provision")
+    schema = library.path / re.match(r"# yaml-language-server: \$schema=(\S+)\n", contract.read_text())[1]
+    Draft202012Validator(current := json.loads(schema.read_text())).validate(library.read("orch.yaml"))
+    (line,) = re.findall(r"# yaml-language-server: \$schema=([^\s`]+)", (ROOT / "docs/scenarios.md").read_text())
+    scenarios = (library.path / "scenarios" / line).resolve()
+    Draft202012Validator(json.loads(scenarios.read_text())).validate(library.read("scenarios/lend.yaml"))
+
+    schema.write_text(json.dumps({"$comment": "from an earlier orch"}))
+    untouched = scenarios.stat().st_ino
+    library.do("prove")
+    assert (json.loads(schema.read_text()), scenarios.stat().st_ino) == (current, untouched)
+
+
 def test_the_schema_accepts_a_blank_key_and_a_reference_in_place_of_a_number():
     assert accepts("scenario", SCENARIO + "setup:\nchecks: [{called: a, count: '${n}'}]")
 
@@ -44,6 +89,16 @@ def test_the_schema_accepts_a_blank_key_and_a_reference_in_place_of_a_number():
         ("contract", "version: 1\ntools: {a: {entry: 'a:b', KEY: true}}", "writes", "write"),
         ("scenario", SCENARIO + "checks: [KEY: a]", "called", "caled"),
         ("scenario", SCENARIO + "checks: [reply: {KEY: a}]", "contains", "contain"),
+        ("contract", "version: 1\nmodel: {mode: KEY}", "replay", "repaly"),
+        ("contract", "version: 1\nmodel: {judge: {KEY: a}}", "name", "nmae"),
+        ("contract", "version: 1\nmodel: {providers: {a: {url_env: A, KEY: B}}}", "key_env", "keyenv"),
+        ("scenario", "KEY: Be brief.\nsolution: []", "user", "usr"),
+        ("scenario", SCENARIO + "checks: [KEY: It is polite.]", "judge", "jugde"),
+        ("scenario", SCENARIO + "checks: [{outcome: a, KEY: 2s}]", "within", "withn"),
+        ("scenario", SCENARIO + "faults: [{tool: a, kind: KEY}]", "timeout", "timout"),
+        ("scenario", SCENARIO + "faults: [{tool: a, kind: timeout, KEY: [1]}]", "on_calls", "on_call"),
+        ("scenario", SCENARIO + "faults: [kind: KEY]", "stale_readback", "stale"),
+        ("scenario", SCENARIO + "others: [{KEY: a, sql: b}]", "after", "aftr"),
         ("scenario", SCENARIO + "limits: {tool_calls: KEY}", "3", "many"),
     ],
 )
