@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-PLUGINS := $(wildcard plugins/orch-*)
+PLUGINS := $(wildcard plugins/orch-* plugins/pytest-orch)
 
 .PHONY: install demo test test-frameworks lint lock
 

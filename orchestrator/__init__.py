@@ -15,11 +15,12 @@ if TYPE_CHECKING:
         WorldUsageError,
     )
     from .plugin.world import World
-    from .project import Project
+    from .project import Project, ScenarioInfo
 
 __all__ = [
     "OrchError",
     "Project",
+    "ScenarioInfo",
     "World",
     "WorldError",
     "WorldQueryRejected",
@@ -35,5 +36,5 @@ def __getattr__(name: str) -> Any:
     """Exports load on first use, so that `orch --help` imports none of the heavy libraries."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = {"Project": "project", "World": "plugin.world"}.get(name, "plugin.errors")
+    home = {"Project": "project", "ScenarioInfo": "project", "World": "plugin.world"}.get(name, "plugin.errors")
     return getattr(import_module(f"{__name__}.{home}"), name)

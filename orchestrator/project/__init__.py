@@ -1,20 +1,33 @@
 """A repository with its contract: the way in for Python programs, and what the commands are made of."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Self
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TextIO, get_args
 
+from orchestrator.contract.scenario import Scenario
 from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import WorldUsageError
+from orchestrator.plugin.errors import InputError, WorldUsageError
+from orchestrator.plugin.results import Mode, Report, RunPlan
 from orchestrator.plugin.world import World
-from orchestrator.report.chorus import Chorus
 
+from .embedded import Notes, run_unstored
 from .workspace import Workspace
 
 
+@dataclass(frozen=True)
+class ScenarioInfo:
+    """A scenario, or one of its cases, as `Project.scenarios` lists it."""
+
+    name: str
+    path: Path
+    tags: tuple[str, ...]
+
+
 class Project:
-    """A repository's worlds. Opening it builds the baseline if that is stale; it needs no gate.
+    """A repository's worlds and scenarios. Opening it builds the baseline if that is stale; it needs no gate.
 
     `sandbox` is as `--sandbox` takes it. Leases may nest, and may be taken from several threads.
     """
@@ -23,12 +36,14 @@ class Project:
         self._workspace = Workspace(repo, sandbox)
         self._stack = ExitStack()
         self._lab: Lab | None = None
+        self._notes = Notes()
+        self._listed: dict[ScenarioInfo, Scenario] = {}
 
     def __enter__(self) -> Self:
         if self._lab:
             raise WorldUsageError("this project is already open")
         with ExitStack() as stack:
-            self._lab = self._workspace.open(stack, Chorus())
+            self._lab = self._workspace.open(stack, self._notes)
             self._stack = stack.pop_all()
         return self
 
@@ -36,10 +51,52 @@ class Project:
         self._lab = None
         self._stack.close()
 
+    def _open_lab(self) -> Lab:
+        if not self._lab:
+            raise WorldUsageError("open the project first:  with orchestrator.Project(repo) as project:")
+        return self._lab
+
     @contextmanager
     def lease(self) -> Iterator[World]:
         """Fresh worlds, from the baseline. The handle is the first one's."""
-        if not self._lab:
-            raise WorldUsageError("open the project first:  with orchestrator.Project(repo) as project:")
-        with self._lab.lease() as lease:
+        with self._open_lab().lease() as lease:
             yield lease.world
+
+    def scenarios(self, *names: str) -> list[ScenarioInfo]:
+        """Those that `orch run NAME…` would take; by default all. The project need not be open."""
+        found = {ScenarioInfo(one.name, one.path, tuple(one.tags)): one for one in self._workspace.scenarios(names, ())}
+        self._listed |= found
+        return list(found)
+
+    def run(
+        self,
+        scenarios: Iterable[ScenarioInfo] | None = None,
+        *,
+        agents: Sequence[str] = (),
+        trials: int = 1,
+        model: Mode | None = None,
+        min_pass_rate: float | None = None,
+        output: TextIO | None = None,
+    ) -> Report:
+        """As `orch run`, but the run is not stored. At its end, `output` gets what the command would have printed.
+
+        A failed gate, a blocked scenario and every verdict are in the report. Whatever else stops a run is raised.
+        """
+        lab = self._open_lab()
+        wanted = list(dict.fromkeys(self.scenarios() if scenarios is None else scenarios))
+        for wrong, problem in (
+            (not wanted, "there is no scenario to run"),
+            (any(one not in self._listed for one in wanted), "give what this project's scenarios(NAME) returns"),
+            (isinstance(agents, str), f"agents is a list, such as [{agents!r}]"),
+            (trials < 1, f"trials is at least 1, not {trials}"),
+            (model not in (None, *get_args(Mode)), f"model is one of {', '.join(get_args(Mode))}, not {model}"),
+            (not 0 <= (min_pass_rate or 0) <= 1, f"min_pass_rate is from 0 to 1, not {min_pass_rate}"),
+        ):
+            if wrong:
+                raise InputError(f"Project.run: {problem}")
+        plan = RunPlan(scenarios=[one.name for one in wanted], agents=self._workspace.agents(agents), trials=trials)
+        asked = Report(plan=plan, model=model or lab.contract.file.model.mode, min_pass_rate=min_pass_rate)
+        report = run_unstored(lab, [self._listed[one] for one in wanted], asked)
+        if output:
+            self._notes.write(report, output)
+        return report

@@ -1,0 +1,59 @@
+"""Runs for a program that keeps a project open and asks many times: the gate is passed once, and nothing is stored."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TextIO
+
+from orchestrator.contract.scenario import Scenario
+from orchestrator.lease.lab import Lab
+from orchestrator.plugin.reporters import Reporter
+from orchestrator.plugin.results import Report
+from orchestrator.report.terminal import Terminal
+from orchestrator.sandbox.disk import locked, state_folder
+from orchestrator.trials.jobs import plan_jobs
+from orchestrator.trials.summary import conclude
+from orchestrator.trials.trial import run_trial
+
+from .gating import gate
+from .pipeline import prove_all
+
+
+def _gated(lab: Lab) -> Report:
+    """Of several processes that start together, one probes and the others find its result in the cache."""
+    with locked(state_folder(lab.contract.repo) / "cache" / "gate.lock"):
+        gate(lab, report := Report())
+    return report
+
+
+def run_unstored(lab: Lab, scenarios: Sequence[Scenario], asked: Report) -> Report:
+    """`asked` has the plan, the model and the pass rate."""
+    plan, mode = asked.plan, asked.model
+    assert plan and mode
+    started = datetime.now(UTC)
+    report = lab.once("gated", lambda: _gated(lab)).model_copy(deep=True)
+    report.command, report.started = "run", started
+    report.plan, report.model, report.min_pass_rate = plan, mode, asked.min_pass_rate
+    if report.gate == "passed" and (proofs := prove_all(lab, scenarios, False, report)):
+        jobs = plan_jobs(lab, proofs, plan.agents, plan.trials, (), mode)
+        report.planned, report.trials = len(jobs), lab.each(lambda job: run_trial(lab, job), jobs, "trials")
+        conclude(report, plan.agents)
+    return report
+
+
+class Notes(Reporter):
+    """A note made as the project opened bears on every run, so each run's text has them all."""
+
+    def __init__(self) -> None:
+        self._notes: dict[str, None] = {}
+
+    def note(self, text: str) -> None:
+        self._notes[text] = None
+
+    def write(self, report: Report, output: TextIO) -> None:
+        terminal = Terminal(output)
+        for note in list(self._notes):
+            terminal.note(note)
+        terminal.gated(report)
+        if report.scenarios:
+            terminal.proved(report)
+        terminal.finish(report)
