@@ -11,6 +11,7 @@ from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.results import Report
 from orchestrator.scenarios.proof import Proved, prove
 
+from .editors import keep_schemas
 from .gating import gate
 from .plan import Plan
 from .regrading import Regrading
@@ -51,6 +52,7 @@ def execute(plan: Plan, reporter: Reporter) -> Report:
 
 def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter) -> Lab:
     reporter.progress("preparing the sandbox", 0, 0)
+    keep_schemas(workspace.contract, always=plan.command == "provision")
     try:
         return workspace.open(stack, reporter, plan.jobs, plan.outputs)
     except BuildError as error:
