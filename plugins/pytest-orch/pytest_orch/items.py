@@ -50,7 +50,7 @@ class ScenarioFile(pytest.File):
         from orchestrator import OrchError
 
         try:
-            scenarios = self._repo.scenarios_in(self.path.parent.resolve() / self.path.name)
+            scenarios = self._repo.scenarios_in(self.path)
         except OrchError as error:
             raise self.CollectError(str(error)) from None
         for scenario in scenarios:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -21,7 +22,8 @@ def _has_contract(folder: Path) -> bool:
 
 
 def _nearest(path: Path) -> Path | None:
-    return next(filter(_has_contract, (path, *path.parents)), None)
+    path = Path(os.path.abspath(path))  # not resolved: `scenarios` may be a link out of the repo
+    return next((folder.resolve() for folder in (path, *path.parents) if _has_contract(folder)), None)
 
 
 class Repo:
@@ -58,6 +60,8 @@ class Repo:
         except OrchError as error:
             self._problem = str(error)
             raise
+        home = next(folder for folder in file.parents if folder.resolve() == self.path)
+        file = self.path / file.relative_to(home)  # as orch names it, whatever links pytest came by
         return by_file.get(file) or self._project.scenarios(str(file))
 
     def opened(self) -> Project:
@@ -92,7 +96,7 @@ class Repos:
     def _in_play(self) -> set[Path | None]:
         """A contract deeper down than what pytest was given is an example or a test's data, and is left alone."""
         given = [self._config.invocation_params.dir / arg.partition("::")[0] for arg in self._config.args]
-        return {self._named, *(_nearest(path.resolve()) for path in given)}
+        return {self._named, *(_nearest(path) for path in given)}
 
     def _at(self, path: Path) -> Repo:
         return self._repos.setdefault(path, Repo(path, self._config.getoption("orch_sandbox")))
@@ -107,7 +111,7 @@ class Repos:
         return None
 
     def around(self, test: Path) -> Repo:
-        if not (path := self._named or _nearest(test.resolve())):
+        if not (path := self._named or _nearest(test)):
             pytest.fail(
                 f"there is no orch.yaml in {test.parent} or above it. `orch provision` writes one. "
                 "If it is elsewhere, set orch_repo to its folder in pytest's configuration.",
