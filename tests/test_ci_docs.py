@@ -72,7 +72,7 @@ def test_the_gitlab_workflow_caches_the_environment_and_reports_a_shard_that_fai
     env = {key: Template(text).substitute(CI_PROJECT_DIR=library.path) for key, text in workflow["variables"].items()}
     env["CI_NODE_TOTAL"] = str(total := shard["parallel"])
     statuses = [shell(library.path, shard["script"], env | {"CI_NODE_INDEX": str(n + 1)}) for n in range(total)]
-    assert statuses == [0, 3, 0]
+    assert statuses == [0, 3]
     assert list((library.path / shard["cache"]["paths"][0]).iterdir())
     folder = another_runner(library, shard["artifacts"]["paths"][0])
     assert shell(folder, verdict["script"], env) == 3

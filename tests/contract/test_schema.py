@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from functools import cache
 
 import pytest
@@ -73,6 +74,9 @@ def test_a_first_contract_names_a_schema_that_orch_keeps_current(library):
     untouched = scenarios.stat().st_ino
     library.do("prove")
     assert (json.loads(schema.read_text()), scenarios.stat().st_ino) == (current, untouched)
+    shutil.rmtree(schema.parent)  # as in a new clone
+    library.do("prove")
+    assert schema.is_file()
 
 
 def test_the_schema_accepts_a_blank_key_and_a_reference_in_place_of_a_number():
