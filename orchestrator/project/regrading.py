@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.errors import InputError, OrchError
 from orchestrator.plugin.results import Report
+from orchestrator.plugin.text import count
 from orchestrator.scenarios.proof import Proved
 from orchestrator.trials.again import regrade_trial
 from orchestrator.trials.store import RunStore, find_run, load_run
@@ -28,15 +29,26 @@ class Regrading:
         report.min_pass_rate = stored.min_pass_rate if plan.min_pass_rate is None else plan.min_pass_rate
 
     def prepare(self, lab: Lab, stack: ExitStack) -> None:
-        self._report.inputs = inputs_of(lab, self.scenarios, self._report)
+        # Those of all shards, so that regraded shards can still be merged.
+        chosen = {*(self._stored.plan.scenarios if self._stored.plan else ())}
+        scenarios = [one for one in self.workspace.scenarios((), ()) if one.name in chosen]
+        self._report.inputs = inputs_of(lab, scenarios, self._report)
 
     def run(self, lab: Lab, proofs: Sequence[Proved], stack: ExitStack) -> None:
+        if self._report.gate == "failed":  # an empty run would become `last`, and hide the one to regrade
+            return
         by_name = {proved.scenario.name: proved for proved in proofs}
         trials = [trial for trial in self._stored.trials if trial.scenario in by_name]
-        self._report.planned = len(trials)
+        self._report.planned = len(trials) + max(self._stored.planned - len(self._stored.trials), 0)
         store = stack.enter_context(closing(RunStore.create(self.workspace.repo, self._report)))
         store.begin()
         collect(lab, lambda trial: regrade_trial(lab, by_name[trial.scenario], trial), trials, store)
         before = {trial.key: trial.verdict for trial in trials}
         moved = sum(before[trial.key] != trial.verdict for trial in self._report.trials)
         lab.reporter.note(f"Regraded {self._stored.run}: {moved:,} of {len(trials):,} verdicts changed.")
+        # What the agent never met must not pass by being left out.
+        gaps = [f"{one.name}, which was blocked" for one in self._stored.scenarios if one.proof != "proved"]
+        if (left := self._stored.planned - len(self._stored.trials)) > 0:
+            gaps.insert(0, count(left, "trial"))
+        if gaps:
+            raise OrchError(f"the run {self._stored.run} lacks {'; '.join(gaps[:5])}. Run the agent for the rest.")

@@ -5,12 +5,14 @@ from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.errors import Exit, InputError
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.results import Report, RunPlan, Trial
 from orchestrator.plugin.text import count
 from orchestrator.scenarios.proof import Proved
+from orchestrator.trials.encoded import hider
 from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
+from orchestrator.trials.modelling import secret_names
 from orchestrator.trials.store import RunStore, find_run, load_run
 from orchestrator.trials.summary import conclude
 from orchestrator.trials.trial import run_trial
@@ -52,6 +54,9 @@ class Running:
 
     def _only_the_failures(self, reporter: Reporter) -> None:
         asked, last = self._asked, load_run(find_run(self.workspace.repo, "last"))
+        if asked.resume and last.plan and last.plan.only is not None and len(last.trials) < last.planned:
+            self._plan, self._report.model = last.plan, asked.model or last.model  # it is this command, broken off
+            return
         if not last.plan or last.gate != "passed":
             raise InputError(f"--failed: the last run, {last.run}, did not get as far as its trials. Run without it.")
         agents = self.workspace.agents(asked.agents or last.plan.agents)
@@ -59,6 +64,11 @@ class Running:
         blocked = [one.name for one in last.scenarios if one.proof != "proved"]
         only += [(name, agent, n + 1) for name in blocked for agent in agents for n in range(last.plan.trials)]
         only = [key for key in only if key[0] in self._plan.scenarios and key[1] in agents]
+        if (left := last.planned - len(last.trials)) > 0:
+            lacks = f"the last run, {last.run}, left {count(left, 'trial')} undone"
+            if not only:  # running nothing would pass for a whole run that had no failure
+                raise InputError(f"--failed: {lacks}, and none that it ran is to be run again. Use --resume.")
+            reporter.note(f"--failed: {lacks}. Only --resume runs those.")
         names = list(dict.fromkeys(key[0] for key in only))
         self._plan = last.plan.model_copy(
             update={"scenarios": names, "agents": agents, "shard": asked.shard, "only": only}
@@ -93,7 +103,13 @@ class Running:
         store.begin()
         done = {trial.key for trial in report.trials}
         todo: list[Job] = [job for job in jobs if job.key not in done]
-        collect(lab, lambda job: run_trial(lab, job, store.tell), todo, store, self._asked.fail_fast)
+        hide = hider(secret_names(lab.contract))
+
+        def work(job: Job) -> Trial:
+            trial: Trial = hide(run_trial(lab, job, lambda event: store.tell(hide(event))))
+            return trial
+
+        collect(lab, work, todo, store, self._asked.fail_fast)
 
 
 def collect(lab: Lab, work: Callable[[T], Trial], items: Sequence[T], store: RunStore, fail_fast: bool = False) -> None:
@@ -107,6 +123,8 @@ def collect(lab: Lab, work: Callable[[T], Trial], items: Sequence[T], store: Run
                 lab.reporter.progress("trials", len(report.trials), report.planned)
                 if fail_fast and trial.verdict != "passed" and (left := report.planned - len(report.trials)):
                     lab.reporter.note(f"Stopped at the first that did not pass. --resume runs the other {left:,}.")
+                    # Whatever the rate so far: a part of a run cannot meet --min-pass-rate.
+                    report.exit_status = max(report.exit_status, Exit.AGENT_FAILED)
                     break
     finally:
         conclude(report, report.plan.agents if report.plan and report.planned else [])

@@ -84,7 +84,9 @@ class RunStore:
     def close(self) -> None:
         with self._trials, self._lock, self._events:
             if self._begun:
-                self._write_report(self.report.exit_status)
+                # A fault in orch leaves no status, and a part of a run must not be stored as a pass.
+                broke_off = not self.report.exit_status and len(self.report.trials) < self.report.planned
+                self._write_report(None if broke_off else self.report.exit_status)
 
 
 def stored_runs(repo: Path) -> list[Path]:
@@ -130,8 +132,19 @@ def find_run(repo: Path, name: str) -> Path:
 
 def find_runs(repo: Path, name: str) -> list[Path]:
     """As `find_run`, but a folder of runs, such as one of downloaded artifacts, stands for all that are in it."""
-    inside = sorted(path.parent for path in Path(name).rglob(_RUN)) if Path(name).is_dir() else []
-    return inside or [find_run(repo, name)]
+    if not (folder := Path(name)).is_dir():
+        return [find_run(repo, name)]
+    inside = sorted(path.parent for path in folder.rglob(_RUN) if path.with_name(_TRIALS).exists())
+    if not (inside := inside or sorted(filter(_is_printed_run, folder.rglob("*.json")))):
+        raise InputError(f"{name} holds no stored run, and no file with what `orch run --json` printed.")
+    return inside
+
+
+def _is_printed_run(file: Path) -> bool:
+    try:
+        return {"plan", "trials"} <= json.loads(read_text(file)).keys()
+    except (InputError, ValueError, AttributeError):
+        return False
 
 
 def _versioned(text: str | bytes, file: Path) -> Any:

@@ -56,6 +56,22 @@ def test_a_run_stops_at_the_first_failure_and_only_failures_are_run_again(librar
     assert (nothing.trials, nothing.exit_status) == ([], 0)
 
 
+def test_a_part_of_a_run_never_passes_for_the_whole(library):
+    library.agents(SLOW.replace("0.2", "0"), "run")
+    library.scenario("m", **{**library.read("scenarios/lend.yaml"), "instruction": "refuse"})
+    library.scenario("n", **library.read("scenarios/m.yaml"))
+    stopped = library.do("run", jobs=1, fail_fast=True, min_pass_rate=0.5)
+    assert (stopped.agents["run"].rate, stopped.exit_status) == (0.5, 1)
+    assert "Use --resume" in library.do("run", failed=True, names=["lend"]).error
+    regraded = library.do("regrade", run=stopped.run)
+    assert (len(regraded.trials), regraded.exit_status, "lacks 1 trial" in regraded.error) == (2, 4, True)
+
+    library.do("run")
+    begun = library.do("run", failed=True, fail_fast=True, jobs=1)
+    ended = library.do("run", failed=True, resume=True)
+    assert (len(begun.trials), ended.run, [one.scenario for one in ended.trials]) == (1, begun.run, ["m", "n"])
+
+
 def test_runs_are_pruned_only_on_request(library):
     names = [library.do("run").run for _ in range(3)]
     library.orch("clean")

@@ -6,6 +6,7 @@ from support import FIXTURES, Repo
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.results import Report
 from orchestrator.trials.merging import merge
+from orchestrator.trials.store import find_runs, load_run
 
 AGENTS = "from library.agent import run\n\ndef idle(message):\n    return 'No.'\n"
 
@@ -36,6 +37,15 @@ def test_the_merged_shards_are_the_whole_run(sharded):
     for key in ("agents", "comparisons", "scenarios", "plan", "planned"):
         assert result.json[key] == whole[key]
     assert library.orch("report", "--json").json["source"] == [shard.run for shard in shards]
+
+
+def test_a_folder_of_printed_shards_is_merged_and_its_other_files_are_passed_over(sharded, tmp_path):
+    library, shards = sharded
+    with pytest.raises(InputError, match="holds no stored run"):
+        find_runs(library.path, str(tmp_path))
+    for index, text in enumerate(["[]", "", "{}", *(shard.model_dump_json() for shard in shards)]):
+        Repo(tmp_path).write(f"artifact-{index}/run.json", text)
+    assert len(merged(*map(load_run, find_runs(library.path, str(tmp_path)))).trials) == 8
 
 
 def test_a_missing_repeated_foreign_or_unfinished_shard_is_noticed(sharded):
