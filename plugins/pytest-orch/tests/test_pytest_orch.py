@@ -11,6 +11,7 @@ from orchestrator import OrchError
 pytest_plugins = ["pytester"]
 
 AGENTS = """
+    import base64, os
     from library import tools
 
     def right(message):
@@ -18,7 +19,8 @@ AGENTS = """
         return "Done."
 
     def down(message):
-        return {"error": "the provider is down"}
+        key = base64.b64encode(os.environ.get("DESK_KEY", "").encode()).decode()
+        return {"error": f"the provider is down {key}"}
 """
 LEND = [{"call": "lend_book", "args": {"book_id": 10, "member_id": 1, "days": "${days}"}}]
 FIXTURE_TESTS = """
@@ -89,11 +91,16 @@ def test_scenarios_are_selected_by_path_keyword_and_tag_without_building(pyteste
     assert collected(pytester, "examples/other") == ["lend"]
     both = collected(pytester, "-k", "week", "--orch-agent=right", "--orch-agent=down")
     assert both == ["lend/days[week-right]", "lend/days[week-down]"]
+    shutil.move(library.path / "scenarios", library.path / "tasks")
+    (library.path / "scenarios").symlink_to("tasks")
+    assert collected(pytester, "-k", "smoke") == cases
     assert run(pytester, "--orch-tag=smoek").ret == pytest.ExitCode.NO_TESTS_COLLECTED
     assert run(pytester, "--setup-only").ret == 0 and not (library.path / ".orch").exists()
 
 
-def test_only_the_agents_fault_is_a_failure_and_each_shows_its_evidence(pytester, library, outside):
+def test_only_the_agents_fault_is_a_failure_and_each_shows_its_evidence(pytester, library, outside, monkeypatch):
+    monkeypatch.setenv("DESK_KEY", "a-long-secret-value")
+    library.contract(runtime={"pass_env": ["DESK_KEY"]})
     junit = outside.path / "junit.xml"
     agents = "--orch-agent=right", "--orch-agent=down"
     library.scenario(
@@ -108,7 +115,7 @@ def test_only_the_agents_fault_is_a_failure_and_each_shows_its_evidence(pytester
         "lend/days[short-down]": ["error"],
         "wrong[right]": ["error"],
     }
-    for text in ("days: expected 3, got 7", "0 of 2 passed", "the provider is down", "blocked: unsolvable"):
+    for text in ("days: expected 3, got 7", "0 of 2 passed", "is down <DESK_KEY>", "blocked: unsolvable"):
         assert text in result.stdout.str()
     result.stdout.fnmatch_lines(["orch sandbox: local (*)"])
     assert not (library.path / ".orch/runs").exists()
