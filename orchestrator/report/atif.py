@@ -87,7 +87,7 @@ def _numbered(number: int, step: _Step) -> _Step:
 
 
 def _steps(trial: Trial) -> Iterator[_Step]:
-    given = next((turn.given for turn in trial.turns if turn.by == "agent"), [])
+    given: Any = next((turn.given for turn in trial.turns if turn.by == "agent"), [])
     for message in given if isinstance(given, list) else ():
         if isinstance(message, dict) and message.get("role") in ("system", "developer"):
             yield {"source": "system", "message": str(message.get("text", ""))}

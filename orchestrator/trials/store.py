@@ -142,7 +142,7 @@ def find_runs(repo: Path, name: str) -> list[Path]:
 
 def _is_printed_run(file: Path) -> bool:
     try:
-        return {"plan", "trials"} <= json.loads(read_text(file)).keys()
+        return {"plan", "trials"}.issubset(json.loads(read_text(file)).keys())
     except (InputError, ValueError, AttributeError):
         return False
 
