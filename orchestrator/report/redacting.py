@@ -107,7 +107,10 @@ def _difference(difference: Difference, parts: dict[str, Any]) -> dict[str, Any]
     actual = parts["actual"]
     if not (difference.expected and actual and actual.after):
         return {}
-    return {"actual": replace(actual, after=actual.after | dict.fromkeys(difference.columns, DIFFERENT))}
+    marks = dict.fromkeys(difference.columns, DIFFERENT)
+    # A field can differ because the agent left it alone, and must not then look edited.
+    before = actual.before and actual.before | {name: DIFFERENT for name in marks if actual.after.get(name) == HIDDEN}
+    return {"actual": replace(actual, before=before, after=actual.after | marks)}
 
 
 def _title(name: str) -> str:
@@ -122,7 +125,8 @@ def _check(check: CheckResult, parts: dict[str, Any]) -> dict[str, Any]:
     for one in check.differences:
         if change := one.actual or one.expected:
             word = "missing" if not one.actual else "differs" if one.expected else "unexpected"
-            lines.append(f"{word:<12}{change.op} {change.table}" + f": {', '.join(one.columns)}" * bool(one.columns))
+            columns = one.columns or (change.columns if change.op == "update" else [])
+            lines.append(f"{word:<12}{change.op} {change.table}" + f": {', '.join(columns)}" * bool(columns))
     return {"name": _title(check.name), "detail": "\n".join(dict.fromkeys(lines)) or parts["detail"]}
 
 

@@ -39,12 +39,12 @@ def failures(trials: Sequence[Trial]) -> list[Failure]:
 
 def verdict(report: Report) -> tuple[str, str, str]:
     """Its tone, a word or two, and a sentence."""
-    counts, total = Counter(trial.verdict for trial in report.trials), len(report.trials)
+    counts, total = Counter[str](trial.verdict for trial in report.trials), len(report.trials)
     blocked = sum(one.proof != "proved" for one in report.scenarios)
     words = {"failed": "failed", "error": "ended in an error", "unknown": "could not be graded"}
-    said = [f"{counts[name]:,} of {count(total, 'trial')} {words[name]}." for name in VERDICTS[:3] if counts[name]]
-    if total and not said:
-        said.append(f"{total:,} of {count(total, 'trial')} passed.")
+    parts = [f"{counts[name]:,} {text}" for name, text in words.items() if counts[name]] or [f"{total:,} passed"]
+    number, _, rest = ", ".join(parts).partition(" ")
+    said = [f"{number} of {count(total, 'trial')} {rest}."] if total else []
     if blocked:
         said.insert(0, f"{blocked:,} of {count(len(report.scenarios), 'scenario')} could not be proved.")
     if total < report.planned:
@@ -60,7 +60,11 @@ def verdict(report: Report) -> tuple[str, str, str]:
     if report.error:
         return "failed", "Stopped early", text
     if report.exit_status == Exit.PASSED:
-        idle = f"{count(len(report.scenarios), 'scenario')} proved." if report.scenarios else "The gate is open."
+        idle = (
+            f"{count(len(report.scenarios), 'scenario')} proved."
+            if report.scenarios
+            else "The worlds and the tools passed the gate."
+        )
         if total < report.planned:
             return "unknown", "Incomplete", text
         return "passed", "Passed", text or idle

@@ -10,6 +10,7 @@ import gzip
 import hashlib
 import json
 import re
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -40,6 +41,7 @@ def visible(value: Any) -> Any:
     return _UNSEEN.sub(lambda match: match[0].encode("unicode_escape").decode(), value.replace("\r\n", "\n"))
 
 
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
