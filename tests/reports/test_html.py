@@ -236,11 +236,12 @@ ENDINGS = {
 }
 
 
-def test_every_ending_is_explained_without_a_click(visit):
-    page = visit(Report())
+def test_every_ending_is_explained_without_a_click_or_a_script(browser, tmp_path):
+    page, file = browser.new_page(java_script_enabled=False), tmp_path / "report.html"
     for words, report in ENDINGS.items():
         title, *parts = words.split("|")
-        page.set_content(render(report))
+        file.write_text(render(report), encoding="utf-8")
+        page.goto(file.as_uri())
         text = page.inner_text("main")
         assert (page.inner_text("h1"), [part for part in parts if part not in text]) == (title, [])
 
