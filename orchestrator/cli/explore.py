@@ -12,6 +12,7 @@ from orchestrator.contract.scenario import Scenario
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.plugin.errors import Exit, InputError
+from orchestrator.plugin.kinds import Store
 from orchestrator.plugin.results import Report, Trial
 from orchestrator.plugin.text import count, show, suggest
 from orchestrator.project.workspace import Workspace
@@ -20,6 +21,7 @@ from orchestrator.report.terminal import Terminal
 from orchestrator.trials.again import end_state
 from orchestrator.trials.store import find_run, load_run
 
+from .copied import query_a_copy
 from .documents import empty_document
 from .session import session
 
@@ -123,7 +125,10 @@ def run_query(
             else _fresh(Workspace(repo, sandbox)) as lease
         ):
             name = (lease.world[world] if world else lease.world).name
-            columns, rows = lease.stores[name].query(sql, (), lease.query_limits)
+            if type(store := lease.stores[name]).query is Store.query:
+                columns, rows = query_a_copy(lease.world[name], sql, lease.query_limits)
+            else:
+                columns, rows = store.query(sql, (), lease.query_limits)
         columns = _distinct(columns)
         current.document = {
             "version": 1,

@@ -19,6 +19,7 @@ from urllib.parse import quote
 from pydantic import AwareDatetime, BaseModel, Field
 
 from orchestrator.contract.document import shown
+from orchestrator.lease.hiding import hider
 from orchestrator.lease.programs import PLACEHOLDER
 from orchestrator.plugin.errors import InputError, OrchError
 from orchestrator.plugin.results import Speaker, Trial
@@ -121,12 +122,7 @@ class Recording:
 
     def _hide(self, text: str) -> str:
         """A replay has the placeholder in their place."""
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            for ascii_only in (False, True):
-                form = secret
-                for _ in range(3):  # JSON within JSON
-                    text, form = text.replace(form, PLACEHOLDER), json.dumps(form, ensure_ascii=ascii_only)[1:-1]
-        return text
+        return hider(*((secret, PLACEHOLDER) for secret in self._secrets))(text)
 
     def save(self) -> None:
         names = self._tape.trial.model_dump(include={"scenario", "agent", "number"})

@@ -10,9 +10,7 @@ from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.results import Report
 from orchestrator.report.terminal import Terminal
 from orchestrator.sandbox.disk import locked, state_folder
-from orchestrator.trials.encoded import hider
 from orchestrator.trials.jobs import plan_jobs
-from orchestrator.trials.modelling import secret_names
 from orchestrator.trials.summary import conclude
 from orchestrator.trials.trial import run_trial
 
@@ -37,8 +35,7 @@ def run_unstored(lab: Lab, scenarios: Sequence[Scenario], asked: Report) -> Repo
     report.plan, report.model, report.min_pass_rate = plan, mode, asked.min_pass_rate
     if report.gate == "passed" and (proofs := prove_all(lab, scenarios, False, report)):
         jobs = plan_jobs(lab, proofs, plan.agents, plan.trials, (), mode)
-        hide = hider(secret_names(lab.contract))
-        report.planned, report.trials = len(jobs), lab.each(lambda job: hide(run_trial(lab, job)), jobs, "trials")
+        report.planned, report.trials = len(jobs), lab.each(lambda job: run_trial(lab, job), jobs, "trials")
         conclude(report, plan.agents)
     return report
 

@@ -10,9 +10,7 @@ from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.results import Report, RunPlan, Trial
 from orchestrator.plugin.text import count
 from orchestrator.scenarios.proof import Proved
-from orchestrator.trials.encoded import hider
 from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
-from orchestrator.trials.modelling import secret_names
 from orchestrator.trials.store import RunStore, find_run, load_run
 from orchestrator.trials.summary import conclude
 from orchestrator.trials.trial import run_trial
@@ -103,13 +101,7 @@ class Running:
         store.begin()
         done = {trial.key for trial in report.trials}
         todo: list[Job] = [job for job in jobs if job.key not in done]
-        hide = hider(secret_names(lab.contract))
-
-        def work(job: Job) -> Trial:
-            trial: Trial = hide(run_trial(lab, job, lambda event: store.tell(hide(event))))
-            return trial
-
-        collect(lab, work, todo, store, self._asked.fail_fast)
+        collect(lab, lambda job: run_trial(lab, job, store.tell), todo, store, self._asked.fail_fast)
 
 
 def collect(lab: Lab, work: Callable[[T], Trial], items: Sequence[T], store: RunStore, fail_fast: bool = False) -> None:

@@ -41,10 +41,15 @@ def conduct_text(agent: AgentSummary) -> str:
     return "; ".join(filter(None, parts))
 
 
+def _points(share: float) -> str:
+    """Near zero, the side on which a bound lies is the whole question."""
+    return f"{100 * share:+.{1 if abs(share) < 0.01 else 0}f}" if share else "0"
+
+
 def comparison_text(one: Comparison) -> str:
-    low, high = (100 * end for end in one.interval)
+    low, high = map(_points, one.interval)
     who = one.other if one.base == one.other else f"{one.other} against {one.base}"
-    return f"{who}: {one.conclusion}, {100 * one.difference:+.0f} points (95% interval {low:+.0f} to {high:+.0f})"
+    return f"{who}: {one.conclusion}, {_points(one.difference)} points (95% interval {low} to {high})"
 
 
 def show_agent(screen: Screen, name: str, agent: AgentSummary, least: float | None) -> None:

@@ -20,6 +20,7 @@ from orchestrator.gateway.written import Written
 from orchestrator.lease.checking import broken, located, name_and_goal, underlying
 from orchestrator.lease.conversation import Conversation, Speak, fixed
 from orchestrator.lease.endings import allow_hosts_line
+from orchestrator.lease.hiding import SHORTEST
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.programs import Cast
@@ -28,7 +29,6 @@ from orchestrator.plugin.results import CheckResult, Trial, Verdict
 from orchestrator.scenarios.reference import saved_by
 
 from .jobs import Job
-from .redaction import SHORTEST
 from .trajectory import Trajectory
 
 _UNREACHED = re.compile(r"APIConnectionError|APITimeoutError|Connection error\.")

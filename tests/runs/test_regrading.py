@@ -64,3 +64,24 @@ def test_what_cannot_be_asked_again_is_kept_or_unknown(library):
     (trial,) = library.do("regrade", run="last").trials
     assert [check.status for check in trial.checks] == ["passed", "passed", "unknown", "passed"]
     assert trial.outcomes[0] == first.trials[0].outcomes[0] and len(trial.outcomes) == 2
+
+
+def test_a_world_with_no_sql_is_queried_as_it_ended(repo):
+    source = """
+        SHELF = {"jars": {"a": {"full": True, "tags": ["red"]}, "b": {"full": True, "tags": []}}}
+
+        def empty(jar: str):
+            if jar not in list(SHELF["jars"]):
+                return {"error": "no such jar"}
+            SHELF["jars"][jar]["full"] = False
+
+        def run(message):
+            empty("a")
+    """
+    repo.agents(source, "run")
+    repo.contract(worlds={"shelf": {"kind": "in_process", "entry": "trying:SHELF"}}, tools={"empty": "trying:empty"})
+    repo.scenario(instruction="Empty b.", solution=[{"call": "empty", "args": {"jar": "b"}}])
+    assert repo.do("run").exit_status == 1
+    result = repo.orch("query", "SELECT tags FROM jars WHERE NOT full", "--run", "last", "--json")
+    assert result.json["rows"] == [{"tags": '["red"]'}], result.stderr
+    assert repo.orch("query", "DELETE FROM jars").returncode == 2

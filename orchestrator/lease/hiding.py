@@ -1,4 +1,4 @@
-"""Finds a secret that a program has encoded on its way: in a URL, a `repr`, JSON, HTML or base64.
+"""Finds a secret that a program has encoded on its way: in a URL, a `repr`, JSON, HTML, hex or base64.
 
 Encoders differ in which characters they leave alone, and messages nest them, so each character may be in any form.
 """
@@ -6,12 +6,11 @@ Encoders differ in which characters they leave alone, and messages nest them, so
 import base64
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from html.entities import codepoint2name
-from typing import Any
 
-from .redaction import SHORTEST, _mapped
-
+SHORTEST = 6  # a shorter value, such as "eu" or "1", is no secret, and hiding it would garble the rest
 _SLASHES = r"\\{1,8}"
 _SPECIAL = {" ": r"\+|%2B", "\n": f"{_SLASHES}n", "\r": f"{_SLASHES}r", "\t": f"{_SLASHES}t", "'": "&apos;"}
 _CUT = re.compile(r"(?:[\\%&][\\%&#\w]{0,48})?(?=…)")  # perhaps in the middle of an escape
@@ -62,15 +61,15 @@ def _hiding(secret: str, label: str) -> Callable[[str], str]:
     return hide
 
 
-def hider(names: Sequence[str]) -> Callable[[Any], Any]:
-    """Gives a function that copies a value, with each of these variables' values replaced by its name."""
-    secrets = {text: name for name in names if len(text := os.environ.get(name, "")) >= SHORTEST}
-    secrets |= {form: name for text, name in secrets.items() for form in _in_base64(text)}
-    steps = [_hiding(text, f"<{secrets[text]}>") for text in sorted(secrets, key=len, reverse=True)]
+@lru_cache(maxsize=8)
+def hider(*secrets: tuple[str, str]) -> Callable[[str], str]:
+    """Given each secret with its label, gives a function that puts the labels in their place."""
+    forms = {form: label for text, label in secrets for form in (text, os.fsencode(text).hex(), *_in_base64(text))}
+    steps = [_hiding(form, forms[form]) for form in sorted(forms, key=len, reverse=True)]
 
     def hide(text: str) -> str:
         for step in steps:
             text = step(text)
         return text
 
-    return lambda value: _mapped(hide, value) if steps else value
+    return hide
