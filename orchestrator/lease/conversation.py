@@ -55,6 +55,7 @@ def converse(
     """When this returns, the agent is dead and all its calls are recorded."""
     conversation = Conversation()
     lease.recorder.recording = True
+    lease.recorder.blind = bool(agent.world and lease.world[agent.world].tables())
     unfinished = Ending("crashed", detail="the agent ended while this call was running")
     chat = None
     if agent.http:
@@ -94,6 +95,7 @@ def converse(
     lease.taps.killing = True
     lease.kill(spare_services)
     lease.recorder.abandon(unfinished)
+    lease.recorder.blind = False
     conversation.log = conversation.log or lease.programs.log
     return conversation
 

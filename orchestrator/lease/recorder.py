@@ -49,6 +49,8 @@ class Recorder:
         """Until the agent starts, a call that is reported is part of a step or of one of orch's own calls."""
         self.agents_own: str | None = None
         """A world whose next request is orch's message to an agent that lives there, and so no tool call."""
+        self.blind = False
+        """Set while the agent lives in a service that is also asked for its rows, and may have no thread to spare."""
         self.overhead = 0.0
         """Seconds for which orch kept the agent waiting. They are not the agent's."""
         self.busy = threading.RLock()
@@ -80,7 +82,7 @@ class Recorder:
         with self.busy:
             started, net = time.monotonic(), None
             with suppress(WorldError):  # the agent may hold a lock; a world that is really gone shows when it is graded
-                net = self._net_changes()
+                net = None if self.blind else self._net_changes()
             self.overhead += time.monotonic() - started
             if self.history:
                 self.history.note(net, bool(self._open()), other, len(self._tickets))

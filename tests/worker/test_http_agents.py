@@ -108,3 +108,35 @@ def test_a_server_is_blamed_only_for_its_own_faults(talk):
         _, whose, words = expected[name]
         assert words in getattr(conversation, whose), (name, conversation)
         assert not (conversation.failure and conversation.error)
+
+
+ONE_THREAD = """
+    import json, sys
+    from http.server import BaseHTTPRequestHandler, HTTPServer
+    from jotter import NOTES, jot
+
+    class App(BaseHTTPRequestHandler):
+        def do_GET(self, answer=NOTES):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+        def do_POST(self):
+            self.do_GET(jot(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"]))
+
+    HTTPServer(("127.0.0.1", int(sys.argv[1])), App).serve_forever()
+"""
+
+
+def test_an_agent_in_a_service_with_one_thread_is_not_held_up_by_reading_its_state(repo):
+    repo.write("app.py", ONE_THREAD)
+    repo.write(
+        "jotter.py",
+        "NOTES = [{'id': 0}]\ndef jot(text):\n    __import__('time').sleep(0.2)\n    return {'reply': text}\n",
+    )
+    app = {"kind": "http_tool", "run": "python app.py ${port}", "state": {"notes": "GET /notes"}}
+    agents = {"chat": {"http": "POST /chat", "world": "app"}}
+    repo.contract(worlds={"app": app}, tools={"jot": "jotter:jot"}, agents=agents, limits={"tool_time": "3s"})
+    repo.scenario(instruction="a", solution=[{"call": "jot", "args": {"text": "a"}}], checks=[{"called": "jot"}])
+    (trial,) = repo.trials()
+    assert (trial.verdict, trial.reason, trial.calls[0].changes) == ("passed", "", None)
