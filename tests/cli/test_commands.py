@@ -77,7 +77,7 @@ def test_query_prints_a_table_and_refuses_a_write(library):
 
 
 def test_schema_prints_one_document(repo):
-    assert repo.orch("schema", "scenario", "--json").json["required"] == ["instruction", "solution"]
+    assert repo.orch("schema", "scenario", "--json").json["required"] == ["solution"]
 
 
 def test_ctrl_c_exits_130_with_the_document(library, tmp_path):
@@ -102,5 +102,5 @@ def test_help_imports_none_of_the_heavy_libraries():
 
 def test_the_public_names_are_these():
     errors = ["Error", "QueryRejected", "ReadOnly", "ReservedName", "StateTooLarge", "Unavailable", "UsageError"]
-    expected = ["OrchError", "Project", "World", *(f"World{name}" for name in errors)]
+    expected = ["OrchError", "Project", "ScenarioInfo", "World", *(f"World{name}" for name in errors)]
     assert [getattr(orchestrator, name).__name__ for name in orchestrator.__all__] == expected
