@@ -11,7 +11,7 @@ import sys
 import traceback
 from typing import Any, Callable
 
-from . import helper, preloading, reaper, wire, worker
+from . import compiling, helper, preloading, reaper, wire, worker
 from .relay import Relay
 from .warm import WarmStart
 
@@ -52,7 +52,10 @@ class Children:
             source, sink = ours, os.dup(ours)
             theirs = [os.open(os.devnull, os.O_RDONLY), log_in, log_in, other]
         may_be_warm = role == "worker" and warm and not _needs_cold_start(env)
-        pid = (self.warm.fork(theirs, env, cwd) if may_be_warm else None) or os.fork()
+        pid = self.warm.fork(theirs, env, cwd) if may_be_warm else None
+        if not pid:
+            compiling.prepare(list(self.warm.files) if role == "worker" else [])
+            pid = os.fork()
         if not pid:
             self._become(role, theirs, argv, env, cwd)
         for fd in set(theirs):

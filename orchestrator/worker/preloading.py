@@ -18,7 +18,7 @@ import sys
 import time
 from typing import Any, Callable
 
-from . import failures, wire
+from . import compiling, failures, wire
 from .door import LEASE
 
 NOTES = os.path.join(LEASE, "imports.json")
@@ -127,6 +127,7 @@ def serve(fd: int, modules: list[str], become: Callable[[list[int], dict[str, st
         if not head:
             return
         request = wire.decode(control.recv(int(head), socket.MSG_WAITALL))
+        compiling.prepare([compiling.as_wanted(*one) for one in request["files"]])
         # Twice, so that the worker is an orphan and so the supervisor's child, like any other.
         heard, report = os.pipe()
         if not (middle := os.fork()):

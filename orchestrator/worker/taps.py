@@ -7,7 +7,6 @@ numbers stay as they are.
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import functools
 import inspect
@@ -18,7 +17,7 @@ from collections.abc import AsyncIterator, Iterator
 from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
-from . import dispatching, effects, failures, intercepts, nesting, wire
+from . import compiling, dispatching, effects, failures, intercepts, nesting, wire
 from .door import LEASE, dial
 from .relay import write_all
 from .values import captured, parsed_json, plain
@@ -179,44 +178,11 @@ def tap(index: int) -> Callable[[Any], Any]:
     return decorate
 
 
-class _Decorate(ast.NodeTransformer):
-    def __init__(self, sites: dict[tuple[int, str], int]) -> None:
-        self._sites = sites
-
-    def _tap(self, node: ast.AST, line: int, name: str) -> ast.expr | None:
-        if (line, name) not in self._sites:
-            return None
-        source = f"__import__({__name__!r}, fromlist='_').tap({self._sites[line, name]})"
-        call = ast.parse(source, mode="eval").body
-        for part in ast.walk(call):
-            ast.copy_location(part, node)
-        return call
-
-    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
-        call = self._tap(node, min(part.lineno for part in (node, *node.decorator_list)), node.name)
-        self.generic_visit(node)
-        if call:
-            node.decorator_list.append(call)
-        return node
-
-    visit_AsyncFunctionDef = visit_FunctionDef
-
-    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
-        call = self._tap(node, node.lineno, "<lambda>")
-        self.generic_visit(node)
-        return ast.copy_location(ast.Call(call, [node], []), node) if call else node
-
-
 def compile_tapped(path: str) -> types.CodeType | None:
     """The file's code with its tools tapped, or None if it holds no tool."""
     absolute = os.path.abspath(path)
-    sites = {(site["line"], site["name"]): index for index, site in enumerate(_sites) if site["file"] == absolute}
-    if not sites:
-        return None
-    with open(absolute, "rb") as file:
-        module = _Decorate(sites).visit(ast.parse(file.read(), absolute))
-    code: types.CodeType = compile(module, absolute, "exec", dont_inherit=True)
-    return code
+    sites = tuple((site["line"], site["name"], index) for index, site in enumerate(_sites) if site["file"] == absolute)
+    return compiling.code_of(absolute, sites) if sites else None
 
 
 def _tell_blocked(address: str) -> None:
@@ -241,6 +207,8 @@ def install() -> None:
     untapped = SourceFileLoader.get_code
 
     def get_code(self: SourceFileLoader, fullname: str) -> types.CodeType | None:
-        return compile_tapped(self.path) or untapped(self, fullname)
+        # A subclass may compile in a way of its own.
+        is_plain = type(self) is SourceFileLoader and failures.in_repo(self.path)
+        return compile_tapped(self.path) or (compiling.code_of(self.path, ()) if is_plain else untapped(self, fullname))
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]

@@ -9,16 +9,19 @@ import socket
 import sys
 from typing import Callable
 
-from . import preloading, wire
+from . import compiling, preloading, wire
 
 _PATIENCE = 45.0
 _MOST_STARTS = 4
+_MOST_FILES = 2000
 
 
 class WarmStart:
     def __init__(self, start: Callable[[int, list[str], dict[str, str], str], int]) -> None:
         """`start` forks the process, given its end of the control socket, the modules, its variables and its folder."""
         self.pid: int | None = None
+        self.files: dict[compiling.Wanted, None] = {}
+        """Those of the repo that workers have had to compile."""
         self._start = start
         self._control: socket.socket | None = None
         self._modules: dict[str, None] = {}
@@ -30,6 +33,7 @@ class WarmStart:
 
     def learn(self) -> None:
         """At the end of a lease."""
+        self.files.update(dict.fromkeys(compiling.noted()[: _MOST_FILES - len(self.files)]))
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(preloading.NOTES, "rb") as file:
             notes = wire.decode(file.read())
             self._stale |= not self._modules.keys() >= set(notes["modules"])
@@ -74,7 +78,7 @@ class WarmStart:
                 return None
             if not (self._set_by_repo - self._set_by_libraries).isdisjoint(self._read):
                 raise ValueError("the repo sets a variable that a library reads as it is imported")
-            request = wire.encode({"env": env, "cwd": cwd})
+            request = wire.encode({"env": env, "cwd": cwd, "files": list(self.files)})
             socket.send_fds(self._control, [b"%010d" % len(request)], fds)
             self._control.sendall(request)
             pid = int(self._control.recv(10))

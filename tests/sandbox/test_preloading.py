@@ -58,3 +58,26 @@ def test_later_leases_share_the_import_of_a_library_and_nothing_else(repo):
 )
 def test_a_library_with_a_thread_a_connection_or_a_setting_from_the_repo_starts_cold(repo, library, first):
     assert [result[0] for result in looks(repo, library, first)] == [False] * 3
+
+
+def test_a_file_is_compiled_once_and_again_only_if_its_bytes_differ(repo):
+    source = """
+        import sys
+        compiled = []
+        sys.addaudithook(lambda event, args: event == "compile" and compiled.append(str(args[1])))
+
+        def look(text):
+            if text:
+                open("part.py", "w").write(text)
+            import part
+            return [part.VALUE, any(name.endswith("part.py") for name in compiled)]
+    """
+    repo.write("tool.py", source)
+    repo.write("part.py", "VALUE = 1\n")
+    repo.contract(tools={"look": "tool:look"})
+    results = []
+    with repo.project() as project:
+        for text in ("", "", "VALUE = 2\n", ""):
+            with project.lease() as world:
+                results.append(world.call("look", text=text).result)
+    assert results == [[1, True], [1, False], [2, True], [1, False]]
