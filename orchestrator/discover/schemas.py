@@ -79,22 +79,31 @@ class Schemas:
 
     @cached_property
     def _candidates(self) -> dict[str, list[FoundTool]]:
-        """By name, the likeliest first: a dict's entry, a branch on the name, a function that is called so."""
+        """By name, the likeliest first: a branch on the name, then a function that is called so."""
         found: defaultdict[str, list[FoundTool]] = defaultdict(list)
-        for way in (self._in_dicts, self._in_branches, self._by_own_name):
+        for way in (self._in_branches, self._by_own_name):
             for tool in (tool for scope in self._flow.scopes for tool in way(scope)):
                 found[tool.name].append(tool)
         return found
 
-    def _in_dicts(self, scope: Scope) -> Iterator[FoundTool]:
-        for node in scope.nodes:
-            for key, value in zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ():
-                if isinstance(key, ast.Constant) and isinstance(value, ast.Name | ast.Attribute | ast.Lambda):
-                    for function in self._flow.values(value, scope)[:1]:
-                        if isinstance(function, Function):
-                            is_local = isinstance(value, ast.Lambda) and _takes_a_name(scope)
-                            body = scope if is_local else function.scope
-                            yield FoundTool(str(key.value), scope.at(key), body, function.owner, dispatched=is_local)
+    @cached_property
+    def _keyed(self) -> dict[str, list[tuple[Scope, ast.expr, ast.expr]]]:
+        """The entries of all dicts, by key. To follow every value would be most of the work on a large repo."""
+        found: defaultdict[str, list[tuple[Scope, ast.expr, ast.expr]]] = defaultdict(list)
+        for scope in self._flow.scopes:
+            for node in (node for node in scope.nodes if isinstance(node, ast.Dict)):
+                for key, value in zip(node.keys, node.values, strict=True):
+                    if isinstance(key, ast.Constant) and isinstance(value, ast.Name | ast.Attribute | ast.Lambda):
+                        found[str(key.value)].append((scope, key, value))
+        return found
+
+    def _in_dicts(self, name: str) -> Iterator[FoundTool]:
+        for scope, key, value in self._keyed.get(name, ()):
+            for function in self._flow.values(value, scope)[:1]:
+                if isinstance(function, Function):
+                    is_local = isinstance(value, ast.Lambda) and _takes_a_name(scope)
+                    body = scope if is_local else function.scope
+                    yield FoundTool(name, scope.at(key), body, function.owner, dispatched=is_local)
 
     def _in_branches(self, scope: Scope) -> Iterator[FoundTool]:
         names = {parameter.arg for parameter, _ in scope.given}
@@ -124,7 +133,8 @@ class Schemas:
             source = self._flow.source
             return tool.body is None or source.root_of(tool.body.module) != source.root_of(near.module)
 
-        return min(self._candidates.get(name, ()), key=distance, default=FoundTool(name, where, None))
+        candidates = [*self._in_dicts(name), *self._candidates.get(name, ())]
+        return min(candidates, key=distance, default=FoundTool(name, where, None))
 
 
 def _takes_a_name(scope: Scope) -> bool:
