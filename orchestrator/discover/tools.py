@@ -17,7 +17,12 @@ from .vocabulary import Vocabulary
 _TOOL_KEYWORDS = ("tools", "functions", "toolsets", "fnc_ctx", "function_declarations")
 _BODY_KEYWORDS = ("func", "fn", "function", "coroutine", "async_fn", "on_invoke_tool")
 _NAME_KEYWORDS = ("name_override", "name", "name_or_callable")
-_MARKS = re.compile(r"(?i)(\w+\.)*((\w+_)?tool|\w*(tool|registry)\w*\.(register|add)\w*)")
+_AGENT_CLASS = re.compile(r".+\.([A-Z]\w*)?(Agent|Assistant)")
+_OFFERS = re.compile(r"((register|add|ai|llm)_)?(function|action|skill|callable)")
+_MARKS = re.compile(
+    r"(?i)(\w+\.)*((\w+_)?tool|tool_(function|call|def)\w*|(ai|llm|agent|openai)_(function|action|callable)"
+    rf"|\w*(tool|registry)\w*\.(register|add)\w*|\w*(agent|assistant|llm)\.{_OFFERS.pattern})"
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class ToolFinder:
     def _is(self, role: str, value: Value) -> bool:
         if isinstance(value, Class | Instance):
             return any(self._words.means(role, base) for base in self._flow.members.lineage(value.scope)[1])
+        if role == "agents" and isinstance(value, Made) and _AGENT_CLASS.fullmatch(value.dotted):
+            return True  # also of a library that no detector knows
         return isinstance(value, Library | Made) and self._words.means(role, value.dotted)
 
     def _name_in(self, call: ast.AST, scope: Scope) -> str | None:
@@ -59,6 +66,12 @@ class ToolFinder:
         name = name or self._name_in(self._maker(scope) or scope.node, scope.parent or scope) or scope.name
         return FoundTool(name, scope.at(scope.node), scope, value.owner)
 
+    def _registering(self, method: str) -> tuple[str, ...]:
+        """The roles of the objects on which a method of this name takes a tool."""
+        if method in self._words.registrars:
+            return "holders", "agents", "servers"
+        return ("agents",) if _OFFERS.fullmatch(method) else ()
+
     def _registrations(self, scope: Scope) -> Iterator[tuple[Made | Instance, FoundTool]]:
         """`@holder.tool`, `@holder.tool(…)`, `holder.add_tool(f)` and `holder.tool(…)(f)`."""
         uses: list[tuple[ast.expr, list[Value]]] = [
@@ -72,11 +85,9 @@ class ToolFinder:
                 )
         for use, functions in uses:
             callee, at = use.func if isinstance(use, ast.Call) else use, home.get(id(use), scope)
-            if isinstance(callee, ast.Attribute) and callee.attr in self._words.registrars:
+            if isinstance(callee, ast.Attribute) and (roles := self._registering(callee.attr)):
                 for holder in self._flow.values(callee.value, at):
-                    if isinstance(holder, Made | Instance) and any(
-                        self._is(r, holder) for r in ("holders", "agents", "servers")
-                    ):
+                    if isinstance(holder, Made | Instance) and any(self._is(role, holder) for role in roles):
                         for function in functions:
                             named = self._name_in(use, at)
                             tools = (

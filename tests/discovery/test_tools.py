@@ -290,3 +290,25 @@ def test_circles_and_long_chains_end(repo):
     circle = "class A(A): ...\ndef f(): return [f(), *g]\ng = f() + g\ns = " + " + ".join(["'a'"] * 900)
     source = f"v0 = []\n{chain}{branches}{circle}\ndef lend(): ...\nmodel.bind_tools([lend, *g, *v2000, A()])"
     assert tools_of(found(repo, source)) == ENTRY
+
+
+def test_a_decorator_of_an_unknown_librarys_agent_hands_over_a_tool_but_an_event_handler_does_not(discovered):
+    source = """
+from parlour import DeskAgent, Queue
+
+desk, jobs = DeskAgent(), Queue()
+
+@desk.function("reserve")
+def reserve_title(title: str): ...
+
+@desk.tool
+def hours(): ...
+
+@desk.on("hangup")
+def tidy(): ...
+
+@jobs.function
+def nightly(): ...
+"""
+    draft = discovered({"tools.py": source})
+    assert draft.get("tools") == {"reserve": "tools:reserve_title", "hours": "tools:hours"}
