@@ -4,7 +4,7 @@ import ast
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -118,9 +118,14 @@ def _functions(wiring: Wiring, calls: Calls, top: Scope, tools: set[Scope]) -> I
     ):
         is_function = isinstance(scope.node, FunctionNode)
         body = scope if is_function else wiring.flow.members.methods(scope).get("__init__")
-        if body is None or (body in tools) or not (effects := calls.effects(body)):
-            continue
         named = bool(_SETS_UP.search(scope.name))
+        if body is None or body in tools:
+            continue
+        # Following every function to its end is slow, and what these lead to would be dropped below.
+        if is_function and not named and "schema" not in calls.own_effects(body.nodes, body):
+            continue
+        if not (effects := calls.effects(body)):
+            continue
         # Any function that writes has the effect `rows`; only one that is named for it is a seed.
         if not named:
             makes_tables = "schema" in (calls.own_effects(body.nodes, body) if is_function else effects)
@@ -140,10 +145,46 @@ def _functions(wiring: Wiring, calls: Calls, top: Scope, tools: set[Scope]) -> I
             yield Way({key: value for key, value in step.items() if value}, effects, scope.at(scope.node), rank, scope)
 
 
+def _declares_tables(module: Module) -> bool:
+    return any(
+        (isinstance(node, ast.Name) and node.id == "__tablename__" and isinstance(node.ctx, ast.Store))
+        or (isinstance(node, ast.ClassDef) and any(one.arg == "table" for one in node.keywords))
+        for node in module.nodes
+    )
+
+
+def _with_models(wiring: Wiring, calls: Calls, way: Way, models: Sequence[Module]) -> Way:
+    """`create_all` makes only the tables whose classes were imported, which an app does by chance of its routes."""
+    source = wiring.flow.source
+    loaded = set(source.imported_by([way.scope.module]))
+    missing = [one for one in models if one not in loaded]
+    nodes = (node for scope in calls.reached(way.scope) for node in scope.nodes)
+    if not missing or "schema" not in way.effects or not any(last_name(node) == "create_all" for node in nodes):
+        return way
+    names, module = [wiring.module(wiring.flow.tops[one]) for one in missing], wiring.module(way.scope)
+    if not all(part.isidentifier() for name in (*names, module) for part in name.split(".")):
+        return way
+    if way.scope.parent is None:
+        is_script = way.step["run"].startswith("python -m")
+        then = f'import runpy; runpy.run_module("{module}", run_name="__main__")' if is_script else f"import {module}"
+    elif list(way.step) == ["entry"] and not getattr(way.scope.node, "decorator_list", ()):
+        is_async, call = isinstance(way.scope.node, ast.AsyncFunctionDef), f"{way.scope.name}()"
+        then = f"from {module} import {way.scope.name}; " + (
+            f"import asyncio; asyncio.run({call})" if is_async else call
+        )
+    else:
+        return way
+    code = f"import {', '.join(names)}; {then}"
+    return replace(way, step={"run": f"python -c {shlex.quote(code)}"})
+
+
 def ways_in_code(wiring: Wiring, calls: Calls, modules: Sequence[Module], tools: set[Scope]) -> list[Way]:
     tops = [wiring.flow.tops[module] for module in modules]
     ways = [way for top in tops for way in (*_statements(wiring, calls, top), *_functions(wiring, calls, top, tools))]
     ways = [way for way in ways if way.effects and "runs" not in way.effects]
+    users = wiring.flow.source.imported_by([tool.module for tool in tools])
+    models = [one for one in modules if one in users and _declares_tables(one)]
+    ways = [_with_models(wiring, calls, way, models) for way in ways]
     # What a lifespan calls may rely on what it did first, such as opening a pool.
     lifespans = [way.scope for way in ways if way.scope.decorated("asynccontextmanager")]
     opening = [scope for scope in lifespans if any(re.search("pool|connect", one.name) for one in calls.direct(scope))]

@@ -159,3 +159,23 @@ def test_a_file_in_the_users_own_folders_is_brought_into_the_world(discovered, r
     repo.contract(runtime=draft.get("runtime"), worlds=draft.get("worlds"), tools={"add": "store:add"})
     with repo.project() as project, project.lease() as world:
         assert (world.call("add").status, world.state("orders")) == ("ok", [{"id": 1}])
+
+
+def test_create_all_is_run_with_the_models_that_its_own_module_does_not_import(discovered):
+    store = """
+from sqlalchemy import create_engine
+from sqlalchemy.orm import declarative_base
+
+Base, engine = declarative_base(), create_engine("sqlite:///shop.db")
+"""
+    tables = "from base import Base, engine\n\ndef create_tables():\n    Base.metadata.create_all(engine)\n"
+    files = {
+        "base.py": store,
+        "store.py": "from orders import Order\nfrom base import engine\n\ndef connect():\n    return engine.connect()",
+        "orders.py": "from base import Base\n\nclass Order(Base):\n    __tablename__ = 'orders'\n",
+        "tables.py": tables,
+    }
+    command = "python -c 'import orders; from tables import create_tables; create_tables()'"
+    assert discovered(files).get("worlds", "db", "build") == [{"run": command}]
+    imported = discovered({**files, "tables.py": f"import orders\n{tables}"})
+    assert imported.get("worlds", "db", "build") == [{"entry": "tables:create_tables"}]
