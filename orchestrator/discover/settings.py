@@ -88,7 +88,7 @@ def _insisted_on(flow: Flow, modules: Sequence[Module]) -> set[str]:
 def _implied(flow: Flow, words: Vocabulary, modules: Sequence[Module]) -> Iterator[tuple[str, Where]]:
     """Keys that a client reads by itself, or that a model's name such as "openai:gpt-4o" calls for."""
     for module in modules:
-        for name, node in flow.source.imports(module):
+        for name, node in (one for one in flow.source.imports(module) if isinstance(one[0], str)):
             yield from (
                 (key, module.at(node)) for start, key in words.keys.items() if f"{name}.".startswith(f"{start}.")
             )

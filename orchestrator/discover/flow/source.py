@@ -44,8 +44,8 @@ def is_sideline(path: PurePosixPath) -> bool:
 @dataclass(eq=False)
 class Module:
     path: PurePosixPath
-    tree: ast.Module
-    nodes: list[ast.AST]
+    tree: ast.Module = field(repr=False)
+    nodes: list[ast.AST] = field(repr=False)
     roots: Counter[PurePosixPath] = field(default_factory=Counter)
     """The folders from which its absolute imports were found."""
     reach: int = 0
