@@ -87,6 +87,8 @@ def whose_fault(text: str, contract: Contract) -> str:
 
 def _is_a_packages(raised: _Raised, text: str, repo: Path) -> bool:
     """Whether an installed package lacks a name, or cannot import what it needs itself."""
+    if shared := re.match(r"cannot import name '\w+' from '(\w+)[\w.]*' \(unknown location\)", raised.message):
+        return all(shared[1] not in path.parts for path in Source(repo, ()).files)  # a namespace, such as `google`
     if raised.kind == "ImportError":
         return "-packages/" in "".join(re.findall(r'File "([^"]+)"', text)[-1:])
     lacking = re.match(r"module '(\w+)[\w.]*' has no attribute", raised.message)

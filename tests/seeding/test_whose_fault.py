@@ -77,3 +77,11 @@ def test_the_repo_is_not_blamed_for_what_the_contract_or_the_machine_may_have_ca
     repo.write("requirements.txt", "idna\n")
     repo.contract(runtime={"install": "requirements.txt"})
     assert whose_fault(error, Workspace(repo.path, None).contract) == ""
+
+
+def test_a_name_that_a_namespace_package_lacks_is_a_missing_dependency(repo):
+    repo.write("requirements.txt", "google-auth\n")
+    repo.write("app.py", "from google import genai\n")
+    repo.contract(runtime={"install": "requirements.txt"})
+    error = "importing it failed: ImportError: cannot import name 'genai' from 'google' (unknown location)  (app.py:1)"
+    assert "Add the package there" in whose_fault(error, Workspace(repo.path, None).contract)
