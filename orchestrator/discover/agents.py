@@ -84,6 +84,8 @@ class _Finder:
 
     def _with_context(self, keys: dict[str, Any], agent: Made) -> Keys:
         """The framework passes on to the tools what a run is given."""
+        if self._wiring.session:
+            return {**keys, "inject": {"state": self._wiring.session, **keys.get("inject", {})}}
         for _, wrapper, cls in (one for body in self._bodies for one in carried(self._wiring, self._words, body)):
             declared = [one.value for one in agent.call.keywords if one.arg == "deps_type"]
             if (name := self._words.context_argument(wrapper)) and all(last_name(one) == cls.name for one in declared):

@@ -9,6 +9,7 @@ from .flow.scopes import FunctionNode, Scope
 from .flow.values import Class, Instance, Library, Made
 from .found import FoundTool
 from .services import Services
+from .sessions import state_parameter
 from .vocabulary import Vocabulary
 from .wiring import Wiring
 
@@ -83,6 +84,8 @@ def _context(wiring: Wiring, words: Vocabulary, tool: FoundTool, body: Scope) ->
     found: dict[str, Any] = {}
     for name, _, cls in carried(wiring, words, body):
         found |= wiring.made_from(name, cls, ask=True) or {}
+    if wiring.session and (parameter := state_parameter(wiring, body)):
+        found[parameter] = wiring.session
     names = [one.arg for one, _ in body.given]
     if tool.dispatched:
         extra = [name for name in names if not re.search("name|tool|func|action|arg|input|param|payload", name)]

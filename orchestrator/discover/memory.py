@@ -10,6 +10,7 @@ from .building import Calls
 from .flow.scopes import Scope, argument, last_name
 from .flow.values import REPO, Class, Entries, Function, Library, Made
 from .found import FoundTool
+from .sessions import SESSION, write_session
 from .wiring import Wiring
 
 _NOT_DATA = re.compile(r"\.log$|(token|credentials)\.(pickle|json)$")
@@ -162,7 +163,8 @@ def write_memory(wiring: Wiring, calls: Calls, tools: Sequence[FoundTool], folde
         for path, call in _files_written(wiring, scope, folder):
             draft.put(("worlds", "files", "kind"), "files", scope.at(call))
             draft.add(("worlds", "files", "paths"), path, scope.at(call))
-    if draft.get("worlds"):
+    write_session(wiring, tools, [node for scope in scopes for node in _changed(scope)])
+    if set(draft.get("worlds")) - {SESSION}:
         return
     if context := _context_state(wiring, tools, scopes):
         wiring.states[context] = "context"
@@ -173,7 +175,7 @@ def write_memory(wiring: Wiring, calls: Calls, tools: Sequence[FoundTool], folde
         for scope in scopes
         if _changed(scope)
         for home, name, node in _globals_used(wiring, scope)
-        if not context or name in _names_changed(scope)
+        if not (context or wiring.session) or name in _names_changed(scope)
     }
     whole = [(home, name, node) for (home, name), node in used.items() if _is_database(wiring, node, home)]
     entry: object = None
@@ -187,6 +189,6 @@ def write_memory(wiring: Wiring, calls: Calls, tools: Sequence[FoundTool], folde
     if entry:
         draft.put(("worlds", "state", "kind"), "in_process", where)
         draft.put(("worlds", "state", "entry"), entry, where)
-    elif not context:
+    elif not (context or wiring.session):
         question = "No store was found, so only calls and replies can be graded. Where do the tools keep their data?"
         draft.ask(question, "worlds: {state: {kind: in_process, entry: MODULE:MAPPING}}")

@@ -41,6 +41,8 @@ class Wiring:
         """The addresses of the stores, as the source has them, each with its world's placeholder."""
         self.states: dict[Scope, str] = {}
         """The classes whose one instance is an `in_process` world, each with its name."""
+        self.session: str | None = None
+        """What to inject as the state of an ADK session, if that is a world."""
 
     def module(self, scope: Scope) -> str:
         name = scope.module.name(self.root)
