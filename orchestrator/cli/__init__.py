@@ -139,6 +139,9 @@ def run(
     resume: Annotated[bool, typer.Option("--resume", help="Run only what the same command left undone.")] = False,
     failed: Annotated[bool, typer.Option("--failed", help="Run only what did not pass in the last run.")] = False,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first trial that does not pass.")] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the trials on the workers of this Dask scheduler.")
+    ] = None,
     report: Reports = None,
     junit: Junit = None,
     html: Html = None,
@@ -149,7 +152,7 @@ def run(
     from .stages import Outputs, Plan, run_stages
 
     plan = Plan("run", repo, sandbox, jobs, names or (), tag or (), strict, agent or (), trials, fault or ())
-    plan = replace(plan, min_pass_rate=min_pass_rate, model=model, shard=shard)
+    plan = replace(plan, min_pass_rate=min_pass_rate, model=model, shard=shard, scheduler=scheduler)
     run_stages(
         replace(plan, resume=resume, failed=failed, fail_fast=fail_fast), Outputs(json, report, junit, html, redact)
     )

@@ -61,6 +61,18 @@ def baseline(
         yield Worlds(kinds, folder / "worlds", json.load(manifest)["counts"])
 
 
+@contextmanager
+def received(folder: Path, kinds: Mapping[str, Kind[Any]]) -> Iterator[Worlds]:
+    """One that was built elsewhere. It is never built again, as a build need not give the same rows twice."""
+    for name, kind in kinds.items():
+        if not kind.revive(folder / "worlds" / name):
+            raise BuildError(
+                f"the baseline of the world {name} does not open on this machine. Give both machines the same version "
+                "of its server, with the programs that dump and restore it."
+            )
+    yield Worlds(kinds, folder / "worlds", json.loads((folder / _MANIFEST).read_text())["counts"])
+
+
 def _sizes(folder: Path) -> dict[str, int]:
     return {
         str(path.relative_to(folder)): path.stat().st_size for path in (folder / "worlds").rglob("*") if path.is_file()

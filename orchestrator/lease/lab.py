@@ -27,7 +27,7 @@ from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.needs import Needs, Resources
 from orchestrator.sandbox.snapshot import Snapshot
 
-from .baseline import baseline, baseline_inputs
+from .baseline import baseline, baseline_inputs, received
 from .lease import Lease, Worlds
 from .machine import Machine
 from .programs import Cast
@@ -76,7 +76,9 @@ class Lab:
         sandbox: str,
         jobs: int,
         reporter: Reporter,
+        frozen: Path | None = None,
     ) -> None:
+        """`frozen` is a baseline from another machine, to use instead of building one."""
         self.contract = contract
         self.jobs = jobs
         self.reporter = reporter
@@ -99,7 +101,8 @@ class Lab:
         kinds = {name: contract.file.worlds[name].make(name, machine) for name in contract.order}
         tooling = _code_fingerprint(contract.reading.registry), self.sandbox.identity
         built_from = fingerprint(baseline_inputs(contract, kinds, snapshot.digest), tooling)
-        self.worlds = stack.enter_context(baseline(contract.repo, built_from, kinds, self._building))
+        worlds = received(frozen, kinds) if frozen else baseline(contract.repo, built_from, kinds, self._building)
+        self.worlds = stack.enter_context(worlds)
         self.fingerprint = fingerprint(built_from, snapshot.digest, contract.file_env, self.sandbox.isolation)
 
     def _building(self, worlds: Worlds) -> AbstractContextManager[Lease]:

@@ -25,6 +25,8 @@ class Plan:
     resume: bool = False
     failed: bool = False
     fail_fast: bool = False
+    scheduler: str | None = None
+    """The address of the Dask scheduler whose workers run the trials."""
     run: str = ""
     """The stored run that is regraded."""
     outputs: Sequence[Path] = ()

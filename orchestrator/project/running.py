@@ -1,14 +1,15 @@
 """`run`: which trials there are, which of them are still to do, and storing each as it ends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from orchestrator.lease.lab import Lab
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.results import Report, RunPlan, Trial
 from orchestrator.plugin.text import count
+from orchestrator.sandbox.choose import sandbox_name
 from orchestrator.scenarios.proof import Proved
 from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
 from orchestrator.trials.store import RunStore, find_run, load_run
@@ -20,6 +21,9 @@ from .plan import Plan
 from .resuming import resume
 from .workspace import Workspace
 
+if TYPE_CHECKING:
+    from orchestrator.cluster.connection import Scheduler
+
 T = TypeVar("T")
 
 
@@ -29,6 +33,7 @@ class Running:
         self.workspace = workspace = workspace or Workspace(plan.repo, plan.sandbox)
         self._asked, self._report = plan, report
         self._store: RunStore | None = None
+        self._scheduler: Scheduler | None = None
         self._all = workspace.scenarios(plan.names, plan.tags)
         self._plan = RunPlan(
             scenarios=[scenario.name for scenario in self._all],
@@ -72,6 +77,11 @@ class Running:
         return (self._places[scenario] * self._plan.trials + number - 1) % total == index - 1
 
     def prepare(self, lab: Lab, stack: ExitStack) -> None:
+        if self._asked.scheduler is not None:  # a wrong address should not wait for the gate and the proofs
+            from orchestrator.cluster.connection import Scheduler
+
+            lab.reporter.progress("connecting to the scheduler", 0, 0)
+            self._scheduler = stack.enter_context(closing(Scheduler(self._asked.scheduler)))
         self._report.inputs = inputs_of(lab, self._all, self._report)
         if self._asked.resume and (store := resume(lab, self._report)):
             self._store = stack.enter_context(closing(store))
@@ -93,15 +103,41 @@ class Running:
         store.begin()
         done = {trial.key for trial in report.trials}
         todo: list[Job] = [job for job in jobs if job.key not in done]
-        collect(lab, lambda job: run_trial(lab, job, store.tell), todo, store, self._asked.fail_fast)
+        if self._scheduler and todo:
+            _store_each(lab, self._on_cluster(self._scheduler, lab, todo, store), store, self._asked.fail_fast)
+        else:
+            collect(lab, lambda job: run_trial(lab, job, store.tell), todo, store, self._asked.fail_fast)
+
+    def _on_cluster(
+        self, scheduler: "Scheduler", lab: Lab, jobs: Sequence[Job], store: RunStore
+    ) -> Generator[Trial, None, None]:
+        from orchestrator.cluster.dispatch import Dispatch
+        from orchestrator.cluster.messages import Ready
+        from orchestrator.cluster.parcel import Parcel
+
+        def show(worker: Ready) -> None:
+            """The weakest isolation must not hide behind the caller's."""
+            for key in ("sandbox", "isolation"):
+                used = {*getattr(self._report, key).split(", "), getattr(worker, key)}
+                setattr(self._report, key, ", ".join(sorted(used)))
+            store.begin()
+
+        scenarios = list({job.key[0]: job.proved.scenario for job in jobs}.values())
+        with closing(Parcel(lab, scenarios, sandbox_name(self._asked.sandbox), jobs[0].mode)) as parcel:
+            yield from Dispatch(scheduler, lab, store.tell, self._asked.jobs).trials(jobs, parcel, show)
 
 
 def collect(lab: Lab, work: Callable[[T], Trial], items: Sequence[T], store: RunStore, fail_fast: bool = False) -> None:
+    with closing(lab.as_completed(work, items)) as finished:
+        _store_each(lab, (trial for _, trial in finished), store, fail_fast)
+
+
+def _store_each(lab: Lab, trials: Generator[Trial, None, None], store: RunStore, fail_fast: bool) -> None:
     report = store.report
     try:
         lab.reporter.progress("trials", len(report.trials), report.planned)
-        with closing(lab.as_completed(work, items)) as finished:
-            for _, trial in finished:
+        with closing(trials):
+            for trial in trials:
                 store.add(trial, lab.reporter.reads_passes)
                 lab.reporter.trial(trial)
                 lab.reporter.progress("trials", len(report.trials), report.planned)

@@ -96,6 +96,14 @@ def _played_once(lab: Lab, scenario: Scenario) -> list[Reference]:
     return references
 
 
+def prove_again(lab: Lab, scenario: Scenario) -> Proved:
+    """For a scenario that another machine has proved: only its solutions are played, for references of this lab's."""
+    try:
+        return Proved(scenario, _played_once(lab, scenario), ScenarioProof(name=scenario.name, proof="proved"))
+    except _Disproved as failure:
+        return Proved(scenario, [], ScenarioProof(name=scenario.name, proof=failure.proof, detail=failure.detail))
+
+
 def prove(lab: Lab, scenario: Scenario, strict: bool, to_run: bool = True) -> Proved:
     """A proof that held is cached. Unless it is `to_run`, the scenario then costs no lease at all."""
     references: list[Reference] = []

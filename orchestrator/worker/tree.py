@@ -13,6 +13,8 @@ import stat
 import tarfile
 from collections.abc import Collection
 
+_WORTH_COMPARING = _STRIDE = 1 << 17
+
 
 def _signature(status: os.stat_result) -> tuple[int, ...]:
     if stat.S_ISDIR(status.st_mode):
@@ -75,12 +77,29 @@ class RepoCopy:
         for entry in list(os.scandir(folder)):
             if entry.path in self._keep:
                 continue
-            if self._signatures.get(entry.path) != _signature(entry.stat(follow_symlinks=False)):
+            status = entry.stat(follow_symlinks=False)
+            if self._signatures.get(entry.path) != _signature(status) and not self._only_moved(entry.path, status):
                 remove(entry.path)
                 continue
             intact.add(entry.path)
             if entry.is_dir(follow_symlinks=False):
                 self._scan(entry.path, intact)
+
+    def _only_moved(self, path: str, status: os.stat_result) -> bool:
+        """A large file that a world set aside and returned has a new ctime. To read it costs less than to write it."""
+        if status.st_size < _WORTH_COMPARING or status.st_nlink > 1 or not stat.S_ISREG(status.st_mode):
+            return False
+        if self._signatures.get(path, ())[:-1] != _signature(status)[:-1]:
+            return False
+        source = self._archive.fileobj
+        assert source is not None
+        source.seek(self._members[path].offset_data)
+        with open(path, "rb") as file:
+            while chunk := file.read(_STRIDE):
+                if chunk != source.read(len(chunk)):
+                    return False
+        self._signatures[path] = _signature(status)
+        return True
 
     def _restore(self, path: str, member: tarfile.TarInfo) -> None:
         if member.isdir():

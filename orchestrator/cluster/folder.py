@@ -1,0 +1,29 @@
+"""A run's folder on a worker, which goes however the run ends."""
+
+import fcntl
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from orchestrator.sandbox.janitor import Janitor
+from orchestrator.worker import tree
+
+
+def remove(path: str) -> None:
+    """The lab's own janitor keeps its ledger in here, and holds its lock until it has swept."""
+    for ledger in Path(path).glob("cache/ledgers/*.jsonl"):
+        with suppress(FileNotFoundError), ledger.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+    tree.remove(path)
+
+
+@contextmanager
+def run_folder() -> Iterator[Path]:
+    folder = Path(tempfile.gettempdir()).resolve() / f"orch-run-{uuid.uuid4().hex[:12]}"
+    with closing(Janitor()) as janitor, janitor.own(remove, path=str(folder)):
+        folder.mkdir(0o700)
+        os.environ["ORCH_CACHE_DIR"] = str(folder / "cache")  # a cached environment holds a copy of the repo
+        yield folder
