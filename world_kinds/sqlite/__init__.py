@@ -1,7 +1,7 @@
 """The `sqlite` kind.
 
 The database is a file inside the sandbox, as SQLite's locks do not work across a shared mount. So all work on it is
-done there, by a helper that uses the agent's own SQLite. A reset copies the baseline's bytes, which makes it exact
+done there, by a helper that uses the agent's own SQLite. A reset restores the baseline's bytes, which makes it exact
 whatever the schema holds.
 """
 

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import difflib
-import hashlib
 import os
 import re
-import shutil
 import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
 from .inside_diff import candidates
 from .inside_guard import Rejected, guarded_read
+from .inside_look import Look
+from .inside_mirror import Mirror
+from .inside_reset import remove, reset, withdraw
 from .inside_schema import definitions, describe
 
-_PARTS = ("", "-wal", "-shm", "-journal")
 _NOT_THE_CALLERS_FAULT = ("database is locked", "disk", "not a database", "unable to open", "out of memory")
 _UP_TO_A_SEMICOLON = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|(;)""", re.DOTALL)
 _LEADING = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
-_trusted: dict[str, tuple[int, ...]] = {}
+_trusted: dict[str, Mirror] = {}
 
 
 class Mistake(Exception):
@@ -70,34 +70,24 @@ def _hint(path: str, message: str) -> str:
     return ""
 
 
-def _signature(path: str) -> tuple[int, ...]:
-    status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def trust(path: str, baseline: str) -> None:
-    os.utime(baseline, (0, 0))
-    _trusted[baseline] = _signature(baseline)
+    if baseline in _trusted:
+        _trusted.pop(baseline).close()
+    _trusted[baseline] = Mirror(baseline)
 
 
-def _require(baseline: str | None) -> None:
-    if baseline and not (os.path.exists(baseline) and _trusted.get(baseline) == _signature(baseline)):
+def _mirror(baseline: str | None) -> Mirror | None:
+    if baseline and not (baseline in _trusted and _trusted[baseline].is_intact()):
         raise Stale
-
-
-def _remove(path: str) -> None:
-    for suffix in _PARTS:  # a log left behind would replay the last trial
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path + suffix)
+    return _trusted[baseline] if baseline else None
 
 
 def restore(path: str, baseline: str | None, folder: str) -> None:
-    _require(baseline)
-    if os.path.isdir(folder):
-        shutil.rmtree(folder)
-    _remove(path)
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    shutil.copyfile(baseline or os.devnull, path)
+    reset(path, baseline, _mirror(baseline), folder)
+
+
+def leave(path: str, folder: str) -> None:
+    withdraw(path, folder)
 
 
 def adopt(path: str, source: str) -> None:
@@ -108,7 +98,7 @@ def adopt(path: str, source: str) -> None:
             incoming.backup(connection)
         except sqlite3.DatabaseError as error:
             raise Mistake(str(error)) from None
-    _remove(source)
+    remove(source)
 
 
 def recover(path: str) -> None:
@@ -146,28 +136,16 @@ def query(path: str, sql: str, params: Any, seconds: float, most: int) -> list[A
         return guarded_read(connection, sql, params, seconds, most)
 
 
-def _digest(path: str) -> str:
-    digest = hashlib.sha1()
-    for suffix in ("", "-wal"):
-        with contextlib.suppress(FileNotFoundError), open(path + suffix, "rb") as file:
-            while chunk := file.read(1 << 20):
-                digest.update(chunk)
-    with contextlib.suppress(FileNotFoundError), open(path + "-shm", "rb") as file:
-        digest.update(file.read(48))  # a commit's frames are in the log a moment before this header says so
-    return digest.hexdigest()
-
-
 def changes(path: str, baseline: str | None, unless: str) -> list[Any]:
     """The files' digest and the candidate rows; no rows if the digest is the one that the caller already has."""
-    _require(baseline)
-    digest = _digest(path)
-    if digest == unless:
-        return [digest, None]
-    # Short patience: the agent may hold a lock, and is itself waiting for this answer.
-    with _opened(path, "ro", patience=0.1) as connection:
-        connection.execute("ATTACH ? AS base", [_uri(baseline, "immutable=1") if baseline else ":memory:"])
-        connection.execute("BEGIN")
-        return [digest, candidates(connection)]
+    with contextlib.closing(Look(path, _mirror(baseline))) as look:
+        digest = look.digest()
+        if digest == unless:
+            return [digest, None]
+        # Short patience: the agent may hold a lock, and is itself waiting for this answer.
+        with _opened(path, "ro", patience=0.1) as connection:
+            connection.execute("ATTACH ? AS base", [_uri(baseline, "immutable=1") if baseline else ":memory:"])
+            return [digest, candidates(connection, look.begin(connection))]
 
 
 def write(path: str, statements: list[tuple[str, Any]]) -> int:

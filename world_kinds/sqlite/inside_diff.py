@@ -3,44 +3,60 @@
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Mapping
 from typing import Any
 
-from .inside_schema import definitions, primary_key, quoted
+from .inside_btree import Places
+from .inside_schema import definitions, primary_key, quoted, stored_key
 
 
-def _rows(connection: sqlite3.Connection, sql: str) -> list[dict[str, Any]]:
-    cursor = connection.execute(sql)
+def _rows(connection: sqlite3.Connection, sql: str, params: tuple[Any, ...] = ()) -> list[dict[str, Any]]:
+    cursor = connection.execute(sql, params)
     names = [column[0] for column in cursor.description]
     return [dict(zip(names, row)) for row in cursor]
 
 
-def _unmatched(connection: sqlite3.Connection, table: str, key: list[str], here: str, there: str) -> list[Any]:
-    """The rows of `here` that do not stand unchanged in the same place in `there`."""
+def _unmatched(
+    connection: sqlite3.Connection, table: str, key: list[str], here: str, there: str, places: Places | None
+) -> list[Any]:
+    """The rows of `here` that do not stand unchanged in the same place in `there`. None is outside `places`."""
+    if places == []:
+        return []
     name = quoted(table)
     columns = [column[0] for column in connection.execute(f"SELECT * FROM {here}.{name} LIMIT 0").description]
     rowids = [alias for alias in ("_rowid_", "rowid", "oid") if alias not in map(str.lower, columns)]
     # A column's own collation would hide a change of letter case.
     ours, theirs = (", ".join(f"{side}.{quoted(column)} COLLATE BINARY" for column in columns) for side in "ab")
+    within = f"a.{rowids[0]} BETWEEN ? AND ?" if rowids else ""
+    if places and (stored := stored_key(connection, table)):
+        within = " AND ".join(f"a.{quoted(column)} = ? COLLATE {quoted(collation)}" for column, collation in stored)
     for place in filter(None, (rowids[:1], [quoted(column) for column in key])):
         same_place = " AND ".join(f"a.{column} = b.{column}" for column in place)
         twin = f"SELECT 1 FROM {there}.{name} AS b WHERE {same_place} AND ({ours}) IS ({theirs})"
+        sql = f"SELECT * FROM {here}.{name} AS a WHERE NOT EXISTS ({twin})"
         try:
-            return _rows(connection, f"SELECT * FROM {here}.{name} AS a WHERE NOT EXISTS ({twin})")
+            if places and within:
+                return [row for one in places for row in _rows(connection, f"{sql} AND {within}", one)]
+            return _rows(connection, sql)
         except sqlite3.OperationalError as error:
             if "no such column" not in str(error):  # else it is WITHOUT ROWID
                 raise
     return _rows(connection, f"SELECT * FROM {here}.{name}")
 
 
-def candidates(connection: sqlite3.Connection) -> list[dict[str, Any]]:
-    """For each table, rows from before and after. Those that merely moved are on both sides."""
+def candidates(connection: sqlite3.Connection, narrowed: Mapping[str, tuple[Places, Places]]) -> list[dict[str, Any]]:
+    """For each table, rows from before and after. Those that merely moved are on both sides.
+
+    A table that is not in `narrowed` is compared whole.
+    """
     live, frozen = definitions(connection), definitions(connection, "base")
     tables = []
     for table in {**frozen, **live}:
         key = primary_key(connection, table, "main" if table in live else "base")
         if live.get(table) == frozen.get(table):
-            before = _unmatched(connection, table, key, "base", "main")
-            after = _unmatched(connection, table, key, "main", "base")
+            old, new = narrowed.get(table, (None, None))
+            before = _unmatched(connection, table, key, "base", "main", old)
+            after = _unmatched(connection, table, key, "main", "base", new)
         else:
             before = _rows(connection, f"SELECT * FROM base.{quoted(table)}") if table in frozen else []
             after = _rows(connection, f"SELECT * FROM main.{quoted(table)}") if table in live else []

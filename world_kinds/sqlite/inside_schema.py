@@ -11,6 +11,7 @@ _RTREE = ("node", "parent", "rowid")
 _SHADOWS = {"fts3": _FTS, "fts4": _FTS, "fts5": _FTS, "rtree": _RTREE, "rtree_i32": _RTREE, "geopoly": _RTREE}
 _VIEWS_OF_OTHERS = ("fts5vocab", "fts4aux", "fts3tokenize", "dbstat")
 _VIRTUAL = re.compile(r"CREATE\s+VIRTUAL\s+TABLE\b.*?\bUSING\s+(\w+)", re.IGNORECASE | re.DOTALL)
+_OPTION = r"""[(,]\s*{}\s*=\s*(['"]?)(\w+)\1\s*[,)]"""
 _CHECK_PARTS = re.compile(
     r"""((?:\bCONSTRAINT\s+\S+\s+)?\bCHECK\s*\()|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|[()]""", re.IGNORECASE | re.DOTALL
 )
@@ -56,6 +57,42 @@ def _pragma(connection: sqlite3.Connection, schema: str, name: str, subject: str
 def primary_key(connection: sqlite3.Connection, table: str, schema: str = "main") -> list[str]:
     columns = _pragma(connection, schema, "table_info", table)
     return [name for _, name in sorted((position, name) for _, name, _, _, _, position in columns if position)]
+
+
+def stored_key(connection: sqlite3.Connection, table: str) -> list[tuple[str, str]]:
+    """The columns that open each record of a WITHOUT ROWID table, with their collations. Other tables have none."""
+    for index in _pragma(connection, "main", "index_list", table):
+        if index[3] == "pk":
+            columns = _pragma(connection, "main", "index_xinfo", index[1])
+            if all(column[1] >= 0 for column in columns):  # -1 is the rowid
+                return [(name, collation) for _, _, name, _, collation, is_key in columns if is_key]
+    return []
+
+
+def backing(connection: sqlite3.Connection, table: str, sql: str) -> tuple[str | None, bool]:
+    """The table from which a virtual one reads all its rows, if that is known, and whether they share rowids."""
+    virtual = _VIRTUAL.match(sql)
+    module, options = (virtual[1].lower(), sql[virtual.end() :]) if virtual else ("", "")
+    if _SHADOWS.get(module) is _RTREE:
+        return (
+            None if "+" in options or module == "geopoly" else f"{table}_node"
+        ), False  # + marks a column kept apart
+    if module not in _SHADOWS or "/*" in options or "--" in options:
+        return None, False
+    named = re.findall(r"(\w+)\s*=", options.lower())
+    if not set(named) <= {"content", "content_rowid", "tokenize", "prefix", "detail", "columnsize"}:
+        return None, False
+    if "content" not in named:
+        return f"{table}_content", True
+    source, rowid = (re.search(_OPTION.format(name), options, re.IGNORECASE) for name in ("content", "content_rowid"))
+    if module != "fts5" or not source or named.count("content") > 1:
+        return None, False
+    columns = _pragma(connection, "main", "table_xinfo", source[2])
+    key = primary_key(connection, source[2])
+    indexed = any(index[3] == "pk" for index in _pragma(connection, "main", "index_list", source[2]))
+    if "content_rowid" in named:
+        return source[2], bool(rowid and key == [rowid[2]] and not indexed)
+    return source[2], all(column[1].lower() != "rowid" for column in columns)
 
 
 def _checks(connection: sqlite3.Connection, table: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ from orchestrator.plugin import (
     one_read,
 )
 
-_SOURCES = [Path(__file__).with_name(f"inside{part}.py") for part in ("_schema", "_guard", "_diff", "")]
+_PARTS = ("_schema", "_guard", "_btree", "_keyed", "_stamp", "_mirror", "_reset", "_look", "_diff", "")
+_SOURCES = [Path(__file__).with_name(f"inside{part}.py") for part in _PARTS]
 _FILE = "world.db"
 _FIRST_PAGE = 500
 # By SQLite's own rules for a declared type, with dates, booleans and JSON told apart.
@@ -80,7 +82,8 @@ class SqliteStore(Store):
         self._baseline = baseline
         self._copy = f"{runtime.folder}/baseline.db"
         self._changes: tuple[str, list[Change]] = ("", [])
-        self._with_baseline("restore", folder=f"{runtime.folder}/live")
+        self._folder = f"{runtime.folder}/live"
+        self._with_baseline("restore", folder=self._folder)
 
     def _ask(self, function: str, **args: Any) -> Any:
         try:
@@ -159,7 +162,7 @@ class SqliteStore(Store):
         with file.open("rb") as head:
             if head.read(16) != b"SQLite format 3\0":
                 return super().load(file)
-        source = f"{self._runtime.folder}/live/incoming"
+        source = f"{self._folder}/incoming"
         for suffix in ("", "-wal", "-journal"):
             if (part := file.with_name(file.name + suffix)).exists():
                 self._runtime.put(source + suffix, part)
@@ -179,3 +182,8 @@ class SqliteStore(Store):
     def freeze(self, folder: Path) -> None:
         self._ask("checkpoint")
         self._runtime.get(self._path, folder / _FILE)
+
+    def close(self) -> None:
+        if not self._path.startswith(f"{self._folder}/"):
+            with suppress(WorldUnavailable):
+                self._ask("leave", folder=self._folder)
