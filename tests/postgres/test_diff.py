@@ -80,11 +80,11 @@ def bag(world):
     return Counter(entry(table, row) for table, rows in world.state().items() for row in rows)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.lists(st.sampled_from(WRITES), max_size=5))
 @example(WRITES[:12])
 @example(WRITES[12:])
-def test_the_journal_gives_what_a_full_scan_does(project, writes):
+def test_the_journal_gives_what_a_full_scan_does_after_every_write(project, writes):
     with project.lease() as world:
         before = bag(world)
         for sql in writes:
@@ -92,9 +92,13 @@ def test_the_journal_gives_what_a_full_scan_does(project, writes):
                 world.execute(sql)
             except WorldUsageError as error:  # an earlier write may have taken its table or value away
                 assert "does not exist" in str(error) or "partition" in str(error) or "existing enum" in str(error)
-        after, changes = bag(world), world.changes()
-    assert Counter(entry(c.table, c.before) for c in changes if c.before) == before - after
-    assert Counter(entry(c.table, c.after) for c in changes if c.after) == after - before
+            after = bag(world)
+            for _ in range(2):  # the second look is answered from the first, which its caller has spoilt
+                changes = world.changes()
+                assert Counter(entry(c.table, c.before) for c in changes if c.before) == before - after
+                assert Counter(entry(c.table, c.after) for c in changes if c.after) == after - before
+                for change in changes:
+                    change.row.clear()
 
 
 def test_state_has_whole_tables_of_every_schema_with_nothing_lost_or_hidden(project):

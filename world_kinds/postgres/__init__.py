@@ -12,7 +12,7 @@ from contextlib import nullcontext
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 from weakref import WeakValueDictionary
 
 from pydantic import field_validator, model_validator
@@ -42,6 +42,8 @@ class PostgresOptions(Options):
     """The server's image. Only the Docker sandbox uses it."""
     listen: Address | None = None
     """A hard-coded address, such as localhost:5432, at which to answer too, for any user, password and database."""
+    reset: Literal["clone", "journal"] = "clone"
+    """`journal` undoes a lease's writes where it can. It is quicker on a large world, but moves rows within a table."""
     replica_of: str | None = None
     """Another postgres world. This one is then a read-only streaming standby that shows its database."""
     lag: Duration | None = None
@@ -58,6 +60,8 @@ class PostgresOptions(Options):
             raise ValueError("only a replica has a lag. Add `replica_of`, with the world that it follows")
         if self.image and self.replica_of:
             raise ValueError(f"a replica runs its primary's image. Give `image` to {self.replica_of}")
+        if self.reset != "clone" and self.replica_of:
+            raise ValueError(f"a replica is reset with its primary. Give `reset` to {self.replica_of}")
         return self
 
     @property
@@ -87,7 +91,8 @@ class Postgres(Kind[PostgresOptions]):
     @classmethod
     def samples(cls) -> list[Sample]:
         table = "CREATE TABLE notes (id serial PRIMARY KEY, body text)"
-        return [Sample({"build": [{"sql": table}, {"rows": {"notes": [{"body": "one"}, {"body": "two"}]}}]})]
+        build = [{"sql": table}, {"rows": {"notes": [{"body": "one"}, {"body": "two"}]}}]
+        return [Sample({"build": build}), Sample({"build": build, "reset": "journal"})]
 
     @classmethod
     def diagnose(cls) -> str:
@@ -104,7 +109,8 @@ class Postgres(Kind[PostgresOptions]):
 
         image = self.options.server_image
         key = image if self.host.sandbox == "docker" and self.images(self.options) else ""
-        return Template(self.host.keep(("postgres", key), lambda: Cluster(self.host, key)))
+        cluster = self.host.keep(("postgres", key), lambda: Cluster(self.host, key))
+        return Template(cluster, undoes=self.options.reset == "journal")
 
     @cached_property
     def _primaries(self) -> "WeakValueDictionary[object, PostgresStore]":

@@ -18,6 +18,7 @@ import psycopg
 
 from orchestrator.plugin import Host, WorldUnavailable
 
+from .chores import Chores
 from .servers import Source, container_source, installed_source, shared_source
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -101,6 +102,7 @@ class Running:
         self.keeper = f"{prefix}keeper"
         """Reads the worlds and owns their journals. It is a member of each lease's role, and no superuser."""
         self.lost = False
+        self.chores = Chores()
         self._numbers = itertools.count(1)
         self._idle: list[Connection] = []
         with self.admin() as admin:
@@ -111,6 +113,10 @@ class Running:
             self.encrypted = bool(admin.pgconn.ssl_in_use)
             self._verifier = admin.pgconn.encrypt_password(self.password.encode(), b"", b"scram-sha-256").decode()
             self.create_role(admin, self.keeper, "BYPASSRLS" * self.sees_all_rows)
+            self.mutes_triggers = self.private and self.version >= 15
+            """Whether the keeper may. On another's server, that right would be a change outside orch's own roles."""
+            if self.mutes_triggers:
+                admin.execute(f"GRANT SET ON PARAMETER session_replication_role TO {self.keeper}")
             if self.private:
                 admin.execute("REVOKE CONNECT ON DATABASE postgres, template1 FROM PUBLIC")
                 with suppress(psycopg.errors.DuplicateObject):
@@ -119,7 +125,7 @@ class Running:
     def mirrored(self, source: Source) -> Self:
         """A standby of this server, which has the same roles."""
         standby = copy(self)
-        standby.source, standby.params, standby._idle = source, source.params, []
+        standby.source, standby.params, standby._idle, standby.chores = source, source.params, [], Chores()
         return standby
 
     def name(self, what: str) -> str:
@@ -130,6 +136,10 @@ class Running:
         members += () if self.superuser else ("CURRENT_USER",)
         inside = f" ROLE {', '.join(members)}" if members else ""
         admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD {literal(self._verifier)} {options}{inside}")
+
+    def reset_password(self, role: str) -> None:
+        with self.admin() as admin:
+            admin.execute(f"ALTER ROLE {role} PASSWORD {literal(self._verifier)}")
 
     def connect(self, database: str, role: str | None = None) -> Connection:
         login = {"user": role, "password": self.password} if role else {}
@@ -179,6 +189,7 @@ class Running:
         return not self.lost
 
     def close(self) -> None:
+        self.chores.close()
         while self._idle:
             self._idle.pop().close()
 

@@ -10,6 +10,11 @@ from .cluster import Connection, Running, end_sessions, literal
 from .loading import Loader, mistake
 from .values import PINNED
 
+_KEEPER = {**PINNED, "row_security": "off", "lock_timeout": "5s", "statement_timeout": "0"}
+_KEEPER |= {"default_transaction_read_only": "off", "standard_conforming_strings": "on", "idle_session_timeout": "0"}
+_KEEPER |= {"idle_in_transaction_session_timeout": "0", "default_transaction_isolation": "read committed"}
+KEEPER_SETTINGS = "; ".join(f"SET {name} = {literal(value)}" for name, value in _KEEPER.items())
+
 
 @dataclass(frozen=True)
 class Database:
@@ -38,12 +43,9 @@ class Database:
 
     def keeper(self) -> Connection:
         """A connection that sees every row, or fails where row-level security would hide one."""
-        settings = {**PINNED, "row_security": "off", "lock_timeout": "5s", "statement_timeout": "0"}
-        settings |= {"default_transaction_read_only": "off", "standard_conforming_strings": "on"}
-        settings |= {"idle_in_transaction_session_timeout": "0", "default_transaction_isolation": "read committed"}
         connection = self.server.connect(self.name, self.server.keeper)
         with self.blaming(connection):
-            connection.execute("; ".join(f"SET {name} = {literal(value)}" for name, value in settings.items()))
+            connection.execute(KEEPER_SETTINGS)
         return connection
 
     @contextmanager

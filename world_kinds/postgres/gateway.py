@@ -10,6 +10,7 @@ import re
 import socket
 import ssl
 import struct
+import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NoReturn
@@ -59,6 +60,8 @@ class Gateway:
     """What the client has to give. With None, any user, password and database lead to this world."""
     failures: list[str]
     """Gains the cause whenever the server could not be reached, so that the agent is not blamed for it."""
+    ended: threading.Event
+    """Once the lease has ended, its database may be another's."""
 
     def __call__(self, client: Peer) -> socket.socket:
         first = _body(client)
@@ -83,6 +86,8 @@ class Gateway:
             except Exception as error:
                 self.failures.append(str(error))
                 _refuse(client, "08006", f"orch cannot reach the server: {error}")
+            if self.ended.is_set():
+                _refuse(client, "57P01", "this world's lease has ended")
             client.sendall(answer)
             on_failure.pop_all()
         return upstream
@@ -118,17 +123,21 @@ class Gateway:
         return _tls(params).wrap_socket(upstream, server_hostname=host)
 
     def _log_in(self, upstream: socket.socket) -> bytes:
-        """Gives the server's messages that the client must see: all but the challenges."""
+        """Gives the server's messages that the client must see: all but the challenges.
+
+        It reads on until the session is ready, as only then is it sure to be among those that a reset ends.
+        """
         scram = ScramClient(["SCRAM-SHA-256"], self.role, self.server.password)
-        passed_on = b""
+        passed_on, admitted = b"", False
         while True:
             kind, body = _exactly(upstream, 1), _body(upstream)
             step = int.from_bytes(body[:4]) if kind == b"R" else None
-            if kind == b"E" and (busy := re.search(rb"\0C(?:53|57)\w+\0M([^\0]*)", body)):
+            if kind == b"E" and not admitted and (busy := re.search(rb"\0C(?:53|57)\w+\0M([^\0]*)", body)):
                 raise WorldUnavailable(busy[1].decode(errors="replace"))  # out of connections, or shutting down
             if step in (None, _OK):
                 passed_on += _message(kind, body)
-                if kind in b"RE":
+                admitted |= step == _OK
+                if kind in b"ZE":
                     return passed_on
             elif step == _PASSWORD:
                 upstream.sendall(_message(b"p", f"{self.server.password}\0".encode()))

@@ -10,14 +10,18 @@ Triggers do not see TRUNCATE or DDL. A table that `schema.py` finds touched by e
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from orchestrator.plugin import Change, Row, Table, diff_rows
+from orchestrator.plugin import Change, Column, Row, Table, diff_rows
 
 from .cluster import Connection, literal
 from .schema import Relation
 from .values import PINNED
 
+MARKS = Table("_orch.marks", (Column("token", "text"),), ("token",))
+"""The canary's. It is journalled like any table, so that a mark is reset in the same way as an agent's write."""
 _INSTALL = f"""
     CREATE SCHEMA _orch;
+    CREATE TABLE _orch.marks (token name PRIMARY KEY);
+    CREATE FUNCTION _orch.erase() RETURNS void LANGUAGE sql AS 'DELETE FROM _orch.marks';
     CREATE UNLOGGED TABLE _orch.journal (relation oid, sign smallint, content text COLLATE "C");
     CREATE FUNCTION _orch.note() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog
     {" ".join(f"SET {name} = {literal(value)}" for name, value in PINNED.items())} AS $$
@@ -33,13 +37,23 @@ _NET = """
 """
 
 
-def install(connection: Connection, relations: dict[str, Relation]) -> None:
+def install(connection: Connection, relations: dict[str, Relation]) -> dict[int, str]:
+    """Gives the table of marks."""
     connection.execute(_INSTALL)
-    for leaf in (sql for relation in relations.values() for sql in relation.leaves.values()):
+    for leaf in (MARKS.name, *(sql for relation in relations.values() for sql in relation.leaves.values())):
         connection.execute(
             f"CREATE TRIGGER _orch_journal AFTER INSERT OR UPDATE OR DELETE ON {leaf} "
             f"FOR EACH ROW EXECUTE FUNCTION _orch.note(); ALTER TABLE {leaf} ENABLE ALWAYS TRIGGER _orch_journal"
         )
+    return {connection.execute("SELECT $1::regclass::oid", [MARKS.name]).fetchall()[0][0]: MARKS.name}
+
+
+def net(connection: Connection) -> dict[int, list[tuple[int, str]]]:
+    """For each table, its rows as text, with how many more of each there are than in the baseline."""
+    noted: dict[int, list[tuple[int, str]]] = {}
+    for oid, times, content in connection.execute(_NET):
+        noted.setdefault(oid, []).append((times, content))
+    return noted
 
 
 def read_rows(connection: Connection, sql: str, params: list[Any] | None = None) -> list[Row]:
@@ -56,9 +70,7 @@ def changes(
     baseline_rows: Callable[[str], list[Row]],
 ) -> Iterator[Change]:
     """Call it within one snapshot. `tables` describes those of both `frozen` and `live`."""
-    noted: dict[int, list[tuple[int, str]]] = {}
-    for oid, times, content in connection.execute(_NET) if frozen else ():
-        noted.setdefault(oid, []).append((times, content))
+    noted = net(connection)
     for name in {**frozen, **live}:
         before: list[Row] = []
         after: list[Row] = []
@@ -73,4 +85,5 @@ def changes(
         else:
             before = baseline_rows(name) if name in frozen else []
             after = read_rows(connection, f"SELECT * FROM {live[name].source}") if name in live else []
-        yield from diff_rows(name, tables[name].key, before, after)
+        if before or after:
+            yield from diff_rows(name, tables[name].key, before, after)

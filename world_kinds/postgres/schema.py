@@ -23,6 +23,10 @@ _STAMPS = f"""
         (SELECT sum(k.xmin::text::bigint) FROM pg_class k WHERE k.oid >= 16384 AND k.relkind = 'c'))
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE {_USERS} ORDER BY c.oid
 """
+DIGEST = f"""
+    SELECT encode(sha256(textsend(coalesce(string_agg(s::text, ' ' ORDER BY s.oid), ''))), 'hex') FROM ({_STAMPS}) s
+"""
+"""It differs whenever `relations` would."""
 _COLUMNS = """
     SELECT a.attrelid, a.attname, b.typname, b.typcategory, NOT a.attnotnull, a.atthasdef, a.attgenerated <> '',
         a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) ~ '^nextval', false),

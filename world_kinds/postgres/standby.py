@@ -28,6 +28,7 @@ class Standby:
     def __init__(self, primary: Running, stack: ExitStack) -> None:
         assert primary.source.follow
         self.primary = primary
+        primary.chores.wait()  # a backup can trip over a database that is being dropped
         slot = primary.name("standby")
         with primary.admin() as admin:
             admin.execute("SELECT pg_create_physical_replication_slot($1, true)", [slot])

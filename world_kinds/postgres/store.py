@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from copy import copy
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +15,6 @@ from typing import Any
 import psycopg
 
 from orchestrator.plugin import (
-    CANARY,
     Address,
     Change,
     Params,
@@ -29,16 +29,19 @@ from orchestrator.plugin import (
     read_text,
 )
 
-from . import journal, schema
+from . import journal, looks, schema
 from .cluster import Connection, Running, end_sessions, quoted
 from .database import Database
 from .gateway import Gateway
 from .loading import execute_many
+from .looks import Looks
 from .reading import guarded_read, positional
-from .template import Frozen, Template
+from .stock import Stock
+from .template import Template
 from .values import adapt, sent
 
 _FIRST_PAGE = 500
+_MARKS = journal.MARKS.name
 _SEQUENCE_OF = """
     SELECT coalesce(pg_get_serial_sequence($1, $2), (
         SELECT d.refobjid::regclass::text FROM pg_attribute a
@@ -51,13 +54,12 @@ _SEQUENCE_OF = """
 
 def open_store(template: Template, runtime: Runtime, baseline: Path | None, listen: Address | None) -> "PostgresStore":
     try:
-        frozen = template.frozen(baseline) if baseline else None
+        stock = template.stock(baseline) if baseline else None
     except FileNotFoundError:
         raise WorldUnavailable(
             "the Postgres server was lost, and with no pg_dump there is no copy of the baseline"
         ) from None
-    database = frozen.clone() if frozen else Database.empty(template.cluster.running())
-    store = PostgresStore(template, frozen, database)
+    store = PostgresStore(template, stock)
     try:
         store.placeholders = publish(runtime, store, listen, Gateway.__call__)
     except BaseException:
@@ -71,9 +73,9 @@ def publish(
 ) -> dict[str, Any]:
     """Let the sandbox reach the store's database. Gives the placeholders."""
     server, name, password = store.database.server, store.database.name, store.password
-    port = runtime.route(partial(serve, Gateway(server, name, name, password, store.failures)))
+    port = runtime.route(partial(serve, Gateway(server, name, name, password, store.failures, store.ended)))
     if listen:
-        runtime.route(partial(serve, Gateway(server, name, name, None, store.failures)), listen)
+        runtime.route(partial(serve, Gateway(server, name, name, None, store.failures, store.ended)), listen)
     url = f"postgresql://{name}:{password}@127.0.0.1:{port}/{name}"
     return {"host": "127.0.0.1", "port": port, "user": name, "password": password, "database": name, "url": url}
 
@@ -81,58 +83,71 @@ def publish(
 class PostgresStore(Store):
     placeholders: dict[str, Any]
     erasers = (
-        f"DELETE FROM public.{CANARY}",
-        f"COMMIT; DELETE FROM public.{CANARY}",
-        f"WITH gone AS (DELETE FROM public.{CANARY} RETURNING 1) TABLE gone",
-        f"SELECT public.{CANARY}_erase()",
+        f"DELETE FROM {_MARKS}",
+        f"COMMIT; DELETE FROM {_MARKS}",
+        f"WITH gone AS (DELETE FROM {_MARKS} RETURNING 1) TABLE gone",
+        "SELECT _orch.erase()",
     )
 
-    def __init__(self, template: Template, frozen: Frozen | None, database: Database) -> None:
-        self._template, self._frozen, self.database = template, frozen, database
-        self.building = frozen is None
+    def __init__(self, template: Template, stock: Stock | None) -> None:
+        """With no stock, it is an empty world for a build."""
+        self._template, self._stock = template, stock
+        self._frozen = stock.frozen if stock else None
+        self._looks = Looks(stock.frozen, partial(template.baseline_rows, stock.frozen)) if stock else None
+        self.building = stock is None
         self.password = secrets.token_hex(8)
         self.failures: list[str] = []
+        self.ended = threading.Event()
         self._lock = threading.RLock()
-        # Opened now and never again: if the server restarts during the lease, its journal cannot be trusted.
-        self._connection = database.keeper()
-        with self._session() as connection:
-            adapt(connection, frozen.arrays if frozen else [])
+        self._wrote = False
+        self._copy = stock.take() if stock else None
+        self.database = self._copy.database if self._copy else Database.empty(template.cluster.running())
+        self._connection = self._copy.connection if self._copy else self.database.keeper()
+        if self.building:
+            adapt(self._connection, [])
 
     @contextmanager
     def on(self, standby: Running) -> Iterator["PostgresStore"]:
-        """The same database, as a standby has it."""
-        store = PostgresStore(self._template, self._frozen, Database(standby, self.database.name))
+        """The same database, as a standby has it. It is only for reading."""
+        assert self._frozen
+        store = copy(self)
+        store.database, store.failures, store._lock = Database(standby, self.database.name), [], threading.RLock()
+        store._connection = store.database.keeper()
         with closing(store._connection):
+            with store._session() as connection:
+                looks.prepare(connection, self._frozen)
             yield store
 
+    def _require_live(self) -> None:
+        if self.ended.is_set():  # its database may be another lease's by now
+            raise WorldUsageError("this handle's lease has ended. Use it inside its `with` block.")
+
     @contextmanager
-    def _session(self, where: str = "") -> Iterator[Connection]:
-        with self._lock, self.database.blaming(self._connection, where):
+    def _session(self, writes: bool = False) -> Iterator[Connection]:
+        with self._lock, self.database.blaming(self._connection):
+            self._require_live()
             if self.failures:
                 raise WorldUnavailable(f"the agent could not be connected to the Postgres server: {self.failures[0]}")
+            self._wrote |= writes
             yield self._connection
 
-    def _schema(self, connection: Connection) -> tuple[dict[str, schema.Relation], dict[str, Table]]:
-        live = schema.relations(connection)
-        if self._frozen and live == self._frozen.relations:
-            return live, self._frozen.tables
-        adapt(connection)
-        return live, schema.describe(connection, live)
-
     def _find(self, connection: Connection, name: str) -> tuple[schema.Relation, Table]:
-        relations, tables = self._schema(connection)
+        relations, tables = looks.read_schema(connection, self._frozen)
         if name not in relations:
             raise WorldUsageError(f"there is no table {name}")
         return relations[name], tables[name]
 
     def tables(self) -> list[Table]:
         with self._session() as connection:
-            return list(self._schema(connection)[1].values())
+            return list(looks.read_schema(connection, self._frozen)[1].values())
 
     def rows(self, table: str) -> Iterator[Row]:
         for page in (f"LIMIT {_FIRST_PAGE}", ""):
             with self._session() as connection:
-                rows = journal.read_rows(connection, f"SELECT * FROM {self._find(connection, table)[0].source} {page}")
+                relation, found = self._find(connection, table)
+                # An undo moves rows, and what a check sees must not depend on the leases before it.
+                order = f"ORDER BY {', '.join(map(quoted, found.key)) or 'ROW(t.*)::text'}" * self._template.undoes
+                rows = journal.read_rows(connection, f"SELECT * FROM {relation.source} t {order} {page}")
             yield from rows if page else rows[_FIRST_PAGE:]
             if len(rows) < _FIRST_PAGE:
                 return
@@ -144,25 +159,17 @@ class PostgresStore(Store):
             )
 
     def changes(self) -> list[Change]:
-        frozen = self._frozen
-        if frozen is None:
+        if self._looks is None:
             return []
-        with self._session() as connection, connection.transaction():
-            # A short wait for locks: the agent may hold one, and is itself waiting for this answer.
-            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '200ms'")
-            live, tables = self._schema(connection)
-
-            def baseline_rows(table: str) -> list[Row]:
-                return self._template.baseline_rows(frozen, table)
-
-            return list(journal.changes(connection, frozen.relations, live, {**frozen.tables, **tables}, baseline_rows))
+        with self._session() as connection:
+            return self._looks.changes(connection)
 
     def query(self, text: str, params: Params, limits: QueryLimits) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
         with self._session() as connection:
             return guarded_read(connection, text, params, limits)
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
-        with self._session() as connection, connection.transaction():
+        with self._session(writes=True) as connection, connection.transaction():
             relation, found = self._find(connection, table)
             for names, alike in groupby(rows, tuple):
                 marks = ", ".join(f"${number}" for number in range(1, len(names) + 1))
@@ -175,7 +182,7 @@ class PostgresStore(Store):
                         _advance(connection, relation, column.name)
 
     def _write(self, table: str, verb: str, where: Row, values: Row) -> int:
-        with self._session() as connection:
+        with self._session(writes=True) as connection:
             relation, found = self._find(connection, table)
             params: list[Any] = []
 
@@ -202,6 +209,7 @@ class PostgresStore(Store):
                 connection.execute(f"TRUNCATE {', '.join(names)} CASCADE")
 
     def execute(self, text: str, params: Params) -> None:
+        self._require_live()
         with self.database.loader() as loader:
             if params:
                 loader.connection.execute(text, positional(params))
@@ -209,6 +217,7 @@ class PostgresStore(Store):
                 loader.run(text)
 
     def load(self, file: Path) -> list[Path]:
+        self._require_live()
         with file.open("rb") as head, tempfile.TemporaryDirectory() as folder:
             script = file
             if head.read(5) == b"PGDMP":
@@ -222,12 +231,11 @@ class PostgresStore(Store):
 
     def mark(self, token: str) -> None:
         with self._session() as connection:
-            connection.execute(
-                f"CREATE TABLE IF NOT EXISTS public.{CANARY} (id serial PRIMARY KEY, token text);"
-                f"CREATE OR REPLACE FUNCTION public.{CANARY}_erase() RETURNS void LANGUAGE sql "
-                f"AS 'DELETE FROM public.{CANARY}'"
-            )
-        super().mark(token)
+            connection.execute(f"INSERT INTO {_MARKS} VALUES ($1)", [token])
+
+    def marks(self) -> list[str]:
+        with self._session() as connection:
+            return [token for (token,) in connection.execute(f"TABLE {_MARKS}")]
 
     def counters(self) -> Mapping[str, Any]:
         with self._session() as connection:
@@ -236,6 +244,8 @@ class PostgresStore(Store):
             )
 
     def settle(self) -> None:
+        if self.ended.is_set():
+            return
         with self.database.server.admin() as admin:  # during a build, the role may be a superuser
             end_sessions(admin, "usename = $1", [self.database.name])
 
@@ -244,6 +254,13 @@ class PostgresStore(Store):
         self._template.freeze(self.database, folder)
 
     def close(self) -> None:
+        with self._lock:
+            if self.ended.is_set():
+                return
+            self.ended.set()
+        if self._stock and self._copy and self._looks:
+            self._stock.give_back(self._copy, self._wrote or self._looks.saw_writes, self._wrote)
+            return
         became_template = self._connection.closed and not self._connection.broken
         self._connection.close()
         if not became_template:

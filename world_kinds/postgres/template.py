@@ -3,19 +3,18 @@
 import json
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from orchestrator.plugin import Row, Table, WorldUsageError
+from orchestrator.plugin import Row, WorldUsageError
 
-from . import journal, schema
-from .cluster import Cluster, Connection, Running, literal, quoted
+from . import journal, schema, traces
+from .cluster import Cluster, Connection, Running, quoted
 from .database import Database
+from .frozen import Frozen
+from .stock import Stock
 from .values import adapt
 
 _DUMP, _EXTRAS = "dump.sql", "extras.json"
-_LISTS = ("search_path", "temp_tablespaces")  # their stored form is already SQL
 _SETTINGS = """
     SELECT unnest(setconfig) FROM pg_db_role_setting
     WHERE setdatabase = (SELECT oid FROM pg_database WHERE datname = $1) OR setrole = $1::text::regrole
@@ -27,26 +26,10 @@ _ROLES = """
 _VIEWS = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relispopulated ORDER BY oid"
 
 
-@dataclass(frozen=True)
-class Frozen:
-    database: Database
-    settings: list[str]
-    """What the build set on the database. A clone does not inherit it."""
-    relations: dict[str, schema.Relation]
-    tables: dict[str, Table]
-    arrays: list[tuple[Any, ...]]
-
-    def clone(self) -> Database:
-        clone = self.database.clone()
-        with clone.server.admin() as admin:
-            for name, _, value in (setting.partition("=") for setting in self.settings):
-                admin.execute(f"ALTER DATABASE {clone.name} SET {name} = {value if name in _LISTS else literal(value)}")
-        return clone
-
-
 class Template:
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+    def __init__(self, cluster: Cluster, undoes: bool) -> None:
+        self.cluster, self.undoes = cluster, undoes
+        self._stock: Stock | None = None
         self._lock = threading.RLock()
         self._frozen: Frozen | None = None
         self._reference: Database | None = None
@@ -74,6 +57,13 @@ class Template:
             if self._frozen is None or self._frozen.database.server is not server:
                 self._frozen, self._reference = _restore(server, baseline), None
             return self._frozen
+
+    def stock(self, baseline: Path) -> Stock:
+        with self._lock:
+            frozen = self.frozen(baseline)
+            if self._stock is None or self._stock.frozen is not frozen:
+                self._stock = Stock(frozen, self.undoes)
+            return self._stock
 
     def baseline_rows(self, frozen: Frozen, table: str) -> list[Row]:
         """From a clone that nobody writes to, as a template cannot be copied while anyone is connected."""
@@ -111,10 +101,14 @@ def _seal(database: Database, settings: list[str], roles: list[str], dump: Path 
     with database.keeper() as connection, database.blaming(connection):
         if dump:
             _dump(database, connection, dump)
-        journal.install(connection, schema.relations(connection))
-        connection.execute("SET client_min_messages = error; ANALYZE")
-        relations = schema.relations(connection)
-        frozen = Frozen(database, settings, relations, schema.describe(connection, relations), adapt(connection))
+        connection.execute("SET client_min_messages = error")
+        traces.compact(connection)
+        marks = journal.install(connection, schema.relations(connection))
+        connection.execute("ANALYZE")
+        relations, digest = schema.relations(connection), connection.execute(schema.DIGEST).fetchall()[0][0]
+        tables, sequences = schema.describe(connection, relations), traces.all_sequences(connection)
+        frozen = Frozen(database, settings, relations, tables, adapt(connection), marks, digest, sequences)
+    database.keeper().close()  # it leaves a cache of the catalog, which each clone would otherwise have to build
     database.end_sessions()
     with server.admin() as admin:
         # Every lease's role is a member of this one, and must not be able to alter the template through it.

@@ -1,0 +1,140 @@
+"""The copies of one baseline that leases take and give back.
+
+A copy that comes back as it went, or that the journal can undo, is the next to be taken. Any other is dropped behind
+the lease's back, and from then on a few clones are made ahead.
+"""
+
+import threading
+from collections import deque
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psycopg
+
+from orchestrator.plugin import WorldError
+
+from . import looks, traces
+from .cluster import Connection, end_sessions
+from .database import KEEPER_SETTINGS, Database
+from .frozen import Frozen
+from .undo import undo_rows, undo_sequences
+
+_AHEAD = 2
+_MOST_DROPS = 4
+"""Beyond these a lease drops its own, so that copies cannot pile up."""
+_MOST_UNDONE = 500
+"""Rows written in one lease, beyond which a clone is quicker."""
+_MOST_WORN = 10_000
+"""Rows written in all, beyond which the dead ones slow a copy down."""
+_FORGET = f"RESET ROLE; RESET ALL; DISCARD SEQUENCES; SELECT pg_advisory_unlock_all(); {KEEPER_SETTINGS}"
+
+
+@dataclass
+class Copy:
+    database: Database
+    connection: Connection
+    """The keeper's. It is open all along: if the server restarts, the journal cannot be trusted."""
+    shared: list[tuple[str]]
+    writes: int = 0
+
+
+class Stock:
+    def __init__(self, frozen: Frozen, undoes: bool) -> None:
+        self.frozen, self.undoes = frozen, undoes
+        self._server = frozen.database.server
+        self._lock = threading.Lock()
+        self._returned: list[Copy] = []
+        self._coming: deque[Future[Copy]] = deque()
+        self._drops = threading.Semaphore(_MOST_DROPS)
+        self._server.chores.finally_(self._close)
+
+    def take(self) -> Copy:
+        while True:
+            with self._lock:
+                copy = self._returned.pop() if self._returned else None
+                coming = self._coming.popleft() if self._coming and not copy else None
+            if coming:
+                self._order()
+                with suppress(WorldError, CancelledError):  # if the cause lasts, it shows below
+                    copy = coming.result()
+            if copy is None:
+                return self._make()
+            with suppress(psycopg.Error):
+                copy.connection.execute("")
+                return copy
+            self._discard(copy)
+
+    def give_back(self, copy: Copy, written: bool, keeper_wrote: bool) -> None:
+        """`written` may be False when it is not known. No new session may be able to reach the copy."""
+        with suppress(WorldError, psycopg.Error):
+            if (self.undoes or not written) and self._restore(copy):
+                if keeper_wrote:  # the world's triggers ran in that session, and may have left anything in it
+                    copy.connection.close()
+                    copy.connection = self._connect(copy.database)
+                with self._lock:
+                    self._returned.append(copy)
+                return
+        self._order()
+        self._discard(copy)
+
+    def _restore(self, copy: Copy) -> bool:
+        """Whether the copy is now the baseline."""
+        connection, name, baseline = copy.connection, copy.database.name, self.frozen.sequences
+        if self._server.version < traces.EXACT_COUNTS_FROM or baseline is None:
+            return False
+        with self._server.admin() as admin:
+            end_sessions(admin, "datname = $1 AND pid <> $2", [name, connection.info.backend_pid])
+        writes = traces.writes(connection)
+        if writes.others or writes.noted > min(copy.writes + _MOST_UNDONE, _MOST_WORN) * self.undoes:
+            return False
+        if writes.noted != copy.writes:
+            if not undo_rows(connection, self.frozen) or (writes := traces.writes(connection)).others:
+                return False
+            copy.writes = writes.noted
+            connection.execute(_FORGET)
+        sequences = traces.sequences(connection, list(baseline))
+        if (sequences != baseline and not self.undoes) or traces.shared(copy.database) != copy.shared:
+            return False
+        undo_sequences(connection, sequences, baseline)
+        self._server.reset_password(name)  # a role may change its own, and only a superuser could tell
+        return True
+
+    def _make(self) -> Copy:
+        database = self.frozen.clone()
+        try:
+            return Copy(database, shared=traces.shared(database), connection=self._connect(database))
+        except WorldError:
+            self._drop(database)
+            raise
+
+    def _connect(self, database: Database) -> Connection:
+        connection = database.keeper()
+        with database.blaming(connection):
+            looks.prepare(connection, self.frozen)
+            looks.Looks(self.frozen, lambda _: []).changes(connection)  # so that the lease finds it planned
+        return connection
+
+    def _order(self) -> None:
+        with self._lock:
+            while len(self._coming) < _AHEAD and (coming := self._server.chores.start(self._make)):
+                self._coming.append(coming)
+
+    def _discard(self, copy: Copy) -> None:
+        copy.connection.close()
+        if not self._drops.acquire(blocking=False):
+            self._drop(copy.database)
+        elif dropping := self._server.chores.start(lambda: self._drop(copy.database)):
+            dropping.add_done_callback(lambda _: self._drops.release())
+
+    def _drop(self, database: Database) -> None:
+        with suppress(WorldError):  # whatever is left goes when the run ends
+            database.drop()
+
+    def _close(self) -> None:
+        with self._lock:
+            made = [one.result() for one in self._coming if not one.cancelled() and not one.exception()]
+            for copy in (*self._returned, *made):
+                copy.connection.close()
+            self._returned.clear()
+            self._coming.clear()
