@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .plain import cold_start, timed, under_inspect
+from .plain_sqlite import plain_and_ours
+from .resets import resets
 from .workload import bank, orch_run
 
 _DEPENDENCIES = "import h11, pathspec, pluggy, pydantic.main, dotenv, rich.console, ruamel.yaml, sqlglot, typer"
@@ -52,10 +54,19 @@ def _by_size(folder: Path, kind: str, label: str, limits: dict[int, float], **wo
 
 def sqlite(folder: Path) -> Iterator[Ratio]:
     yield from _by_size(folder, "sqlite", "SQLite", {100_000: 1.5, 1_000_000: 3})
+    for rows in (1000, 100_000, 1_000_000):
+        yield Ratio(
+            f"SQLite reset and diff, {rows:,} rows: a copy and a full read / orch", *plain_and_ours(folder, rows)
+        )
 
 
 def postgres(folder: Path) -> Iterator[Ratio]:
     yield from _by_size(folder, "postgres", "Postgres", {100_000: 1.5, 1_000_000: 3})
+    yield from _by_size(folder, "postgres", "Postgres, `reset: journal`", {1_000_000: 1.5}, reset="journal")
+    small, large = (resets(bank(folder, "postgres", rows)) for rows in (1000, 100_000))
+    for rows, one in (("1,000", small), ("100,000", large)):
+        yield Ratio(f"Postgres reset and diff, {rows} rows / a bare clone and drop", one.ours, one.bare, at_most=1.3)
+    yield Ratio("A clone and a full-table read, 100,000 rows / Postgres reset and diff", large.plain, large.ours)
 
 
 def docker(folder: Path) -> Iterator[Ratio]:
