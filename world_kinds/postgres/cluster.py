@@ -111,7 +111,9 @@ class Running:
             self.version = info.server_version // 10000
             self.params = {**source.params, "host": info.host, "port": str(info.port), "user": info.user}
             self.encrypted = bool(admin.pgconn.ssl_in_use)
-            self._verifier = admin.pgconn.encrypt_password(self.password.encode(), b"", b"scram-sha-256").decode()
+            verifier = admin.pgconn.encrypt_password(self.password.encode(), b"", b"scram-sha-256").decode()
+            # The server spends milliseconds on each one that it stores, and on its private socket it asks for none.
+            self._verifier = "NULL" if self.private and "password" not in source.params else literal(verifier)
             self.create_role(admin, self.keeper, "BYPASSRLS" * self.sees_all_rows)
             self.mutes_triggers = self.private and self.version >= 15
             """Whether the keeper may. On another's server, that right would be a change outside orch's own roles."""
@@ -135,11 +137,14 @@ class Running:
         # Without superuser, the administrator may only give a database to a role that it is a member of.
         members += () if self.superuser else ("CURRENT_USER",)
         inside = f" ROLE {', '.join(members)}" if members else ""
-        admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD {literal(self._verifier)} {options}{inside}")
+        admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD {self._verifier} {options}{inside}")
 
     def reset_password(self, role: str) -> None:
+        """A role may change its own, and only a superuser can tell whether it has."""
+        same = f"SELECT FROM pg_authid WHERE rolname = $1 AND rolpassword IS NOT DISTINCT FROM {self._verifier}"
         with self.admin() as admin:
-            admin.execute(f"ALTER ROLE {role} PASSWORD {literal(self._verifier)}")
+            if not (self.superuser and admin.execute(same, [role]).rowcount):
+                admin.execute(f"ALTER ROLE {role} PASSWORD {self._verifier}")
 
     def connect(self, database: str, role: str | None = None) -> Connection:
         login = {"user": role, "password": self.password} if role else {}

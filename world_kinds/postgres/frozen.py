@@ -26,7 +26,7 @@ class Frozen:
     marks: dict[int, str]
     """The table of the canary's marks, in the form of `Relation.leaves`."""
     digest: str
-    """Of `relations`, as the server can give it without sending them."""
+    """Of the catalog. While a copy has the same, it has these `relations`."""
     sequences: Sequences | None
     """None if one cannot be read, and so no copy can be shown to be unchanged."""
 

@@ -18,7 +18,6 @@ from .values import adapt
 Schema = tuple[dict[str, schema.Relation], dict[str, Table]]
 
 _PREPARE = f"""
-    PREPARE _orch_digest AS {schema.DIGEST};
     PREPARE _orch_look (text) AS SELECT now, CASE WHEN now <> $1 THEN ({schema.DIGEST}) END,
         CASE WHEN now <> $1 THEN (SELECT count(*) FROM _orch.journal) END
     FROM CAST(pg_current_snapshot() AS text) AS now;
@@ -29,13 +28,13 @@ _LOOK = "SET LOCAL plan_cache_mode = force_generic_plan; EXECUTE _orch_look ('{}
 
 def prepare(connection: Connection, frozen: Frozen) -> None:
     adapt(connection, frozen.arrays)
-    connection.execute(_PREPARE)
+    connection.execute(_PREPARE + _LOOK.format(""))  # run once, so that the lease finds it planned
 
 
 def read_schema(connection: Connection, frozen: Frozen | None) -> Schema:
-    if frozen and connection.execute("EXECUTE _orch_digest").fetchall()[0][0] == frozen.digest:
-        return frozen.relations, frozen.tables
     live = schema.relations(connection)
+    if frozen and live == frozen.relations:
+        return live, frozen.tables
     adapt(connection)
     return live, schema.describe(connection, live)
 
@@ -49,6 +48,14 @@ class Looks:
     @property
     def saw_writes(self) -> bool:
         return self._entries > 0 or self._digest != self._frozen.digest
+
+    def schema(self, connection: Connection) -> Schema:
+        snapshot, digest, _ = _look(connection, self._snapshot)
+        return self._schema(connection, self._digest if snapshot == self._snapshot else digest)
+
+    def _schema(self, connection: Connection, digest: str) -> Schema:
+        frozen = self._frozen
+        return (frozen.relations, frozen.tables) if digest == frozen.digest else read_schema(connection, frozen)
 
     def changes(self, connection: Connection) -> list[Change]:
         snapshot, digest, entries = _look(connection, self._snapshot)
@@ -64,8 +71,7 @@ class Looks:
             # A short wait for locks: the agent may hold one, and is itself waiting for this answer.
             first = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '200ms';"
             seen = _look(connection, "", first)
-            same = seen[1] == frozen.digest
-            live, tables = (frozen.relations, frozen.tables) if same else read_schema(connection, None)
+            live, tables = self._schema(connection, seen[1])
             found = journal.changes(connection, frozen.relations, live, frozen.tables | tables, self._baseline_rows)
             self._changes = list(found)
             self._snapshot, self._digest, self._entries = seen

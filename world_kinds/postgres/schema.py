@@ -23,10 +23,15 @@ _STAMPS = f"""
         (SELECT sum(k.xmin::text::bigint) FROM pg_class k WHERE k.oid >= 16384 AND k.relkind = 'c'))
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE {_USERS} ORDER BY c.oid
 """
-DIGEST = f"""
-    SELECT encode(sha256(textsend(coalesce(string_agg(s::text, ' ' ORDER BY s.oid), ''))), 'hex') FROM ({_STAMPS}) s
+DIGEST = """
+    SELECT concat(count(*), ' ', sum(xmin::text::bigint)) FROM (
+        SELECT xmin FROM pg_class WHERE oid >= 16384 UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid >= 16384
+        UNION ALL SELECT xmin FROM pg_trigger UNION ALL SELECT xmin FROM pg_inherits UNION ALL SELECT xmin FROM pg_enum
+        UNION ALL SELECT xmin FROM pg_namespace UNION ALL SELECT xmin FROM pg_depend
+        WHERE classid = 'pg_class'::regclass AND objid >= 16384 AND deptype = 'e'
+    ) AS versions
 """
-"""It differs whenever `relations` would."""
+"""Of every catalog that `relations` reads. A row that goes lowers the count, and one that comes has a higher xmin."""
 _COLUMNS = """
     SELECT a.attrelid, a.attname, b.typname, b.typcategory, NOT a.attnotnull, a.atthasdef, a.attgenerated <> '',
         a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) ~ '^nextval', false),

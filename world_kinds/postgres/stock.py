@@ -97,7 +97,7 @@ class Stock:
         if (sequences != baseline and not self.undoes) or traces.shared(copy.database) != copy.shared:
             return False
         undo_sequences(connection, sequences, baseline)
-        self._server.reset_password(name)  # a role may change its own, and only a superuser could tell
+        self._server.reset_password(name)
         return True
 
     def _make(self) -> Copy:
@@ -112,7 +112,6 @@ class Stock:
         connection = database.keeper()
         with database.blaming(connection):
             looks.prepare(connection, self.frozen)
-            looks.Looks(self.frozen, lambda _: []).changes(connection)  # so that the lease finds it planned
         return connection
 
     def _order(self) -> None:

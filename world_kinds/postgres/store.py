@@ -29,12 +29,12 @@ from orchestrator.plugin import (
     read_text,
 )
 
-from . import journal, looks, schema
+from . import journal, schema
 from .cluster import Connection, Running, end_sessions, quoted
 from .database import Database
 from .gateway import Gateway
 from .loading import execute_many
-from .looks import Looks
+from .looks import Looks, Schema, read_schema
 from .reading import guarded_read, positional
 from .stock import Stock
 from .template import Template
@@ -112,10 +112,9 @@ class PostgresStore(Store):
         assert self._frozen
         store = copy(self)
         store.database, store.failures, store._lock = Database(standby, self.database.name), [], threading.RLock()
-        store._connection = store.database.keeper()
+        store._connection, store._looks = store.database.keeper(), None  # a standby cannot read the journal
         with closing(store._connection):
-            with store._session() as connection:
-                looks.prepare(connection, self._frozen)
+            adapt(store._connection, self._frozen.arrays)
             yield store
 
     def _require_live(self) -> None:
@@ -131,15 +130,18 @@ class PostgresStore(Store):
             self._wrote |= writes
             yield self._connection
 
+    def _schema(self, connection: Connection) -> Schema:
+        return self._looks.schema(connection) if self._looks else read_schema(connection, self._frozen)
+
     def _find(self, connection: Connection, name: str) -> tuple[schema.Relation, Table]:
-        relations, tables = looks.read_schema(connection, self._frozen)
+        relations, tables = self._schema(connection)
         if name not in relations:
             raise WorldUsageError(f"there is no table {name}")
         return relations[name], tables[name]
 
     def tables(self) -> list[Table]:
         with self._session() as connection:
-            return list(looks.read_schema(connection, self._frozen)[1].values())
+            return list(self._schema(connection)[1].values())
 
     def rows(self, table: str) -> Iterator[Row]:
         for page in (f"LIMIT {_FIRST_PAGE}", ""):
