@@ -37,6 +37,8 @@ class Crew:
         self._scheduler, self._parcel, self._reporter, self._on_ready = scheduler, parcel, reporter, on_ready
         self._identity = identity()
         self.hands: dict[str, Hand] = {}
+        self.is_current = False
+        """False from a loss until the scheduler has been asked again, as the lost one may come straight back."""
         self._refused: dict[str, str] = {}
         self._false_starts: Counter[str] = Counter()
         self._met: set[str] = set()
@@ -59,6 +61,7 @@ class Crew:
         if time.monotonic() - self._polled < POLL:
             return []
         present, self._polled = self._scheduler.workers(), time.monotonic()
+        self.is_current = True
         for address in sorted(present.keys() - self.hands.keys() - self._refused.keys()):
             line = Line(self._scheduler, address)
             self._met.add(address)
@@ -87,6 +90,7 @@ class Crew:
 
     def lose(self, hand: Hand, why: str) -> None:
         """If Dask still has it, it is admitted afresh."""
+        self.is_current = False
         self._false_starts[hand.address] += not hand.ready
         if self._false_starts[hand.address] >= _STARTS:
             self._refuse(hand, f"it was lost {_STARTS} times before it was ready ({why}). See its log.")

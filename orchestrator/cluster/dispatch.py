@@ -81,7 +81,7 @@ class Dispatch:
     def _place(self, errand: _Errand, crew: Crew) -> bool:
         unfit = self._unfit.get(errand.job.key[0], {})
         able = [hand for hand in crew.hands.values() if hand.address not in unfit]
-        if crew.hands and not able:
+        if crew.is_current and crew.hands and not able:
             why = "".join(f"\n{address}: {unfit[address]}" for address in crew.hands)
             self._give_up(errand, f"no worker can run this scenario{why}")
             return True

@@ -11,12 +11,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from orchestrator.contract.load import FILE_NAMES, Contract
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import FOLDER, Scenario
-from orchestrator.contract.steps import Step
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.steps import matching_files
 from orchestrator.plugin.checks import Check
@@ -35,7 +34,7 @@ def placed(root: Path, path: Path) -> Path:
     return root / os.path.normpath(path).lstrip("/")
 
 
-def _read_by(step: Written[Step]) -> list[Path]:
+def _read_by(step: Written[Any]) -> list[Path]:
     one = step.preview
     names = [one.file, (one.python or "").rpartition(":")[0], *(one.rows or {}).values()]
     return [path for name in names if name and isinstance(name, str) for path in matching_files(name, step.place)]
@@ -51,7 +50,7 @@ def _beside_the_scenarios(folder: Path, snapshot: Snapshot) -> list[Path]:
 def _testers_files(contract: Contract, scenarios: Sequence[Scenario], snapshot: Snapshot) -> set[Path]:
     """What orch itself reads during a trial. The baseline stands in for the files that it was built from."""
     file = contract.file
-    steps = [step for tool in file.tools.values() for step in tool.requires]
+    steps: list[Written[Any]] = [step for tool in file.tools.values() for step in tool.requires]
     paths = [*(contract.repo / name for name in FILE_NAMES), *_beside_the_scenarios(contract.repo / FOLDER, snapshot)]
     paths += [path for goal in file.goals.values() if isinstance(goal.preview, Check) for path in goal.preview.files()]
     for one in scenarios:
