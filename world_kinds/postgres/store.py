@@ -5,14 +5,12 @@ import socket
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from copy import copy
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
-
-import psycopg
 
 from orchestrator.plugin import (
     Address,
@@ -31,6 +29,7 @@ from orchestrator.plugin import (
 
 from . import journal, schema
 from .cluster import Connection, Running, end_sessions, quoted
+from .counters import advance
 from .database import Database
 from .gateway import Gateway
 from .loading import execute_many
@@ -42,14 +41,6 @@ from .values import adapt, sent
 
 _FIRST_PAGE = 500
 _MARKS = journal.MARKS.name
-_SEQUENCE_OF = """
-    SELECT coalesce(pg_get_serial_sequence($1, $2), (
-        SELECT d.refobjid::regclass::text FROM pg_attribute a
-        JOIN pg_attrdef f ON (f.adrelid, f.adnum) = (a.attrelid, a.attnum)
-        JOIN pg_depend d ON d.objid = f.oid AND d.classid = 'pg_attrdef'::regclass
-        JOIN pg_sequence s ON s.seqrelid = d.refobjid
-        WHERE a.attrelid = $1::regclass AND a.attname = $2))
-"""
 
 
 def open_store(template: Template, runtime: Runtime, baseline: Path | None, listen: Address | None) -> "PostgresStore":
@@ -181,7 +172,7 @@ class PostgresStore(Store):
                 execute_many(connection, f"INSERT INTO {relation.sql} {values if names else 'DEFAULT VALUES'}", batch)
                 for column in columns:
                     if column.generated:
-                        _advance(connection, relation, column.name)
+                        advance(connection, relation, column.name)
 
     def _write(self, table: str, verb: str, where: Row, values: Row) -> int:
         with self._session(writes=True) as connection:
@@ -267,15 +258,3 @@ class PostgresStore(Store):
         self._connection.close()
         if not became_template:
             self.database.drop()
-
-
-def _advance(connection: Connection, relation: schema.Relation, column: str) -> None:
-    """Move a sequence past keys that were given by hand, so that the agent's next insert does not collide."""
-    with suppress(psycopg.errors.NumericValueOutOfRange), connection.transaction():
-        (sequence,) = connection.execute(_SEQUENCE_OF, [relation.sql, column]).fetchall()[0]
-        if sequence:
-            connection.execute(
-                f"SELECT setval($1, highest) FROM (SELECT max({quoted(column)}) FROM {relation.sql}) "
-                f"AS keys (highest), {sequence} WHERE highest >= last_value",
-                [sequence],
-            )
