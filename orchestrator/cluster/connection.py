@@ -4,6 +4,7 @@ import asyncio
 import operator
 import pickle
 import pkgutil
+import re
 import uuid
 from collections.abc import Collection, Coroutine
 from concurrent.futures import CancelledError, Future
@@ -37,10 +38,15 @@ class Scheduler:
             distributed.comm.get_address_host(address)
         except ValueError:
             raise InputError(f"--scheduler: {address!r} is not an address. {_FORM}") from None
+        if scheme == "tls" and not distributed.Security().tls_ca_file:
+            raise InputError(
+                f"--scheduler: {address} needs certificates, and Dask's configuration has none. Under "
+                "distributed.comm.tls, set ca-file, client.cert and client.key."
+            )
         try:
             self.client: Any = distributed.Client(address, name="orch", set_as_default=False, direct_to_workers=False)
         except Exception as error:
-            cause = str(error.__cause__ or error).splitlines() or [type(error).__name__]
+            cause = re.sub(r"^in <.*?>: ", "", str(error.__cause__ or error)).splitlines() or [type(error).__name__]
             raise OrchError(
                 f"no Dask scheduler answers at {address}: {cause[0]}\n  {_FORM} With TLS, check the certificates."
             ) from None

@@ -88,3 +88,8 @@ def test_no_scheduler_or_no_workers_is_an_error(cluster, library):
 def test_what_is_no_address_is_a_usage_error(library, address):
     report = library.do("run", scheduler=address)
     assert (report.exit_status, "is not an address" in report.error) == (2, True), report.error
+
+
+def test_tls_without_certificates_names_the_settings(library):
+    report = library.do("run", scheduler="tls://127.0.0.1:1")
+    assert (report.exit_status, "distributed.comm.tls" in report.error) == (2, True), report.error
