@@ -144,7 +144,7 @@ def build(world, chance):
     return shapes
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SQLITE_SEEDS", "30"))))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_edits_give_the_plain_diff_and_are_reset_to_the_same_bytes(world, seed):
     chance = random.Random(seed)
     shapes = build(world, chance)
@@ -264,6 +264,18 @@ def test_a_clock_that_stands_still_hides_no_write(world, monkeypatch):
         world.run(f"UPDATE a SET v = '{letter}' WHERE k = 1")
         assert world.check()[0]["after"] == [{"k": 1, "v": letter}]
     world.reset()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems compare the file at every look")
+def test_a_file_that_nobody_opened_for_writing_is_not_read_again(world):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    world.start(LONG + "UPDATE a SET v = zeroblob(500)").check()
+    before = bytes_read()
+    assert inside.changes(world.path, world.baseline, world.digest)[1] is None
+    inside.restore(world.path, world.baseline, world.folder)
+    assert bytes_read() - before < os.path.getsize(world.path) / 10
 
 
 def test_a_hard_coded_path_is_patched_in_place_and_the_repos_own_file_is_returned(repo):

@@ -11,7 +11,7 @@ import os
 from typing import NamedTuple
 
 from .inside_btree import Forest, page_size
-from .inside_stamp import Stamps, signature
+from .inside_stamp import Stamp, signature
 
 _STRIDE = 1 << 17  # stays in the processor's cache
 
@@ -32,9 +32,8 @@ class Mirror:
             self._bytes = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b"")
         self._path = baseline
         self._signature = signature(status)
-        self._stamps = Stamps(os.path.dirname(baseline))
-        self._stamp: tuple[int, ...] | None = None
-        self._seen = Difference([], b"")
+        self._stamp = Stamp()
+        self._seen: Difference | None = None
         self._as_reset: tuple[int, ...] = ()
         self.page_size = max(page_size(bytes(self._bytes[:100])), 512)
         self.count = -(-len(self._bytes) // self.page_size)
@@ -47,10 +46,10 @@ class Mirror:
         return bytes(self._bytes[(number - 1) * self.page_size : number * self.page_size])
 
     def difference(self, fd: int) -> Difference:
-        if self._stamp != signature(os.fstat(fd)):
-            self._stamp, stamp = None, self._stamps.take(fd)
+        if self._seen is None or not self._stamp.holds(fd):
+            self._seen = None
+            self._stamp.take(fd)
             self._seen = self._compare(fd)
-            self._stamp = stamp
         return self._seen
 
     def _compare(self, fd: int) -> Difference:
@@ -67,7 +66,7 @@ class Mirror:
             for at in range(0, max(got, len(theirs)), size):
                 if (page := ours[at : at + size]) != theirs[at : at + size]:
                     pages.append((start + at) // size + 1)
-                    digest.update(b"%d:%b" % (pages[-1], page))
+                    digest.update(b"%d:%b" % (pages[-1], bytes(page)))
         return Difference(pages, digest.digest())
 
     def put_back(self, path: str) -> None:
@@ -85,7 +84,7 @@ class Mirror:
                 os.utime(path)  # even its times say nothing of the last trial
                 self._as_reset = signature(os.fstat(reading.fileno()))
             self._seen = Difference([], hashlib.sha1(b"%d" % len(self._bytes)).digest())
-            self._stamp = self._stamps.take(reading.fileno())
+            self._stamp.take(reading.fileno())
 
     def close(self) -> None:
-        self._stamps.close()
+        self._stamp.close()

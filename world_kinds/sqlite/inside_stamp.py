@@ -1,18 +1,19 @@
-"""Inside the sandbox: knowing from its metadata that a file has not been written.
+"""Inside the sandbox: knowing, without reading a file, that it has not been written.
 
-Equal times prove nothing in three cases, each of which is ruled out: the clock has not moved since the last write; a
-process has the file open for writing, and so may hold a dirty mapping; the file system does not stamp a write through
-a new mapping, as tmpfs does not. The file's own times are left alone, as the agent may read them.
+Its times cannot tell: the clock is coarse, and tmpfs does not stamp a write through a mapping. But a writer either
+still has the file open or mapped, which a lease shows, or has let it go, which inotify shows.
+Where either is missing, the file is read.
 """
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
-import mmap
 import os
 import signal
 import sys
-import tempfile
+
+_IN_MODIFY, _IN_CLOSE_WRITE = 2, 8
 
 
 def signature(status: os.stat_result) -> tuple[int, ...]:
@@ -31,31 +32,37 @@ def _has_no_writer(fd: int) -> bool:
     return sys.platform == "linux"
 
 
-class Stamps:
-    """For the files on the file system of `folder`."""
+class Stamp:
+    def __init__(self) -> None:
+        self._events = -1
+        self._signature: tuple[int, ...] | None = None
+        with contextlib.suppress(ImportError, OSError, AttributeError):
+            import ctypes  # some builds of Python lack it
 
-    def __init__(self, folder: str) -> None:
-        self._clock = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        self._clock.write(b"\0")
-        fd = self._clock.fileno()
-        try:
-            with mmap.mmap(fd, 1) as mapped:
-                first = mapped[0]  # a page that was read first can be written with no fault
-                os.utime(fd, (0, 0))
-                mapped[0] = first + 1
-                self._sees_mappings = os.fstat(fd).st_mtime_ns != 0
-        except OSError:
-            self._sees_mappings = False
+            self._libc = ctypes.CDLL(None)
+            self._events = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
-    def take(self, fd: int) -> tuple[int, ...] | None:
-        """A signature that any later write will change, if there is one. `fd` is open for reading only."""
-        if not self._sees_mappings:
-            return None
-        status = os.fstat(fd)
-        os.utime(self._clock.fileno())
-        now = os.fstat(self._clock.fileno())
-        sure = now.st_dev == status.st_dev and now.st_ctime_ns > status.st_ctime_ns and _has_no_writer(fd)
-        return signature(status) if sure else None
+    def _drain(self) -> bool:
+        found = False
+        with contextlib.suppress(BlockingIOError):
+            while os.read(self._events, 4096):
+                found = True
+        return found
+
+    def take(self, fd: int) -> None:
+        """Call it before reading the file. `fd` is open for reading only."""
+        self._signature = None
+        path, mask = b"/proc/self/fd/%d" % fd, _IN_MODIFY | _IN_CLOSE_WRITE
+        if self._events >= 0 and self._libc.inotify_add_watch(self._events, path, mask) >= 0:
+            self._drain()
+            self._signature = signature(os.fstat(fd))
+
+    def holds(self, fd: int) -> bool:
+        # In this order: the kernel reports a close before it stops counting the writer.
+        if self._signature != signature(os.fstat(fd)) or not _has_no_writer(fd) or self._drain():
+            self._signature = None
+        return self._signature is not None
 
     def close(self) -> None:
-        self._clock.close()
+        if self._events >= 0:
+            os.close(self._events)
