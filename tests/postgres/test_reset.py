@@ -157,6 +157,11 @@ def test_after_any_writes_the_next_lease_is_like_a_plain_clone(project, mode, pl
         assert picture(database, mode) == plain
 
 
+def test_the_baseline_has_no_gaps_where_the_build_left_dead_rows(project):
+    with project.lease() as world:
+        assert world.query("SELECT max(ctid)::text FROM worn") == [("(0,220)",)]
+
+
 def test_an_ended_lease_cannot_reach_the_next_ones_database(project):
     with project.lease() as world:
         old = store(world)
