@@ -12,6 +12,8 @@ from pathlib import Path, PurePosixPath
 from orchestrator.contract.load import Contract
 from orchestrator.discover.flow.source import Source, Where
 
+from .pinned_python import minor_needed
+
 _BROKEN = "The repo is broken as committed"
 _NOT_OURS = "That is no fault of orch or of orch.yaml."
 _EXCEPTION = re.compile(r"(?m)(?:^\s*|: )(?:\w+\.)*(\w*(?:Error|Exception|Exit|Configured)): ")
@@ -99,7 +101,8 @@ def _is_a_packages(raised: _Raised, text: str, repo: Path) -> bool:
 
 def _dependencies(text: str, repo: Path, file: str) -> str:
     if re.search(r"(?i)Python ?(version|[<>=]|ABI|implementation)|requires-python", text):
-        return f'{file} asks for another Python. Name one in orch.yaml:\n  runtime: {{python: "VERSION"}}'
+        version = f"3.{minor}" if (minor := minor_needed(text)) else "VERSION"
+        return f'{file} asks for another Python. Name one in orch.yaml:\n  runtime: {{python: "{version}"}}'
     if re.search(r"(?i)network|offline|failed to fetch|40[13]|credentials", text):
         return ""
     if not re.search(r"(?i)No solution found|(couldn't|failed to) parse|unexpected '", text):
@@ -152,6 +155,8 @@ def _module(name: str, raised: _Raised, contract: Contract) -> str:
             f"{imports}, which is neither in the repo nor installed, and orch.yaml installs nothing. "
             "Name a file that lists it:\n  runtime: {install: requirements.txt}"
         )
+    if not re.search(rf"\b{re.escape(name)}\b", "\n".join(_lines(contract.repo / raised.file))):
+        imports = f"{raised.where} imports a package that needs {name}"
     mention = re.compile(rf"(?im)(?:^|[\"'])\s*{name.replace('_', '[-_]')}(?![\w-])")
     folder = (contract.repo / runtime.install).parent
     for file in sorted({*folder.glob("requirements*.txt"), folder / "pyproject.toml", contract.repo / runtime.install}):

@@ -16,6 +16,7 @@ from orchestrator.plugin.text import count
 
 from .blame import invalid_python
 from .dating import date_dependencies
+from .pinned_python import fit_python
 
 
 def nothing_found(repo: Path, draft: Draft) -> InputError:
@@ -40,6 +41,7 @@ def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
     for question in (one.question for one in draft.questions if NOT_ALONE in one.question):
         raise InputError(f"{shown(repo.resolve())}: {question}")
     date_dependencies(repo, draft)
+    fit_python(repo, draft)
     text = render(draft)
     try:
         with (repo / FILE_NAMES[0]).open("x", encoding="utf-8") as file:

@@ -85,3 +85,11 @@ def test_a_name_that_a_namespace_package_lacks_is_a_missing_dependency(repo):
     repo.contract(runtime={"install": "requirements.txt"})
     error = "importing it failed: ImportError: cannot import name 'genai' from 'google' (unknown location)  (app.py:1)"
     assert "Add the package there" in whose_fault(error, Workspace(repo.path, None).contract)
+
+
+def test_a_module_that_only_a_package_imports_is_not_said_to_be_the_repos_import(repo):
+    repo.write("requirements.txt", "quill\n")
+    repo.write("app.py", "import quill\n")
+    repo.contract(runtime={"install": "requirements.txt"})
+    error = "importing it failed: ModuleNotFoundError: No module named 'inkpot'  (app.py:1)"
+    assert "app.py:1 imports a package that needs inkpot" in whose_fault(error, Workspace(repo.path, None).contract)
