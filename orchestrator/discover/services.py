@@ -106,8 +106,6 @@ class Services:
     def http(self, app: Made) -> str:
         if app not in self.worlds:
             name = self._add(app, "api", "http_tool", self.command(app))
-            if app.dotted.endswith(".FastAPI") and not argument(app.call, None, "openapi_url"):
-                self._draft.put(("worlds", name, "openapi"), "/openapi.json", _where(app))
             for table, route in self.tables(app).items() if not self._draft.get("worlds", name, "uses") else ():
                 self._draft.put(("worlds", name, "state", table), str(route), route.where)
         return self.worlds[app]
@@ -128,7 +126,11 @@ class Services:
     def serving(self, tool: FoundTool, server: Made | Instance) -> dict[str, str]:
         """The keys of a tool that a server has."""
         if tool.route and isinstance(server, Made):
-            return {"world": self.http(server), "http": tool.route}
+            name = self.http(server)
+            # Only here: in a world with no listed tool, the gate would take every operation for one, even the chat.
+            if server.dotted.endswith(".FastAPI") and not argument(server.call, None, "openapi_url"):
+                self._draft.put(("worlds", name, "openapi"), "/openapi.json", _where(server))
+            return {"world": name, "http": tool.route}
         if server not in self.worlds and tool.endpoint and isinstance(server, Made):
             name = self._add(server, "server", "mcp", self.command(server))
             self._draft.put(("worlds", name, "endpoint"), tool.endpoint, tool.where)

@@ -18,12 +18,11 @@ SERVICE = """
     app.include_router(router, prefix="/v1")
 """
 API = {"kind": "http_tool", "run": "python -m uvicorn api:app --port ${port}", "uses": ["db"]}
-API["openapi"] = "/openapi.json"
 
 
 def test_the_routes_that_a_voice_platform_calls_are_tools_that_can_be_called(repo):
     draft = found(repo, {"store.py": STORE, "api.py": SERVICE, "README.md": "A backend for a Retell agent."})
-    assert draft.get("worlds", "api") == API
+    assert draft.get("worlds", "api") == {**API, "openapi": "/openapi.json"}
     assert tools_of(draft) == {"add_note": {"world": "api", "http": "POST /v1/notes/{shelf}"}}
     repo.write("orch.yaml", draft.contract)
     with repo.project() as project, project.lease() as world:
