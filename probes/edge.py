@@ -109,7 +109,7 @@ class _Edges:
         assert self._search.working
         usual, key = self._search.working.call, unknown_key(source, real)
         call = self._call(**{name: [key] if isinstance(usual.args[name], list) else key})
-        what = f"{'an' if name[0] in 'aeiou' else 'a'} {name} that does not exist"
+        what = f"{'an' if re.match('[aeio]|u(?!se|ni|r|u)', name) else 'a'} {name} that does not exist"
         if broke(call):
             return Finding(f"{broke(call)} on {what}", evidence(call), _RETURN_OR_RAISE)
         if call.status == "refused":
