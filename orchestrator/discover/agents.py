@@ -10,9 +10,9 @@ from typing import Any, TypeGuard
 
 from .building import Calls
 from .entrypoints import carried, instance_for
-from .flow.scopes import Scope, last_name
+from .flow.scopes import Scope, argument, last_name
 from .flow.source import Where
-from .flow.values import Instance, Library, Made, Value
+from .flow.values import Class, Instance, Library, Made, Value
 from .found import FoundTool
 from .messages import message_of, route_keys, supplied
 from .services import Services
@@ -90,6 +90,13 @@ class _Finder:
             declared = [one.value for one in agent.call.keywords if one.arg == "deps_type"]
             if (name := self._words.context_argument(wrapper)) and all(last_name(one) == cls.name for one in declared):
                 return {**keys, "inject": {**(self._wiring.made_from(name, cls, True) or {}), **keys.get("inject", {})}}
+        # No tool takes it, but instructions and guardrails may: `Agent[Customer](…)`, or `deps_type=Customer`.
+        named = argument(agent.call, None, "deps_type") or getattr(agent.call.func, "slice", None)
+        first = named.elts[0] if isinstance(named, ast.Tuple) and named.elts else named
+        for one in self._flow.values(first, agent.scope):
+            if isinstance(one, Class) and (name := self._words.context_argument(agent.dotted)):
+                made = self._wiring.made_from(name, one.scope, True) or {}
+                return {**keys, "inject": {**made, **keys.get("inject", {})}}
         return keys
 
     def _factory(self, function: Scope, agent: Made, ask: bool) -> Keys:

@@ -25,9 +25,9 @@ class Vocabulary:
         """`role` is an attribute of `Framework`."""
         return self._find(role, dotted) is not None
 
-    def context_argument(self, wrapper: str) -> str | None:
-        """The argument of a run that ends up in this context."""
-        found = self._find("contexts", wrapper)
+    def context_argument(self, dotted: str) -> str | None:
+        """The argument of a run that ends up in this context, or in this agent's."""
+        found = self._find("contexts", dotted) or self._find("agents", dotted)
         return found[0].context_argument if found else None
 
     def body_of(self, base: str) -> str | None:

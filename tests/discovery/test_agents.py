@@ -143,3 +143,20 @@ def test_methods_that_are_named_through_their_class_are_run_and_recorded(repo):
     checks = [{"inserted": "notes", "count": 1}, {"called": "note", "args": {"text": "Due"}}]
     repo.scenario(instruction="Due", solution=[{"call": "note", "args": {"text": "Due"}}], checks=checks)
     assert [trial.verdict for trial in repo.do("run").trials] == ["passed"]
+
+
+def test_an_agent_gets_the_context_that_it_declares_though_no_tool_takes_it(discovered):
+    source = """
+from agents import Agent, function_tool
+
+class Visitor:
+    def __init__(self, member_id: int): ...
+
+@function_tool
+def hours(): ...
+
+desk = Agent[Visitor](name="desk", instructions=lambda run, _: f"Help {run.context.member_id}", tools=[hours])
+"""
+    draft = discovered({"tools.py": source})
+    assert draft.get("agents", "desk") == {"entry": "tools:desk", "inject": {"context": "tools:Visitor"}}
+    assert draft.get("vars") == {"member_id": 1}
