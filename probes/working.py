@@ -146,7 +146,8 @@ def _search_after_others(bench: Bench, search: Search, openers: Sequence[Search]
                     break  # it made no difference
                 if call.status == "ok" and (search.working is None or call.changes):
                     search.working = Working(call, [before])
-                if call.status == "timeout" or search.is_writer:
+                # With no table to look at, more calls would not show a write either.
+                if call.status == "timeout" or search.is_writer or (search.working and not bench.catalog.sources):
                     return
         if search.working:
             return
