@@ -26,7 +26,7 @@ demo: $(READY)
 	$(BIN)/orch run --repo examples/support --sandbox local --agent sloppy; test $$? -eq 1
 
 test: compiled
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 test-frameworks: $(READY)
 	$(BIN)/pytest -m frameworks tests/frameworks

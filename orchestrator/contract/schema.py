@@ -13,6 +13,7 @@ from .faults import fault_types
 from .model import ContractFile, WorldKeys
 from .scenario import ScenarioFile
 
+SCHEMAS = ".orch/schemas"
 FILES: dict[str, type[BaseModel]] = {"contract": ContractFile, "scenario": ScenarioFile}
 
 

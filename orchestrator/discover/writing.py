@@ -7,10 +7,11 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from orchestrator.contract.schema import SCHEMAS
+
 from .found import Draft, Path
 
 ORDER = ("version", "runtime", "vars", "worlds", "tool_defaults", "tools", "agents", "open_questions")
-SCHEMAS = ".orch/schemas"
 _HEADER = (
     f"# yaml-language-server: $schema={SCHEMAS}/contract.json\n"
     "# Read from the source by `orch discover`. It is yours to edit: orch never writes over it.\n"

@@ -10,13 +10,13 @@ from orchestrator.plugin.results import ModelTurn
 from orchestrator.sandbox.channel import Channel
 
 from .dialects import Dialect, Event, Prompt
+from .events import decode_event, encode_event
 from .exchange import Ask, Reply, Source, Unanswerable
 from .meter import Meter
 from .outages import Attempt, Outages
 from .providers import Upstream
 from .recordings import Recording
 from .script import Script
-from .serving import decode_event, encode_event, serve
 
 _INJECTED = {"model_rate_limited": (429, "rate limit reached"), "model_unavailable": (503, "the model is overloaded")}
 _SOON = {"retry-after-ms": "20"}  # the SDKs heed it, and would otherwise back off for seconds
@@ -37,6 +37,8 @@ class Gateway:
         self._lease = lease
 
     def serve(self, channel: Channel) -> None:
+        from .serving import serve  # slow to import, and many agents never ask
+
         serve(channel, self.handle)
 
     @property

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from functools import cache
-from http.client import HTTPException, InvalidURL
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -42,6 +41,7 @@ class Live:
         self._upstreams, self._time_left = upstreams, time_left
 
     def reply(self, ask: Ask) -> Reply:
+        from http.client import HTTPException, InvalidURL
         from urllib.request import Request
 
         upstream, path = self._upstreams[ask.provider], ask.path.partition("?")[0]
@@ -94,6 +94,8 @@ class Live:
     @staticmethod
     def _events(response: Any, upstream: Upstream) -> Generator[bytes, None, None]:
         """A stream that breaks off just ends. The gateway sees that it is not whole."""
+        from http.client import HTTPException
+
         block, size = b"", 0
         with response, suppress(OSError, HTTPException):
             while size < MAX_ANSWER and (line := response.readline(MAX_ANSWER)):

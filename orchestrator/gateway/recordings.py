@@ -36,7 +36,7 @@ _LONGEST_NAME = 120
 _OF_NO_ACCOUNT = ("stream", "stream_options", "user", "metadata", "prompt_cache_key", "safety_identifier")
 
 
-class _Exchange(BaseModel):
+class _Exchange(BaseModel, defer_build=True):
     by: Speaker
     call: str
     """The method, the provider and the path."""
@@ -48,7 +48,7 @@ class _Exchange(BaseModel):
     response: Json
 
 
-class _File(BaseModel):
+class _File(BaseModel, defer_build=True):
     version: int
     scenario: str
     agent: str

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.contract import schema
 from orchestrator.contract.load import FILE_NAMES, Contract
-from orchestrator.discover.writing import SCHEMAS
+from orchestrator.contract.schema import SCHEMAS
 from orchestrator.plugin.checks import Check
 from orchestrator.plugin.registry import Registry
 from orchestrator.sandbox.disk import fingerprint, state_folder, write_atomically
