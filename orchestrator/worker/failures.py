@@ -51,6 +51,14 @@ def _blocked_path(error: BaseException) -> str | None:
     return None
 
 
+def _is_http_refusal(error: BaseException) -> bool:
+    """A client's `raise_for_status` passes on a service's own no."""
+    if type(error).__name__ not in ("HTTPError", "HTTPStatusError", "ClientResponseError"):
+        return False
+    status = getattr(getattr(error, "response", None), "status_code", None) or getattr(error, "status", None)
+    return isinstance(status, int) and 400 <= status < 500
+
+
 def describe(error: BaseException) -> dict[str, Any]:
     """The deepest frame decides, so a re-raise is judged by where the exception first came from."""
     frames = _frames(error)
@@ -67,7 +75,7 @@ def describe(error: BaseException) -> dict[str, Any]:
     return {
         "text": f"{type(error).__name__}: {message}" if message else type(error).__name__,
         "where": where,
-        "refusal": misfit or (raised and isinstance(error, Exception)),
+        "refusal": misfit or (raised and isinstance(error, Exception)) or _is_http_refusal(error),
         "blocked": _blocked_path(error),
     }
 

@@ -25,9 +25,15 @@ TOOLS = """
             "driver": lambda: sqlite3.connect(":memory:").execute("nonsense"),
             "library": lambda: json.loads("{"),
             "own misfit": lambda: gives(),
+            "http 404": lambda: answered(404),
+            "http 500": lambda: answered(500),
             "exit": lambda: sys.exit(3),
             "die": lambda: os._exit(3),
         }[what]()
+
+    def answered(status):
+        from urllib.request import HTTPDefaultErrorHandler, Request
+        HTTPDefaultErrorHandler().http_error_default(Request("http://localhost/"), None, status, "no", {})
 
     def logged(function):
         @functools.wraps(function)
@@ -56,8 +62,10 @@ REFUSALS = [
 ]
 ANSWERS = [None, False, [], {"error": None}, {"error": ""}, {"ok": True}, {"found": None}, {"status": "x"}, "No Error"]
 DEEDS = {
-    **dict.fromkeys(["raise", "assert", "translate"], "refused"),
-    **dict.fromkeys(["re-raise", "re-raise by name", "subscript", "driver", "library", "own misfit"], "crashed"),
+    **dict.fromkeys(["raise", "assert", "translate", "http 404"], "refused"),
+    **dict.fromkeys(
+        ["re-raise", "re-raise by name", "subscript", "driver", "library", "own misfit", "http 500"], "crashed"
+    ),
     **dict.fromkeys(["exit", "die"], "crashed"),
 }
 
