@@ -1,7 +1,6 @@
 """The work that is measured: an agent that looks up one account and books one payment, in a table of any size."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -63,6 +62,12 @@ def run(message):
 if __name__ == "__main__":
     print(run(input()))
 """
+# The peak that `wait4` gives would be this process's, if that is higher: a child inherits it.
+_ORCH = """
+import atexit, orchestrator.cli
+atexit.register(lambda: print(open("/proc/self/status").read()))
+orchestrator.cli.main()
+"""
 _HEAVY = "import openai\nfrom langchain.agents import create_agent\nfrom langchain_openai import ChatOpenAI"
 
 
@@ -106,14 +111,11 @@ def orch_run(repo: Path, trials: int, jobs: int = 1, sandbox: str = "local") -> 
     """The real command. A trial that does not pass is no measurement."""
     options = ["--repo", str(repo), "--trials", str(trials), "--jobs", str(jobs), "--sandbox", sandbox]
     began = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-m", "orchestrator", "run", *options], stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        said = process.stdout.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
+    process = subprocess.run([sys.executable, "-c", _ORCH, "run", *options], stdout=subprocess.PIPE, text=True)
+    said = process.stdout
     seconds = time.perf_counter() - began
     if process.returncode:
         raise RuntimeError(f"orch run failed on {repo.name}:\n{said[-3000:]}")
     lines = (max((repo / ".orch/runs").iterdir()) / "trials.jsonl").read_text().splitlines()
     starts = sorted(datetime.fromisoformat(json.loads(line)["started"]).timestamp() for line in lines)
-    return Ran(seconds, usage.ru_maxrss / 1024, starts)
+    return Ran(seconds, int(said.partition("VmHWM:")[2].split()[0]) / 1024, starts)

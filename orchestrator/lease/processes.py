@@ -79,7 +79,7 @@ def _ending(link: Link, channel: Channel, limit: Limit, memory: Limit) -> tuple[
 
 
 def ask_worker(link: Link, channel: Channel, request: dict[str, Any], limit: Limit) -> dict[str, Any]:
-    memory = watch_memory(link)
+    memory = watch_memory(link, channel)
     channel.write(wire.encode(request))
     line = _patiently(channel.read_line, limit)
     if not line:
@@ -96,7 +96,7 @@ def run_command(link: Link, channel: Channel, stdin: str, limit: Limit) -> tuple
             channel.write(stdin.encode(errors="replace"))
             channel.end()
 
-    memory = watch_memory(link)
+    memory = watch_memory(link, channel)
     threading.Thread(target=feed, daemon=True).start()  # it may print before it reads
     output = bytearray()
     while data := _patiently(channel.read, limit):
