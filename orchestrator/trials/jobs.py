@@ -22,7 +22,7 @@ class Overlay:
     faults: Sequence[AnyFault] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Job:
     proved: Proved
     agent: str

@@ -71,7 +71,8 @@ def counted_only(trial: Trial) -> Trial:
     """A trial that passed, with only what `summarize` reads. The copies share their lists."""
     blank = _blank(len(trial.calls), tuple(check.goal for check in trial.checks))
     kept = {name: getattr(trial, name) for name in _COUNTED}
-    return blank.model_copy(update={**kept, **({"usage": trial.usage} if trial.usage.calls else {})})
+    kept |= {"usage": trial.usage} if trial.usage.calls else {}
+    return Trial.model_construct(blank.model_fields_set, **{**vars(blank), **kept})
 
 
 def summarize(trials: Sequence[Trial], scenarios: Sequence[ScenarioProof]) -> AgentSummary:
