@@ -77,7 +77,10 @@ def place_of(data: Any, path: tuple[str | int, ...], start: Place) -> Place:
 
 
 def read_yaml(file: Path) -> Any:
-    text = read_text(file, MAX_BYTES)
+    return parse_yaml(file, read_text(file, MAX_BYTES))
+
+
+def parse_yaml(file: Path, text: str) -> Any:
     try:
         node = YAML(typ="safe", pure=True).compose(text)
         return None if node is None else _Reader(file).value(node, 0)

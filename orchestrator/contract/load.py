@@ -16,7 +16,7 @@ from orchestrator.plugin.registry import Registry
 from orchestrator.plugin.text import read_text, suggest
 
 from .checks import AnyCheck, Judge
-from .document import Fields, Place, read_yaml, shown
+from .document import Fields, Place, parse_yaml, read_yaml, shown
 from .entrypoints import ToolKeys, with_defaults
 from .model import ContractFile
 from .outcomes import Outcome
@@ -92,18 +92,14 @@ class Contract:
             require_known(None if "${" in tool else tool, self.tool_names, "tool", check)
 
 
-def _find(repo: Path) -> Path:
+def contract_path(repo: Path) -> Path:
+    """Where it is, or would be written."""
     if not repo.is_dir():
         raise InputError(f"{repo} is not a folder. Give the agent's repository with --repo.")
     found = [repo / name for name in FILE_NAMES if (repo / name).exists()]
     if len(found) > 1:
         raise InputError(f"{shown(repo)} has both orch.yaml and orch.yml. Keep one.")
-    if not found:
-        raise InputError(
-            f"there is no orch.yaml in {repo}. `orch provision` writes one from the source. "
-            "Or give the agent's repository with --repo."
-        )
-    return found[0]
+    return found[0] if found else repo / FILE_NAMES[0]
 
 
 def _mapping(raw: Any, key: str) -> dict[str, Any]:
@@ -111,9 +107,15 @@ def _mapping(raw: Any, key: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def load_contract(repo: Path, registry: Registry, now: datetime) -> Contract:
-    start = Place(_find(repo))
-    raw = read_yaml(start.file)
+def load_contract(repo: Path, registry: Registry, now: datetime, text: str | None = None) -> Contract:
+    """`text` stands in for the file, so that a draft is tried before it is written."""
+    start = Place(contract_path(repo))
+    if text is None and not start.file.exists():
+        raise InputError(
+            f"there is no orch.yaml in {repo}. `orch provision` writes one from the source. "
+            "Or give the agent's repository with --repo."
+        )
+    raw = read_yaml(start.file) if text is None else parse_yaml(start.file, text)
     if not isinstance(raw, Fields):
         raise start.error("a contract is a mapping of keys, starting with `version: 1`")
     worlds = {}
@@ -200,6 +202,10 @@ def _check_names(contract: Contract) -> None:
         require_known(sequence.world, file.worlds, "world", sequence.calls[0])
         if [other.name for other in file.probes.sequences].count(sequence.name) > 1:
             raise sequence.calls[0].place.error(f"two sequences are named {sequence.name!r}. Rename one.")
+    for name, rule in file.rules.items():
+        if rule.tool and rule.tool not in contract.tool_names:
+            place = contract.reading.at(contract.raw, "rules", name, "tool").place
+            raise place.error(f"the contract has no tool {rule.tool}. {suggest(rule.tool, file.tools)}")
     for goal in file.goals.values():
         if not isinstance(goal.preview, Check | Outcome | Judge):
             raise goal.place.error("a goal is a check of its own, not another goal or same_as_solution")

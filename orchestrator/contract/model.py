@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
     ValidationInfo,
+    model_validator,
 )
 
 from orchestrator.plugin.checks import Text
@@ -115,6 +116,27 @@ def _goal(raw: Any, info: ValidationInfo) -> Written[AnyCheck]:
     return Written.of(raw, replace(reading, scope=reading.scope.expecting({"*": None})), parse_check)
 
 
+class Rule(Section):
+    says: Text
+    """What the agent must or must not do."""
+    tool: str | None = None
+    """The tool that it is about."""
+    refusal: Text = ""
+    """Words of that tool's refusal, if the tool enforces it."""
+    where: Text = ""
+    """The file and line that state it."""
+
+    @model_validator(mode="after")
+    def _refused_by_a_tool(self) -> Self:
+        if self.refusal and not self.tool:
+            raise ValueError("refusal needs the tool that refuses. Add:  tool: NAME")
+        return self
+
+
+def _said(value: Any) -> Any:
+    return {"says": value} if isinstance(value, str) else value
+
+
 class OpenQuestion(Section):
     question: Text
     fill: Text = ""
@@ -142,5 +164,7 @@ class ContractFile(Section):
     probes: Probes = Probes()
     goals: dict[str, Annotated[Written[AnyCheck], read_by(_goal, CheckSlot)]] = {}
     """Named checks that scenarios share."""
+    rules: dict[str, Annotated[Rule, BeforeValidator(_said, json_schema_input_type=Rule | str)]] = {}
+    """What the agent enforces. Scenarios name those that they test."""
     open_questions: list[OpenQuestion] = []
     """What discovery could not settle. `orch provision` shows each until it is removed."""

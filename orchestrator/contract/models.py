@@ -65,11 +65,13 @@ class Models(Section):
     """The model that plays the user. By default, the agent's own."""
     judge: _Role | None = None
     """The model that answers `judge` checks. By default, the agent's own."""
+    draft: _Role | None = None
+    """The model that `orch draft` asks."""
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         known = {**BUILT_IN, **self.providers}
-        for role in (self.user, self.judge):
+        for role in (self.user, self.judge, self.draft):
             if role and role.provider not in known:
                 raise ValueError(f"there is no provider {role.provider}. {suggest(role.provider, known)}")
         if self.recordings.strip("./") in ("", "scenarios"):

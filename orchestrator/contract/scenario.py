@@ -14,12 +14,12 @@ from orchestrator.plugin.checks import Check, Text
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.faults import Fault
 from orchestrator.plugin.quoting import as_pattern
-from orchestrator.plugin.text import count
+from orchestrator.plugin.text import count, read_text
 from orchestrator.plugin.values import jsonable
 
 from .cases import case_file, read_cases
 from .checks import AnyCheck, Goal, WrittenCheck
-from .document import Fields, Place, place_of, read_yaml
+from .document import MAX_BYTES, Fields, Place, parse_yaml, place_of
 from .faults import StaleReadback, WrittenFault, WrittenOther
 from .fields import FORMAT_VERSION, Limits, Names, Section, Version, exactly_one, listed
 from .load import Contract
@@ -93,6 +93,8 @@ class ScenarioFile(Section):
     cases: RowsOrFile = None
     """Rows of vars, or a CSV file of them. Each is a scenario, NAME[case]."""
     tags: Annotated[Written[list[str]], written(expanded(Names), Names)] | None = None
+    rules: Annotated[Written[list[str]], written(expanded(Names), Names)] | None = None
+    """Those of the contract's `rules` that it tests."""
     limits: Annotated[Written[Limits], written(expanded(Limits), Limits)] | None = None
 
     @model_validator(mode="after")
@@ -111,6 +113,8 @@ class Scenario:
     limits: Limits
     answer_files: tuple[Path, ...]
     has_outcome: bool
+    digest: str = ""
+    """Of its file's text."""
 
     @property
     def task(self) -> str:
@@ -155,9 +159,14 @@ def _references(data: Any) -> Iterator[str]:
         yield from _references(item)
 
 
-def load_scenarios(name: str, path: Path, contract: Contract) -> list[Scenario]:
-    """The scenario in one file, or one for each of its cases."""
-    raw, start = read_yaml(path), Place(path)
+def load_scenarios(name: str, path: Path, contract: Contract, text: str | None = None) -> list[Scenario]:
+    """The scenario in one file, or one for each of its cases. `text` stands in for the file."""
+    text = read_text(path, MAX_BYTES) if text is None else text
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return [replace(one, digest=digest) for one in _each_case(name, parse_yaml(path, text), Place(path), contract)]
+
+
+def _each_case(name: str, raw: Any, start: Place, contract: Contract) -> list[Scenario]:
     if not isinstance(raw, Fields):
         raise start.error("a scenario is a mapping of keys, with at least an instruction and a solution")
     if raw.get("solution", []) is None:
@@ -202,6 +211,9 @@ def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contr
         _check_turns(solution, turns)
     for allowance in file.may_change:
         require_known(getattr(allowance.preview, "world", None), worlds, "world", allowance)
+    if file.rules:
+        for rule in file.rules.preview:
+            require_known(rule, contract.file.rules, "rule", file.rules)
     checks = [_checked(check, contract, reading, turns) for check in (*file.ready, *file.checks)]
     for check, preview in zip(file.ready, checks, strict=False):
         if not isinstance(preview, Check) or not preview.reads_world:

@@ -21,10 +21,13 @@ from orchestrator.sandbox.choose import sandbox_name
 
 
 class Workspace:
-    def __init__(self, repo: str | os.PathLike[str], sandbox: str | None, now: datetime | None = None) -> None:
+    def __init__(
+        self, repo: str | os.PathLike[str], sandbox: str | None, now: datetime | None = None, text: str | None = None
+    ) -> None:
+        """`text` stands in for the contract's file."""
         self.repo = Path(repo).resolve()
         self._sandbox = sandbox_name(sandbox)
-        self.contract = load_contract(self.repo, installed(), now or datetime.now(UTC))
+        self.contract = load_contract(self.repo, installed(), now or datetime.now(UTC), text)
         self._loaded: dict[str, list[Scenario]] = {}
 
     def _scenarios_in(self, name: str, path: Path) -> list[Scenario]:

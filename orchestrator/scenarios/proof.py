@@ -79,7 +79,7 @@ def _inputs(lab: Lab, scenario: Scenario) -> object:
             file_digest(one) for one in files if one.is_file() and one.suffix.lower() not in (".yaml", ".yml", ".pyc")
         ]
 
-    own = [file_digest(path) for path in (scenario.path, *scenario.answer_files) if path.is_file()]
+    own = [scenario.digest, *(file_digest(path) for path in scenario.answer_files if path.is_file())]
     contract = {key: value for key, value in lab.contract.raw.items() if key not in ("agents", "model")}
     return scenario.name, own, lab.once("beside the scenarios", shared), contract, lab.contract.agents_worlds
 

@@ -1,0 +1,44 @@
+"""What a draft comes to. With `--json` these are its fields, which are added to and never removed."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from orchestrator.plugin.errors import Exit
+
+from .changes import FileChange
+
+
+@dataclass(frozen=True)
+class Dropped:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Covered:
+    what: Literal["tool", "rule", "refusal"]
+    name: str
+    scenarios: list[str]
+    """The proved ones that cover it."""
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Between an exported definition and the repo."""
+
+    tool: str
+    detail: str
+
+
+@dataclass
+class Drafted:
+    changes: list[FileChange] = field(default_factory=list)
+    """Checked, and not yet written."""
+    notes: list[str] = field(default_factory=list)
+    open_questions: list[dict[str, str]] = field(default_factory=list)
+    conflicts: list[Conflict] = field(default_factory=list)
+    dropped: list[Dropped] = field(default_factory=list)
+    coverage: list[Covered] = field(default_factory=list)
+    status: Exit = Exit.PASSED
+    error: str = ""
+    """Why the draft is not whole, if it is not."""
