@@ -82,10 +82,17 @@ class ToolKeys(_InWorker):
 
 
 class ToolEntry(ToolKeys):
+    @property
+    def only_declared(self) -> bool:
+        """It has a schema and no way in, so orch knows its name and cannot call it."""
+        return self.schema_ is not None and not (self.entry or self.from_ or self.dispatch or self.world)
+
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:
         if self.http and not self.world:
             raise ValueError("http needs the world that serves the route. Add:  world: NAME")
+        if self.only_declared:
+            return self
         if exactly_one(self, "a tool", ("entry", "from_", "dispatch", "world")) == "world" and self.inject:
             raise ValueError("inject goes with a Python tool, not with one that a world serves")
         return self

@@ -17,6 +17,10 @@ from .programs import IMPORT_TIME
 if TYPE_CHECKING:
     from .lease import Lease
 
+_NO_SEAM = """it is only declared: it has a `schema`, and no seam through which orch could call it
+Add `entry: module:function` if its code is in the repo, or `world: NAME` if a world serves it.
+A schema alone is enough only for an agent with `external: true`."""
+
 
 class Tools:
     def __init__(self, lease: "Lease") -> None:
@@ -59,6 +63,8 @@ class Tools:
         return self._loaded[name]
 
     def _import(self, name: str, tool: ToolEntry) -> dict[str, Any]:
+        if tool.only_declared:
+            return {"unreachable": _NO_SEAM}
         limit = deadline(max(IMPORT_TIME, self._lease.limits.tool_time), "limits.tool_time")
         try:
             reply = self._lease.programs.ask(limit, "load_tool", name=name, spec=tool.spec(self._lease.scope))
