@@ -63,16 +63,17 @@ def edited(text: str, patch: Mapping[str, Any], note: str = "") -> str:
         return text
     order = list(ContractFile.model_fields)
     ended = text if not text or text.endswith("\n") else f"{text}\n"
+    # That line end would become part of a `|` block at the end, which then has to be put right.
+    start: Any = old if ended == text else parse_yaml(_FILE, ended)
     for literals in (True, False):  # a `|` block would swallow a comment that is indented below it
         if old is None:
             result = ended + as_yaml({key: new[key] for key in (*order, *new) if key in new}, note)
         else:
-            result = Splicer(ended, note, literals, order, _NAMED).spliced(old, new)
+            result = Splicer(ended, note, literals, order, _NAMED).spliced(start, new)
         if not new and means(result, None):
             result += "{}\n"
-        for candidate in (result, result.removesuffix("\n")):
-            if means(candidate, new):
-                return candidate
+        if means(result, new):
+            return result
     changed = [key for key in {**(old or {}), **new} if not same((old or {}).get(key), new.get(key))]
     raise InputError(
         f"{_FILE}: {', '.join(map(str, changed))} cannot be edited so that the file means just what is intended. "

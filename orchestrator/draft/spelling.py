@@ -55,6 +55,11 @@ def inline(value: Any) -> str:
     raise InputError(f"a value of the type {type(value).__name__} cannot be written as YAML")
 
 
+def is_nested(value: Any) -> bool:
+    parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    return any(isinstance(part, Mapping | list | tuple) for part in parts)
+
+
 def _is_short(value: Any, room: int) -> bool:
     """A list of several rows reads better with a row to a line, however short they are."""
 
@@ -93,9 +98,7 @@ class Style:
 
     def entry(self, key: str, value: Any, indent: int) -> list[str]:
         start = f"{' ' * indent}{inline(key)}:"
-        parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
-        section = indent == 0 and any(isinstance(part, Mapping | list | tuple) for part in parts)
-        head, *below = self.value(value, indent, len(start), section)
+        head, *below = self.value(value, indent, len(start), indent == 0 and is_nested(value))
         return [start + head, *below]
 
     def item(self, value: Any, indent: int) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, events
 
-from .spelling import Style, comment, inline, same
+from .spelling import Style, comment, inline, is_nested, same
 
 
 @dataclass(eq=False)
@@ -38,7 +38,8 @@ class _Node:
 
 def _tree(text: str) -> _Node:
     """From events, as the composer forgets where an alias stood."""
-    stack, anchors = [_Node(0, 0, 0)], {}
+    stack = [_Node(0, 0, 0)]
+    anchors: dict[str, _Node] = {}
     for event in YAML(typ="safe", pure=True).parse(text):
         if isinstance(event, events.CollectionEndEvent):
             node = stack.pop()
@@ -59,6 +60,7 @@ def _tree(text: str) -> _Node:
                 node.text = event.value
                 if node.start == node.end and siblings:  # nothing is written, and the mark is the next token's
                     node.start = node.end = _after_colon(text, siblings[-1]) or node.end
+                    node.end += stack[-1].style == "flow" and text.startswith(" ", node.end)  # `a:}` is one word
                 elif event.style in ("|", ">") and not node.text.endswith("\n\n"):
                     node.end = node.start + len(text[node.start : node.end].rstrip())
                 elif event.style in ("|", ">"):
@@ -177,7 +179,7 @@ class Splicer:
             for item in new[len(old) :]:
                 self._insert(self._below(value, indent), self._noted(self._style.item(item, indent), noting))
         else:
-            self._insert(value.end if not value.parts else value.parts[-1].end, f", {inline(new[len(old) :])[1:-1]}")
+            self._insert(value.parts[-1].end, f", {inline(new[len(old) :])[1:-1]}")
         only_removed = isinstance(old, Mapping) and all(name in old and same(old[name], new[name]) for name in new)
         if noting and not within and not only_removed:
             self._mark(key, value)
@@ -188,7 +190,8 @@ class Splicer:
             self._cuts.append((colon or key.end, max(value.end, key.end), f"{'' if colon else ':'} {inline(new)}"))
             return
         end, first_end = self._line_end(value.end), self._line_end(colon)
-        head, *below = self._style.value(new, key.column, colon - self._line_start(colon), value.style == "block")
+        spread = value.style == "block" or (node is self._root and is_nested(new))
+        head, *below = self._style.value(new, key.column, colon - self._line_start(colon), spread)
         if value.start < first_end and value.start < value.end and head:
             head = (self._text[colon : value.start] or " ") + head[1:]
         opening = re.fullmatch(r"(?:\s+[&!|>]\S*)*(\s+#.*)", self._text[colon:first_end])
@@ -202,6 +205,7 @@ class Splicer:
         pairs = node.pairs
         own = [key.text for key, _ in pairs]
         kept = [index for index, name in enumerate(own) if name in new or name not in old]
+        added = [name for name in new if name not in own and not (name in old and same(old[name], new[name]))]
         for index, (key, value) in enumerate(pairs):
             if index not in kept:
                 self._forget(value, old[key.text])
@@ -210,13 +214,14 @@ class Splicer:
                     # A section takes the blank line that set it apart.
                     start -= depth == 0 and self._text.endswith("\n\n", 0, start) and self._ends_a_run(value)
                     self._cuts.append((start, self._below(value, key.column), ""))
+                elif not added and self._has_its_own_lines(key, value):
+                    self._cuts.append((self._line_start(key.start), self._line_end(value.end) + 1, ""))
                 elif kept and index < kept[-1]:
                     self._cuts.append((key.start, pairs[index + 1][0].start, ""))
                 else:
                     self._cuts.append((pairs[index - 1][1].end if index else key.start, value.end, ""))
             elif key.text in old and not same(old[key.text], new[key.text]):
                 self._change(node, key, value, old[key.text], new[key.text], depth + 1, noting)
-        added = [name for name in new if name not in own and not (name in old and same(old[name], new[name]))]
         if node.style == "flow":
             if added:
                 at = pairs[-1][1].end if pairs else node.end - 1
@@ -229,6 +234,10 @@ class Splicer:
         else:
             for name in sorted(added, key=self._rank):
                 self._section(name, new[name])
+
+    def _has_its_own_lines(self, key: _Node, value: _Node) -> bool:
+        before = self._text[self._line_start(key.start) : key.start]
+        return not before.strip() and bool(re.compile(r" *,? *(#.*)?\n").match(self._text, value.end))
 
     def _ends_a_run(self, value: _Node) -> bool:
         return self._text[self._below(value, 0) :][:1] in ("", "\n")
