@@ -19,6 +19,7 @@ from orchestrator.project.workspace import Workspace
 from orchestrator.report.screen import DOUBT, Screen, harmless
 from orchestrator.report.terminal import Terminal
 from orchestrator.trials.again import end_state
+from orchestrator.trials.choosing import full_name, trials_named
 from orchestrator.trials.store import find_run, load_run
 
 from .copied import query_a_copy
@@ -90,15 +91,7 @@ def call_tool(repo: Path, sandbox: str | None, tool: str, pairs: list[str], args
 
 
 def _chosen(stored: Report, name: str | None) -> Trial:
-    def names(one: Trial) -> list[str]:
-        return [
-            f"{one.scenario}{agent}{number}" for agent in (f":{one.agent}", "") for number in (f":{one.number}", "")
-        ]
-
-    found = [one for one in stored.trials if name is None or name in names(one)]
-    if not found:
-        known = suggest(name or "", [names(one)[0] for one in stored.trials])
-        raise InputError(f"the run {stored.run} has no trial{f' {name}' * bool(name)}. {known}")
+    found = trials_named(stored, name)
     return next((one for one in found if one.verdict != "passed"), found[0])
 
 
@@ -109,7 +102,7 @@ def _as_it_ended(repo: Path, sandbox: str | None, run: str, name: str | None) ->
     (scenario,) = workspace.scenarios_of(stored, {trial.scenario})
     with _fresh(workspace, scenario) as lease:
         missed = end_state(lease, scenario, trial)
-        screen.line((f"{':'.join(map(str, trial.key))} ({trial.verdict}) of {stored.run}", "dim"))
+        screen.line((f"{full_name(trial)} ({trial.verdict}) of {stored.run}", "dim"))
         for _, table in sorted(missed):
             screen.line(DOUBT, f" {table} could not be brought back as it was. See `changes` in orch report --json.")
         yield lease
