@@ -100,6 +100,20 @@ def converse(
     return conversation
 
 
+def unreachable(lease: Lease, agent: AgentEntry) -> str:
+    """Why the agent cannot be loaded, or its server started; empty if it can. It is told nothing."""
+    try:
+        if agent.http:
+            from .chat import Chat
+
+            Chat(lease, agent).start()
+        elif not agent.command:
+            _load(lease, agent)
+    except (OverLimit, Died, Failed, NotItsFault) as problem:
+        return str(problem)
+    return ""
+
+
 def _agent_limit(lease: Lease) -> Limit:
     recorder, model, seconds = lease.recorder, lease.programs.model, lease.limits.time
 

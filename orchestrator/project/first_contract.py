@@ -30,18 +30,24 @@ def nothing_found(repo: Path, draft: Draft) -> InputError:
     )
 
 
-def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
-    """Gives what it wrote, or None if there is a contract already."""
-    if any((repo / name).exists() or (repo / name).is_symlink() for name in FILE_NAMES):
-        return None
+def discovered(repo: Path, reporter: Reporter) -> Draft:
+    """What the source says, with the Python and the versions that it needs."""
     reporter.progress("reading the source", 0, 0)
     draft = discover(repo.resolve(), installed())
-    if not draft.get("tools"):
-        raise nothing_found(repo, draft)
     for question in (one.question for one in draft.questions if NOT_ALONE in one.question):
         raise InputError(f"{shown(repo.resolve())}: {question}")
     date_dependencies(repo, draft)
     fit_python(repo, draft)
+    return draft
+
+
+def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
+    """Gives what it wrote, or None if there is a contract already."""
+    if any((repo / name).exists() or (repo / name).is_symlink() for name in FILE_NAMES):
+        return None
+    draft = discovered(repo, reporter)
+    if not draft.get("tools"):
+        raise nothing_found(repo, draft)
     text = render(draft)
     try:
         with (repo / FILE_NAMES[0]).open("x", encoding="utf-8") as file:
