@@ -77,6 +77,8 @@ class WorldRuntime:
         contract = programs.contract
         self.folder = f"{self._slot.layout.slot}/_worlds/{world}"
         self.tools = {name: tool.http for name, tool in contract.file.tools.items() if tool.world == world}
+        given = {name: contract.file.tools[name].schema_ for name in self.tools}
+        self.schemas = {name: schema for name, schema in given.items() if isinstance(schema, dict)}
         self.recorder = WorldRecorder(recorder, world, contract.refusals)
         self.tool_time = programs.limits.tool_time
         self.helper = self._slot.helper

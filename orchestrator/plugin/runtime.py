@@ -93,6 +93,10 @@ class Runtime(Protocol):
         """The contract's tools of this world, each with its `http` route if it has one."""
 
     @property
+    def schemas(self) -> Mapping[str, Mapping[str, Any]]:
+        """The JSON Schemas that the contract spells out for those tools."""
+
+    @property
     def recorder(self) -> Recorder: ...
 
     @property

@@ -4,7 +4,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from world_kinds.serving.relay import Relay, Watch
 from world_kinds.serving.service import Service
 
 from .arguments import arguments_of, escaped, request_for, schema_of
-from .bodies import JSON
+from .bodies import JSON, content
+from .envelopes import CALL_ID, opened, unwrapped, wrapped
 from .faults import strike
 from .openapi import Document
 from .options import HttpOptions
@@ -93,8 +94,30 @@ class Front(Store):
         paths = [one.partition("?")[0] for one in (self._options.health, self._options.openapi) if one]
         return method in ("GET", "HEAD") and path in paths
 
+    def _envelope(self, tool: str) -> str:
+        given = self._written.envelope if self._runtime.tools.get(tool) else None
+        return (given.get(tool) if isinstance(given, dict) else given) or ""
+
+    def _enveloped(self, request: Request) -> tuple[str, dict[str, Any], str, Any] | None:
+        """The tool that the message names, its arguments, the envelope and the call's id."""
+        for tool, operation in self._operations.items():
+            envelope = self._envelope(tool)
+            if envelope and operation.match(request) is not None and (call := unwrapped(envelope, content(request))):
+                return call[0], call[1], envelope, call[2]
+        return None
+
+    def _request(self, tool: str, args: dict[str, Any]) -> Request:
+        if not (envelope := self._envelope(tool)):
+            return request_for(self._operations[tool], args, self._options.headers)
+        route = Operation.of(self._runtime.tools[tool] or "")
+        in_route = {one.name: args.get(one.name) for one in route.parameters}
+        whole = replace(route, base=self._operations[tool].base, body={"type": "string"}, media_type=JSON)
+        return request_for(whole, {**in_route, "body": wrapped(envelope, tool, args)}, self._options.headers)
+
     def _operation(self, request: Request) -> Operation:
-        operations = self._operations.values()
+        if call := self._enveloped(request):
+            return self._operations.get(call[0]) or Operation(call[0], request.method, "")
+        operations = [one for name, one in self._operations.items() if not self._envelope(name)]
         found = find(operations, request)
         if found and found.name not in self._runtime.tools and not found.documented:
             # A canned answer for one value of an argument is no tool of its own.
@@ -104,10 +127,12 @@ class Front(Store):
     def _observe(self, request: Request) -> Watch | None:
         self.start()
         operation, recorder = self._operation(request), self._runtime.recorder
+        _, args, envelope, call_id = self._enveloped(request) or ("", arguments_of(operation, request), "", None)
         if self._is_upkeep(request.method, request.path) and not self._runtime.tools.get(operation.name):
             watch, effect = Watch(), None
-        elif ticket := recorder.before(operation.name, arguments_of(operation, request)):
-            watch, effect = Recording(partial(recorder.after, ticket), self._dropped), ticket.effect
+        elif ticket := recorder.before(operation.name, args):
+            watch = Recording(lambda ending: recorder.after(ticket, opened(envelope, call_id, ending)), self._dropped)
+            effect = ticket.effect
         else:
             return None
         if not effect or effect.runs:  # a stand-in notes each request that reaches it
@@ -124,14 +149,16 @@ class Front(Store):
             )
 
         missing = {name: why_not(name) for name in self._runtime.tools if name not in self._operations}
-        return {**{name: schema_of(one) for name, one in self._operations.items()}, **missing}
+        # What the document says of a route with an envelope is about the message, and not about the arguments.
+        read = {name: {} if self._envelope(name) else schema_of(one) for name, one in self._operations.items()}
+        return {**read, **self._runtime.schemas, **missing}
 
     def call(self, tool: str, args: dict[str, Any]) -> Ending:
         self.start()
         if tool not in self._operations:
             return Ending("refused", detail=f"there is no tool {tool}. {suggest(tool, self._operations)}")
         try:
-            return ending_of(self._send(request_for(self._operations[tool], args, self._options.headers)))
+            return opened(self._envelope(tool), CALL_ID, ending_of(self._send(self._request(tool, args))))
         except ValueError as error:
             return Ending("refused", detail=str(error))
         except TimeoutError:

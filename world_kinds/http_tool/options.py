@@ -1,7 +1,7 @@
 """The keys of an `http_tool` world."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -69,6 +69,9 @@ Answers = Annotated[
 ]
 
 
+Envelope = Literal["vapi", "retell"]
+
+
 class HttpOptions(Options):
     quoting = {"run": as_shell}
 
@@ -92,6 +95,8 @@ class HttpOptions(Options):
     """Its OpenAPI document: a path on the service if it starts with /, or else a file of the repo."""
     headers: HeaderValues = {}
     """Sent with the requests that orch makes itself."""
+    envelope: Envelope | dict[str, Envelope] | None = None
+    """The platform whose message wraps each call of a tool with an `http` route: for all of them, or by tool."""
     listen: Address | None = None
     """A hard-coded `host:port` at which the proxy answers too."""
 
