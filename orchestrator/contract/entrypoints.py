@@ -18,7 +18,7 @@ from orchestrator.plugin.quoting import as_shell
 from orchestrator.plugin.values import jsonable
 
 from .document import Fields, Place, place_of
-from .fields import Args, Entry, Env, Inject, Names, Pattern, Section, check_entry, exactly_one
+from .fields import Args, Entry, Env, Inject, Names, Pattern, Section, Variables, check_entry, exactly_one
 from .outcomes import Claims
 from .reading import Reading, Written, expanded, located, read_by, written
 from .scope import Scope
@@ -107,18 +107,49 @@ def _server(raw: Any, info: ValidationInfo) -> Written[str]:
     return Written.of(raw, replace(reading, scope=reading.scope.expecting({"port": None})), _command)
 
 
+_FROM_ENVIRONMENT = re.compile(r"(?<!\$)\$\{\s*env\.(\w+)\s*\}")
+_SAY_EXTERNAL = (
+    "Add `external: true` if it is already deployed there. Its trials then act on the real deployment, no world is "
+    "built, and only its replies and the tool events that it reports are graded: state is not verified"
+)
+
+
+def _agents_route(text: str) -> str:
+    match = re.fullmatch(r"(?:([A-Za-z]+)\s+)?((?:https?://|\$\{)\S+)", text.strip(), re.IGNORECASE)
+    if not match and "://" in text:  # it is not repeated, as it may hold a secret
+        raise ValueError("this is not a method and a URL, such as POST https://example.com/chat")
+    return f"{(match[1] or 'POST').upper()} {match[2]}" if match else _route(text)
+
+
+def _sent(model: Any) -> Any:
+    """Marks what goes into an agent's requests, where an external one may use `${env.NAME}`."""
+
+    def validate(raw: Any, info: ValidationInfo) -> Written[Any]:
+        reading, names = located(info, raw), _FROM_ENVIRONMENT.findall(str(raw))
+        scope = reading.scope.plus({f"env.{name}": f"${{env.{name}}}" for name in names})
+        return Written.of(raw, replace(reading, scope=scope), expanded(model))
+
+    return read_by(validate, model)
+
+
 _AGENT_KEYS = {
     "inject": ("entry", "from_"),
     **dict.fromkeys(("args", "message", "reply"), ("entry", "from_", "http")),
-    **dict.fromkeys(("world", "run", "session", "headers"), ("http",)),
+    **dict.fromkeys(("world", "run", "session", "headers", "external"), ("http",)),
 }
 
 
 class AgentEntry(_InWorker):
     command: Annotated[Written[str], written(_command, str)] | None = None
     """A shell command, which reads the message from standard input and prints the reply."""
-    http: Annotated[str, AfterValidator(_route)] | None = None
-    """The route that takes the message, such as POST /chat."""
+    http: Annotated[str, AfterValidator(_agents_route)] | None = None
+    """The route that takes the message, such as POST /chat. An external agent's may be a whole URL."""
+    external: bool = False
+    """Whether it is already deployed. No world is built, and state is not verified."""
+    url: str | None = None
+    """For an external agent: the base URL of its route, such as `${env.AGENT_URL}`."""
+    tool_events: bool | Text | None = None
+    """For an external agent: where its answers list its calls; true if they do in a usual shape; false if not."""
     world: str | None = None
     """The world whose service has that route."""
     run: Annotated[Written[str], read_by(_server, str)] | None = None
@@ -129,9 +160,9 @@ class AgentEntry(_InWorker):
     """The field of the answer that holds the reply, such as choices.0.text."""
     session: Text | None = None
     """The field of a request that takes an id for the conversation."""
-    headers: Env | None = None
+    headers: Annotated[Written[dict[str, str]], _sent(Variables)] | None = None
     """Sent with each request."""
-    args: Args | None = None
+    args: Annotated[Written[dict[str, Any]], _sent(dict[str, Any])] | None = None
     """More keyword arguments, inputs or fields of the request."""
     env: Env | None = None
     claims: Claims | None = None
@@ -145,9 +176,32 @@ class AgentEntry(_InWorker):
         for key, ways in _AGENT_KEYS.items():
             if getattr(self, key) and way not in ways:
                 raise ValueError(f"{key} goes with {' or '.join(ways)}, not with {way}".replace("_", ""))
-        if way == "http":
+        is_whole = bool(self.http and not self.http.partition(" ")[2].startswith("/"))
+        if self.external:
+            self._require_one_address(is_whole)
+        elif is_whole or self.url:
+            raise ValueError(f"orch starts an agent in a sandbox, and this one has a URL. {_SAY_EXTERNAL}.")
+        elif self.tool_events is not None or self.environment:
+            used = f"${{env.{self.environment[0]}}}" if self.environment else "tool_events"
+            raise ValueError(f"{used} goes with `external: true`")
+        elif way == "http":
             exactly_one(self, "an agent with http", ("run", "world"))
         return self
+
+    def _require_one_address(self, is_whole: bool) -> None:
+        for key in ("run", "world", "env"):
+            if getattr(self, key):
+                raise ValueError(f"{key} does not go with external, as orch does not start the agent. Remove one.")
+        if is_whole and self.url:
+            raise ValueError("http is a whole URL already. Remove url, or make http a route such as POST /chat.")
+        if not (is_whole or self.url):
+            raise ValueError("an external agent needs its address. Add:  url: https://HOST")
+
+    @property
+    def environment(self) -> list[str]:
+        """The user's variables that it names as `${env.NAME}`."""
+        parts = [self.http, self.url, *(one.raw for one in (self.headers, self.args) if one)]
+        return list(dict.fromkeys(_FROM_ENVIRONMENT.findall(str(parts))))
 
 
 _WAYS_IN = {"entry", "from", "dispatch", "world"}

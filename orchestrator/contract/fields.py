@@ -84,8 +84,8 @@ _Value = Annotated[dict[Literal["value"], Any], Field(min_length=1)]
 Inject = dict[str, Annotated[Any, BeforeValidator(_source, json_schema_input_type=str | _Value)]]
 Names = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
 Args = Annotated[Written[dict[str, Any]], written(expanded(dict[str, Any]), dict[str, Any])]
-_Variables = Annotated[dict[str, Text], AfterValidator(_variables)]
-Env = Annotated[Written[dict[str, str]], written(expanded(_Variables), _Variables)]
+Variables = Annotated[dict[str, Text], AfterValidator(_variables)]
+Env = Annotated[Written[dict[str, str]], written(expanded(Variables), Variables)]
 
 
 class Limits(Section):

@@ -45,7 +45,13 @@ class Contract:
     def tool_names(self) -> Collection[str]:
         """A world that serves tools may offer more than the contract lists. Those are checked once it is built."""
         open_ended = any(world.kind.serves_tools for world in self.file.worlds.values())
+        open_ended |= not self.file.tools and any(agent.external for agent in self.file.agents.values())
         return _AnyName(self.file.tools) if open_ended else self.file.tools
+
+    @property
+    def connect_only(self) -> bool:
+        """Whether every agent is external, so that nothing needs a sandbox."""
+        return bool(self.file.agents) and all(agent.external for agent in self.file.agents.values())
 
     @cached_property
     def uses(self) -> dict[str, Sequence[str]]:

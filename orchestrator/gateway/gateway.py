@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import replace
 
-from orchestrator.lease.lease import Lease
+from orchestrator.lease.venue import Venue
 from orchestrator.plugin.results import ModelTurn
 from orchestrator.sandbox.channel import Channel
 
@@ -25,7 +25,7 @@ _Done = Callable[[Reply], None]
 
 class Gateway:
     def __init__(
-        self, lease: Lease, upstreams: Mapping[str, Upstream], source: Source, meter: Meter, recording: Recording | None
+        self, lease: Venue, upstreams: Mapping[str, Upstream], source: Source, meter: Meter, recording: Recording | None
     ) -> None:
         self.upstreams, self.source, self.meter, self.recording = upstreams, source, meter, recording
         self.problem = ""

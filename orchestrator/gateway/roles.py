@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
-from orchestrator.lease.lease import Lease
 from orchestrator.lease.processes import NotItsFault
+from orchestrator.lease.venue import Venue
 from orchestrator.plugin.results import Trial
 from orchestrator.plugin.text import show
 
@@ -33,7 +33,7 @@ class _NoAnswer(Exception):
     pass
 
 
-def _ask(gateway: Gateway, lease: Lease, by: Literal["user", "judge"], system: str, messages: Sequence[Json]) -> str:
+def _ask(gateway: Gateway, lease: Venue, by: Literal["user", "judge"], system: str, messages: Sequence[Json]) -> str:
     role, last = getattr(lease.contract.file.model, by), gateway.last
     if not (role or last):
         raise _NoAnswer(f"no model is named for it. Add to orch.yaml:  model: {{{by}: MODEL}}")
@@ -61,7 +61,7 @@ def _ask(gateway: Gateway, lease: Lease, by: Literal["user", "judge"], system: s
 class User:
     """Says the scenario's own messages first, and then whatever the brief calls for."""
 
-    def __init__(self, gateway: Gateway, lease: Lease, opening: Sequence[str], brief: str) -> None:
+    def __init__(self, gateway: Gateway, lease: Venue, opening: Sequence[str], brief: str) -> None:
         self._gateway, self._lease, self._opening, self._brief = gateway, lease, opening, brief
         self._leaving = False
 
@@ -86,7 +86,7 @@ class User:
 
 
 def judge(
-    gateway: Gateway, lease: Lease, claim: str, trial: Trial
+    gateway: Gateway, lease: Venue, claim: str, trial: Trial
 ) -> tuple[Literal["passed", "failed", "unknown"], str]:
     transcript: list[Json] = []
     for turn, (message, reply) in enumerate(zip(trial.messages, trial.replies, strict=False), 1):

@@ -37,23 +37,23 @@ def _unquoted(text: str) -> Any:
 
 class Answer:
     def __init__(self, media_type: str, text: str) -> None:
-        self._streamed = media_type == "text/event-stream" or media_type.endswith(("ndjson", "jsonl", "jsonlines"))
+        self.streamed = media_type == "text/event-stream" or media_type.endswith(("ndjson", "jsonl", "jsonlines"))
         if media_type == "text/event-stream":
-            self._parts = [(kind, _unquoted(data)) for kind, data in _events(text)]
-        elif self._streamed:
-            self._parts = [("", _unquoted(line)) for line in text.split("\n") if line.strip()]
+            self.parts = [(kind, _unquoted(data)) for kind, data in _events(text)]
+        elif self.streamed:
+            self.parts = [("", _unquoted(line)) for line in text.split("\n") if line.strip()]
         else:
-            self._parts = [("", _unquoted(text) if "json" in media_type else _structured(text))]
+            self.parts = [("", _unquoted(text) if "json" in media_type else _structured(text))]
 
     def session(self, field: str | None) -> dict[str, Any]:
         """The fields by which the server names the conversation."""
-        pairs = (pair for _, part in self._parts if isinstance(part, Mapping) for pair in part.items())
+        pairs = (pair for _, part in self.parts if isinstance(part, Mapping) for pair in part.items())
         return {name: value for name, value in pairs if value and (name == field or _SESSION.fullmatch(name))}
 
     def reply(self, path: str | None) -> Any:
-        if self._streamed:
-            return replies.joined(self._piece(kind, part, path) for kind, part in self._parts)
-        ((_, whole),) = self._parts
+        if self.streamed:
+            return replies.joined(self._piece(kind, part, path) for kind, part in self.parts)
+        ((_, whole),) = self.parts
         keys = {key: whole.get(key) for key in ("claim", "error")} if isinstance(whole, Mapping) else {}
         try:
             return keys if keys.get("error") else {**keys, "reply": replies.chosen(whole, path)}

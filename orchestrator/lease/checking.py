@@ -10,32 +10,33 @@ from orchestrator.plugin.results import CheckResult, Trial
 from orchestrator.sandbox.disk import fingerprint
 
 from .lease import Lease
+from .venue import Venue
 
 
-def underlying(lease: Lease, written: Written[AnyCheck]) -> Written[AnyCheck]:
+def underlying(lease: Venue, written: Written[AnyCheck]) -> Written[AnyCheck]:
     """The check itself, or the contract's check that a goal points at."""
     return lease.contract.file.goals[written.preview.goal] if isinstance(written.preview, Goal) else written
 
 
-def name_and_goal(lease: Lease, written: Written[AnyCheck]) -> tuple[str, str | None]:
+def name_and_goal(lease: Venue, written: Written[AnyCheck]) -> tuple[str, str | None]:
     check = written.preview
     if isinstance(check, Goal):
         return check.name or f"goal {check.goal}", check.goal
     return check.name or check.title(), None
 
 
-def digest_of(lease: Lease, written: Written[AnyCheck]) -> str:
+def digest_of(lease: Venue, written: Written[AnyCheck]) -> str:
     return fingerprint(written.raw, underlying(lease, written).raw)
 
 
-def located(lease: Lease, written: Written[AnyCheck], result: CheckResult) -> CheckResult:
+def located(lease: Venue, written: Written[AnyCheck], result: CheckResult) -> CheckResult:
     place = written.place
     return result.model_copy(
         update={"file": shown(place.file), "line": place.line, "digest": digest_of(lease, written)}
     )
 
 
-def broken(lease: Lease, written: Written[AnyCheck], error: Exception) -> CheckResult:
+def broken(lease: Venue, written: Written[AnyCheck], error: Exception) -> CheckResult:
     (name, goal), place = name_and_goal(lease, written), underlying(lease, written).place
     cause = str(error) if isinstance(error, OrchError) else f"{type(error).__name__}: {error}"
     located = cause if cause.startswith(str(place).rpartition(":")[0]) else f"{place}: {cause}"

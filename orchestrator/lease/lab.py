@@ -3,9 +3,7 @@
 import json
 import os
 import sys
-import threading
-from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from itertools import islice
@@ -33,9 +31,9 @@ from .machine import Machine
 from .programs import Cast
 from .slot import Slot, SlotPool
 from .toolbox import Toolbox
+from .workshop import Workshop
 
 T = TypeVar("T")
-U = TypeVar("U")
 SAMPLE_ROWS = 500
 
 
@@ -65,7 +63,7 @@ def _needs(contract: Contract, snapshot: Snapshot) -> Needs:
     )
 
 
-class Lab:
+class Lab(Workshop):
     """Everything that it starts is ended by the `stack` that it is given."""
 
     def __init__(
@@ -79,11 +77,7 @@ class Lab:
         frozen: Path | None = None,
     ) -> None:
         """`frozen` is a baseline from another machine, to use instead of building one."""
-        self.contract = contract
-        self.jobs = jobs
-        self.reporter = reporter
-        self._results: dict[Hashable, Future[Any]] = {}
-        self._results_lock = threading.Lock()
+        super().__init__(contract, jobs, reporter)
         runtime, limits = contract.file.runtime, contract.file.limits
         janitor = stack.enter_context(closing(Janitor()))
         snapshot = stack.enter_context(closing(Snapshot(contract.repo, hidden, runtime.exclude)))
@@ -131,18 +125,6 @@ class Lab:
             finally:
                 self._pool.give_back(slot, sound)
 
-    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        with self._results_lock:
-            first = key not in self._results
-            future = self._results.setdefault(key, Future())
-        if first:
-            try:
-                future.set_result(compute())
-            except BaseException as error:
-                future.set_exception(error)
-        result: T = future.result()
-        return result
-
     def cached(self, name: str, inputs: object, compute: Callable[[], T], worth_keeping: Callable[[T], bool]) -> T:
         """A JSON value that later runs reuse, while `inputs` and all that this lab was made from stay the same."""
         path = state_folder(self.contract.repo) / "cache" / f"{name}.json"
@@ -183,28 +165,5 @@ class Lab:
 
         return self.once("catalog", sample)
 
-    def as_completed(self, work: Callable[[T], U], items: Iterable[T]) -> Generator[tuple[int, U], None, None]:
-        """Each item's index and result, `jobs` at a time. If this is left early, the work under way is broken off."""
-        waiting = enumerate(items)
-        running: dict[Future[U], int] = {}
-        with ThreadPoolExecutor(self.jobs) as executor:
-            try:
-                while True:
-                    for index, item in islice(waiting, self.jobs - len(running)):
-                        running[executor.submit(work, item)] = index
-                    if not running:
-                        return
-                    for future in wait(running, return_when=FIRST_COMPLETED).done:
-                        yield running.pop(future), future.result()
-            except BaseException:
-                self._pool.stop()
-                raise
-
-    def each(self, work: Callable[[T], U], items: Iterable[T], activity: str) -> list[U]:
-        items = list(items)
-        results: dict[int, U] = {}
-        self.reporter.progress(activity, 0, len(items))
-        with closing(self.as_completed(work, items)) as finished:
-            for index, results[index] in finished:  # noqa: B007
-                self.reporter.progress(activity, len(results), len(items))
-        return [results[index] for index in range(len(items))]
+    def break_off(self) -> None:
+        self._pool.stop()

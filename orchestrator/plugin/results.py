@@ -233,6 +233,8 @@ class Comparison(_Result):
     other_counts: Tally
     scenarios: dict[str, float] = {}
     """The difference in each scenario whose own interval leaves out zero."""
+    state_verified: bool = True
+    """False if either side is an external agent's."""
 
 
 class RunPlan(_Result):
@@ -255,6 +257,8 @@ class Report(_Result):
     """The instant that `${now}` and `${today}` stood for."""
     sandbox: str = ""
     isolation: str = ""
+    state_verified: bool = True
+    """False for an external agent, of which only the replies and the reported calls are graded."""
     gate: Literal["passed", "failed", ""] = ""
     worlds: dict[str, WorldSummary] = {}
     probes: list[Probe] = []

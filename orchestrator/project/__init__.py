@@ -1,6 +1,7 @@
 """A repository with its contract: the way in for Python programs, and what the commands are made of."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from orchestrator.plugin.results import Mode, Report, RunPlan
 from orchestrator.plugin.world import World
 
 from .embedded import Notes, run_unstored
+from .staging import Stage, refuse_for_external
 from .workspace import Workspace
 
 
@@ -29,6 +31,7 @@ class ScenarioInfo:
 class Project:
     """A repository's worlds and scenarios. Opening it builds the baseline if that is stale; it needs no gate.
 
+    With an external agent in the contract, that waits until a lease or another agent needs it.
     `sandbox` is as `--sandbox` takes it. Leases may nest, and may be taken from several threads.
     """
 
@@ -36,30 +39,39 @@ class Project:
         self._workspace = Workspace(repo, sandbox)
         self._stack = ExitStack()
         self._lab: Lab | None = None
+        self._is_open, self._opening = False, threading.Lock()
         self._notes = Notes()
         self._listed: dict[ScenarioInfo, Scenario] = {}
 
     def __enter__(self) -> Self:
-        if self._lab:
+        if self._is_open:
             raise WorldUsageError("this project is already open")
-        with ExitStack() as stack:
-            self._lab = self._workspace.open(stack, self._notes)
-            self._stack = stack.pop_all()
+        if not any(agent.external for agent in self._workspace.contract.file.agents.values()):
+            self._built()
+        self._is_open = True
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lab = None
+        self._lab, self._is_open = None, False
         self._stack.close()
 
-    def _open_lab(self) -> Lab:
-        if not self._lab:
+    def _require_open(self) -> None:
+        if not self._is_open:
             raise WorldUsageError("open the project first:  with orchestrator.Project(repo) as project:")
-        return self._lab
+
+    def _built(self) -> Lab:
+        with self._opening:
+            if not self._lab:
+                with ExitStack() as stack:
+                    self._lab = self._workspace.open(stack, self._notes)
+                    self._stack = stack.pop_all()
+            return self._lab
 
     @contextmanager
     def lease(self) -> Iterator[World]:
         """Fresh worlds, from the baseline. The handle is the first one's."""
-        with self._open_lab().lease() as lease:
+        self._require_open()
+        with self._built().lease() as lease:
             yield lease.world
 
     def scenarios(self, *names: str) -> list[ScenarioInfo]:
@@ -82,7 +94,7 @@ class Project:
 
         A failed gate, a blocked scenario and every verdict are in the report. Whatever else stops a run is raised.
         """
-        lab = self._open_lab()
+        self._require_open()
         wanted = list(dict.fromkeys(self.scenarios() if scenarios is None else scenarios))
         for wrong, problem in (
             (not wanted, "there is no scenario to run"),
@@ -95,8 +107,15 @@ class Project:
             if wrong:
                 raise InputError(f"Project.run: {problem}")
         plan = RunPlan(scenarios=[one.name for one in wanted], agents=self._workspace.agents(agents), trials=trials)
+        lab: Stage
+        if self._workspace.are_external(plan.agents):
+            refuse_for_external(model)
+            notes, model = Notes(), "live"
+            lab = self._workspace.connect(plan.agents, notes)
+        else:
+            notes, lab = self._notes, self._built()
         asked = Report(plan=plan, model=model or lab.contract.file.model.mode, min_pass_rate=min_pass_rate)
         report = run_unstored(lab, [self._listed[one] for one in wanted], asked)
         if output:
-            self._notes.write(report, output)
+            notes.write(report, output)
         return report

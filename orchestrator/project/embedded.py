@@ -12,20 +12,20 @@ from orchestrator.report.terminal import Terminal
 from orchestrator.sandbox.disk import locked, state_folder
 from orchestrator.trials.jobs import plan_jobs
 from orchestrator.trials.summary import conclude
-from orchestrator.trials.trial import run_trial
 
 from .gating import gate
 from .pipeline import prove_all
+from .staging import Stage, trial_on
 
 
-def _gated(lab: Lab) -> Report:
+def _gated(lab: Stage) -> Report:
     """Of several processes that start together, one probes and the others find its result in the cache."""
     with locked(state_folder(lab.contract.repo) / "cache" / "gate.lock"):
         gate(lab, report := Report())
     return report
 
 
-def run_unstored(lab: Lab, scenarios: Sequence[Scenario], asked: Report) -> Report:
+def run_unstored(lab: Stage, scenarios: Sequence[Scenario], asked: Report) -> Report:
     """`asked` has the plan, the model and the pass rate."""
     plan, mode = asked.plan, asked.model
     assert plan and mode
@@ -33,9 +33,11 @@ def run_unstored(lab: Lab, scenarios: Sequence[Scenario], asked: Report) -> Repo
     report = lab.once("gated", lambda: _gated(lab)).model_copy(deep=True)
     report.command, report.started = "run", started
     report.plan, report.model, report.min_pass_rate = plan, mode, asked.min_pass_rate
-    if report.gate == "passed" and (proofs := prove_all(lab, scenarios, False, report)):
+    if report.gate != "failed" and (proofs := prove_all(lab, scenarios, False, report)):
         jobs = plan_jobs(lab, proofs, plan.agents, plan.trials, (), mode)
-        report.planned, report.trials = len(jobs), lab.each(lambda job: run_trial(lab, job), jobs, "trials")
+        if not isinstance(lab, Lab):
+            lab.warn()
+        report.planned, report.trials = len(jobs), lab.each(lambda job: trial_on(lab, job), jobs, "trials")
         conclude(report, plan.agents)
     return report
 
@@ -53,7 +55,8 @@ class Notes(Reporter):
         terminal = Terminal(output)
         for note in list(self._notes):
             terminal.note(note)
-        terminal.gated(report)
+        if report.gate:
+            terminal.gated(report)
         if report.scenarios:
             terminal.proved(report)
         terminal.finish(report)

@@ -9,9 +9,14 @@ from orchestrator.plugin.errors import Exit
 from orchestrator.plugin.results import Probe, Report, WorldSummary
 from orchestrator.plugin.text import suggest
 
+from .staging import Stage
 
-def gate(lab: Lab, report: Report) -> None:
+
+def gate(lab: Stage, report: Report) -> None:
     report.now = lab.contract.reading.scope.now
+    if not isinstance(lab, Lab):  # nothing was probed, so the gate neither passed nor failed
+        report.state_verified = False
+        return
     report.sandbox, report.isolation = lab.sandbox.name, lab.sandbox.isolation
     for name, world in lab.contract.file.worlds.items():
         tables = dict(lab.worlds.counts[name])

@@ -8,19 +8,23 @@ from orchestrator.lease.lab import Lab
 from orchestrator.plugin.results import Report
 from orchestrator.sandbox.disk import file_digest, fingerprint
 
+from .staging import Stage
+
 
 def _digests(paths: Iterable[Path]) -> list[str]:
     return [file_digest(path) for path in sorted(set(paths)) if path.is_file()]
 
 
-def inputs_of(lab: Lab, scenarios: Sequence[Scenario], report: Report) -> dict[str, str]:
+def inputs_of(lab: Stage, scenarios: Sequence[Scenario], report: Report) -> dict[str, str]:
     contract = lab.contract
     files = [path for scenario in scenarios for path in (scenario.path, *scenario.answer_files)]
     inputs = {
         "contract": fingerprint(contract.raw, contract.file_env),
         "scenarios": fingerprint(_digests(files)),
-        "files": lab.snapshot.digest[:24],
     }
+    if not isinstance(lab, Lab):
+        return {**inputs, "deployment": lab.fingerprint}
+    inputs["files"] = lab.snapshot.digest[:24]
     if report.model == "replay":
         inputs["recordings"] = fingerprint(_digests((contract.repo / contract.file.model.recordings).rglob("*.json")))
     if report.plan and report.plan.shard:  # shards may rightly differ in other files, such as each other's reports

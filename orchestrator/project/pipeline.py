@@ -9,13 +9,14 @@ from orchestrator.lease.lab import Lab
 from orchestrator.plugin.errors import BuildError, Exit, OrchError
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.results import Report
-from orchestrator.scenarios.proof import Proved, prove
+from orchestrator.scenarios.proof import Proved
 
 from .editors import keep_schemas
 from .gating import gate
 from .plan import Plan
 from .regrading import Regrading
 from .running import Running
+from .staging import Stage, proof_on
 from .workspace import Workspace
 
 __all__ = ["Plan", "execute", "prove_all", "reporting"]
@@ -44,7 +45,9 @@ def execute(plan: Plan, reporter: Reporter) -> Report:
         elif plan.command == "prove":
             workspace = Workspace(plan.repo, plan.sandbox)
             scenarios = workspace.scenarios(plan.names, plan.tags)
-            prove_all(_open(workspace, stack, plan, reporter), scenarios, plan.strict, report)
+            external = workspace.contract.connect_only
+            stage = _connect(workspace, (), plan, reporter) if external else _open(workspace, stack, plan, reporter)
+            prove_all(stage, scenarios, plan.strict, report)
         else:
             _run(stack, plan, report, reporter)
     return report
@@ -61,6 +64,11 @@ def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter
         raise BuildError(f"{error}\n{whose_fault(str(error), workspace.contract)}".rstrip()) from None
 
 
+def _connect(workspace: Workspace, agents: Sequence[str], plan: Plan, reporter: Reporter) -> Stage:
+    keep_schemas(workspace.contract, always=plan.command == "provision")
+    return workspace.connect(agents, reporter, plan.jobs)
+
+
 def _provision(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
     # Only this command needs discovery, which is slow to import.
     from .empty_worlds import fill_empty_worlds
@@ -71,6 +79,10 @@ def _provision(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter)
     for one in workspace.contract.file.open_questions:
         where, fill = f" ({one.where})" * bool(one.where), f"\n    {one.fill}" * bool(one.fill)
         reporter.note(f"Open question{where}: {one.question}{fill}")
+    if workspace.contract.connect_only:
+        reporter.note("Every agent is external, so no world is built and no tool is probed.")
+        gate(_connect(workspace, (), plan, reporter), report)
+        return
 
     def reopen() -> Lab:
         first.close()
@@ -79,12 +91,12 @@ def _provision(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter)
     gate(fill_empty_worlds(_open(workspace, first, plan, reporter), draft, reopen), report)
 
 
-def prove_all(lab: Lab, scenarios: Sequence[Scenario], strict: bool, report: Report) -> list[Proved]:
+def prove_all(lab: Stage, scenarios: Sequence[Scenario], strict: bool, report: Report) -> list[Proved]:
     """The gate, and then the proofs. Gives the scenarios that may run."""
     gate(lab, report)
     if report.gate == "failed":
         return []
-    proofs = lab.each(lambda scenario: prove(lab, scenario, strict, report.command != "prove"), scenarios, "proving")
+    proofs = lab.each(lambda scenario: proof_on(lab, scenario, strict, report.command != "prove"), scenarios, "proving")
     report.scenarios = [proved.report for proved in proofs]
     runnable = [proved for proved in proofs if proved.report.proof == "proved"]
     report.exit_status = Exit.PASSED if len(runnable) == len(proofs) else Exit.NOT_PROVED
@@ -94,6 +106,11 @@ def prove_all(lab: Lab, scenarios: Sequence[Scenario], strict: bool, report: Rep
 
 def _run(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
     work = Regrading(plan, report) if plan.command == "regrade" else Running(plan, report, reporter)
-    lab = _open(work.workspace, stack, plan, reporter)
+    lab: Stage
+    if report.state_verified:
+        lab = _open(work.workspace, stack, plan, reporter)
+    else:  # a regrade asks no agent, and so needs no token
+        agents = report.plan.agents if report.plan and plan.command != "regrade" else ()
+        lab = _connect(work.workspace, agents, plan, reporter)
     work.prepare(lab, stack)
     work.run(lab, prove_all(lab, work.scenarios, work.strict, report), stack)

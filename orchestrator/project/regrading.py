@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
-from orchestrator.lease.lab import Lab
 from orchestrator.plugin.errors import InputError, OrchError
 from orchestrator.plugin.results import Report
 from orchestrator.plugin.text import count
 from orchestrator.scenarios.proof import Proved
-from orchestrator.trials.again import regrade_trial
 from orchestrator.trials.store import RunStore, find_run, load_run
 
 from .inputs import inputs_of
 from .plan import Plan
 from .running import collect
+from .staging import Stage, regraded_on
 from .workspace import Workspace
 
 
@@ -26,15 +25,18 @@ class Regrading:
         self.scenarios = self.workspace.scenarios_of(stored, {trial.scenario for trial in stored.trials})
         self.strict = bool(stored.plan and stored.plan.strict)
         report.plan, report.model, report.source = stored.plan, stored.model, [stored.run]
+        report.state_verified = stored.state_verified
         report.min_pass_rate = stored.min_pass_rate if plan.min_pass_rate is None else plan.min_pass_rate
 
-    def prepare(self, lab: Lab, stack: ExitStack) -> None:
+    def prepare(self, lab: Stage, stack: ExitStack) -> None:
         # Those of all shards, so that regraded shards can still be merged.
         chosen = {*(self._stored.plan.scenarios if self._stored.plan else ())}
         scenarios = [one for one in self.workspace.scenarios((), ()) if one.name in chosen]
         self._report.inputs = inputs_of(lab, scenarios, self._report)
+        if not self._stored.state_verified:
+            self._report.inputs["deployment"] = self._stored.inputs.get("deployment", "")
 
-    def run(self, lab: Lab, proofs: Sequence[Proved], stack: ExitStack) -> None:
+    def run(self, lab: Stage, proofs: Sequence[Proved], stack: ExitStack) -> None:
         if self._report.gate == "failed":  # an empty run would become `last`, and hide the one to regrade
             return
         by_name = {proved.scenario.name: proved for proved in proofs}
@@ -42,7 +44,7 @@ class Regrading:
         self._report.planned = len(trials) + max(self._stored.planned - len(self._stored.trials), 0)
         store = stack.enter_context(closing(RunStore.create(self.workspace.repo, self._report)))
         store.begin()
-        collect(lab, lambda trial: regrade_trial(lab, by_name[trial.scenario], trial), trials, store)
+        collect(lab, lambda trial: regraded_on(lab, by_name[trial.scenario], trial), trials, store)
         before = {trial.key: trial.verdict for trial in trials}
         moved = sum(before[trial.key] != trial.verdict for trial in self._report.trials)
         lab.reporter.note(f"Regraded {self._stored.run}: {moved:,} of {len(trials):,} verdicts changed.")

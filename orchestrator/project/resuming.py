@@ -8,7 +8,15 @@ from orchestrator.plugin.results import Report
 from orchestrator.plugin.text import count, show
 from orchestrator.trials.store import RunStore, is_live, load_run, stored_runs
 
-_NAMES = {"contract": "orch.yaml", "scenarios": "the scenarios", "files": "the repo", "recordings": "the recordings"}
+from .staging import Stage
+
+_NAMES = {
+    "deployment": "the agent's URL",
+    "contract": "orch.yaml",
+    "scenarios": "the scenarios",
+    "files": "the repo",
+    "recordings": "the recordings",
+}
 
 
 def _options(report: Report) -> dict[str, object]:
@@ -28,7 +36,7 @@ def _refusal(earlier: Report, why: str) -> InputError:
     return InputError(f"the run {earlier.run} cannot be resumed: {why}. To start afresh, leave out --resume.")
 
 
-def resume(lab: Lab, report: Report) -> RunStore | None:
+def resume(lab: Stage, report: Report) -> RunStore | None:
     """The report takes over the run's name and trials."""
     heads = []
     for path in reversed(stored_runs(lab.contract.repo)):
@@ -50,7 +58,7 @@ def resume(lab: Lab, report: Report) -> RunStore | None:
         raise _refusal(load_run(folder, trials=False), "it is still running")
     earlier = load_run(folder)
     if changed := [key for key in _NAMES if earlier.inputs.get(key) != report.inputs.get(key)]:
-        newer = _touched_since(lab, earlier) if "files" in changed else ""
+        newer = _touched_since(lab, earlier) if "files" in changed and isinstance(lab, Lab) else ""
         raise _refusal(earlier, f"{' and '.join(map(_NAMES.__getitem__, changed))} changed since{newer}")
     report.run, report.started, report.trials = earlier.run, earlier.started, earlier.trials
     lab.reporter.note(f"Resuming {report.run}, which has {len(report.trials):,} of {count(earlier.planned, 'trial')}.")

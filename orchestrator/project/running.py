@@ -14,11 +14,11 @@ from orchestrator.scenarios.proof import Proved
 from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
 from orchestrator.trials.store import RunStore, find_run, load_run
 from orchestrator.trials.summary import conclude
-from orchestrator.trials.trial import run_trial
 
 from .inputs import inputs_of
 from .plan import Plan
 from .resuming import resume
+from .staging import Stage, refuse_for_external, trial_on
 from .workspace import Workspace
 
 if TYPE_CHECKING:
@@ -46,6 +46,9 @@ class Running:
         report.model = plan.model or workspace.contract.file.model.mode
         if plan.failed:
             self._only_the_failures(reporter)
+        if workspace.are_external(self._plan.agents):
+            report.state_verified, report.model = False, "live"
+            refuse_for_external(plan.model, self._plan.faults, plan.scheduler)
         require_fault_kinds(self._plan.faults, workspace.contract.reading.registry)
         self._places = {name: index for index, name in enumerate(self._plan.scenarios)}
         self._only = None if self._plan.only is None else set(self._plan.only)
@@ -60,7 +63,7 @@ class Running:
         if asked.resume and last.plan and last.plan.only is not None and len(last.trials) < last.planned:
             self._plan, self._report.model = last.plan, asked.model or last.model  # it is this command, broken off
             return
-        if not last.plan or last.gate != "passed":
+        if not last.plan or (last.gate != "passed" and last.state_verified):
             raise InputError(f"--failed: the last run, {last.run}, did not get as far as its trials. Run without it.")
         agents = self.workspace.agents(asked.agents or last.plan.agents)
         only = [one.key for one in last.trials if one.verdict != "passed"]
@@ -84,7 +87,7 @@ class Running:
         index, total = self._plan.shard or (1, 1)
         return (self._places[scenario] * self._plan.trials + number - 1) % total == index - 1
 
-    def prepare(self, lab: Lab, stack: ExitStack) -> None:
+    def prepare(self, lab: Stage, stack: ExitStack) -> None:
         if self._asked.scheduler is not None:  # a wrong address should not wait for the gate and the proofs
             from orchestrator.cluster.connection import Scheduler
 
@@ -94,7 +97,7 @@ class Running:
         if self._asked.resume and (store := resume(lab, self._report)):
             self._store = stack.enter_context(closing(store))
 
-    def run(self, lab: Lab, proofs: Sequence[Proved], stack: ExitStack) -> None:
+    def run(self, lab: Stage, proofs: Sequence[Proved], stack: ExitStack) -> None:
         plan, report = self._plan, self._report
         assert report.model
         if self._store and report.gate == "failed":  # the stored run stays as it is, for when the gate passes again
@@ -111,10 +114,12 @@ class Running:
         store.begin()
         done = {trial.key for trial in report.trials}
         todo: list[Job] = [job for job in jobs if job.key not in done]
-        if self._scheduler and todo:
+        if todo and not isinstance(lab, Lab):
+            lab.warn()
+        if self._scheduler and todo and isinstance(lab, Lab):
             _store_each(lab, self._on_cluster(self._scheduler, lab, todo, store), store, self._asked.fail_fast)
         else:
-            collect(lab, lambda job: run_trial(lab, job, store.tell), todo, store, self._asked.fail_fast)
+            collect(lab, lambda job: trial_on(lab, job, store.tell), todo, store, self._asked.fail_fast)
 
     def _on_cluster(
         self, scheduler: "Scheduler", lab: Lab, jobs: Sequence[Job], store: RunStore
@@ -135,12 +140,14 @@ class Running:
             yield from Dispatch(scheduler, lab, store.tell, self._asked.jobs).trials(jobs, parcel, show)
 
 
-def collect(lab: Lab, work: Callable[[T], Trial], items: Sequence[T], store: RunStore, fail_fast: bool = False) -> None:
+def collect(
+    lab: Stage, work: Callable[[T], Trial], items: Sequence[T], store: RunStore, fail_fast: bool = False
+) -> None:
     with closing(lab.as_completed(work, items)) as finished:
         _store_each(lab, (trial for _, trial in finished), store, fail_fast)
 
 
-def _store_each(lab: Lab, trials: Generator[Trial, None, None], store: RunStore, fail_fast: bool) -> None:
+def _store_each(lab: Stage, trials: Generator[Trial, None, None], store: RunStore, fail_fast: bool) -> None:
     report = store.report
     try:
         lab.reporter.progress("trials", len(report.trials), report.planned)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.contract.document import shown
 from orchestrator.contract.load import load_contract
@@ -18,6 +19,13 @@ from orchestrator.plugin.reporters import Reporter
 from orchestrator.plugin.results import Report
 from orchestrator.plugin.text import suggest
 from orchestrator.sandbox.choose import sandbox_name
+
+if TYPE_CHECKING:
+    from orchestrator.external.visit import Connection
+
+
+def _jobs(asked: int | None) -> int:
+    return asked or min(os.cpu_count() or 1, 8)
 
 
 class Workspace:
@@ -107,4 +115,21 @@ class Workspace:
         for problem in installed().problems:
             reporter.note(problem)
         hidden = self._answers() | {path.resolve() for path in outputs}
-        return Lab(stack, self.contract, hidden, self._sandbox, jobs or min(os.cpu_count() or 1, 8), reporter)
+        return Lab(stack, self.contract, hidden, self._sandbox, _jobs(jobs), reporter)
+
+    def are_external(self, agents: Sequence[str]) -> bool:
+        external = [name for name in agents if self.contract.file.agents[name].external]
+        if external and (other := next((name for name in agents if name not in external), None)):
+            raise InputError(
+                f"{external[0]} is external and {other} runs in a sandbox, so they are not graded alike. "
+                "Run each by itself. `orch compare` takes the two runs."
+            )
+        return bool(external)
+
+    def connect(self, agents: Sequence[str], reporter: Reporter, jobs: int | None = None) -> "Connection":
+        """In place of `open`, for external agents. Nothing is built, started or sent."""
+        from orchestrator.external.visit import Connection
+
+        for problem in installed().problems:
+            reporter.note(problem)
+        return Connection(self.contract, agents, _jobs(jobs), reporter)

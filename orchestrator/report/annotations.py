@@ -3,6 +3,7 @@
 from orchestrator.plugin import Report, Reporter
 
 from .checkout import in_checkout
+from .figures import UNVERIFIED
 from .problems import cut, problems
 from .screen import harmless
 
@@ -17,6 +18,8 @@ class Annotations(Reporter):
 
     def finish(self, report: Report) -> None:
         level = "error" if report.exit_status else "warning"  # failures that --min-pass-rate allows
+        if not report.state_verified:
+            print(f"::notice title=orch::{UNVERIFIED}", file=self.stream, flush=True)
         for one in problems(report):
             place = {"file": file, "line": str(max(one.line, 1))} if (file := in_checkout(one.file)) else {}
             fields = {**place, "title": f"{cut(one.subject, 160)} {one.summary}"}

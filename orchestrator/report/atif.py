@@ -9,6 +9,8 @@ from orchestrator.plugin import Call, Report, Reporter, Trial
 from orchestrator.plugin.results import ModelTurn
 from orchestrator.plugin.values import jsonable
 
+from .figures import UNVERIFIED
+
 _Step = dict[str, Any]
 
 
@@ -97,7 +99,7 @@ def _steps(trial: Trial) -> Iterator[_Step]:
         yield from _turn_steps(trial, number)
 
 
-def _trajectory(run: str, trial: Trial) -> dict[str, Any]:
+def _trajectory(run: str, trial: Trial, state_verified: bool) -> dict[str, Any]:
     steps = list(_steps(trial)) or [{"source": "system", "message": trial.reason}]  # the format needs one
     name = "/".join(map(str, (run, *trial.key)))
     model = next((turn.model for turn in trial.turns if turn.by == "agent" and turn.model), None)
@@ -110,7 +112,10 @@ def _trajectory(run: str, trial: Trial) -> dict[str, Any]:
         "agent": _present(name=trial.agent, version="unknown", model_name=model),
         "steps": [_numbered(number, step) for number, step in enumerate(steps, 1)],
         "final_metrics": {"total_steps": len(steps), **(tokens if trial.usage.calls else {})},
-        "extra": {"orch": {"run": run, **trial.model_dump(mode="json", include=graded)}},
+        **({} if state_verified else {"notes": UNVERIFIED}),
+        "extra": {
+            "orch": {"run": run, "state_verified": state_verified, **trial.model_dump(mode="json", include=graded)}
+        },
     }
 
 
@@ -121,4 +126,4 @@ class Atif(Reporter):
 
     def finish(self, report: Report) -> None:
         for trial in report.trials:
-            self.stream.write(json.dumps(jsonable(_trajectory(report.run, trial))) + "\n")
+            self.stream.write(json.dumps(jsonable(_trajectory(report.run, trial, report.state_verified))) + "\n")

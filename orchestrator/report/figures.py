@@ -5,6 +5,9 @@ from orchestrator.plugin.text import count
 
 from .screen import BAD, DOUBT, GOOD, Screen
 
+UNVERIFIED = (
+    "State was not verified: the agent is external, so only its replies and the tool events that it reports are graded."
+)
 STOPS = {
     "answered": "answered",
     "no_answer": "gave no answer",
@@ -65,6 +68,8 @@ def show_agent(screen: Screen, name: str, agent: AgentSummary, least: float | No
 
 def show_comparison(screen: Screen, one: Comparison, counts: bool = False) -> None:
     screen.line({"better": GOOD, "worse": BAD}.get(one.conclusion, (" ", DOUBT[1])), " ", comparison_text(one))
+    if counts and not one.state_verified:
+        screen.block("State was not verified on one side or both: an external agent is graded on its own word.", 4)
     if counts:
         screen.block(f"before  {rate_text(one.base_counts)}\nafter   {rate_text(one.other_counts)}", 4)
     for name, difference in one.scenarios.items():

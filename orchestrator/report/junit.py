@@ -11,7 +11,7 @@ from orchestrator.plugin import Report, Reporter, Trial
 from orchestrator.plugin.text import count
 
 from .checkout import in_checkout
-from .figures import rate_text
+from .figures import UNVERIFIED, rate_text
 from .problems import cut, obstacles, place_of, reasons, scenario_places, transcript
 from .screen import harmless
 
@@ -41,6 +41,7 @@ def _suite(root: Element, name: str, report: Report, **more: str) -> Element:
     if report.started:
         suite.set("timestamp", f"{report.started:%Y-%m-%dT%H:%M:%S}")
     facts = {"run": report.run, "sandbox": report.sandbox, "isolation": report.isolation, **more}
+    facts |= {} if report.state_verified else {"state_verified": "false"}
     if facts := {key: value for key, value in facts.items() if value}:
         properties = SubElement(suite, "properties")
         for key, value in facts.items():
@@ -64,8 +65,10 @@ def _add_the_rest(suite: Element, report: Report) -> None:
         _result(_case(suite, name, 0.0, one.file, one.line), "error", one.kind, one.text)
     if (left := report.planned - len(report.trials)) > 0:
         SubElement(_case(suite, "the other trials"), "skipped", message=f"{count(left, 'trial')} did not run")
-    if not report.trials and report.gate == "passed":  # Jenkins takes a file without a case for a mistake
-        _case(suite, "the gate")
+    if not report.trials and (
+        report.gate == "passed" or not (report.state_verified or report.error)
+    ):  # Jenkins takes a file without a case for a mistake
+        _case(suite, "the gate" if report.gate else "the contract")
         for proved in report.scenarios:
             if proved.proof == "proved":
                 _case(suite, proved.name, 0.0, proved.file, proved.line)
@@ -94,6 +97,8 @@ def _document(report: Report) -> str:
         _add_trial(suites[trial.agent], trial, places[trial.scenario], numbered)
     for element in (root, *root):
         _count(element)
+    for suite in root if not report.state_verified else ():  # few systems show a suite's properties
+        SubElement(suite, "system-out").text = UNVERIFIED
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 

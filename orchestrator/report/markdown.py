@@ -13,7 +13,7 @@ from orchestrator.plugin import Report, Reporter
 from orchestrator.plugin.text import count
 
 from .checkout import in_checkout
-from .figures import conduct_text, rate_text
+from .figures import UNVERIFIED, conduct_text, rate_text
 from .problems import Problem, cut, problems
 from .screen import harmless
 
@@ -55,7 +55,7 @@ def _folded(summary: str, body: str) -> str:
 
 
 def _facts(report: Report) -> str:
-    facts = []
+    facts = [] if report.state_verified else [f"**{UNVERIFIED}**"]
     if report.sandbox:
         unconfined = "none" in report.isolation
         facts.append(f"Sandbox: {_code(report.sandbox)}, isolation: {_code(report.isolation)}.")

@@ -17,12 +17,14 @@ _STATUS_ERROR = 2
 _Fields = dict[str, Any]
 
 
+def _value(value: Any) -> _Fields:
+    if isinstance(value, bool):
+        return {"boolValue": value}
+    return {"intValue": str(value)} if isinstance(value, int) else {"stringValue": jsonable(value)}
+
+
 def _attributes(fields: _Fields) -> list[_Fields]:
-    return [
-        {"key": key, "value": {"intValue": str(value)} if isinstance(value, int) else {"stringValue": jsonable(value)}}
-        for key, value in fields.items()
-        if value not in (None, "")
-    ]
+    return [{"key": key, "value": _value(value)} for key, value in fields.items() if value not in (None, "")]
 
 
 def _json(value: Any) -> str:
@@ -35,7 +37,7 @@ def _messages(role: str, texts: list[str], **more: str) -> str:
 
 class _Trace:
     def __init__(self, report: Report, trial: Trial, content: bool) -> None:
-        self._trial, self._content = trial, content
+        self._trial, self._content, self._state_verified = trial, content, report.state_verified
         start = trial.started or report.started
         self._start = round(start.timestamp() * 1e6) * 1000 if start else 0
         self._seed = ascii((report.run, trial.key, self._start))  # exported twice, it is still one trace
@@ -106,6 +108,7 @@ class _Trace:
             "orch.scenario": trial.scenario,
             "orch.trial": trial.number,
             "orch.verdict": trial.verdict,
+            "orch.state_verified": self._state_verified,
             "orch.fault": trial.overlay,
         }
         if self._content:

@@ -26,7 +26,7 @@ _TALLY = "passed failed unknown error interval"
 _SUMMARY = f"{_TALLY} pass_k calls solution_calls"
 _KEPT: dict[type, str] = {
     Report: "version command started now sandbox isolation gate worlds probes scenarios run source plan planned "
-    "inputs model trials agents comparisons min_pass_rate exit_status",
+    "state_verified inputs model trials agents comparisons min_pass_rate exit_status",
     Trial: "scenario agent number overlay verdict stopped claim calls changes others checks outcomes turns usage "
     "unknown_tools malformed_arguments started seconds",
     Call: "status fault turn changes started seconds",
@@ -44,11 +44,12 @@ _KEPT: dict[type, str] = {
     results.Tally: _TALLY,
     results.Summary: _SUMMARY,
     results.AgentSummary: f"{_SUMMARY} scenarios goals tags stopped usage unknown_tools malformed_arguments",
-    results.Comparison: "base other difference interval conclusion base_counts other_counts scenarios",
+    results.Comparison: "base other difference interval conclusion base_counts other_counts scenarios state_verified",
 }
 _KEPT_NAMES = {kind: frozenset(names.split()) for kind, names in _KEPT.items()}
 _PLAIN_NOTE = re.compile(
     r"auto chose \w+|The reporter \w+ broke: \w+|Regraded [\w-]+: [\d,]+ of [\d,]+ verdicts changed\."
+    r"|Trials of [\w-]+ act on the real deployment|Every agent is external, so [\w ]+\."
     r"|Resuming [\w-]+, which has [\d,]+ of [\d,]+ trials?\.|Stopped at the first that did not pass\.[\w ,-]+\."
 )
 

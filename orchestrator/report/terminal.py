@@ -8,7 +8,7 @@ from orchestrator.plugin import Call, Probe, Report, Reporter, Trial, show
 from orchestrator.plugin.results import ScenarioProof, Summary
 from orchestrator.plugin.text import count
 
-from .figures import rate_text, reliability_text, show_agent, show_comparison
+from .figures import UNVERIFIED, rate_text, reliability_text, show_agent, show_comparison
 from .screen import BAD, DOUBT, GOOD, Part, Screen
 
 _MOST_CALLS = 12
@@ -132,6 +132,8 @@ class Terminal(Reporter):
             show_agent(self._screen, name, agent, report.min_pass_rate)
         for comparison in report.comparisons:
             show_comparison(self._screen, comparison)
+        if not report.state_verified:
+            self.note(UNVERIFIED)
         if report.run:
             self._screen.line((f"  stored in .orch/runs/{report.run}", "dim"))
 

@@ -104,13 +104,19 @@ def prove_again(lab: Lab, scenario: Scenario) -> Proved:
         return Proved(scenario, [], ScenarioProof(name=scenario.name, proof=failure.proof, detail=failure.detail))
 
 
-def prove(lab: Lab, scenario: Scenario, strict: bool, to_run: bool = True) -> Proved:
-    """A proof that held is cached. Unless it is `to_run`, the scenario then costs no lease at all."""
-    references: list[Reference] = []
+def unproved_report(scenario: Scenario) -> ScenarioProof:
+    """All that is known of it before its proof, which stands until it is disproved."""
     report = ScenarioProof(name=scenario.name, proof="proved", file=shown(scenario.path), tags=scenario.tags)
     steps = scenario.file.solution
     report.line, report.task = steps[0].place.line if steps else 1, scenario.task
     report.goals = [check.preview.goal for check in scenario.file.checks if isinstance(check.preview, Goal)]
+    return report
+
+
+def prove(lab: Lab, scenario: Scenario, strict: bool, to_run: bool = True) -> Proved:
+    """A proof that held is cached. Unless it is `to_run`, the scenario then costs no lease at all."""
+    references: list[Reference] = []
+    report = unproved_report(scenario)
 
     def afresh() -> tuple[list[str], int]:
         return _prove(lab, scenario, references), len(references[0].run.trial.calls)

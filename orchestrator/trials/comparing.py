@@ -58,5 +58,5 @@ def compare_reports(base: Report, other: Report) -> Compared:
                 )
                 before[task], after[task] = before[task][:most], after[task][:most]
         sides = [[trial for task in shared for trial in tasks[task]] for tasks in (before, after)]
-        comparisons.append(compare(names, *sides))
+        comparisons.append(compare(names, sides[0], sides[1], base.state_verified and other.state_verified))
     return Compared(comparisons, sorted(left_out))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from orchestrator.contract.faults import AnyFault, ModelFault, StaleReadback, fault_types
-from orchestrator.lease.lab import Lab
+from orchestrator.lease.workshop import Workshop
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.registry import Registry
 from orchestrator.plugin.results import Mode
@@ -64,7 +64,7 @@ def _overlays(proved: Proved, kind: str, registry: Registry) -> Iterator[Overlay
 
 
 def plan_jobs(
-    lab: Lab, proofs: Sequence[Proved], agents: Sequence[str], times: int, kinds: Sequence[str], mode: Mode
+    lab: Workshop, proofs: Sequence[Proved], agents: Sequence[str], times: int, kinds: Sequence[str], mode: Mode
 ) -> list[Job]:
     options = [*["--trials", str(times)] * (times > 1), *(part for kind in kinds for part in ("--fault", kind))]
     registry, jobs, left_out = lab.contract.reading.registry, [], []

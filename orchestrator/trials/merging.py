@@ -9,7 +9,13 @@ from orchestrator.plugin.text import count
 
 from .summary import conclude
 
-_SAME = {"contract": "orch.yaml", "scenarios": "scenario files", "code": "code", "recordings": "recordings"}
+_SAME = {
+    "deployment": "agent's URL",
+    "contract": "orch.yaml",
+    "scenarios": "scenario files",
+    "code": "code",
+    "recordings": "recordings",
+}
 
 
 def _shard(name: str, run: Report) -> tuple[int, int]:
@@ -59,6 +65,7 @@ def merge(shards: Sequence[tuple[str, Report]], report: Report) -> None:
     report.sandbox, report.isolation = (
         ", ".join(sorted({getattr(run, key) for run in runs} - {""})) for key in ("sandbox", "isolation")
     )
+    report.state_verified = all(run.state_verified for run in runs)
     report.plan, report.source = lead.plan.model_copy(update={"shard": None}), [run.run for run in runs]
     report.min_pass_rate = lead.min_pass_rate if report.min_pass_rate is None else report.min_pass_rate
     proofs = sorted((one for run in runs for one in run.scenarios), key=lambda one: one.proof != "proved")

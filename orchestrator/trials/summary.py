@@ -98,7 +98,9 @@ def summarize(trials: Sequence[Trial], scenarios: Sequence[ScenarioProof]) -> Ag
     )
 
 
-def compare(names: tuple[str, str], base: Sequence[Trial], other: Sequence[Trial]) -> Comparison:
+def compare(
+    names: tuple[str, str], base: Sequence[Trial], other: Sequence[Trial], state_verified: bool = True
+) -> Comparison:
     """Both ran the same scenarios, so how hard each is cancels out, and the interval needs no widening."""
     first, second = (Tally(**_tally(_verdicts(trials))) for trials in (base, other))
     difference, (low, high) = newcombe((first.passed, first.graded), (second.passed, second.graded))
@@ -110,6 +112,7 @@ def compare(names: tuple[str, str], base: Sequence[Trial], other: Sequence[Trial
         difference=difference,
         interval=(low, high),
         conclusion="better" if low > 0 else "worse" if high < 0 else "no clear difference",
+        state_verified=state_verified,
         base_counts=first,
         other_counts=second,
         scenarios={name: own for name, (own, ends) in each.items() if ends[0] > 0 or ends[1] < 0},
@@ -123,7 +126,9 @@ def conclude(report: Report, agents: Sequence[str]) -> None:
     report.trials.sort(key=lambda one: (scenarios[one.scenario], agents.index(one.agent), one.number))
     own = {name: [trial for trial in report.trials if trial.agent == name] for name in agents}
     report.agents = {name: summarize(trials, report.scenarios) for name, trials in own.items()}
-    report.comparisons = [compare((agents[0], name), own[agents[0]], own[name]) for name in agents[1:]]
+    report.comparisons = [
+        compare((agents[0], name), own[agents[0]], own[name], report.state_verified) for name in agents[1:]
+    ]
     for summary in report.agents.values():
         least = 1.0 if report.min_pass_rate is None else report.min_pass_rate
         failed = Exit.AGENT_FAILED if summary.failed and summary.rate < least - 1e-9 else Exit.PASSED

@@ -2,8 +2,10 @@
 
 import time
 import traceback
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import partial
 
 from orchestrator.contract.document import shown
 from orchestrator.lease.conversation import converse
@@ -29,12 +31,19 @@ from .verdicts import verdict_of
 
 
 def run_trial(lab: Lab, job: Job, tell: Tell | None = None) -> Trial:
+    return conducted(job, secret_names(lab.contract), tell, partial(_run, lab, job))
+
+
+def conducted(
+    job: Job, secrets: Sequence[str], tell: Tell | None, run: Callable[[Trial, Trajectory], tuple[Verdict, str]]
+) -> Trial:
+    """Whatever happens in `run`, the trial has a verdict, and none of these variables' values."""
     trial = Trial(scenario=job.proved.scenario.name, agent=job.agent, number=job.number, overlay=job.overlay.label)
     trial.started = datetime.now(UTC)
-    started, secrets = time.monotonic(), secret_names(lab.contract)
+    started = time.monotonic()
     trajectory = Trajectory(trial, secrets, tell)
     try:
-        trial.verdict, trial.reason = _run(lab, job, trial, trajectory)
+        trial.verdict, trial.reason = run(trial, trajectory)
     except OrchError as error:
         trial.verdict, trial.reason = "error", str(error)
     except Exception as error:

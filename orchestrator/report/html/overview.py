@@ -64,6 +64,8 @@ def verdict(report: Report) -> tuple[str, str, str]:
             f"{count(len(report.scenarios), 'scenario')} proved."
             if report.scenarios
             else "The worlds and the tools passed the gate."
+            if report.state_verified
+            else "There is nothing to build or to probe."
         )
         if total < report.planned:
             return "unknown", "Incomplete", text

@@ -79,7 +79,12 @@ def render(report: Report) -> str:
     failures = overview.failures(trials)
     plain = {*range(min(_PLAIN, len(trials))), *(one.place for one in failures[: overview.MOST_FAILURES])}
     packs = [
-        _packed(["" if place in plain else body(one) for place, one in enumerate(trials[start : start + _PACK], start)])
+        _packed(
+            [
+                "" if place in plain else body(one, report.state_verified)
+                for place, one in enumerate(trials[start : start + _PACK], start)
+            ]
+        )
         for start in range(0, len(trials) if len(trials) > len(plain) else 0, _PACK)
     ]
     index = {

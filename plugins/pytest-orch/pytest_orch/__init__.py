@@ -52,7 +52,8 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     """A green run shows its isolation and its waivers too. Properties reach here from xdist's workers."""
     reports = [report for group in terminalreporter.stats.values() for report in group]
     pairs = [pair for report in reports for pair in getattr(report, "user_properties", ())]
-    for line in dict.fromkeys(f"{key}: {value}" for key, value in pairs if key in ("orch sandbox", "orch waived")):
+    shown = ("orch sandbox", "orch state", "orch waived")
+    for line in dict.fromkeys(f"{key}: {value}" for key, value in pairs if key in shown):
         terminalreporter.line(line)
 
 

@@ -92,7 +92,10 @@ class ScenarioItem(pytest.Item):
         if self.config.getoption("setuponly", False):  # it promises to run no test, and a live model costs money
             return
         report = self._run(output := io.StringIO())
-        self.user_properties.append(("orch sandbox", f"{report.sandbox} ({report.isolation})"))
+        if report.state_verified:
+            self.user_properties.append(("orch sandbox", f"{report.sandbox} ({report.isolation})"))
+        else:
+            self.user_properties.append(("orch state", "not verified: the trials act on the real deployment"))
         waived = [probe for probe in report.probes if probe.status == "waived"]
         self.user_properties += [("orch waived", f"{probe.id}: {probe.waiver}") for probe in waived]
         self._failure = f"{_headline(report)}\n\n{output.getvalue().rstrip()}" if report.exit_status else ""

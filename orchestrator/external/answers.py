@@ -1,0 +1,55 @@
+"""An answer that carries tool events beside its reply, which must not be taken for a part of that."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from orchestrator.lease.answers import Answer
+from orchestrator.lease.processes import Failed
+from orchestrator.plugin.text import show
+from orchestrator.worker.runners.replies import field
+
+from .events import is_users
+
+_DATA_LINE = re.compile(r'([0-9a-k]):(["{\[].*)')
+_DATA_KINDS = {"0": "text-delta", "3": "error", "9": "tool-call", "a": "tool-result"}
+_SPOKEN = ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK", "response.output_text.delta", "text-delta")
+_BROKEN = ("RUN_ERROR", "response.failed", "error")
+
+
+def _data_stream(lines: list[str]) -> Iterator[str]:
+    """Version 4 of Vercel's AI SDK starts each line with a code for its type."""
+    for code, _, text in (line.partition(":") for line in lines):
+        with suppress(ValueError, RecursionError):
+            if code in _DATA_KINDS:
+                value = json.loads(text)
+                yield json.dumps(
+                    {**(value if isinstance(value, dict) else {"delta": value}), "type": _DATA_KINDS[code]}
+                )
+
+
+def _is_a_tools(event: str, part: Any) -> bool:
+    return "tool" in f"{event} {field(part, 'type')}" or bool(field(part, "tool") or field(part, "tool_name"))
+
+
+class EventfulAnswer(Answer):
+    def __init__(self, media_type: str, text: str) -> None:
+        lines = [line for line in text.split("\n") if line.strip()] if media_type == "text/plain" else []
+        if lines and all(map(_DATA_LINE.fullmatch, lines)):
+            media_type, text = "application/jsonl", "\n".join(_data_stream(lines))
+        super().__init__(media_type, text)
+
+    def reply(self, path: str | None) -> Any:
+        """Read the events first: this drops them."""
+        if self.streamed:
+            if broken := next((part for _, part in self.parts if field(part, "type") in _BROKEN), None):
+                raise Failed(f"its stream reported an error: {show(broken, 300)}")
+            # Their snapshots and closing events say it all again, and a tool's `error` is not the stream's.
+            spoken = [one for one in self.parts if field(one[1], "type") in _SPOKEN and not path]
+            self.parts = spoken or [one for one in self.parts if not _is_a_tools(*one)]
+        elif not path and isinstance(whole := self.parts[0][1], list):
+            last = max((index for index, item in enumerate(whole) if is_users(item)), default=-1)
+            self.parts = [("", whole[last + 1 :])]
+        return super().reply(path)
