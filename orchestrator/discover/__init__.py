@@ -3,6 +3,7 @@
 What the source does not settle becomes an open question, never a silent guess.
 """
 
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 from orchestrator.plugin.errors import InputError
@@ -20,7 +21,7 @@ from .found import Draft, FoundTool
 from .layout import import_root, write_runtime
 from .memory import write_memory
 from .recipes import write_build
-from .routes import find_routes
+from .routes import Route, find_routes
 from .selection import select_tools
 from .services import Services, own_requests
 from .settings import example_values, write_settings
@@ -29,8 +30,11 @@ from .tools import ToolFinder
 from .vocabulary import Vocabulary
 from .wiring import Wiring
 
+Chooser = Callable[[Flow, Sequence[Route], list[FoundTool], Draft], list[FoundTool]]
 
-def discover(repo: Path, registry: Registry) -> Draft:
+
+def discover(repo: Path, registry: Registry, choose: Chooser | None = None) -> Draft:
+    """`choose` has the last word on which the tools are, for a caller that knows more than the source says."""
     if not repo.is_dir():
         raise InputError(f"{repo} is not a folder. Give the agent's repository with --repo.")
     draft, words = Draft(), Vocabulary(registry.frameworks.values())
@@ -38,6 +42,7 @@ def discover(repo: Path, registry: Registry) -> Draft:
     flow = Flow(source)
     routes = find_routes(flow)
     tools, givers = select_tools(ToolFinder(flow, words), flow, routes, draft)
+    tools = choose(flow, routes, tools, draft) if choose else tools
     for where, problem in list(source.unreadable.items())[:5]:
         draft.ask(f"This file was not read, so any tool in it is missing: {problem}", where=where)
     if not tools:

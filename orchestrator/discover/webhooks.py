@@ -74,7 +74,11 @@ def _ask_for_envelope(flow: Flow, routes: Sequence[Route], draft: Draft) -> None
         if key := next((name for name in names if name in ("toolCalls", "toolCallList")), None):
             call = "{id: c1, function: {name: NAME, arguments: {}}}"
             fill = f"tools: {{{_name(flow, route)}: {{example: {{message: {{{key}: [{call}]}}}}}}}}"
-            draft.ask("These routes take a call inside a message. What is a good one for each?", fill, route.where)
+            question = (
+                "These routes take a call inside a message. What is a good one for each? "
+                "Or give the assistant's export to `orch draft contract --from`."
+            )
+            draft.ask(question, fill, route.where)
             return
 
 
