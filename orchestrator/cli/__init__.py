@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer.core import TyperGroup
 
+from .draft_commands import draft
 from .options import (
     HERE,
     Html,
@@ -306,6 +307,8 @@ def clean(
 
     clean_up(cache, repo, keep_runs, json)
 
+
+app.add_typer(draft, name="draft")
 
 plugin = typer.Typer(help="Write and check kinds of world.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(plugin, name="plugin")

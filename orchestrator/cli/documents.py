@@ -24,6 +24,13 @@ _KEYS: dict[str, dict[str, Any]] = {
     "query": {"columns": [], "rows": []},
     "clean": {"removed": [], "failed": [], "in_use": [], "live_runs": 0},
     "compare": {"base": "", "other": "", "comparisons": [], "left_out": []},
+    "draft": {
+        "stage": "",
+        **{key: [] for key in ("changes", "notes", "open_questions", "conflicts", "dropped", "coverage")},
+        "written": False,
+        **dict.fromkeys(("model", "stopped", "reply"), ""),
+        **dict.fromkeys(("turns", "input_tokens", "output_tokens"), 0),
+    },
     "doctor": {"checks": []},
     "plugin new": {"kind": "", "path": ""},
     "plugin check": {"kind": "", "checks": []},

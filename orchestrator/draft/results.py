@@ -31,6 +31,18 @@ class Conflict:
 
 
 @dataclass
+class Effort:
+    """A model's part in a draft. The counts are those of this command."""
+
+    model: str = ""
+    stopped: str = ""
+    reply: str = ""
+    turns: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass
 class Drafted:
     changes: list[FileChange] = field(default_factory=list)
     """Checked, and not yet written."""
@@ -39,6 +51,7 @@ class Drafted:
     conflicts: list[Conflict] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
     coverage: list[Covered] = field(default_factory=list)
+    effort: Effort = field(default_factory=Effort)
     status: Exit = Exit.PASSED
     error: str = ""
     """Why the draft is not whole, if it is not."""

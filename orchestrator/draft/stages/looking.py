@@ -1,0 +1,104 @@
+"""How a model sees the worlds and tries the tools, each time on a fresh copy of the baseline."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from orchestrator.lease.lab import Lab
+from orchestrator.lease.steps import StepFailed, run_steps
+from orchestrator.plugin.data import Column
+from orchestrator.plugin.text import count, show
+from orchestrator.plugin.values import matches
+
+from ..actions import Action, Arguments, Rejected
+
+_MOST_ROWS, _FIRST_ROWS, _MOST_CALLS = 25, 2, 10
+
+
+class ShowRows(Arguments):
+    """Show rows of a table in the baseline."""
+
+    table: str
+    where: dict[str, Any] = {}
+    """Values that the rows have."""
+    world: str = ""
+
+
+class TriedCall(Arguments):
+    call: str
+    args: dict[str, Any] = {}
+
+
+class TryCalls(Arguments):
+    """Call the real tools in order on a fresh baseline, and see each answer and change. Nothing is kept."""
+
+    calls: list[TriedCall]
+
+
+def _column(column: Column) -> str:
+    facts = {
+        column.declared or column.type: True,
+        "not null": not column.nullable,
+        "unique": column.unique,
+        "generated": column.generated or column.computed,
+        f"default {column.default}": column.default,
+        f"references {'.'.join(column.references or ())}": column.references,
+        f"one of {'|'.join(column.choices)}": column.choices,
+    }
+    return " ".join([column.name, *(fact for fact, holds in facts.items() if holds)])
+
+
+def tables(lab: Lab) -> str:
+    lines = []
+    with lab.lease() as lease:
+        for name, store in lease.stores.items():
+            lines.append(f"World {name} ({lab.contract.file.worlds[name].kind.id}):")
+            for table in lease.world[name].tables():
+                size = count(lab.worlds.counts[name].get(table.name, 0), "row")
+                parts = [*map(_column, table.columns), f"key {'+'.join(table.key) or 'none'}", *table.checks]
+                lines.append(f"  {table.name}, {size}: {', '.join(parts)}")
+                lines += [f"    {show(row, 300)}" for row in islice(store.rows(table.name), _FIRST_ROWS)]
+    return "\n".join(lines)
+
+
+def tools(lab: Lab) -> str:
+    lines = ["Tools:"]
+    for name, found in lab.toolbox.found.items():
+        site = found.get("site")
+        where = f" ({site['file']}:{site['line']})" if site else ""
+        about = " ".join(str(found.get("description", "")).split())[:200]
+        lines.append(f"  {name}{where} {show(found.get('schema', {}), 1200)} {about}".rstrip())
+        if steps := lab.contract.requires(name):
+            lines.append(f"    needs first: {show([step.raw for step in steps], 400)}")
+    rules = lab.contract.file.rules
+    lines += ["Rules:"] * bool(rules)
+    lines += [f"  {name}: {show(rule.model_dump(exclude_defaults=True), 600)}" for name, rule in rules.items()]
+    return "\n".join(lines)
+
+
+def looking(lab: Callable[[], Lab]) -> list[Action[Any]]:
+    def show_rows(asked: ShowRows) -> str:
+        with lab().lease() as lease:
+            world = lease.world[asked.world] if asked.world else lease.world
+            table = world.table(asked.table)
+            wanted = {table.column(name).name: value for name, value in asked.where.items()}
+            rows = lease.stores[world.name].rows(table.name)
+            found = (row for row in rows if all(matches(value, row.get(name)) for name, value in wanted.items()))
+            return "\n".join(show(row, 600) for row in islice(found, _MOST_ROWS)) or "No such row."
+
+    def try_calls(asked: TryCalls) -> str:
+        if not 0 < len(asked.calls) <= _MOST_CALLS:
+            raise Rejected(f"give 1 to {_MOST_CALLS} calls")
+        lines = []
+        with lab().lease() as lease:
+            try:
+                run_steps(lease, lease.contract.requires(asked.calls[0].call))
+            except StepFailed as failure:
+                lines.append(f"a step that it requires failed: {failure}")
+            for one in asked.calls:
+                call = lease.call(one.call, one.args)
+                lines.append(f"{call} {call.status}: {show(call.result, 1500) if call.status == 'ok' else call.detail}")
+                lines += [f"  {change}" for change in (call.changes or ())[:10]]
+        return "\n".join(lines)
+
+    return [Action("show_rows", ShowRows, show_rows), Action("try_calls", TryCalls, try_calls)]

@@ -1,0 +1,221 @@
+"""`orch draft world`: rows, examples, sequences and goals, until the gate passes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from orchestrator.lease.checking import run_check
+from orchestrator.lease.lab import Lab
+from orchestrator.lease.steps import StepFailed, run_steps
+from orchestrator.plugin.errors import BuildError, Exit, InputError
+from orchestrator.plugin.results import Probe, Report, Trial
+from orchestrator.plugin.text import count, show, suggest
+from orchestrator.project.gating import gate
+from orchestrator.project.workspace import Workspace
+
+from .. import permits
+from ..actions import Action, Arguments, Rejected
+from ..changes import current_text
+from ..editing import Append, Whole, edited
+from ..results import Drafted
+from . import looking
+from .base import GROUND, MissingSeam, Stage, failures, told, with_lines
+
+_BRIEF = """
+Make the baseline rich enough to test the agent, and make orch's gate pass. The gate calls each real tool: each must \
+succeed at least once, and your sequences must go as you declare them.
+- rows: realistic, made-up rows for the tables that exist, enough for each tool to succeed and for each rule to be \
+both kept and broken. They are added to the repo's own rows, which stay as they are, so use new keys. Put a table \
+after those that it references. For a date that must stay recent or in the future, write "${today-3d}" or "${now+2h}".
+- examples: for each tool, arguments with which it succeeds on the baseline.
+- requires: only for a tool that works after another call, such as one that identifies the customer.
+- sequences: a few calls in a row with their end state, such as {"calls": [{"call": "refund", "args": {"id": 1}}, \
+{"call": "refund", "args": {"id": 1}, "expect": "refused"}], "state": {"refunds.count": 1}}.
+- goals: checks that many scenarios could share, such as {"inserted": "refunds", "count": 1} or \
+{"query": "SELECT count(*) FROM accounts WHERE balance < 0", "equals": 0}.
+You cannot change a schema, a tool or a probe. If a tool has a real defect, say so and stop."""
+_LIMITS = "You can add rows, examples, requires, sequences and goals: never a schema, a tool or a waiver."
+_NO_WORLD = re.compile(r"needs \S+, which is not one of the worlds")
+
+
+class Submit(Arguments):
+    """Add to the draft, and run the gate. An entry replaces your earlier one of that name, and null removes it."""
+
+    rows: dict[str, list[dict[str, Any]] | None] = {}
+    """For each table, all the rows that you add to it. With several worlds, name it as WORLD:TABLE."""
+    examples: dict[str, dict[str, Any] | None] = {}
+    """By tool."""
+    requires: dict[str, list[dict[str, Any]] | None] = {}
+    """By tool: the calls that come first, each as {call, args}."""
+    sequences: dict[str, dict[str, Any] | None] = {}
+    """By name."""
+    goals: dict[str, dict[str, Any] | None] = {}
+    """By name."""
+
+
+_PERMIT = permits.keys(
+    *("rows", "examples"),
+    requires=permits.named(permits.each(permits.CALL)),
+    sequences=permits.named(permits.SEQUENCE),
+    goals=permits.named(permits.CHECK),
+)
+
+
+def _seams(lab: Lab, probes: Sequence[Probe], tried: bool) -> Iterator[str]:
+    """What no rows can mend. Until examples have been `tried`, a tool may only seem not to use its world."""
+    worlds = lab.contract.file.worlds
+    if not worlds:
+        yield "worlds: the contract has none, so there is no store to add rows to"
+    if not lab.toolbox.found:
+        yield "tools: the contract has none"
+    for name, world in worlds.items():
+        if not (lab.worlds.counts[name] or world.kind.serves_tools) and any(f":{name}:" in one.id for one in probes):
+            yield f"worlds.{name}.build: it makes no table. Name the repo's schema or migrations there"
+    for probe in probes:
+        summary = probe.detail.partition("\n")[0]
+        if probe.id.endswith(":reach") or _NO_WORLD.match(summary):
+            yield f"tools.{probe.tool}: {probe.detail}\n{probe.fix.partition('To accept it')[0].strip()}"
+        elif tried and summary == "is not the store that the tools use":
+            yield f"worlds.{probe.id.split(':')[1]}.env: the world {probe.detail}\n{probe.fix}"
+        elif probe.suite == "canary" and not probe.id.endswith(":binding"):
+            yield f"{probe.id}: {probe.detail}"
+
+
+class WorldStage(Stage):
+    brief = GROUND + _BRIEF
+
+    def begin(self) -> None:
+        self._base = self.base_contract(lambda: current_text(self.path) or "")
+        self._own = self._lab = self.open(self.desk.stack, self._base)
+        self._drafted = self.desk.stack.enter_context(ExitStack())
+        self._text, self._failed = self._base, self._gate(self._own)
+        self._stop_at_seams()
+        earlier, self.saved.proposal = self.saved.proposal, {}
+        if earlier:
+            try:
+                self._submit(Submit.model_validate(earlier))
+            except Rejected as stale:
+                self.desk.reporter.note(f"What was drafted before no longer holds, and is left out: {stale}")
+                self.saved.ended = ""
+
+    def _gate(self, lab: Lab) -> list[Probe]:
+        gate(lab, report := Report())
+        return failures(report.probes)
+
+    def _stop_at_seams(self) -> None:
+        if seams := list(_seams(self._lab, self._failed, bool(self.saved.proposal.get("examples")))):
+            raise MissingSeam(
+                "a model cannot mend this, as a seam is missing. Add it to orch.yaml:\n" + "\n".join(seams)
+            )
+
+    def _table(self, name: str) -> tuple[str, str]:
+        counts = self._own.worlds.counts
+        known = {f"{world}:{table}": (world, table) for world in counts for table in counts[world]}
+        found = [place for key, place in known.items() if name.lower() in (key.lower(), place[1].lower())]
+        if len(found) != 1:
+            raise Rejected(
+                f"rows: {name} is not one table of the baseline, and you cannot make one. {suggest(name, known)}"
+            )
+        return found[0]
+
+    def _patch(self, proposal: dict[str, Any]) -> dict[str, Any]:
+        file, listed = self._own.contract.file, self._own.contract.raw.get("tools") or {}
+        rows: dict[str, dict[str, Any]] = {}
+        for name, added in proposal["rows"].items():
+            world, table = self._table(name)
+            rows.setdefault(world, {})[table] = added
+        tools: dict[str, dict[str, Any]] = {}
+        served = {name: one["world"] for name, one in self._own.toolbox.found.items() if name not in listed}
+        for key, part in (("example", "examples"), ("requires", "requires")):
+            for name, value in proposal[part].items():
+                if name not in self._own.toolbox.found:
+                    raise Rejected(f"{part}: there is no tool {name}. {suggest(name, self._own.toolbox.found)}")
+                tools.setdefault(name, {})[key] = Whole(value)
+        # Listing one of a world's tools would take its others out of the gate.
+        worlds = {served[name] for name in tools if name in served}
+        tools |= {name: {"world": one, **tools.get(name, {})} for name, one in served.items() if one in worlds}
+        if taken := {*proposal["goals"]} & {*file.goals} | {*proposal["sequences"]} & {
+            one.name for one in file.probes.sequences
+        }:
+            raise Rejected(f"the user has written {', '.join(sorted(taken))} already. Choose another name.")
+        sequences = [{"name": name} | {**one, "name": name} for name, one in proposal["sequences"].items()]
+        patch = {
+            "worlds": {world: {"build": Append([{"rows": tables}])} for world, tables in rows.items()},
+            "tools": tools,
+            "probes": {"sequences": Append(sequences)} if sequences else {},
+            "goals": {name: Whole(goal) for name, goal in proposal["goals"].items()},
+        }
+        return {key: value for key, value in patch.items() if value}
+
+    def _require_own_rows_kept(self, text: str) -> None:
+        """A kind may overwrite a row whose key is taken, and a trigger may touch any."""
+        worlds = Workspace(self.desk.repo, self.desk.sandbox, text=text).contract.file.worlds
+        with self._own.lease() as lease:
+            try:
+                for name in lease.contract.order:
+                    run_steps(lease, worlds[name].keys.build[len(lease.contract.file.worlds[name].keys.build) :], name)
+                touched = [str(change) for change in lease.changes() if change.op != "insert"]
+            except StepFailed as failure:
+                touched, problem = [], re.sub(r"^\S+:\d+: ", "", str(failure))
+            else:
+                problem = "these rows would change the repo's own:\n" + "\n".join(touched[:5]) if touched else ""
+        if problem:
+            raise Rejected(f"rows: {problem}")
+
+    def _require_sound_goals(self, lab: Lab, names: Sequence[str]) -> None:
+        with lab.lease() as lease:
+            nobody = Trial(scenario="", agent="", number=1)
+            goals = {name: lab.contract.file.goals[name] for name in names}
+            results = {name: run_check(lease, goal, nobody, lease.scope) for name, goal in goals.items()}
+        if broken := [f"goals.{name}: {one.detail}" for name, one in results.items() if one.status == "broken"]:
+            raise InputError("\n".join(broken))
+
+    def _submit(self, given: Submit) -> str:
+        _PERMIT(new := given.model_dump(), "")
+        new["rows"] = {":".join(self._table(name)): rows or None for name, rows in given.rows.items()}
+        merged = {part: {**self.saved.proposal.get(part, {}), **entries} for part, entries in new.items()}
+        proposal = {
+            part: {name: one for name, one in entries.items() if one is not None} for part, entries in merged.items()
+        }
+        text = edited(self._base, self._patch(proposal), self.credit)
+        with ExitStack() as stack:
+            try:
+                self._require_own_rows_kept(text)
+                lab = self.open(stack, text)
+                self._require_sound_goals(lab, list(proposal["goals"]))
+                failed = self._gate(lab)
+            except (InputError, BuildError) as error:
+                raise Rejected(with_lines(str(error), self.path, text)) from None
+            self._drafted.close()
+            self._drafted.push(stack.pop_all())
+        self._lab, self._text, self._failed, self.saved.proposal = lab, text, failed, proposal
+        self._stop_at_seams()
+        rows = count(sum(map(len, proposal["rows"].values())), "row")
+        return f"Kept, with {rows}. " + (self._failing() or f"The gate passes.\n{self.outstanding()}").strip()
+
+    def _failing(self) -> str:
+        text = with_lines(told(self._failed), self.path, self._text)
+        return f"The gate fails on {count(len(self._failed), 'probe')}:\n{text}" if self._failed else ""
+
+    def outstanding(self) -> str:
+        return self._failing() or "Nothing is submitted yet." * (not self.saved.proposal)
+
+    def situation(self) -> str:
+        drafted = f"Your draft so far: {show(self.saved.proposal, 20_000)}" * bool(self.saved.proposal)
+        parts = [looking.tables(self._lab), looking.tools(self._lab), drafted, self._failing() or "The gate passes."]
+        return "\n\n".join(filter(None, parts))
+
+    def actions(self) -> list[Action[Any]]:
+        return [
+            *self.files.actions(),
+            *looking.looking(lambda: self._lab),
+            Action("submit", Submit, self._submit, _LIMITS),
+        ]
+
+    def result(self) -> Drafted:
+        if not self._failed:
+            return Drafted(self.contract_change(self._text))
+        fixes = "\n".join(f"{one.id}: {one.detail}\n{one.fix}".strip() for one in self._failed[:10])
+        error = f"the gate still fails, so nothing is offered. The draft is kept for when these are mended:\n{fixes}"
+        return Drafted(status=Exit.NOT_PROVED, error=error)
