@@ -79,6 +79,8 @@ class SameCalls:
                 f"Say in orch.yaml whether these write, as a call that only reads is free: {', '.join(unsaid)}"
             )
             lines.append(f"  tools: {{{unsaid[0]}: {{schema: {{}}, writes: false}}}}")
+            if not self._visit.contract.file.tools:
+                lines.append("Once it has `tools`, list there every tool that a scenario names.")
         elif extra and self._lenient:
             lines.append("Only a world could show whether may_change allows that.")
         status: Literal["passed", "failed", "unknown"] = "failed" if missing or wrong else "unknown"
