@@ -52,10 +52,13 @@ def tools(drafted):
         f"import os\nos.remove('x')\nARGS = {ARGS}\ntools = [dict(**{ANTHROPIC}, parameters=ARGS)]",
         f"rent = {CHAT}\nclient.chat.completions.create(model=MODEL, tools=[rent])",
         f"[{CHAT},]",
+        f"// exported\n{json.dumps([{**CHAT, 'type': 'Function '}])}",
+        f"```yaml\ntools:\n  - {json.dumps(CHAT)}\n```",
+        f"Tools:\n```\n{json.dumps(CHAT)}\n```\n",
         json.dumps([CHAT], indent=1).replace("\n", "\r\n").encode("utf-16"),
         json.dumps([CHAT]).encode("utf-8-sig"),
     ],
-    ids=range(19),
+    ids=range(22),
 )
 def test_each_format_gives_the_same_declared_tool(repo, source):
     drafted = draft(repo, source)

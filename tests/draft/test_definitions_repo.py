@@ -6,6 +6,8 @@ import pytest
 
 from orchestrator.draft.changes import write_changes
 from orchestrator.draft.definitions import from_definitions
+from orchestrator.plugin import Ending
+from world_kinds.http_tool.envelopes import opened
 
 STORE = """
     import os, sqlite3
@@ -133,7 +135,7 @@ def test_the_branches_of_one_route_are_compared_with_the_definition(shop):
         if name == "findBike":
             return store.find(args["id"])
         elif name == "rentBike":
-            return store.rent(**args)
+            return store.rent(args.pop("bike_id"), **args)
         elif name == "scrapBike":
             return None
     """
@@ -180,3 +182,23 @@ def test_what_the_user_wrote_stays_and_python_functions_are_found_by_name(shop):
     assert conflicts == ["rent: the definition has the argument bike_id, and orch.yaml does not"]
     assert set(written.splitlines()) <= set((shop.path / "orch.yaml").read_text().splitlines())
     assert shop.read("orch.yaml")["tools"]["find"] == {"entry": "store:find", "schema": BIKE}
+
+
+def test_a_repo_that_implements_none_of_the_tools_is_a_conflict_too(shop):
+    assert drafted_twice(shop, [retell("wash", "/elsewhere")]) == [
+        "wash: nothing in the repo was found to implement it"
+    ]
+    assert shop.read("orch.yaml")["tools"] == {"wash": {"schema": BIKE}}
+
+
+def test_tools_that_were_discovered_earlier_stay_beside_the_definitions_names(shop):
+    world = {"kind": "http_tool", "run": "python -m uvicorn api:app --port ${port}"}
+    shop.contract(worlds={"web": world}, tools={"hook": {"world": "web", "http": "POST /vapi"}})
+    conflicts = drafted_twice(shop, vapi("findBike", "rentBike"))
+    assert "hook: orch.yaml has it, and the definition does not" in conflicts
+    assert shop.read("orch.yaml")["worlds"] == {"web": {**world, "envelope": {"findBike": "vapi", "rentBike": "vapi"}}}
+
+
+@pytest.mark.parametrize("answer", [{"ok": True}, {"results": [{"toolCallId": "other", "result": "fine"}]}, None])
+def test_an_answer_that_vapi_could_not_give_to_its_model_is_a_crash(answer):
+    assert opened("vapi", "c1", Ending("ok", answer)).status == "crashed"

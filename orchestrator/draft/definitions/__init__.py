@@ -48,7 +48,7 @@ def from_definitions(repo: Path, sources: Sequence[str]) -> Drafted:
     text = before if before and written is not None else (before + "\n" if before else "") + render(draft)
     contract = parse_yaml(path, text)
     merger = Merger(contract, draft, matcher.matches)
-    merger.merge(defined)
+    merger.merge(defined, matcher.saw_code)
     conflicts += [*matcher.conflicts, *merger.conflicts, *_not_defined(defined, matcher, contract)]
     drafted.conflicts = [Conflict(one.tool, scrubbed(one.detail)) for one in dict.fromkeys(conflicts)]
     questions = [*definition.questions(), *merger.questions]

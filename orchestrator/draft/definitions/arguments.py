@@ -2,11 +2,11 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrator.discover.flow.scopes import Scope, argument, last_name
+from orchestrator.discover.flow.scopes import FunctionNode, Scope, argument, last_name
 from orchestrator.discover.flow.values import Class, Function
 from orchestrator.plugin.text import show
 
@@ -23,6 +23,7 @@ _TYPES = {
 }
 _ARGUMENTS = r"(\w+_)?(args|arguments|params|parameters|input)"
 _BODY = rf"{_ARGUMENTS}|body|data|payload|json|get_json|form"
+_CONTEXTS = ("db", "session", "conn", "ctx", "context", "request", "call", "call_id")
 _SUPPLIED = ("Depends", "Security", "Header", "Cookie")
 
 
@@ -124,8 +125,10 @@ class Reader:
                 return self.of_code(Code.of(function), _BODY)
         if any(re.fullmatch(_ARGUMENTS, one.arg) for one, _ in given):
             return self.of_code(Code.of(function))
-        named = dict(self._one(one.arg, one.annotation, default, outer) for one, default in given)
-        return Arguments(named, None if getattr(function.node, "args").kwarg else ())  # noqa: B009
+        own = ((one, default) for one, default in given if one.arg not in _CONTEXTS)
+        named = dict(self._one(one.arg, one.annotation, default, outer) for one, default in own)
+        takes_any = isinstance(function.node, FunctionNode) and function.node.args.kwarg
+        return Arguments(named, None if takes_any else [one.arg for one, _ in given])
 
     def of_route(self, handler: Scope, envelope: str) -> Arguments:
         outer, named = handler.parent or handler, dict[str, Argument]()
@@ -159,23 +162,28 @@ class Reader:
             return bool(re.fullmatch(holder, str(key.value) if isinstance(key, ast.Constant) else last_name(node)))
 
         named: dict[str, Argument] = {}
+        handed = None
         for node in code.nodes:
             match node:
                 case ast.Subscript(value=owner, slice=ast.Constant(value=str(key)), ctx=ast.Load()) if holds(owner):
                     named.setdefault(key, Argument(True))
                 case (
-                    ast.Call(func=ast.Attribute(value=owner, attr="get"), args=[ast.Constant(value=str(key)), *_])
+                    ast.Call(
+                        func=ast.Attribute(value=owner, attr="get" | "pop"), args=[ast.Constant(value=str(key)), *_]
+                    )
                     | ast.Compare(left=ast.Constant(value=str(key)), comparators=[owner])
                 ) if holds(owner):
                     named[key] = Argument()
-                case ast.Call() if depth < 3 and (handed := self._handed(node, code.scope, holds, depth)):
-                    return handed
+                case ast.Call() if depth < 3 and not handed:
+                    handed = self._handed(node, code.scope, holds, depth)
         named = {key: one for key, one in named.items() if not re.fullmatch(f"{_ARGUMENTS}|call", key)}
+        if handed:
+            return replace(handed, named={**named, **handed.named})
         scopes = self._handlers.calls.reached(*self._handlers.calls.of(code.nodes, code.scope))
         nodes = [*code.nodes, *(node for scope in scopes for node in scope.nodes)]
         return Arguments(named, {str(one.value) for one in nodes if isinstance(one, ast.Constant)} if named else None)
 
-    def _handed(self, call: ast.Call, scope: Scope, holds: Any, depth: int) -> Arguments | None:
+    def _handed(self, call: ast.Call, scope: Scope, holds: Callable[[ast.AST], bool], depth: int) -> Arguments | None:
         spread = any(one.arg is None and holds(one.value) for one in call.keywords)
         if not spread and not any(map(holds, call.args)):
             return None

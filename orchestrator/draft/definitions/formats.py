@@ -19,9 +19,17 @@ _HOLDERS = (
     *("general_tools", "states", "retellLlmData", "conversationFlow", "nodes", "components", "tool", "agent", "llm"),
 )
 _TOOL_LISTS = ("tools", "functions", "general_tools", "tools:append", "tool")
+_OWN = ("function", "custom", "apiRequest")
 _PARAMETERS = ("parameters", "input_schema", "inputSchema")
 _VAPI_KEYS = {"server", "serverUrl", "async", "orgId", "firstMessage", "transcriber", "toolIds", "members", "messages"}
-_RETELL_KEYS = {"general_tools", "general_prompt", "response_engine", "start_node_id", "speak_after_execution"}
+_RETELL_KEYS = {
+    "general_tools",
+    "general_prompt",
+    "response_engine",
+    "start_node_id",
+    "voice_id",
+    "speak_after_execution",
+}
 _BUILT_IN = re.compile(
     r"(end|transfer)_?[cC]all|dtmf|press_digit|voicemail|handoff|sms|query|mcp|(web|file)_search.*|code_\w+|\w+_20\d{6}"
 )
@@ -142,18 +150,25 @@ class Definition:
 
     def _tool(self, node: dict[str, Any], path: str, within: _Within) -> None:
         self.recognised += 1
-        kind, where = str(node.get("type") or "function"), f"{within.source}: {path or 'the tool'}"
+        kind, where = str(node.get("type") or "function").strip(), f"{within.source}: {path or 'the tool'}"
+        kind = next((one for one in _OWN if one.lower() == kind.lower()), kind)
         inner = next((node[key] for key in ("function", "custom") if isinstance(node.get(key), dict)), node)
         inner = node if kind == "apiRequest" and node.get("name") else inner
         name = inner.get("name")
-        if kind not in ("function", "custom", "apiRequest"):
+        if kind not in _OWN:
+            if not _BUILT_IN.fullmatch(kind[:80]) and any(map(inner.get, _PARAMETERS)):
+                question = (
+                    f"{path} has arguments, and is left out for its type, {kind[:40]}. Is it a function of yours?"
+                )
+                self._questions.append(Question(question, where=within.source))
             self.built_in.append(name if isinstance(name, str) and _NAME.fullmatch(name) else kind[:40])
             return
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise InputError(f"{where} has no usable name. Give it a `name` of letters, digits, _ and -.")
-        parameters = node.get("body") if kind == "apiRequest" else next(filter(None, map(inner.get, _PARAMETERS)), {})
+        given = [node.get("body")] if kind == "apiRequest" else map(inner.get, _PARAMETERS)
+        parameters: Any = next(filter(None, given), {})
         with suppress(TypeError, ValueError, RecursionError):
-            parameters = json.loads(parameters)  # type: ignore[arg-type]
+            parameters = json.loads(parameters)
         if not isinstance(parameters or {}, dict) or not isinstance((parameters or {}).get("properties") or {}, dict):
             raise InputError(
                 f"{where}: the arguments of {name} are not a JSON Schema that is written out. "
@@ -189,5 +204,5 @@ def _is_tool(node: dict[str, Any], key: str) -> bool:
         return False
     kind = str(node.get("type"))
     shaped = isinstance(node.get("function"), dict) or ("name" in node and any(one in node for one in _PARAMETERS))
-    typed = kind in ("function", "custom", "apiRequest") or _BUILT_IN.fullmatch(kind[:80])
+    typed = kind in _OWN or _BUILT_IN.fullmatch(kind[:80])
     return bool(shaped or typed or ("type" in node and "orgId" in node) or node.keys() == {"name", "description"})

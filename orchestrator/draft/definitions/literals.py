@@ -27,7 +27,7 @@ class _Reader:
                 return [self.value(one) for one in items]
             case ast.Dict(keys=keys, values=values):
                 return self._dict(
-                    [(key and str(self._scalar(key)), one) for key, one in zip(keys, values, strict=True)]
+                    [(str(self._scalar(key)) if key else None, one) for key, one in zip(keys, values, strict=True)]
                 )
             case ast.Name(id=name) if name in self.names:
                 self.used.add(id(self.names[name]))
@@ -41,7 +41,7 @@ class _Reader:
             case ast.BinOp(left=left, op=ast.Add(), right=right):
                 one, other = self.value(left), self.value(right)
                 if isinstance(one, str | list) and type(one) is type(other):
-                    return (one + other)[:_LONGEST]
+                    return (one + other)[:_LONGEST]  # type: ignore[operator]
                 return [one, other] if list in (type(one), type(other)) else COMPUTED
             case ast.Call(keywords=[_, *_] as keywords) if _spells_out(node):
                 return self._dict([(one.arg, one.value) for one in keywords])

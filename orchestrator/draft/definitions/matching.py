@@ -47,6 +47,7 @@ class Matcher:
         self._defined, self._written = defined, written
         self.matches: dict[str, Match] = {}
         self.conflicts: list[Conflict] = []
+        self.saw_code = False
         self.unknown: dict[str, Where] = {}
         """What the repo answers and the definition does not have."""
 
@@ -60,9 +61,11 @@ class Matcher:
             if match := self._match(tool):
                 self.matches[tool.name] = match
         self._note_unknown(found)
+        self.saw_code = bool(routes or found)
+        if self.matches or not self._functions:
+            draft.questions = [one for one in draft.questions if not one.question.startswith(_GUESSES)]
         if not self.matches:
             return self._functions
-        draft.questions = [one for one in draft.questions if not one.question.startswith(_GUESSES)]
         kept = [one for one in self._functions if one.name in self.unknown]
         has_routes = any(one.route for one in self.matches.values())
         return [*(one.tool for one in self.matches.values()), *([] if has_routes else kept)]
@@ -178,9 +181,8 @@ class Matcher:
             for scope in (one for one in self._flow.scopes if _is_at(one, module, name)):
                 same = (one for one in self._functions if one.body is scope)
                 return next(same, FoundTool(tool.name, scope.at(scope.node), scope))
-        for same in (str, plain):
-            for one in (one for one in self._functions if same(one.name) == same(tool.name)):
-                return one
+        if alike := [one for one in self._functions if plain(one.name) == plain(tool.name)]:
+            return min(alike, key=lambda one: one.name != tool.name)
         snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|-", "_", tool.name).lower()
         for top, name in ((top, name) for top in list(self._flow.tops.values())[:1] for name in (tool.name, snake)):
             found = self._schemas.implemented(name, Where(str(top.module.path), 1), top)
@@ -189,19 +191,18 @@ class Matcher:
         return None
 
     def _called(self, tool: Defined, found: FoundTool, keys: Mapping[str, Any]) -> Match:
-        assert found.body
+        body = found.body
+        assert body
         if found.name != tool.name:
             self._say(tool, f"the repo calls it {found.name}")
             if not (found.dispatched or found.owner or found.server or found.made):
                 found = replace(found, name=tool.name, schema_in=None)
         if found.dispatched:
-            code = self._branches(found.body).get(found.name)
+            code = self._branches(body).get(found.name)
             taken = Arguments() if not code else self._reader.of_code(code)
         else:
-            supplied = [
-                one.arg for one, _ in found.body.given if found.schema_in and one.arg not in (found.declared or ())
-            ]
-            taken = self._reader.of_function(found.body, supplied)
+            supplied = [one.arg for one, _ in body.given if found.schema_in and one.arg not in (found.declared or ())]
+            taken = self._reader.of_function(body, supplied)
         return Match(found, agrees=self._compare(tool, taken, found.where))
 
     def _compare(self, tool: Defined, taken: Arguments, where: Where) -> bool:

@@ -51,7 +51,7 @@ class Merger:
         self.conflicts: list[Conflict] = []
         self.questions: list[Question] = []
 
-    def merge(self, defined: Sequence[Defined]) -> None:
+    def merge(self, defined: Sequence[Defined], beside_code: bool) -> None:
         agents = section(self._contract, "agents").values()
         external = any(isinstance(one, dict) and one.get("external") for one in agents)
         alone = not self._matches and not any(map(_is_reached, self._written.values()))
@@ -65,6 +65,8 @@ class Merger:
             elif alone or external or tool.name in self._written:
                 self._declare(tool)
                 bare.append(tool)
+                if beside_code and not external:
+                    self._say(tool, "nothing in the repo was found to implement it")
             else:
                 sent = f" (it is sent to {tool.method} {tool.path})" if tool.path else ""
                 self._say(tool, f"nothing in the repo was found to implement it{sent}, so it is left out")

@@ -17,6 +17,7 @@ MOST_BYTES = 5 << 20
 STDIN = "standard input"
 _FENCE = re.compile(r"[ \t]*(?:```+|~~~+)[ \t]*([\w+-]*)[^`]*")
 _LANGUAGES = ("", "json", "jsonc", "json5", "jsonl", "yaml", "yml", "python", "py", "text")
+_COMMENT = re.compile(r"(?m)^[ \t]*+(?://|#).*")
 _SEPARATOR = re.compile(r"[\s,]*")
 _STATEMENT = re.compile(r"(?m)^(?:[\w.]++ ?(?::[^=\n]{1,80}+)?=|import |from \S+ import )")
 
@@ -76,19 +77,20 @@ def _integer(text: str) -> int | None:
 
 
 def _parsed(name: str, text: str) -> list[Any]:
-    if text.lstrip()[:1] in ("{", "["):
-        return _bracketed(name, text)
+    if (bare := _COMMENT.sub("", text)).lstrip()[:1] in ("{", "["):
+        return _bracketed(name, bare)
     try:
-        if found := python_literals(text):
-            return found
+        if literals := python_literals(text):
+            return literals
     except SyntaxError as error:
         if _STATEMENT.search(text):
             raise InputError(
                 f"{name}:{error.lineno or 1}: not valid Python. Close each bracket and quote, or save it as JSON."
             ) from None
-    if _fenced(text) and not re.search(r"(?m): [|>][+-]?$", text):  # a YAML prompt may hold a fence of its own
-        raise InputError(f"{name}: Markdown inside Markdown. Give only the definition.")
-    return [_yaml(name, text)]
+    found = _yaml(name, text)
+    if isinstance(found, str):
+        raise InputError(f"{name}: it holds plain text. Give the definition as JSON, YAML or a Python literal.")
+    return [found]
 
 
 def _bracketed(name: str, text: str) -> list[Any]:
