@@ -63,7 +63,11 @@ class _Edges:
         for name, value in args.items():
             item = value[0] if isinstance(value, list) and value else value
             if type(item) in (str, int, float) and (source := self._named_key(name, item)):
-                yield self._probe(f"unknown-{name}", self._unknown(name, item, source))
+                key = unknown_key(source, item)
+                call = self._call(**{name: [key] if isinstance(value, list) else key})
+                result = self._probe(f"unknown-{name}", self._unknown(name, item, source, key, call))
+                result.detail = result.detail or "was refused" * (call.status == "refused")
+                yield result
         for name in args:
             if name in self._tool.schema.get("required", ()) and name not in (self._tool.defaulted or ()):
                 yield self._probe(f"missing-{name}", self._missing(name))
@@ -105,10 +109,9 @@ class _Edges:
         with working.ready(self._bench) as world:
             return world.call(self._tool.name, **args)
 
-    def _unknown(self, name: str, real: Any, source: Source) -> Finding | None:
+    def _unknown(self, name: str, real: Any, source: Source, key: Any, call: Call) -> Finding | None:
         assert self._search.working
-        usual, key = self._search.working.call, unknown_key(source, real)
-        call = self._call(**{name: [key] if isinstance(usual.args[name], list) else key})
+        usual = self._search.working.call
         what = f"{'an' if re.match('[aeio]|u(?!se|ni|r|u)', name) else 'a'} {name} that does not exist"
         if broke(call):
             return Finding(f"{broke(call)} on {what}", evidence(call), _RETURN_OR_RAISE)

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Sized
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -118,6 +118,12 @@ def _findings(repo: Path) -> list[Finding]:
     return findings
 
 
+def _needs_sandbox(repo: Path) -> bool:
+    with suppress(OrchError):
+        return not Workspace(repo, "auto").contract.connect_only
+    return True
+
+
 def examine(repo: Path, as_json: bool) -> None:
     with session(as_json, **empty_document("doctor")) as current:
         findings = _findings(repo)
@@ -128,6 +134,6 @@ def examine(repo: Path, as_json: bool) -> None:
             mark = ("✓ ", "green") if finding.ok else ("✗ ", "red")
             screen.line(mark, f"{finding.group:<8}", (f"{finding.name:<11} ", "bold"), first)
             screen.block(rest, 22)
-        if not any(finding.ok for finding in findings if finding.group == "sandbox"):
+        if not any(finding.ok for finding in findings if finding.group == "sandbox") and _needs_sandbox(repo):
             current.status = Exit.ERROR
             current.error = "no sandbox works here. Mend one, or on a machine you can lose, use --sandbox unconfined."

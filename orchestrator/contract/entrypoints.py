@@ -15,6 +15,7 @@ from pydantic import (
 
 from orchestrator.plugin.checks import Text
 from orchestrator.plugin.quoting import as_shell
+from orchestrator.plugin.text import show
 from orchestrator.plugin.values import jsonable
 
 from .document import Fields, Place, place_of
@@ -23,6 +24,8 @@ from .outcomes import Claims
 from .reading import Reading, Written, expanded, located, read_by, written
 from .scope import Scope
 from .steps import WrittenStep
+
+_TEXTS = ("format", "pattern", "description")
 
 
 def _route(text: str) -> str:
@@ -58,6 +61,14 @@ def _schema(value: Any) -> Any:
     return check_entry(value) if isinstance(value, str) else jsonable(value)
 
 
+def _facts(facts: dict[str, Any]) -> Any:
+    kinds: dict[str, Any] = {"enum": list, "items": dict, "minimum": int | float, "maximum": int | float}
+    for key, value in facts.items():
+        if not isinstance(value, kinds.get(key, str | list if key == "type" else str if key in _TEXTS else object)):
+            raise ValueError(f"{key} cannot be {show(value, 60)} in a JSON Schema")
+    return jsonable(facts)
+
+
 class ToolKeys(_InWorker):
     dispatch: Entry | None = None
     """`module:function`, which takes a tool's name and its arguments."""
@@ -69,6 +80,8 @@ class ToolKeys(_InWorker):
         default=None, alias="schema"
     )
     """The JSON Schema of its arguments, or the `module:attr` of the repo's own."""
+    arguments: dict[str, Annotated[dict[str, Any], AfterValidator(_facts)]] = {}
+    """What its own schema does not say of an argument, such as `enum`. The probes and the mutants draw from it."""
     requires: list[WrittenStep] = []
     """Steps that come first in a probe, such as identifying the customer."""
     example: Args | None = None

@@ -160,7 +160,7 @@ def contract_permit(repo: Path, files: Files, current: Mapping[str, Any]) -> Per
     # A list is replaced whole, so the steps that it already has may come back.
     old_steps = [step for one in (current.get("worlds") or {}).values() for step in one.get("build") or ()]
     world = keys(
-        *("kind", "path", "paths", "health", "port", "uses", "state", "endpoint", "listen", "tables"),
+        *("kind", "path", "paths", "health", "port", "uses", "state", "endpoint", "listen", "tables", "envelope"),
         entry=own_code,
         env=_ENV,
         run=_COMMAND,

@@ -6,6 +6,8 @@ from typing import Any
 
 from orchestrator.contract.document import Place
 from orchestrator.contract.entrypoints import ToolEntry
+from orchestrator.contract.load import Contract
+from orchestrator.plugin.text import suggest
 
 from .lease import Lease
 
@@ -21,6 +23,31 @@ def _require_taken(tools: Mapping[str, ToolEntry], found: Mapping[str, Mapping[s
             raise place.error(f"inject: neither the tool nor a factory has a parameter {key}. Rename it, or remove it.")
 
 
+def _types(schema: Mapping[str, Any]) -> set[str]:
+    declared = [option.get("type") or [] for option in schema.get("anyOf", [schema]) if isinstance(option, dict)]
+    return {str(name) for one in declared for name in ([one] if isinstance(one, str) else one)}
+
+
+def _narrowed(contract: Contract, name: str, found: dict[str, Any]) -> dict[str, Any]:
+    """With the contract's `arguments` laid over the tool's own schema, which they must not contradict."""
+    tool = contract.file.tools.get(name)
+    if not (tool and tool.arguments and "schema" in found):
+        return found
+    own, written = dict(found["schema"].get("properties", {})), contract.raw["tools"][name]
+    is_shared, is_open = not (isinstance(written, dict) and "arguments" in written), not own and tool.dispatch
+    for argument, facts in tool.arguments.items():
+        place = contract.reading.at(contract.raw, "tools", name, "arguments", argument).place
+        if argument not in own and is_shared:
+            continue
+        if argument not in own and not is_open:
+            raise place.error(f"{name} takes no {argument}. {suggest(argument, own)}")
+        real, said = _types(own.get(argument, {})), _types(facts)
+        if real and (wrong := said - real - {"null", "integer" * ("number" in real)}):
+            raise place.error(f"{argument} of {name} is {' or '.join(sorted(real))}, not {min(wrong)}")
+        own[argument] = {**own.get(argument, {}), **facts}
+    return {**found, "schema": {**found["schema"], "properties": own}}
+
+
 @dataclass(frozen=True)
 class Toolbox:
     found: Mapping[str, Mapping[str, Any]]
@@ -31,7 +58,7 @@ class Toolbox:
     @classmethod
     def inspect(cls, lease: Lease) -> "Toolbox":
         lease.begin()
-        found = {name: lease.tools.load(name) for name in lease.tools.gated()}
+        found = {name: _narrowed(lease.contract, name, lease.tools.load(name)) for name in lease.tools.gated()}
         _require_taken(lease.contract.file.tools, found)
         return cls(found, sorted({change.table for change in lease.changes()}))
 

@@ -58,7 +58,7 @@ def comparison_text(one: Comparison) -> str:
 def show_agent(screen: Screen, name: str, agent: AgentSummary, least: float | None) -> None:
     enough = not agent.failed or (least is not None and agent.rate >= least - 1e-9)
     bar = "" if least is None else f"; at least {100 * least:g}% must"
-    mark = BAD if agent.unknown or agent.error or not enough else GOOD
+    mark = BAD if agent.unknown or agent.error or not enough else GOOD if agent.graded else DOUBT
     screen.line(mark, " ", (name, "bold"), f": {rate_text(agent)}{bar}")
     screen.block(conduct_text(agent), 4, "dim")
     for label, groups in (("goal", agent.goals), ("tag", agent.tags)):

@@ -17,7 +17,8 @@ from .reference import Reference, saved_by
 
 _VACUOUS = """an agent that does nothing passes
 Add a check that only the right behaviour meets. If the right behaviour changes nothing, check a call or the reply:
-  checks: [{called: TOOL}, {reply: {contains: TEXT}}]"""
+  checks: [{called: TOOL}, {reply: {contains: TEXT}}]
+To take the solution from a trial of your agent, see  orch draft scenarios --from-run  in the manual."""
 _WEAK = "a wrong agent would pass. Check the values that matter, or add to the checks:  - same_as_solution: true"
 
 
