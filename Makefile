@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PLUGINS := $(wildcard plugins/orch-* plugins/pytest-orch)
 
-.PHONY: install compiled bench demo test test-frameworks lint lock
+.PHONY: install compiled bench chaos demo test test-frameworks lint lock
 
 install: $(READY)
 
@@ -38,6 +38,9 @@ test-frameworks: $(READY)
 
 bench: compiled .venv-bench/.ready
 	$(BIN)/python -m benchmarks $(ONLY)
+
+chaos: compiled
+	$(BIN)/python -m chaos $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
