@@ -75,8 +75,8 @@ def test_the_plugin_example_fails_a_wordy_agent(library, tmp_path):
 
 @pytest.mark.parametrize(
     ("model", "name"),
-    [(model, "docs/contract.md") for model in (Runtime, Limits, ToolEntry, AgentEntry)]
-    + [(ScenarioFile, "docs/scenarios.md")],
+    [(model, "docs/contract.md") for model in (Runtime, ToolEntry, AgentEntry)]
+    + [(ScenarioFile, "docs/scenarios.md"), (Limits, "docs/limits.md")],
 )
 def test_every_key_is_documented(model, name):
     assert [key for key in model.model_fields if f"`{key.rstrip('_')}`" not in page(name)] == []
