@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from orchestrator.contract.load import read_env
-from orchestrator.contract.models import BUILT_IN
 from orchestrator.plugin.errors import InputError
 
 from .flow.evaluate import Flow
@@ -16,6 +15,7 @@ from .flow.source import Module, Source, Where
 from .flow.values import Class, Setting
 from .found import Draft
 from .layout import line_of, text_of
+from .providers import write_providers
 from .vocabulary import Vocabulary
 
 _EXAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist", "sample.env", "example.env", "env.example")
@@ -126,7 +126,8 @@ def write_settings(
     _django(flow.source, draft)
     taken |= set(draft.get("runtime", "env"))
     insisted = _insisted_on(flow, modules)
-    for name, (setting, kind) in settings_read(flow, modules).items():
+    read = settings_read(flow, modules)
+    for name, (setting, kind) in read.items():
         unset = not (setting.default and setting.default.usual)
         secret = bool(_SECRET.search(name.upper()))
         if name in taken or not unset or not (setting.required or name in insisted or (secret and _MODEL.search(name))):
@@ -136,15 +137,11 @@ def write_settings(
         else:
             example = "" if secret else examples.get(name, ("",))[0].replace("${", "$${")
             draft.put(("runtime", "env", name), example or _stand_in(name.upper(), kind), setting.where, "needs it set")
+    clients: dict[str, Where] = {}
     for name, where in _implied(flow, words, modules):
+        clients.setdefault(name, where)
         draft.add(("runtime", "pass_env"), name, where)
     for name, (_, where) in examples.items():
         if name in _PROVIDERS.values():
             draft.add(("runtime", "pass_env"), name, where)
-    served = {provider.key_env for provider in BUILT_IN.values()}
-    for name in [one for one in draft.get("runtime", "pass_env") or () if one not in served][:1]:
-        draft.ask(
-            f"From which variable does the agent read the base URL of the model for {name}? "
-            "If from none, name the model's host under runtime.allow_hosts instead, which serves live runs only.",
-            f"model: {{providers: {{other: {{url_env: VARIABLE, url: URL, key_env: {name}}}}}}}",
-        )
+    write_providers([setting for setting, _ in read.values()], clients, draft)

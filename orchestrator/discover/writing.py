@@ -11,7 +11,7 @@ from orchestrator.contract.schema import SCHEMAS
 
 from .found import Draft, Path
 
-ORDER = ("version", "runtime", "vars", "worlds", "tool_defaults", "tools", "agents", "open_questions")
+ORDER = ("version", "runtime", "model", "vars", "worlds", "tool_defaults", "tools", "agents", "open_questions")
 _HEADER = (
     f"# yaml-language-server: $schema={SCHEMAS}/contract.json\n"
     "# Read from the source by `orch discover`. It is yours to edit: orch never writes over it.\n"
