@@ -12,7 +12,7 @@ from orchestrator.lease.programs import PLACEHOLDER
 from orchestrator.lease.proxy import LOOPBACK
 
 from .exchange import Ask, Reply, Unanswerable
-from .providers import Upstream, base_path
+from .providers import Upstream, real_url
 
 MAX_ANSWER = 64 << 20
 # The key would also open the user's files, batches and fine-tuning.
@@ -51,7 +51,7 @@ class Live:
             raise Unanswerable(
                 f"the provider {ask.provider} has no http(s) URL. Give model.providers.{ask.provider}.url."
             )
-        url = upstream.url + ask.path.removeprefix(base_path(upstream))
+        url = real_url(upstream, ask.path)
         data, headers = json.dumps(ask.body).encode() if ask.method == "POST" else None, self._headers(ask, upstream)
         try:
             opener = _opener(urlsplit(url).hostname in LOOPBACK)

@@ -64,6 +64,12 @@ def base_path(upstream: Upstream) -> str:
     return "/v1" if upstream.api == "openai" else ""
 
 
+def real_url(upstream: Upstream, path: str) -> str:
+    """Some clients, such as Groq's, take a bare host for their base URL and add the provider's whole path."""
+    rest, own = path.removeprefix(base_path(upstream)), urlsplit(upstream.url).path
+    return upstream.url + (rest.removeprefix(own) if rest.startswith(f"{own}/") else rest)
+
+
 def environment(contract: Contract, port: int, env: Mapping[str, str], worlds: Collection[int]) -> dict[str, str]:
     """What to lay over the agent's variables. One that leads to one of the `worlds`' ports is left to it."""
     found = upstreams(contract, env)
