@@ -11,15 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
+from ruamel.yaml import MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import YAMLError
 
+from orchestrator.plugin.documents import MAX_BYTES, PastLimit, yaml_tree
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.text import read_text
 
-MAX_BYTES = 10 << 20
-MAX_DEPTH = 50
-MAX_VALUES = 200_000  # with aliases expanded
 _REAL = re.compile(r"-?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -82,12 +80,12 @@ def read_yaml(file: Path) -> Any:
 
 def parse_yaml(file: Path, text: str) -> Any:
     try:
-        node = YAML(typ="safe", pure=True).compose(text)
-        return None if node is None else _Reader(file).value(node, 0)
+        node = yaml_tree(text)
+        return None if node is None else _Reader(file).value(node)
     except YAMLError as error:
         raise _syntax_error(file, text, error) from None
-    except RecursionError:
-        raise Place(file).error(f"nested more than {MAX_DEPTH} levels deep") from None
+    except PastLimit as limit:
+        raise Place(file, limit.line).error(str(limit)) from None
 
 
 def _syntax_error(file: Path, text: str, error: YAMLError) -> InputError:
@@ -100,10 +98,14 @@ def _syntax_error(file: Path, text: str, error: YAMLError) -> InputError:
         # The parser stumbles some way after the bracket, quote or key that was left unfinished.
         problem += f" on line {number + 1}"
         number, line = opened.line, text.split("\n")[opened.line]
+    if pasted := re.search(r"^ *(-|[\w-]+:)?\u00a0.*", text, re.MULTILINE):  # the parser stumbles on a later line
+        number, line = text.count("\n", 0, pasted.start()), pasted[0]
     if "\t" in line:
         hint = "Indent with spaces, not tabs."
     elif "\u00a0" in line:
         hint = "This line holds a no-break space. Type a plain one in its place."
+    elif line.startswith("```") or text.startswith("```"):
+        hint = "Remove the lines of ``` around it."
     elif "${" in line:
         hint = 'Inside { } or [ ], put quotes around a value that holds ${…}, as in {id: "${order}"}.'
     elif "flow" in problem:
@@ -118,33 +120,29 @@ def _syntax_error(file: Path, text: str, error: YAMLError) -> InputError:
 class _Reader:
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._values = 0
 
     def _place(self, node: Any) -> Place:
         return Place(self._file, node.start_mark.line + 1)
 
-    def value(self, node: Any, depth: int) -> Any:
-        self._values += 1
-        if depth > MAX_DEPTH:
-            raise self._place(node).error(f"nested more than {MAX_DEPTH} levels deep, or an alias contains itself")
-        if self._values > MAX_VALUES:
-            raise self._place(node).error(f"more than {MAX_VALUES:,} values once aliases are expanded")
+    def value(self, node: Any) -> Any:
         if isinstance(node, MappingNode):
-            return self._mapping(node, depth)
+            return self._mapping(node)
         if isinstance(node, SequenceNode):
-            items = Items(self.value(item, depth + 1) for item in node.value)
+            items = Items(self.value(item) for item in node.value)
             items.places = dict(enumerate(map(self._place, node.value)))
             return items
         return self._scalar(node)
 
-    def _mapping(self, node: MappingNode, depth: int) -> Fields:
+    def _mapping(self, node: MappingNode) -> Fields:
         fields, own = Fields(), set()
         fields.places = {}
         for key, item in node.value:
             place = self._place(key)
             if not isinstance(key, ScalarNode):
                 raise place.error("a key must be plain text. Put quotes around a value that starts with { or [.")
-            value = self.value(item, depth + 1)
+            value = self.value(item)
+            if node.flow_style and item.value == "" and value is None and re.fullmatch(r"[\d.]+", key.value):
+                raise place.error(f"the comma before {key.value} ends the value. Write numbers as in 1234.5.")
             if str(key.tag).endswith(":merge"):
                 for merged in value if isinstance(value, list) else [value]:
                     if not isinstance(merged, Fields):

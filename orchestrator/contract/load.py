@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.plugin.checks import Check
+from orchestrator.plugin.documents import MAX_BYTES
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.registry import Registry
 from orchestrator.plugin.text import read_text, suggest
@@ -20,6 +21,7 @@ from .document import Fields, Place, parse_yaml, read_yaml, shown
 from .entrypoints import ToolKeys, with_defaults
 from .model import ContractFile
 from .outcomes import Outcome
+from .paths import alike
 from .reading import Reading, Written
 from .scope import Scope
 from .steps import Step, check_steps, require_known, saved_names
@@ -105,6 +107,9 @@ def contract_path(repo: Path) -> Path:
     found = [repo / name for name in FILE_NAMES if (repo / name).exists()]
     if len(found) > 1:
         raise InputError(f"{shown(repo)} has both orch.yaml and orch.yml. Keep one.")
+    others = [one for one in alike(repo, *FILE_NAMES, "orch.yaml.txt", "orch.yml.txt") if one not in FILE_NAMES]
+    if not found and others:
+        raise InputError(f"{shown(repo / others[0])}: the contract's name is orch.yaml, exactly. Rename it.")
     return found[0] if found else repo / FILE_NAMES[0]
 
 
@@ -162,7 +167,7 @@ def read_env(path: Path) -> dict[str, str]:
     from dotenv.parser import parse_stream
 
     values = {}
-    for binding in parse_stream(io.StringIO(read_text(path))):
+    for binding in parse_stream(io.StringIO(read_text(path, MAX_BYTES))):
         if binding.error:
             text = binding.original.string
             line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")

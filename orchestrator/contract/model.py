@@ -56,12 +56,16 @@ class WorldEntry:
         return self.kind(name, self.options, host)
 
 
+def _is_like_kind(key: str) -> bool:
+    return bool(get_close_matches(key.lower(), ["kind"]))
+
+
 def _world(raw: Any, info: ValidationInfo) -> WorldEntry:
     reading = located(info, raw)
     kinds = reading.registry.kinds
     if not isinstance(raw, Fields) or not isinstance(raw.get("kind"), str):
-        if isinstance(raw, Fields) and "kind" not in raw and (near := get_close_matches("kind", raw, 1)):
-            raise raw.places[near[0]].error(f"unknown key {near[0]}. Did you mean kind?")
+        if isinstance(raw, Fields) and "kind" not in raw and (near := next(filter(_is_like_kind, raw), None)):
+            raise raw.places[near].error(f"unknown key {near}. Did you mean kind?")
         raise reading.place.error(f"a world needs a kind, as in {{kind: sqlite}}. Installed: {', '.join(kinds)}.")
     if raw["kind"] not in kinds:
         problems = "".join(f"\n  {problem}" for problem in reading.registry.problems)

@@ -14,6 +14,7 @@ from pydantic import (
 from orchestrator.plugin.checks import Text
 
 from .fields import Env, Names, Section
+from .paths import DiskPath
 
 
 def _inside_repo(path: str) -> str:
@@ -22,7 +23,7 @@ def _inside_repo(path: str) -> str:
     return path
 
 
-RepoPath = Annotated[str, AfterValidator(_inside_repo)]
+RepoPath = Annotated[DiskPath, AfterValidator(_inside_repo)]
 
 _HOST = re.compile(r"((?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
 
@@ -61,7 +62,7 @@ class Runtime(Section):
     dockerfile: RepoPath | None = None
     """The repo's own Dockerfile, from which the agent's image is built."""
     env: Env | None = None
-    env_file: str | None = None
+    env_file: DiskPath | None = None
     """A file of NAME=value lines. `env` wins over it, and a world's variables win over both."""
     pass_env: Names = []
     """Variables that are real in trials, and a placeholder everywhere else."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from orchestrator.plugin.checks import Check, Text
+from orchestrator.plugin.documents import MAX_BYTES
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.faults import Fault
 from orchestrator.plugin.quoting import as_pattern
@@ -19,11 +21,12 @@ from orchestrator.plugin.values import jsonable
 
 from .cases import case_file, read_cases
 from .checks import AnyCheck, Goal, WrittenCheck
-from .document import MAX_BYTES, Fields, Place, parse_yaml, place_of
+from .document import Fields, Place, parse_yaml, place_of, shown
 from .faults import StaleReadback, WrittenFault, WrittenOther
 from .fields import FORMAT_VERSION, Limits, Names, Section, Version, exactly_one, listed
 from .load import Contract
 from .outcomes import Claims, Outcome
+from .paths import alike
 from .reading import Reading, Written, expanded, written
 from .scope import Scope
 from .steps import ACTIONS, RowsOrFile, Step, WrittenStep, check_steps, require_known, saved_names
@@ -141,11 +144,16 @@ class Scenario:
 
 def scenario_files(repo: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
+    # Only this spelling is kept from the agent, so another cannot be read in its place.
+    if FOLDER not in (others := alike(repo, FOLDER)) and others and any((repo / others[0]).rglob("*.[yY]*[lL]")):
+        raise InputError(f"{shown(repo / others[0])}: scenarios are read from {FOLDER}/, in lower case. Rename it.")
     for path in sorted((repo / FOLDER).rglob("*")):
         relative = path.relative_to(repo / FOLDER)
         hidden = any(part.startswith(".") for part in relative.parts)
+        if path.name.lower().endswith((".yaml.txt", ".yml.txt")) and not hidden:
+            raise Place(path).error(f"an editor has added .txt to this scenario's name. Rename it to {path.stem}.")
         if path.suffix.lower() in (".yaml", ".yml") and path.is_file() and not hidden:
-            name = relative.with_suffix("").as_posix()
+            name = unicodedata.normalize("NFC", relative.with_suffix("").as_posix())
             if name in found:
                 raise Place(path).error(f"{found[name].name} already defines the scenario {name}. Keep one.")
             found[name] = path

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,11 +15,16 @@ from .document import Place
 
 _Record = tuple[int, list[str]]
 _HEADER_WITHIN = 30  # rows
+_MOST_COLUMNS = 2000
+_KEPT_AS_TEXT = re.compile(r'="(\d+)"')  # how an export keeps a spreadsheet from dropping leading zeros
+_DECIMAL_COMMA = re.compile(r"-?\d[\d.]*,\d\d?")
+_ROUNDED = re.compile(r"[1-9]([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)")
+_FAILED_FORMULAS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 
 
 def simplified(name: str) -> str:
     """`Order ID`, `order_id` and `OrderId` are one header."""
-    return re.sub(r"[\W_]", "", name).casefold()
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,14 @@ class Sheet:
         return Decimal(text) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", text) else None
 
 
+def refuse_damage(cell: str, place: Place) -> None:
+    """For a cell whose every character counts, as an id's do."""
+    if _ROUNDED.fullmatch(cell):
+        raise place.error(f"{cell} is a long number that a spreadsheet has rounded. Format its column as text.")
+    if cell in _FAILED_FORMULAS:
+        raise place.error(f"{cell} is what a failed formula leaves. Mend it in the spreadsheet.")
+
+
 def _records(file: Path, text: str, delimiter: str) -> Iterator[_Record]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
@@ -56,13 +70,13 @@ def _records(file: Path, text: str, delimiter: str) -> Iterator[_Record]:
 
 
 def _fit(cells: list[str], expected: Collection[str]) -> tuple[int, int]:
-    names = [simplified(cell) for cell in cells if cell.strip()]
+    names = [simplified(cell) for cell in cells[: _MOST_COLUMNS + 1] if cell.strip()]
     return sum(name in expected for name in set(names)), len(names)
 
 
-def read_sheet(file: Path, expected: Collection[str]) -> Sheet:
+def read_sheet(file: Path, expected: Collection[str], limit: int) -> Sheet:
     """The header is the early row, and the delimiter the one, that give most of the `expected` names."""
-    text = read_text(file)
+    text = read_text(file, limit)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     text = re.sub(r"\Asep=.\n", "\n", text)
     wanted = {simplified(name) for name in expected}
@@ -78,16 +92,24 @@ def read_sheet(file: Path, expected: Collection[str]) -> Sheet:
     if not width:
         raise Place(file).error("the file has only empty cells. It needs a header row.")
     (line, header), *records = _records(file, "\n" * -start + "\n".join(lines[-start:]), delimiter)
-    used = [index for index, cell in enumerate(header) if cell.strip()]
-    names = [header[index].strip() for index in used]
-    for index, name in enumerate(names):
-        if simplified(name) in map(simplified, names[:index]):
+    used = {index: cell.strip() for index, cell in enumerate(header) if cell.strip()}
+    if len(used) > _MOST_COLUMNS:
+        raise Place(file, line).error(f"the header has more than {_MOST_COLUMNS:,} columns")
+    seen = set()
+    for name in used.values():
+        if simplified(name) in seen:
             raise Place(file, line).error(f"the header has {name} twice")
+        seen.add(simplified(name))
     rows = []
     for number, cells in records:
         place = Place(file, number)
         stray = next((cell for index, cell in enumerate(cells) if cell.strip() and index not in used), None)
         if stray is not None:
             raise place.error(f"{stray!r} is under no header. Put quotes around a value that holds {delimiter!r}.")
-        rows.append((place, [cells[index] if index < len(cells) else "" for index in used]))
-    return Sheet(names, Place(file, line), rows, decimal_comma=delimiter == ";")
+        rows.append((place, [_unwrapped(cells[index]) if index < len(cells) else "" for index in used]))
+    shows_one = delimiter != "," and any(_DECIMAL_COMMA.fullmatch(cell) for _, cells in rows for cell in cells)
+    return Sheet(list(used.values()), Place(file, line), rows, decimal_comma=delimiter == ";" or shows_one)
+
+
+def _unwrapped(cell: str) -> str:
+    return kept[1] if cell.startswith("=") and (kept := _KEPT_AS_TEXT.fullmatch(cell)) else cell

@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from orchestrator.plugin.checks import Text
 from orchestrator.plugin.quoting import as_shell, as_sql
 from orchestrator.plugin.text import suggest
 
 from .fields import Entry, Inject, Section, exactly_one
+from .paths import DiskPath, respelt
 from .reading import Written, expanded, written
 
 DEEDS = ("sql", "file", "rows", "run", "entry", "python", "call")
@@ -29,13 +30,15 @@ def _rows_or_file(value: Any) -> Any:
     return value
 
 
-RowsOrFile = Annotated[Any, BeforeValidator(_rows_or_file, json_schema_input_type=str | list[dict[str, Any]])]
+RowsOrFile = Annotated[
+    Any, BeforeValidator(_rows_or_file, json_schema_input_type=str | list[dict[str, Any]]), AfterValidator(respelt)
+]
 
 
 class Step(Section):
     sql: str | None = None
     """A script for the world."""
-    file: str | None = None
+    file: DiskPath | None = None
     """SQL, dumps or a database file, by a glob, in natural order."""
     rows: dict[str, RowsOrFile] | None = None
     """Rows for each table: a list, or a CSV or JSON file."""

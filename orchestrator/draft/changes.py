@@ -2,7 +2,6 @@
 
 import difflib
 import gzip
-import json
 import os
 import re
 import shutil
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from orchestrator.contract.document import shown
 from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import read_text
+from orchestrator.plugin.text import encoding_of, read_text
 
 
 @dataclass(frozen=True)
@@ -106,11 +105,14 @@ def _stage(partial: Path, target: Path, text: str) -> None:
 
 def _saved_like(old: bytes, text: str) -> bytes:
     """The reverse of `read_text`."""
-    encoding = json.detect_encoding(old)
+    encoding = encoding_of(old) or "utf-8"
     was = old.decode(encoding)
     if "\r" in was and was.count("\n") == was.count("\r\n"):
         text = text.replace("\n", "\r\n" if "\n" in was else "\r")
     if encoding in ("utf-16", "utf-32"):
         order = "be" if old.startswith((BOM_UTF16_BE, BOM_UTF32_BE)) else "le"
         return f"\ufeff{text}".encode(f"{encoding}-{order}")
-    return text.encode(encoding)
+    with suppress(UnicodeEncodeError):
+        if (data := text.encode(encoding)).decode(encoding_of(data) or "ascii", "replace") == text:
+            return data
+    return text.encode()  # the old code page lacks a character, or would not be recognised again

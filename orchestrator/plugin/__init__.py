@@ -5,6 +5,7 @@ from .catalog import Catalog, Source
 from .checks import Check, CheckFailed, CheckUnknown, Evidence, Text
 from .data import Call, Change, Column, ColumnType, Effect, Ending, Row, Table
 from .diff import diff_rows
+from .documents import parse_data
 from .durations import Duration
 from .errors import WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
 from .faults import Fault
@@ -19,7 +20,7 @@ from .quoting import as_pattern, as_shell, as_sql
 from .reporters import Reporter
 from .results import Probe, Report, Trial
 from .runtime import Address, Helper, HelperError, Peer, Process, Recorder, Runtime, Ticket
-from .text import read_text, show, suggest
+from .text import encoding_of, read_text, show, suggest
 from .values import jsonable, matches
 from .world import World
 
@@ -84,10 +85,12 @@ __all__ = [
     "as_shell",
     "as_sql",
     "diff_rows",
+    "encoding_of",
     "hookimpl",
     "jsonable",
     "matches",
     "one_read",
+    "parse_data",
     "read_text",
     "show",
     "sql_tokens",

@@ -126,7 +126,7 @@ def test_aliases_that_multiply_are_stopped(repo):
     ("content", "cause"),
     [
         (b"", "orch.yaml:1: a contract is a mapping"),
-        (b"version: 1\nvars: {a: Zo\xeb}\n", "orch.yaml:2: not UTF-8"),
+        (b"version: 1\nvars: {a: Zo\x81}\n", "orch.yaml:2: not UTF-8"),
         (b"SQLite format 3\0", "not a text file"),
     ],
 )

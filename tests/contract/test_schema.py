@@ -38,7 +38,9 @@ def examples_in_the_manual():
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
     for page in (one for one in pages if one.name not in ("ci.md", "cluster.md", "writing-a-kind.md")):
         for block in re.findall(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
-            yield page.name, YAML(typ="safe").load(block)
+            if not block.startswith("# .github/"):
+                if "jobs" not in (example := YAML(typ="safe").load(block)):
+                yield page.name, example
 
 
 def test_the_schemas_accept_every_example_in_the_manual():

@@ -1,5 +1,6 @@
 """Seed rows and env files, as people and spreadsheets save them."""
 
+import gzip
 from decimal import Decimal
 
 import pytest
@@ -20,7 +21,7 @@ def rows(repo, content, name="rows.csv"):
     return seed_rows(MEMBERS, name, Place(repo.path / "orch.yaml"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -28,6 +29,8 @@ def rows(repo, content, name="rows.csv"):
         'Members, by id\r\n\r\nID,Full Name,Fee,Joined,Active,\r\n1.0,Zoë,"1,234.50",1/25/2024,TRUE,\r\n,,,,,\r\n',
         "sep=;\nid;full_name;fee;joined;active\n1;Zoë;1.234,5;25.01.2024;yes\n",
         "id\tfull_name\tfee\tjoined\tactive\r1\tZoë\t1234.5\t2024/1/25\t1\r",
+        'id\tfull_name\tfee\tjoined\tactive\n="1"\tZoë\t1.234,5\t25-Jan-2024\tYes\n',
+        'id,full_name,fee,joined,active\n1,Zoë,1234.5,"January 25, 2024",on',
     ],
 )
 def test_a_sheet_gives_the_same_rows_however_it_was_saved(repo, text, encoding):
@@ -48,6 +51,9 @@ def test_text_keeps_its_zeros_and_an_empty_cell_is_null(repo):
         ("id,joined\n1,45316", ":2: joined: 45316 looks like a spreadsheet's day number"),
         ("id,full_name\n1,Lee, Ann", ":2: 'Ann' is under no header"),
         ('id,full_name\n1,"Lee\n2,Bo', ":2: not valid CSV"),
+        ("id,fee\n1.23457E+15,1", ":2: .* a spreadsheet has rounded"),
+        ("id,full_name\n1,#REF!", ":2: #REF! is what a failed formula leaves"),
+        ("id,joined\n1,25-Jan-24", ":2: joined: '25-Jan-24' is not a date"),
         ("id,ID\n1,2", ":1: the header has ID twice"),
         ("", ":1: the file is empty"),
     ],
@@ -65,7 +71,25 @@ def test_json_rows_take_the_names_and_types_of_the_table(repo, name, text):
     assert rows(repo, text.encode("utf-8-sig"), name) == [{"id": 1, "full_name": "1.10"}]
 
 
-@pytest.mark.parametrize(("text", "cause"), [('[\n{"id" 1}]', ":2: not valid JSON"), ('{"id": 1}', "a list of rows")])
+def test_json_rows_may_be_gzipped_and_spell_dates_and_truth_as_a_sheet_does(repo):
+    text = b'[{"joined": "03/04/2024", "active": "No"}, {"joined": "25/04/2024 2:05 pm"}, {"joined": "infinity"}]'
+    assert rows(repo, gzip.compress(text), "a.JSON.gz") == [
+        {"joined": "2024-04-03", "active": False},
+        {"joined": "2024-04-25 14:05:00"},
+        {"joined": "infinity"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[\n{"id" 1}]', ":2: not valid JSON"),
+        ('{"id": 1}', "a list of rows"),
+        ('[{"joined": "03/04/2024"}]', "not a date that can be read one way only"),
+        ('[{"fee": "1,5"}]', "write 1,5 with no comma"),
+        (f'[{{"id": {"[" * 60}{"]" * 60}}}]', "nested more than 50"),
+    ],
+)
 def test_json_that_is_not_rows_is_refused(repo, text, cause):
     with pytest.raises(InputError, match=cause):
         rows(repo, text, "a.json")

@@ -6,18 +6,18 @@ import shutil
 import subprocess
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from orchestrator.plugin import Host, WorldUnavailable, WorldUsageError
 
-_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
+from .sources import Sources, find_files
+
 _NO_ENV_FILE = re.compile(r"Couldn't find env file: (.+)|env file (.+?) not found|[Ff]ailed to load (.+?): open ")
 # Compose runs on the host, and these would steer it or the loader rather than fill in the file.
 _STEERING = re.compile(r"PATH$|HOME$|(LD|DYLD|DOCKER|COMPOSE|BASH|GIT|SSH|XDG|GCONV|OPENSSL)_|PYTHON[A-Z]")
@@ -43,27 +43,16 @@ class Rendered:
 class Renderer:
     def __init__(self, root: Path, file: str | None) -> None:
         self._root = root
-        self._files = _find_files(root, file)
+        self._files = find_files(root, file)
         self._shown = " with ".join(str(path.relative_to(root)) for path in self._files)
         self._rendered: dict[tuple[tuple[str, str], ...], Rendered] = {}
         self._lock = threading.Lock()
-        # Any of them may be reached by `include` or `extends`.
-        sources = [*self._files, *(path for path in root.rglob("*.y*ml") if path.is_file())]
-        self._mentioned = {name for path in sources for name in re.findall(r"\$\{?(\w+)", path.read_text("latin-1"))}
+        sources = Sources(root)
         for path in self._files:
-            self._refuse_outside_env_files(path)
-
-    def _refuse_outside_env_files(self, path: Path) -> None:
-        with suppress(YAMLError, AttributeError, TypeError, KeyError):  # Compose says what is wrong with the file
-            for name, service in YAML().load(path)["services"].items():
-                entries = service.get("env_file") or []
-                for entry in [entries] if isinstance(entries, str) else entries:
-                    file = entry if isinstance(entry, str) else entry["path"]
-                    if not (self._files[0].parent / file).resolve().is_relative_to(self._root.parent):
-                        raise WorldUsageError(
-                            f"{self._shown}: the service {name} reads the env_file {file}, which is outside the repo. "
-                            "Give its variables in runtime.env."
-                        )
+            sources.prepare(path, self._files[0].parent)
+        # Any of them may be reached by `include` or `extends`. Names are ASCII, so any byte will do for the rest.
+        reached = [*self._files, *(path for path in root.rglob("*.y*ml") if path.is_file())]
+        self._mentioned = {name for path in reached for name in re.findall(r"\$\{?(\w+)", path.read_text("latin-1"))}
 
     def render(self, variables: Mapping[str, str]) -> Rendered:
         """Compose is slow, so it runs again only if a variable that the files mention has another value."""
@@ -130,18 +119,6 @@ def _run(argv: list[str], env: Mapping[str, str], folder: Path) -> subprocess.Co
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise WorldUnavailable(f"Compose could not be run: {error}") from None
-
-
-def _find_files(root: Path, file: str | None) -> list[Path]:
-    candidates = [(root / name).resolve() for name in ([file] if file else _NAMES)]
-    main = next((path for path in candidates if path.is_relative_to(root) and path.is_file()), None)
-    if not main:
-        raise WorldUsageError(
-            f"there is no {file or 'compose.yaml or docker-compose.yml'} in the agent's copy of the repo. Give its "
-            "path from the repo's root, and keep it out of runtime.exclude:  compose: {service: NAME, file: PATH}"
-        )
-    overrides = [main.with_suffix(f".override{suffix}") for suffix in (main.suffix, ".yml", ".yaml")]
-    return [main, *[path for path in overrides if path.is_file()][:1]]
 
 
 def _unescape(value: Any) -> Any:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import Any
 
-from orchestrator.plugin import jsonable
+from orchestrator.plugin import encoding_of, jsonable
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # rows
@@ -144,16 +144,19 @@ def is_structured(path: str) -> bool:
     return posixpath.splitext(path)[1].lower() in _READERS
 
 
+def _decoded(content: bytes) -> tuple[str, str] | None:
+    """The text and its encoding."""
+    encoding = encoding_of(content)
+    return (text, encoding) if encoding and "\0" not in (text := content.decode(encoding)) else None
+
+
 def text_in(content: bytes) -> str | None:
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        return None
-    return None if "\0" in text else text
+    """Of a file in no known format, where a few bytes that are not Unicode are as likely to be binary."""
+    found = _decoded(content)
+    return found[0] if found and (found[1].startswith("utf") or "".join(found[0].split()).isprintable()) else None
 
 
 def parse(path: str, content: bytes) -> Document:
-    text = text_in(content)
-    if text is None:
-        raise Unparsable("it is not UTF-8 or UTF-16 text; save it as UTF-8")
-    return _READERS[posixpath.splitext(path)[1].lower()](text, json.detect_encoding(content))
+    if not (found := _decoded(content)):
+        raise Unparsable("it is not UTF-8, UTF-16 or Windows-1252 text; save it as UTF-8")
+    return _READERS[posixpath.splitext(path)[1].lower()](*found)

@@ -1,16 +1,12 @@
 """Reads the operations out of an OpenAPI 3.0 or 3.1 document. Nothing that it points to is ever fetched."""
 
-import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
-from orchestrator.plugin import WorldUsageError, jsonable
+from orchestrator.plugin import WorldUsageError, parse_data
 
 from .bodies import FORM, MULTIPART, is_json
 from .routes import VARIABLE, Operation, Parameter, Schema, name_for
@@ -48,11 +44,8 @@ class Document:
         if name not in self._files:
             data = self._read(name)
             try:
-                try:
-                    self._files[name] = json.loads(data)
-                except ValueError:
-                    self._files[name] = jsonable(YAML(typ="safe").load(data))
-            except (YAMLError, ValueError, RecursionError) as error:
+                self._files[name] = parse_data(name, data)
+            except ValueError as error:
                 raise WorldUsageError(f"{name} is neither JSON nor YAML. Check `openapi`.\n{error}") from None
         return self._files[name]
 

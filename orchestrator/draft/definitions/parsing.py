@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from orchestrator.contract.document import MAX_DEPTH, parse_yaml
+from orchestrator.contract.document import parse_yaml
+from orchestrator.plugin.documents import TOO_DEEP
 from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import read_text
+from orchestrator.plugin.text import decode, read_text
 
 from .literals import python_literals
 
@@ -32,10 +33,7 @@ def read_source(source: str) -> str:
     data = sys.stdin.buffer.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise InputError(f"{STDIN}: larger than the limit of {MOST_BYTES >> 20} MB. Give only the tools.")
-    try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise InputError(f"{STDIN}: not UTF-8 text. Save it as UTF-8.") from None
+    return decode(STDIN, data)
 
 
 def documents(name: str, text: str) -> list[Any]:
@@ -46,8 +44,10 @@ def documents(name: str, text: str) -> list[Any]:
             if not (blocks := _fenced(text)):
                 raise
             return [one for before, block in blocks for one in _parsed(name, "\n" * before + block)]
-    except (RecursionError, MemoryError):
-        raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep. Give only the tools.") from None
+    except MemoryError:  # Python's parser also raises it for depth
+        raise InputError(f"{name}: too many values, or {TOO_DEEP}. Give only the tools.") from None
+    except RecursionError:
+        raise InputError(f"{name}: {TOO_DEEP}. Give only the tools.") from None
 
 
 def _fenced(text: str) -> list[tuple[int, str]]:
@@ -123,8 +123,7 @@ def _yaml(name: str, text: str) -> Any:
         return parse_yaml(Path("definition"), text)
     except InputError as error:
         line = re.match(r"definition:(\d+)", str(error))
-        limit = re.match(r"\S+ (nested more than \d+ levels deep|more than [\d,]+ values)", str(error))
-        cause = limit[1] if limit else "not valid JSON, YAML or Python"
-    raise InputError(
-        f"{name}:{line[1] if line else 1}: {cause}. Check indentation, quotes and repeated keys, or save it as JSON."
-    )
+        limit = re.match(r"\S+ (nested more than \d+ levels deep|more than [\d,]+ (?:values|MB))", str(error))
+    invalid = "not valid JSON, YAML or Python. Check indentation, quotes and repeated keys, or save it as JSON"
+    cause = f"{limit[1]}. Give only the tools" if limit else invalid
+    raise InputError(f"{name}:{line[1] if line else 1}: {cause}.")

@@ -5,8 +5,8 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from orchestrator.contract.document import MAX_DEPTH, MAX_VALUES
 from orchestrator.draft.secrets import MARKER, scrubbed
+from orchestrator.plugin.documents import MAX_DEPTH, MAX_VALUES
 from orchestrator.plugin.errors import InputError
 
 _SECRET_NAME = re.compile(
