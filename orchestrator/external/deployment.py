@@ -1,11 +1,18 @@
 """Where an external agent is, and what of the user's environment is sent to it."""
 
 import os
+import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from orchestrator.contract.entrypoints import AgentEntry
 from orchestrator.contract.load import Contract
+from orchestrator.lease.hiding import hider
+
+_CREDENTIALS = (
+    re.compile(r"(?i)^(?:bearer|basic|token) +(\S{6,})$"),
+    re.compile(r"[/=]([\w.~%+-]{16,})(?=[/?&#]|$)"),  # in a URL's path or query
+)
 
 
 def origin_of(url: str) -> str:
@@ -26,6 +33,16 @@ class Deployment:
     """The method, and all that follows the origin."""
     variables: dict[str, str]
     """The values of `${env.NAME}`."""
+
+    def hide(self, complaint: str) -> str:
+        """A trial hides whole values. A server that complains may quote only the credential within one."""
+        parts = [
+            (part, f"<{name.removeprefix('env.')}>")
+            for name, value in self.variables.items()
+            for pattern in _CREDENTIALS
+            for part in pattern.findall(re.sub(r"^\w+://[^/?]*", "", value))
+        ]
+        return hider(*parts)(complaint)
 
     @classmethod
     def of(cls, contract: Contract, name: str) -> "Deployment":

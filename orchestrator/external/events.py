@@ -1,5 +1,10 @@
-"""Finds the tool events in an answer. Protocols differ in their names far more than in their shapes."""
+"""Finds the tool events in an answer.
 
+Protocols differ in their names far more than in their shapes, and servers wrap them in envelopes of their own. So there
+is no parser for each: the whole answer is walked, and each mapping is tried as a piece of a call, a result and a call.
+"""
+
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,9 +17,11 @@ _TOOLS = ("tool", "tool_name", "toolName", "toolCallName")
 _ARGS = ("args", "arguments", "input", "tool_input", "tool_args")
 _RESULTS = ("result", "output", "tool_output", "observation", "response")
 _LISTS = ("tool_calls", "toolCalls", "tool_events", "toolEvents", "toolInvocations", "tools_called", "calls")
-_NOT_EVENTS = ("tool_choice", "toolChoice", "invalid_tool_calls", "usage")
+_NOT_EVENTS = ("tool_choice", "toolChoice", "invalid_tool_calls", "usage", "rawEvent", "__interrupt__")
+# A copy of another event, a request for leave to call, and arguments that the finished item has whole.
+_IDLE_KINDS = re.compile(r"raw|mcp_approval_request|response\.function_call_arguments.*")
 _CALL_KINDS = ("tool_use", "tool_call", "function_call", "mcp_call", "tool_call_invocation", "tool_start")
-_RESULT_KINDS = ("tool_result", "call_output", "call_result", "tool_end", "output_available", "_error")
+_RESULT_KINDS = ("tool_result", "call_output", "call_result", "tool_end", "output_available", "_error", "_denied")
 _PIECE_KINDS = ("tool_call_start", "tool_call_args", "tool_call_chunk", "tool_input_start", "tool_input_delta")
 _DEEPEST = 20
 
@@ -32,17 +39,20 @@ def _text(item: _Item, *keys: str) -> str:
 def _failed(item: _Item) -> bool:
     flagged = _first(item, ("errorText", "error")) or item.get("is_error") or item.get("isError")
     denied = any(item.get(key) is False for key in ("successful", "success", "ok"))
-    return bool(flagged or denied or str(item.get("status")).lower() in ("error", "failed"))
+    ended_badly = str(item.get("status")).lower() in ("error", "failed")
+    return bool(flagged or denied or ended_badly or item.get("state") in ("output-error", "output-denied"))
 
 
 def is_users(item: Any) -> bool:
     """Anthropic gives tool results the user's role, but they have no words."""
     item = item.get("kwargs", item) if isinstance(item, Mapping) else None
-    return isinstance(item, Mapping) and _text(item, "role", "type") in ("user", "human") and bool(_said(item))
+    return isinstance(item, Mapping) and _text(item, "role", "type") in ("user", "human") and bool(said_in(item))
 
 
-def _said(item: _Item) -> str:
-    return (replies.words(item.get("kwargs", item)) or replies.words(item.get("parts")) or "").strip()
+def said_in(item: Any) -> str:
+    """A message's words, also as LangChain serializes it and in Vercel's `parts`."""
+    message = replies.field(item, "kwargs") or item
+    return (replies.words(message) or replies.words(replies.field(item, "parts")) or "").strip()
 
 
 class Events:
@@ -55,6 +65,7 @@ class Events:
         self._message = said[-1].strip()
         self._times = [one.strip() for one in said].count(self._message)
         self._is_new = False
+        self._streamed_id = ""
 
     def read(self, event: str, part: Any, path: str | None) -> None:
         """`event` is the name of a server-sent event."""
@@ -78,17 +89,25 @@ class Events:
             self._list(value, depth, listed)
         elif isinstance(value, str) and listed and value:
             self.ledger.whole(Entry(tool=value, is_new=self._is_new))
-        elif isinstance(value, Mapping) and not (
-            self._piece(value) or self._result(value) or self._call(value, listed)
-        ):
+        elif isinstance(value, Mapping) and not self._event(value, listed):
             for key, inner in value.items():
                 if key == "functionResponse" and isinstance(inner, Mapping):
                     self._result({**inner, "type": "tool_result"})
                 elif key not in _NOT_EVENTS and not isinstance(inner, str):
                     self._walk(inner, depth + 1, key in _LISTS)
 
+    def _event(self, item: _Item, listed: bool) -> bool:
+        """Whether it is one, so that nothing within it is."""
+        kind = _kind(item)
+        if kind == "tool_approval_request" and _text(item, *_IDS):
+            self.ledger.await_approval(_text(item, *_IDS))
+            return True
+        if _IDLE_KINDS.fullmatch(kind) or (kind == "tool_output_available" and item.get("preliminary")):
+            return True
+        return self._piece(item) or self._result(item) or self._call(item, listed)
+
     def _list(self, items: list[Any], depth: int, listed: bool) -> None:
-        own = [index for index, item in enumerate(items) if is_users(item) and _said(item) == self._message]
+        own = [index for index, item in enumerate(items) if is_users(item) and said_in(item) == self._message]
         was_new, is_history = self._is_new, len(own) >= self._times
         self._is_new |= is_history
         for item in items[own[-1] + 1 :] if is_history else items:
@@ -97,7 +116,10 @@ class Events:
 
     def _piece(self, item: _Item) -> bool:
         kind, delta, block = _kind(item), item.get("delta"), item.get("content_block")
-        if kind in _PIECE_KINDS and (call_id := _text(item, *_IDS)):  # AG-UI and Vercel
+        # AG-UI and Vercel. Of AG-UI's chunks, only a call's first need have its id.
+        call_id = _text(item, *_IDS) or (self._streamed_id if kind == "tool_call_chunk" else "")
+        if kind in _PIECE_KINDS and call_id:
+            self._streamed_id = call_id
             self.ledger.piece(call_id, call_id, _text(item, *_TOOLS), _first(item, ("delta", "inputTextDelta")))
         elif isinstance(block, Mapping) and _kind(block).endswith("tool_use"):  # Anthropic
             self.ledger.piece(item.get("index"), _text(block, "id"), _text(block, "name"), block.get("input"))
@@ -108,7 +130,7 @@ class Events:
                 flat = _flat(chunk)
                 self.ledger.piece(flat.get("index"), _text(flat, "id"), _text(flat, "name"), _first(flat, _ARGS))
         else:
-            return kind.startswith("response.function_call_arguments")  # the finished item has them whole
+            return False
         return True
 
     def _result(self, item: _Item) -> bool:
@@ -121,7 +143,8 @@ class Events:
         if tool and _first(item, _ARGS) is not None:
             self._note(item, call_id, tool)
         value = _first(item, (*_RESULTS, "content", "errorText", "error"))
-        self.ledger.result(call_id or _text(item, "id") * is_event, tool, value, _failed(item) or "error" in kind)
+        call_id = call_id or (_text(item, "id") if is_event else "")  # a message's own id is not its call's
+        self.ledger.result(call_id, tool, value, _failed(item) or "error" in kind or "denied" in kind)
         return True
 
     def _call(self, item: _Item, listed: bool) -> bool:
@@ -135,6 +158,7 @@ class Events:
         if not tool or not (declared or _text(flat, *_IDS) or flat.keys() & {*_ARGS, *_RESULTS}):
             return False
         entry = self._note(flat, call_id, tool)
+        entry.needs_approval |= _text(flat, "state").startswith("approval-")
         if _failed(flat) or _first(flat, _RESULTS) is not None or "result" in flat:
             entry.ending = ending_of(_first(flat, (*_RESULTS, "errorText", "error")), _failed(flat))
         return True

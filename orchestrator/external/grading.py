@@ -16,7 +16,7 @@ from orchestrator.plugin.kinds import QueryLimits, Store
 from orchestrator.plugin.results import CheckResult, Trial
 from orchestrator.plugin.world import World
 
-from .ledger import NO_RESULT
+from .ledger import has_args, has_result
 from .matching import SameCalls, match, writes
 from .visit import Visit
 
@@ -61,8 +61,10 @@ def _verify(visit: Visit, check: Check, trial: Trial, reports_calls: bool) -> No
     if (tools := check.tools()) and not reports_calls:
         raise CheckUnknown(SILENT)
     own = [call for call in trial.calls if call.tool in tools[:1]]
-    if getattr(check, "status", None) and (call := next((one for one in own if one.detail == NO_RESULT), None)):
+    if getattr(check, "status", None) and (call := next((one for one in own if not has_result(one)), None)):
         raise CheckUnknown(f"the agent reported no result for {call}, so its status is not known")
+    if getattr(check, "args", None) and (call := next((one for one in own if not has_args(one)), None)):
+        raise CheckUnknown(f"the agent reported no arguments for its call of {call.tool}")
     check.verify(Evidence(World(_NoWorld(), writable=False), trial))
     if after := getattr(check, "after", None):  # the check looks for an early call's changes, and none are known
         first = next((index for index, call in enumerate(trial.calls) if call.tool == after), 0)

@@ -9,7 +9,16 @@ from orchestrator.plugin.data import Call, Ending
 from orchestrator.plugin.text import show
 from orchestrator.plugin.values import frozen, parsed
 
-NO_RESULT = "no result was reported"
+_NO_RESULT, _NO_ARGS = "no result was reported", "no arguments were reported"
+
+
+def has_result(call: Call) -> bool:
+    """This and `has_args` read the detail, which a stored run keeps for a regrade."""
+    return not call.detail.startswith(_NO_RESULT)
+
+
+def has_args(call: Call) -> bool:
+    return not call.detail.endswith(_NO_ARGS)
 
 
 @dataclass(eq=False)
@@ -21,6 +30,8 @@ class Entry:
     ending: Ending | None = None
     is_new: bool = False
     """Whether it came after this turn's message in a history, and so cannot be an echo."""
+    needs_approval: bool = False
+    """If so, it has not been made until it has an ending."""
 
     @property
     def args(self) -> dict[str, Any]:
@@ -32,8 +43,9 @@ class Entry:
         return self.id, self.tool, frozen(self.args), None if self.id else self.ending and frozen(self.ending.result)
 
     def call(self, turn: int, at: float, refusals: Callable[[str], Sequence[str]]) -> Call:
-        ending = served_ending(self.ending, refusals(self.tool)) if self.ending else Ending("ok", None, NO_RESULT)
-        return Call(self.tool, self.args, ending.status, ending.result, ending.detail, turn=turn, started=at)
+        ending = served_ending(self.ending, refusals(self.tool)) if self.ending else Ending("ok", None, _NO_RESULT)
+        detail = ending.detail if self.given is not None else f"{ending.detail}\n{_NO_ARGS}".lstrip()
+        return Call(self.tool, self.args, ending.status, ending.result, detail, turn=turn, started=at)
 
 
 class Ledger:
@@ -55,7 +67,8 @@ class Ledger:
         for entry in reversed(self._by_id.get(told.id, [])):
             unfinished = not entry.ending and not (entry.args and isinstance(parsed(entry.given), Mapping))
             if entry.tool in ("", told.tool) and (unfinished or not told.args or entry.args == told.args):
-                entry.tool, entry.given = told.tool, told.given if told.args else entry.given
+                entry.tool = told.tool
+                entry.given = told.given if told.args or entry.given is None else entry.given
                 return entry
         return self._add(told)
 
@@ -68,8 +81,12 @@ class Ledger:
                 return
             entry = self._slots[str(slot)] = self._add(Entry(call_id))
         entry.tool = entry.tool or tool
-        if text:
+        if text or entry.given is None:
             entry.given = entry.given + text if isinstance(text, str) and isinstance(entry.given, str) else text
+
+    def await_approval(self, call_id: str) -> None:
+        for entry in self._by_id.get(call_id, []):
+            entry.needs_approval = True
 
     def result(self, call_id: str, tool: str, value: Any, failed: bool) -> None:
         known = self._by_id.get(call_id) or [
@@ -83,7 +100,7 @@ class Ledger:
 
     def since(self, earlier: Sequence[Entry]) -> list[Entry]:
         """Those that are no echo of earlier turns. Without ids, an echo is all the earlier calls again, in order."""
-        named = [one for one in self.entries if one.tool]
+        named = [one for one in self.entries if one.tool and (one.ending or not one.needs_approval)]
         seen = {one.identity for one in earlier if one.id}
         before = [one.identity for one in earlier if not one.id]
         again = [one for one in named if not (one.id or one.is_new)][: len(before)]

@@ -14,7 +14,7 @@ from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.results import CheckResult
 from orchestrator.plugin.values import matches
 
-from .ledger import NO_RESULT
+from .ledger import has_args, has_result
 from .visit import Visit
 
 SAME_CALLS = "the solution's calls"
@@ -25,9 +25,13 @@ def writes(visit: Visit, tool: str) -> bool | None:
     return tools[tool].writes if tool in tools else None
 
 
-def _fits(step: Step, call: Call) -> bool:
-    same_args = all(name in call.args and matches(value, call.args[name]) for name, value in step.args.items())
-    return call.tool == step.call and same_args and call.status == step.expect
+def _fitting(step: Step, calls: Sequence[Call]) -> int | None:
+    """The first with the step's arguments, or else the first that may have had them."""
+    alike = {index: call for index, call in enumerate(calls) if (call.tool, call.status) == (step.call, step.expect)}
+    for index, call in alike.items():
+        if all(name in call.args and matches(value, call.args[name]) for name, value in step.args.items()):
+            return index
+    return next((index for index, call in alike.items() if not has_args(call)), None)
 
 
 @dataclass
@@ -35,6 +39,8 @@ class Match:
     missing: list[Call] = field(default_factory=list)
     unresolved: list[Call] = field(default_factory=list)
     """The solution's calls whose arguments come from a result that the agent did not report."""
+    doubtful: list[Call] = field(default_factory=list)
+    """The agent's calls that fit, as far as it reported them."""
     extra: list[Call] = field(default_factory=list)
     saved: dict[str, Any] = field(default_factory=dict)
     """What the solution saves, from the results of the agent's own calls."""
@@ -42,15 +48,21 @@ class Match:
 
 def match(steps: Sequence[Written[Step]], calls: Sequence[Call], scope: Scope) -> Match:
     found, left = Match(), list(calls)
+    # Of an agent that reports results, a call without one may never have run.
+    reports_results = any(map(has_result, calls))
     for written in (one for one in steps if one.preview.call):
         try:
             step, lacking = written.resolve(scope.plus(found.saved)), found.missing
         except InputError:
             step, lacking = written.preview, found.unresolved
-        index = next((index for index, call in enumerate(left) if _fits(step, call)), None)
-        if index is None:
-            lacking += [Call(step.call or "", step.args, "ok")] * (step.expect == "ok")
-        elif (call := left.pop(index)).detail != NO_RESULT and step.save:
+        if (index := _fitting(step, left)) is None:
+            if step.expect == "ok":
+                lacking.append(Call(step.call or "", step.args, "ok"))
+            continue
+        call = left.pop(index)
+        if call.status == "ok" and ((step.args and not has_args(call)) or (reports_results and not has_result(call))):
+            found.doubtful.append(call)
+        if has_result(call) and step.save:
             found.saved[step.save] = call.result
     return replace(found, extra=[call for call in left if call.status == "ok"])
 
@@ -72,6 +84,7 @@ class SameCalls:
         missing += [call for call in unresolved if call.tool not in {one.tool for one in found.extra}]
         wrong = [call for call in extra if writes(self._visit, call.tool) and not (self._lenient or unresolved)]
         lines = [*(f"missing     {call}" for call in missing), *(f"unexpected  {call}" for call in extra)][:20]
+        lines += [f"unsure      {call}: {call.detail}" for call in self._counted(found.doubtful)]
         if unresolved and not missing:
             lines.insert(0, f"{unresolved[0]} needs a result that the agent did not report")
         if unsaid := list(dict.fromkeys(one.tool for one in missing + extra if not writes(self._visit, one.tool))):

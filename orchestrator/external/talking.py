@@ -85,9 +85,9 @@ class Talk:
             conversation.stopped = "call_limit" if len(self.calls) > most else passed
             conversation.failure = f"orch left the conversation: {stop}"
         except Failed as stop:
-            conversation.failure, conversation.stopped = f"the agent crashed: {stop}", "crash"
+            conversation.failure, conversation.stopped = self._deployment.hide(f"the agent crashed: {stop}"), "crash"
         except NotItsFault as stop:
-            conversation.error = str(stop)
+            conversation.error = self._deployment.hide(str(stop))
         return conversation
 
     def _ask(self, conversation: Conversation, tell: Callable[..., None]) -> Any:
@@ -105,7 +105,7 @@ class Talk:
             tell("call", turn=call.turn, tool=call.tool, args=call.args)
             tell("result", **{key: value for key, value in asdict(call).items() if key not in ("args", "started")})
             self.calls.append(call)
-        return answer.reply(deployment.agent.reply)
+        return answer.reply_beside_events(deployment.agent.reply, bool(self._entries))
 
     def _new_calls(self, answer: EventfulAnswer, said: list[str]) -> list[Call]:
         where, events = self._deployment.agent.tool_events, Events(said)

@@ -74,6 +74,13 @@ SHAPES = {
         {"type": "TEXT_MESSAGE_CONTENT", "delta": "Lent."},
         {"type": "MESSAGES_SNAPSHOT", "messages": [USER, *CHAT, SAID]},
     ),
+    "ag-ui chunks": sse(
+        {"type": "RAW", "event": {"event": "on_tool_start", "name": "lend_book", "data": {"input": ARGS}}},
+        {"type": "TOOL_CALL_CHUNK", **ID, "toolCallName": "lend_book", "delta": TEXT[:5]},
+        {"type": "TOOL_CALL_CHUNK", "delta": TEXT[5:]},
+        {"type": "TOOL_CALL_RESULT", **ID, "content": RESULT},
+        {"type": "TEXT_MESSAGE_CHUNK", "delta": "Lent."},
+    ),
     "vercel": sse(
         {"type": "tool-input-start", **ID, "toolName": "lend_book"},
         {"type": "tool-input-delta", **ID, "inputTextDelta": TEXT},
@@ -163,3 +170,48 @@ def test_tool_events_says_where_the_calls_are(desk):
     desk.server.answer = {"reply": "Lent.", "planned": [PLAIN], "debug": {"did": [{"name": "find_book"}]}}
     desk.deploy(tool_events="debug.did")
     assert [call.tool for call in desk.trial().calls] == ["find_book"]
+
+
+ASKED = {"type": "tool-input-available", **ID, "toolName": "lend_book", "input": ARGS}
+PART = {"type": "tool-lend_book", **ID, "input": ARGS}
+APPROVAL = {"type": "mcp_approval_request", "id": "r1", "name": "lend_book", "arguments": TEXT}
+
+
+@pytest.mark.parametrize(
+    ("answer", "statuses"),
+    [
+        (sse(ASKED, {"type": "tool-approval-request", **ID, "approvalId": "a"}), []),
+        ({"text": "May I?", "parts": [{**PART, "state": "approval-requested"}]}, []),
+        ({"output": [APPROVAL]}, []),
+        (sse(ASKED, {"type": "tool-output-denied", **ID}), ["refused"]),
+        ({"text": "No.", "parts": [{**PART, "state": "output-denied"}]}, ["refused"]),
+        (
+            sse(
+                ASKED,
+                {"type": "tool-output-available", **ID, "output": "working", "preliminary": True},
+                {"type": "tool-output-error", **ID, "errorText": "out"},
+            ),
+            ["refused"],
+        ),
+    ],
+)
+def test_a_call_that_awaits_approval_was_denied_or_failed_in_the_end_does_not_pass(desk, answer, statuses):
+    desk.deploy(tool_events=True)
+    desk.server.answer = answer
+    trial = desk.trial()
+    assert ([one.status for one in trial.calls], trial.verdict) == (statuses, "failed")
+
+
+@pytest.mark.parametrize(
+    ("messages", "reply"),
+    [([*CHAT, SAID, {"role": "node_transition"}], "Lent."), ([USER, *CHAT], ""), ([SAID, USER], "")],
+)
+def test_the_reply_is_never_the_users_message_or_the_tool_events(desk, messages, reply):
+    desk.server.answer = {"messages": messages}
+    assert desk.trial().reply == reply
+
+
+@pytest.mark.parametrize(("cause", "verdict"), [("overloaded_error", "error"), ("key_error", "failed")])
+def test_a_busy_provider_in_a_stream_is_not_the_agents_fault(desk, cause, verdict):
+    desk.server.answer = sse({"type": "error", "error": {"type": cause}})
+    assert desk.trial().verdict == verdict

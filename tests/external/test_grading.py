@@ -112,3 +112,28 @@ def test_a_model_plays_the_user_and_judges_and_never_sees_the_token(desk, serve,
     trial = desk.trial()
     assert (trial.messages, trial.verdict) == (["Lend me 12", "Yes, 12"], "failed") and "curt" in trial.reason
     assert ["<DESK_TOKEN>" in str(one.body) and "4f9a" not in str(one.body) for one in model.asked] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("calls", "checks"),
+    [
+        (["lend_book"], []),
+        (["lend_book"], [{"called": "lend_book"}, {"not_called": "lend_book", "args": {"book_id": 13}}]),
+        ([FIND, {"name": "lend_book", "args": {"book_id": 12}}], []),
+    ],
+)
+def test_arguments_or_a_result_that_were_left_out_settle_nothing(desk, calls, checks):
+    desk.contract(tools=None if checks else TOOLS)
+    desk.scenario(checks=checks)
+    desk.server.answer = {"reply": "Lent.", "calls": calls}
+    assert desk.trial().verdict == "unknown"
+
+
+@pytest.mark.parametrize("status", [401, 500])
+def test_a_token_that_is_only_part_of_a_variable_is_hidden_in_a_complaint(desk, monkeypatch, status):
+    monkeypatch.setenv("DESK_AUTH", "Bearer tok-4f9a77c1")
+    monkeypatch.setenv("DESK_URL", f"{desk.server.url}/hook/4f9a77c1-0000-1111?key=4f9a0123456789abc")
+    desk.deploy(http="${env.DESK_URL}", headers={"Authorization": "${env.DESK_AUTH}"})
+    desk.server.answer = lambda asked: (status, {}, f"{asked.headers['Authorization'][7:]} may not {asked.path}")
+    trial = desk.trial()
+    assert "may not /hook/" in trial.reason and "4f9a" not in trial.model_dump_json()
