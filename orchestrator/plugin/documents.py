@@ -16,13 +16,15 @@ MAX_BYTES = 10 << 20
 MAX_DEPTH = 50
 MAX_VALUES = 200_000
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
-_MAX_WRITTEN = 50_000  # the parser is slow, so this is what bounds its time
+# The YAML parser is slow, and these bound its time.
+_MAX_WRITTEN = 50_000
+_MAX_TEXT = 2 << 20
 
 
 class PastLimit(Exception):
-    def __init__(self, cause: str, at: Any) -> None:
+    def __init__(self, cause: str, at: Any = None) -> None:
         super().__init__(cause)
-        self.line: int = at.start_mark.line + 1
+        self.line: int = at.start_mark.line + 1 if at else 1
 
 
 class _Composer(Composer):
@@ -59,6 +61,8 @@ def _check_expanded(root: Any) -> None:
 
 def yaml_tree(text: str) -> Any:
     """The root node, or None for an empty document."""
+    if len(text) > _MAX_TEXT:
+        raise PastLimit(f"more than {_MAX_TEXT >> 20} MB of YAML. Keep bulky data in JSON")
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = _Composer
     root = yaml.compose(text)
@@ -87,8 +91,6 @@ _Constructor.add_multi_constructor("!", _Constructor.untagged)
 
 
 def _yaml_data(name: str, text: str) -> Any:
-    if len(text) > MAX_BYTES:
-        raise WorldUsageError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MB for YAML. Save it as JSON.")
     try:
         root = yaml_tree(text)
         return root and jsonable(_Constructor(loader=YAML(typ="safe", pure=True)).construct_document(root))

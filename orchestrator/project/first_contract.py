@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from orchestrator.contract.document import shown
-from orchestrator.contract.load import FILE_NAMES
+from orchestrator.contract.load import FILE_NAMES, contract_path
 from orchestrator.discover import discover
 from orchestrator.discover.flow.source import Source
 from orchestrator.discover.found import Draft
@@ -45,6 +45,7 @@ def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
     """Gives what it wrote, or None if there is a contract already."""
     if any((repo / name).exists() or (repo / name).is_symlink() for name in FILE_NAMES):
         return None
+    contract_path(repo)  # refuses Orch.yaml, which a new contract would hide
     draft = discovered(repo, reporter)
     if not draft.get("tools"):
         raise nothing_found(repo, draft)

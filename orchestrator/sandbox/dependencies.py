@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from orchestrator.plugin.documents import MAX_BYTES
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.text import read_text
 
@@ -45,32 +46,45 @@ class Dependencies:
     def fingerprint(self) -> str:
         companions = [path for name in _COMPANIONS if (path := self._path.with_name(name)).is_file()]
         files = companions if self.is_project else list(_with_includes(self._path, set()))
-        texts = [read_text(path) for path in files if path.name != "uv.lock"]
+        texts = [_text(path) for path in files if path.name != "uv.lock"]
         if any(re.search(r"^\s*(-e|--editable)[ =]*\.", text, re.MULTILINE) for text in texts):
             files += companions
         local = any(_LOCAL_PACKAGE.search(text) for text in texts)
         digests = [*map(file_digest, files), *([str(self.as_of)] if self.as_of else [])]
         return fingerprint(self._path.name, digests, local and self.snapshot.digest)
 
+    def extract(self, source: Path) -> None:
+        """A copy of the repo for uv, which reads no requirements file in Windows-1252."""
+        self.snapshot.extract(source)
+        for path in [] if self.is_project else list(_with_includes(source / self.file, set())):
+            if path.resolve().is_relative_to(source.resolve()):
+                text = _text(path)
+                path.unlink()  # it may be read-only
+                path.write_text(text, "utf-8")
+
     def import_paths(self) -> list[str]:
         """Where the project's packages are, relative to the repo."""
         folder = Path(self.file).parent
-        candidates = [folder, folder / "src"] if self.is_project or _ITSELF.search(read_text(self._path)) else []
+        candidates = [folder, folder / "src"] if self.is_project or _ITSELF.search(_text(self._path)) else []
         return [str(path) for path in candidates if (self.snapshot.repo / path).is_dir()]
 
     def scripts(self) -> dict[str, str]:
         project: dict[str, Any] = {}
         if self.is_project and (path := self._path.with_name("pyproject.toml")).exists():
             try:
-                project = tomllib.loads(read_text(path)).get("project", {})
+                project = tomllib.loads(_text(path)).get("project", {})
             except tomllib.TOMLDecodeError as error:
                 raise InputError(f"{path}: not valid TOML: {error}") from None
         return dict(project.get("scripts", {}))
+
+
+def _text(path: Path) -> str:
+    return read_text(path, MAX_BYTES)
 
 
 def _with_includes(path: Path, seen: set[Path]) -> Iterator[Path]:
     if path.is_file() and path.resolve() not in seen:
         seen.add(path.resolve())
         yield path
-        for name in _INCLUDE.findall(read_text(path)):
+        for name in _INCLUDE.findall(_text(path)):
             yield from _with_includes(path.parent / name, seen)

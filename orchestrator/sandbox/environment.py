@@ -30,7 +30,7 @@ def run_uv(dependencies: Dependencies, folder: Path, *args: str | Path) -> None:
 
 def install(dependencies: Dependencies, source: Path, *target: str | Path) -> None:
     """Install from a copy of the repo at `source`, as building a package writes beside its files."""
-    dependencies.snapshot.extract(source)
+    dependencies.extract(source)
     file = source / dependencies.file
     if dependencies.is_locked:
         file = file.with_name("orch-locked.txt")

@@ -78,12 +78,13 @@ def test_a_file_that_compose_would_include_is_held_to_the_limits(repo):
     ("text", "cause"),
     [
         (f"a: &a {'x' * 20_000}\nb: [{'*a, ' * 600}]", "more than 10 MB once aliases are expanded"),
+        ("#" * (3 << 20), "more than 2 MB of YAML"),
         ("a: &a [*a]", "an alias contains itself"),
         ("a: " + "[" * 60, "nested more than 50"),
         ("[" * 60 + "]" * 60, "nested more than 50"),
         ("[" * 100_000, "nested more than 50"),
     ],
-    ids=["long alias", "circle", "deep YAML", "deep JSON", "endless JSON"],
+    ids=["long alias", "large", "circle", "deep YAML", "deep JSON", "endless JSON"],
 )
 def test_a_document_past_a_limit_is_refused(text, cause):
     with pytest.raises(WorldUsageError, match=cause):

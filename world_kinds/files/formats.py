@@ -15,6 +15,7 @@ from orchestrator.plugin import encoding_of, jsonable
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # rows
+_MOST_COLUMNS = 2000
 
 
 class Unparsable(Exception):
@@ -108,6 +109,8 @@ def _csv(text: str, encoding: str, delimiter: str | None = None) -> Document:
         rows = list(reader)
     except csv.Error as error:
         raise Unparsable(f"line {reader.line_num} is not valid CSV ({error}); check its quotes") from None
+    if any(len(cells) > _MOST_COLUMNS for cells in rows):
+        raise Unparsable(f"it has more than {_MOST_COLUMNS:,} columns")
     start = _header_index(rows)
     written = rows[start] if start < len(rows) else []
     records = [cells for cells in rows[start + 1 :] if _filled(cells)]

@@ -8,14 +8,14 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin import Ending, Kind, Runtime, Store, WorldUsageError, suggest
+from orchestrator.plugin import Ending, Kind, Runtime, Store, Ticket, WorldUsageError, read_text, suggest
 from world_kinds.serving.messages import Request, Response
 from world_kinds.serving.relay import Relay, Watch
 from world_kinds.serving.service import Service
 
 from .arguments import arguments_of, escaped, request_for, schema_of
 from .bodies import JSON, content
-from .envelopes import CALL_ID, opened, unwrapped, wrapped
+from .envelopes import CALL_ID, Asked, answering, opened, unwrapped, wrapped
 from .faults import strike
 from .openapi import Document
 from .options import HttpOptions
@@ -72,7 +72,7 @@ class Front(Store):
         file = (self._repo / name).resolve()
         if not file.is_relative_to(self._repo.resolve()) or not file.is_file():
             raise WorldUsageError(f"openapi: {name} is not a file of the repo. A path on the service starts with /.")
-        return file.read_bytes()
+        return read_text(file, 64 << 20).encode()
 
     def _learn(self, routes: Sequence[Operation] = ()) -> None:
         """Only a build reads the document. `routes` are operations too, where it has none like them."""
@@ -98,13 +98,12 @@ class Front(Store):
         given = self._written.envelope if self._runtime.tools.get(tool) else None
         return (given.get(tool) if isinstance(given, dict) else given) or ""
 
-    def _enveloped(self, request: Request) -> tuple[str, dict[str, Any], str, Any] | None:
-        """The tool that the message names, its arguments, the envelope and the call's id."""
+    def _enveloped(self, request: Request) -> list[Asked]:
         for tool, operation in self._operations.items():
             envelope = self._envelope(tool)
-            if envelope and operation.match(request) is not None and (call := unwrapped(envelope, content(request))):
-                return call[0], call[1], envelope, call[2]
-        return None
+            if envelope and operation.match(request) is not None and (calls := unwrapped(envelope, content(request))):
+                return calls
+        return []
 
     def _request(self, tool: str, args: dict[str, Any]) -> Request:
         if not (envelope := self._envelope(tool)):
@@ -115,8 +114,8 @@ class Front(Store):
         return request_for(whole, {**in_route, "body": wrapped(envelope, tool, args)}, self._options.headers)
 
     def _operation(self, request: Request) -> Operation:
-        if call := self._enveloped(request):
-            return self._operations.get(call[0]) or Operation(call[0], request.method, "")
+        if calls := self._enveloped(request):
+            return self._operations.get(calls[0].tool) or Operation(calls[0].tool, request.method, "")
         operations = [one for name, one in self._operations.items() if not self._envelope(name)]
         found = find(operations, request)
         if found and found.name not in self._runtime.tools and not found.documented:
@@ -127,18 +126,19 @@ class Front(Store):
     def _observe(self, request: Request) -> Watch | None:
         self.start()
         operation, recorder = self._operation(request), self._runtime.recorder
-        _, args, envelope, call_id = self._enveloped(request) or ("", arguments_of(operation, request), "", None)
-        if self._is_upkeep(request.method, request.path) and not self._runtime.tools.get(operation.name):
-            watch, effect = Watch(), None
-        elif ticket := recorder.before(operation.name, args):
-            watch = Recording(lambda ending: recorder.after(ticket, opened(envelope, call_id, ending)), self._dropped)
-            effect = ticket.effect
-        else:
-            return None
-        if not effect or effect.runs:  # a stand-in notes each request that reaches it
+        calls = self._enveloped(request) or [Asked(operation.name, arguments_of(operation, request))]
+        is_upkeep = self._is_upkeep(request.method, request.path) and not self._runtime.tools.get(operation.name)
+        begun: list[tuple[Asked, Ticket]] = []
+        for call in () if is_upkeep else calls:
+            if (ticket := recorder.before(call.tool, call.args)) is None:
+                return None
+            begun.append((call, ticket))
+        watch = Recording(recorder, begun, self._dropped) if begun else Watch()
+        effects = [(call, ticket.effect) for call, ticket in begun if ticket.effect]
+        if all(effect.runs for _, effect in effects):  # a stand-in notes each request that reaches it
             watch.answer = self._answer(request)
-        if effect:
-            strike(watch, effect, operation.success)
+        for call, effect in effects:
+            strike(watch, replace(effect, result=answering(calls, call, effect.result)), operation.success)
         return watch
 
     def tools(self) -> Mapping[str, Mapping[str, Any] | str]:

@@ -101,7 +101,7 @@ class Document:
     def _parameters(self, owner: dict[str, Any], file: str) -> Iterator[Parameter]:
         for listed in owner.get("parameters") or ():
             one, within = self._follow(listed, file)
-            name, place = str(one["name"]), one["in"]
+            name, place = str(one["name"]), one["in"].lower()
             if place == "cookie" or (place == "header" and name.lower() in _NOT_ARGUMENTS):
                 continue
             schema = self._schema(next(iter(one.get("content", {}).values()), one).get("schema"), within)

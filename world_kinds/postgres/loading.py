@@ -26,6 +26,7 @@ _LEFT_OUT = (
     "COMMENT ON DATABASE",
     "COMMENT ON EXTENSION",
     "SET SESSION AUTHORIZATION",
+    "SET CLIENT_ENCODING",  # the script is text by now
 )
 _ABOUT_ROLES = tuple(f"{verb} {noun}" for verb in ("CREATE", "ALTER", "DROP") for noun in ("ROLE", "USER", "GROUP"))
 _ABOUT_RIGHTS = ("GRANT", "REVOKE", "ALTER DEFAULT PRIVILEGES")
