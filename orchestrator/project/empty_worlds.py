@@ -28,8 +28,8 @@ def _proposals(lab: Lab) -> dict[str, Proposal]:
         if not databases:
             return {}
         lab.reporter.progress("proposing rows", 0, 0)
-        hints = Hints(lab.contract.repo)
-        return {name: propose(lease.stores[name], lease.world[name].tables(), hints) for name in databases}
+        hints, known = Hints(lab.contract.repo), lab.contract.file.vars
+        return {name: propose(lease.stores[name], lease.world[name].tables(), hints, known) for name in databases}
 
 
 def fill_empty_worlds(lab: Lab, draft: Draft | None, reopen: Callable[[], Lab]) -> Lab:

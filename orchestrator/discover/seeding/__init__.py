@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from orchestrator.plugin.data import Row, Table
+from orchestrator.plugin.data import Column, Row, Table
 from orchestrator.plugin.errors import WorldUsageError
 from orchestrator.plugin.kinds import Store
 from orchestrator.plugin.values import jsonable, matches
@@ -16,7 +16,7 @@ from orchestrator.plugin.values import jsonable, matches
 from .hints import Hints
 from .links import in_order, linked, with_implied_links
 from .search import insert
-from .values import ROWS, candidates
+from .values import ROWS, Series, candidates
 
 _BOOKKEEPING = re.compile(
     r"alembic_version.*|django_.*|auth_(permission|group.*|user_.*)|.*migrations?(_lock|_history|_log)?|_?yoyo_.*"
@@ -41,8 +41,8 @@ def is_empty(counts: Mapping[str, int]) -> bool:
     return {rows for table, rows in counts.items() if not _is_bookkeeping(table)} == {0}
 
 
-def propose(store: Store, tables: Sequence[Table], hints: Hints) -> Proposal:
-    """Leaves the rows in the store."""
+def propose(store: Store, tables: Sequence[Table], hints: Hints, known: Mapping[str, object] | None = None) -> Proposal:
+    """Leaves the rows in the store. `known` has the contract's vars."""
     proposal, by_name = Proposal(), {table.name: table for table in tables}
     waiting = in_order(with_implied_links([table for table in tables if not _is_bookkeeping(table.name)]))
     while waiting:
@@ -55,7 +55,8 @@ def propose(store: Store, tables: Sequence[Table], hints: Hints) -> Proposal:
         present = {name: proposal.rows.get(name) or list(islice(store.rows(name), ROWS)) for name in parents}
         try:
             options = {
-                column.name: linked(table, column, by_name, present, later, hints) or candidates(table, column, hints)
+                column.name: linked(table, column, by_name, present, later, hints)
+                or _with_var(table, column, candidates(table, column, hints), (known or {}).get(column.name))
                 for column in table.columns
                 if not column.computed
             }
@@ -64,6 +65,14 @@ def propose(store: Store, tables: Sequence[Table], hints: Hints) -> Proposal:
             proposal.left_out[table.name] = _reason(table, later, error)
     _drop_orphans(store, proposal, by_name)
     return proposal
+
+
+def _with_var(table: Table, column: Column, found: list[Series], value: object) -> list[Series]:
+    """A var such as `user_id` is whom the agent acts for. Some rows are to be theirs, and some another's."""
+    if not isinstance(value, str | int) or "${" in str(value) or not found[0] or value in found[0]:
+        return found
+    own = 1 if column.unique or column.name in table.key else 2
+    return [(*[value] * own, *found[0][own:]), *found]
 
 
 def _without_dead_links(table: Table, declared: Table, left_out: Collection[str]) -> Table:
