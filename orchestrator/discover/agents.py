@@ -208,3 +208,13 @@ def write_agents(
         draft.ask(f"Which of {', '.join(names[:12])} is the agent? The first is the default.")
     elif top == _Rank.BY_NAME:
         draft.ask(f"{names[0]} was taken for the agent by its name alone. Is it?", where=best[0].where)
+    if top in (_Rank.FACTORY, _Rank.UNSETTLED_FACTORY):
+        passed = (one.function for one in found if one.rank == _Rank.UNSETTLED_FUNCTION and one.function)
+        if function := min(passed, key=lambda one: "stream" in one.name, default=None):
+            draft.ask(
+                f"{function.name} also takes the message, but needs more arguments. Is it what sets up the model? "
+                "Then it is the agent.",
+                f'agents: {{{function.name}: {{entry: "{wiring.entry(function)}", message: {message_of(function)}, '
+                "args: {NAME: VALUE}}}",
+                function.at(function.node),
+            )

@@ -160,3 +160,10 @@ desk = Agent[Visitor](name="desk", instructions=lambda run, _: f"Help {run.conte
     draft = discovered({"tools.py": source})
     assert draft.get("agents", "desk") == {"entry": "tools:desk", "inject": {"context": "tools:Visitor"}}
     assert draft.get("vars") == {"member_id": 1}
+
+
+def test_a_function_that_was_passed_over_for_a_factory_is_asked_about(repo):
+    source = "def build(): return create_react_agent(model, [lend])\n"
+    draft = found(repo, GRAPH + source + "def answer(member: int, message: str): return build().invoke(message)")
+    assert list(draft.get("agents")) == ["build"]
+    assert "app:answer" in asked(draft, "sets up the model").fill
