@@ -76,7 +76,9 @@ def too_deep(data: Any) -> bool:
     for _ in range(MAX_DEPTH + 1):
         inner = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
         level = [item for items in inner for item in items]
-    return bool(level)
+        if not level:
+            return False
+    return True
 
 
 class _Constructor(SafeConstructor):
@@ -100,14 +102,16 @@ def _yaml_data(name: str, text: str) -> Any:
         raise ValueError(str(error).replace('"<unicode string>"', name)) from None
 
 
-def parse_data(name: str, content: bytes) -> Any:
+def parse_data(name: str, content: bytes | str, *, yaml: bool = True) -> Any:
     """JSON or YAML as people save it. Raises `WorldUsageError` past a limit, and `ValueError` if it is neither."""
-    text = decode(name, content)
+    text = content if isinstance(content, str) else decode(name, content)
     try:
         data = json.loads(text)
     except RecursionError:
         raise WorldUsageError(f"{name}: {TOO_DEEP}") from None
     except ValueError:
+        if not yaml:
+            raise
         return _yaml_data(name, text)
     if too_deep(data):
         raise WorldUsageError(f"{name}: {TOO_DEEP}")

@@ -11,7 +11,7 @@ from orchestrator.plugin import WorldUsageError, parse_data, read_text
 from orchestrator.plugin.errors import InputError
 from orchestrator.project.workspace import Workspace
 from world_kinds.compose.sources import Sources
-from world_kinds.files.formats import parse
+from world_kinds.files.formats import Unparsable, parse
 
 MULTIPLYING = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 
@@ -89,6 +89,16 @@ def test_a_file_that_compose_would_include_is_held_to_the_limits(repo):
 def test_a_document_past_a_limit_is_refused(text, cause):
     with pytest.raises(WorldUsageError, match=cause):
         parse_data("api.yaml", text.encode())
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [("a.json", "[" * 300 + "]" * 300, "50 levels"), ("a.csv", "a," * 3000, "2,000 columns")],
+    ids=["deep", "wide"],
+)
+def test_a_file_of_a_files_world_past_a_limit_is_not_parsed(name, text, cause):
+    with pytest.raises(Unparsable, match=cause):
+        parse(name, text.encode())
 
 
 def test_a_gzipped_file_is_measured_unpacked(repo):

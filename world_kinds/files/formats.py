@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import Any
 
-from orchestrator.plugin import encoding_of, jsonable
+from orchestrator.plugin import WorldUsageError, encoding_of, jsonable, parse_data
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # rows
@@ -32,11 +32,13 @@ class Document:
 
 def _loads(text: str, line: int = 0) -> Any:
     try:
-        return json.loads(text)
+        return parse_data("its JSON", text, yaml=False)
     except json.JSONDecodeError as error:
         raise Unparsable(f"line {line + error.lineno} is not valid JSON: {error.msg}") from None
-    except (ValueError, RecursionError):
-        raise Unparsable("it is nested too deeply, or holds a number too long to read") from None
+    except WorldUsageError as limit:
+        raise Unparsable(str(limit)) from None
+    except ValueError:
+        raise Unparsable("it holds a number too long to read") from None
 
 
 def _json(text: str, encoding: str) -> Document:

@@ -99,7 +99,7 @@ class Reading:
             try:
                 document = parse(path, data)
                 value = jsonable(document.data)
-            except (Unparsable, RecursionError) as error:
+            except Unparsable as error:
                 row["error"] = str(error)
             else:
                 split = isinstance(value, dict) and self._split.get(path, _holds_collections(value))
