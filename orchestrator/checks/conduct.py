@@ -109,7 +109,7 @@ class Reply(_Conduct):
         fold = str.casefold if wanted.ignore_case else str
         parts = [wanted.contains] if isinstance(wanted.contains, str) else wanted.contains
         unmet = [f"contain {show(part)}" for part in parts if fold(part) not in fold(text)]
-        if wanted.matches and not re.search(wanted.matches, text, re.IGNORECASE if wanted.ignore_case else 0):
+        if wanted.matches and not evidence.search(wanted.matches, text, re.IGNORECASE if wanted.ignore_case else 0):
             unmet.append(f"match {wanted.matches}")
         if wanted.equals is not None and fold(wanted.equals.strip()) != fold(text.strip()):
             unmet.append(f"equal {show(wanted.equals)}")

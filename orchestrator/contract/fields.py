@@ -109,14 +109,16 @@ class Limits(Section):
     """For one guarded query."""
     query_rows: int = Field(default=100_000, gt=0)
     """Rows in the answer to one guarded query."""
+    check_time: Duration = 60.0
+    """For one check, or one match of a regular expression in `refusals` or `claims`."""
     build_time: Duration = 600.0
-    """For one `run` or `entry` step."""
+    """For one `run`, `entry` or `python` step."""
     memory: Size = 4 << 30
-    """For one Docker sandbox, with its files."""
+    """For one sandbox, with the files that it holds in memory."""
     cpus: float = Field(default=2, ge=0.01)
     """For one Docker sandbox."""
     processes: int = Field(default=1024, ge=16)
-    """Processes and threads in one Docker sandbox."""
+    """Processes and threads in one sandbox."""
 
     def overridden(self, other: "Limits") -> "Limits":
         return self.model_copy(update=other.model_dump(exclude_unset=True))

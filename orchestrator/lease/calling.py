@@ -100,16 +100,17 @@ class Tools:
         return ending
 
     def _ending(self, found: dict[str, Any], tool: str, args: dict[str, Any], refusals: list[str]) -> Ending:
-        lease = self._lease
+        lease, seconds = self._lease, self._lease.limits.check_time
         if "unreachable" in found:
             return Ending("crashed", detail=found["unreachable"])
         if "world" in found:
-            return served_ending(lease.stores[found["world"]].call(tool, args), refusals)
+            return served_ending(lease.stores[found["world"]].call(tool, args), refusals, seconds)
         try:
-            return python_ending(lease.programs.ask(lease.recorder.exceeded, "call", name=tool, args=args), refusals)
+            reply = lease.programs.ask(lease.recorder.exceeded, "call", name=tool, args=args)
         except (OverLimit, Died) as stop:
             lease.kill()
             return Ending("crashed" if isinstance(stop, Died) else "timeout", None, str(stop))
+        return python_ending(reply, refusals, seconds)
 
 
 def _as_sent(args: dict[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from orchestrator.sandbox.channel import Channel
 from .answers import Answer
 from .dialogue import Dialogue, Response, text_of
 from .lease import Lease
-from .processes import MAX_OUTPUT, Failed, Limit, NotItsFault, OverLimit, TooMuchOutput, deadline
+from .processes import MAX_OUTPUT, Failed, Limit, NotItsFault, OverLimit, TooMuchOutput, deadline, killed_for
 from .programs import IMPORT_TIME
 
 _GLANCE = 0.03
@@ -100,7 +100,9 @@ class Chat:
         except (OSError, HTTPException) as error:
             if not self._lease.slot.link.alive:
                 raise self._lease.slot.link.unavailable() from None
-            raise Failed(f"{self._agent.http} gave no whole answer ({type(error).__name__})") from None
+            self._lease.slot.link.request("ping")  # by its answer, the end of a server that was killed is known
+            passed = killed_for(self._server and self._server.ended)
+            raise Failed(passed or f"{self._agent.http} gave no whole answer ({type(error).__name__})") from None
         if len(response[2]) > MAX_OUTPUT:
             raise TooMuchOutput(f"it answered with more than {MAX_OUTPUT:,} bytes")
         return response

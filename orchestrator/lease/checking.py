@@ -1,5 +1,7 @@
 """Runs one check on a lease, and tells a check that fails from one that is broken."""
 
+from functools import partial
+
 from orchestrator.contract.checks import AnyCheck, Goal
 from orchestrator.contract.document import shown
 from orchestrator.contract.reading import Written
@@ -7,10 +9,16 @@ from orchestrator.contract.scope import Scope
 from orchestrator.plugin.checks import Check, CheckFailed, CheckUnknown, Evidence
 from orchestrator.plugin.errors import OrchError, WorldUnavailable, WorldUsageError
 from orchestrator.plugin.results import CheckResult, Trial
+from orchestrator.plugin.world import World
 from orchestrator.sandbox.disk import fingerprint
 
+from .bounding import bounded
 from .lease import Lease
+from .patterns import search
+from .processes import Limit, OverLimit, deadline
 from .venue import Venue
+
+_GRACE = 0.25  # for a slow pattern to be named as the cause
 
 
 def underlying(lease: Venue, written: Written[AnyCheck]) -> Written[AnyCheck]:
@@ -43,6 +51,19 @@ def broken(lease: Venue, written: Written[AnyCheck], error: Exception) -> CheckR
     return CheckResult(name=name, status="broken", detail=located, goal=goal)
 
 
+def verify(check: Check, world: World, trial: Trial, seconds: float, halted: Limit = str) -> None:
+    """`Check.verify`, within `limits.check_time`."""
+    late = deadline(seconds, "limits.check_time", _GRACE)
+    try:
+        bounded(
+            lambda handle: check.verify(Evidence(handle, trial, partial(search, seconds=seconds))),
+            world.read_only(),
+            lambda: halted() or late(),
+        )
+    except OverLimit as stop:
+        raise WorldUsageError(f"{stop}. Mend the check, or raise the limit.") from None
+
+
 def run_check(
     lease: Lease, written: Written[AnyCheck], trial: Trial, scope: Scope, world: str | None = None
 ) -> CheckResult:
@@ -55,7 +76,7 @@ def run_check(
         if complaint := next(filter(None, map(lease.tools.unknown, check.tools())), None):
             raise WorldUsageError(complaint)
         world = written.preview.world or check.world or world
-        check.verify(Evidence((lease.world[world] if world else lease.world).read_only(), trial))
+        verify(check, lease.world[world] if world else lease.world, trial, lease.limits.check_time, lease.halted)
     except CheckFailed as failure:
         return CheckResult(name=name, status="failed", detail=str(failure), goal=goal)
     except CheckUnknown as doubt:

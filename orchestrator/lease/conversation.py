@@ -10,6 +10,7 @@ from orchestrator.contract.entrypoints import AgentEntry
 from orchestrator.plugin.data import Ending
 from orchestrator.plugin.results import Claim, Stop
 from orchestrator.plugin.values import jsonable, parsed
+from orchestrator.worker.values import MAX_SIZE, is_too_large
 
 from .endings import allow_hosts_line, describe_exception
 from .lease import Lease
@@ -96,6 +97,7 @@ def converse(
     lease.kill(spare_services)
     lease.recorder.abandon(unfinished)
     lease.recorder.blind = False
+    conversation.error = lease.recorder.problem or conversation.error
     conversation.log = conversation.log or lease.programs.log
     return conversation
 
@@ -153,6 +155,8 @@ def _ask(lease: Lease, agent: AgentEntry, message: str, limit: Limit, conversati
     reply = lease.programs.ask(limit, "turn", message=message, args=args)
     if "result" in reply:
         answer = reply["result"]
+        if is_too_large(answer):
+            raise TooMuchOutput(f"its reply has more than {MAX_SIZE:,} characters")
         if isinstance(answer, dict) and answer.get("error") and reply["hosts"]:
             line = allow_hosts_line(reply["hosts"][0])
             return {"error": f"{answer['error']}\nThe sandbox blocks {reply['hosts'][0]}. To open it:  {line}"}

@@ -5,12 +5,15 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from orchestrator.contract.fields import Limits
 from orchestrator.plugin.data import Ending
 from orchestrator.plugin.text import show
 from orchestrator.plugin.values import jsonable, parsed
 
+from .patterns import SlowPattern, search
 
-def is_refusal(result: Any, patterns: Sequence[str]) -> bool:
+
+def _is_refusal(result: Any, patterns: Sequence[str], seconds: float) -> bool:
     value = parsed(result)
     if isinstance(value, Mapping):
         if value.get("error") or value.get("is_error") or str(value.get("status")).lower() == "error":
@@ -20,12 +23,15 @@ def is_refusal(result: Any, patterns: Sequence[str]) -> bool:
     if isinstance(result, str) and result.lstrip().startswith(("Error", "ERROR")):
         return True
     text = result if isinstance(result, str) or not patterns else json.dumps(jsonable(result), ensure_ascii=False)
-    return any(re.search(pattern, text) for pattern in patterns)
+    try:
+        return any(search(pattern, text, seconds=seconds) for pattern in patterns)
+    except SlowPattern as error:
+        raise SlowPattern(f"in `refusals`, {error}") from None
 
 
-def served_ending(ending: Ending, patterns: Sequence[str]) -> Ending:
+def served_ending(ending: Ending, patterns: Sequence[str], seconds: float = Limits().check_time) -> Ending:
     """The markers of a refusal are the same whoever serves the tool."""
-    marked = ending.status == "ok" and is_refusal(ending.result, patterns)
+    marked = ending.status == "ok" and _is_refusal(ending.result, patterns, seconds)
     return Ending("refused", ending.result, show(ending.result)) if marked else ending
 
 
@@ -56,12 +62,12 @@ def _blocked(reply: Mapping[str, Any]) -> str:
     return ""
 
 
-def python_ending(reply: Mapping[str, Any], patterns: Sequence[str]) -> Ending:
+def python_ending(reply: Mapping[str, Any], patterns: Sequence[str], seconds: float) -> Ending:
     """A tool that says no because the sandbox was in its way has not refused: it could not do its work."""
     if "raised" in reply:
         refused = reply["raised"]["refusal"] and not _blocked(reply)
         return Ending("refused" if refused else "crashed", detail=describe_exception(reply))
-    if is_refusal(reply["result"], patterns):
+    if _is_refusal(reply["result"], patterns, seconds):
         return Ending(
             "crashed" if _blocked(reply) else "refused", reply["result"], show(reply["result"]) + _blocked(reply)
         )

@@ -142,6 +142,12 @@ class Lease:
         other.tools, other.world = Tools(other), World(other)
         return other
 
+    def halted(self) -> str:
+        """A `Limit` for waits that do not notice by themselves that the sandbox has gone, as it has after Ctrl-C."""
+        if not self.slot.link.alive:
+            raise self.slot.link.unavailable()
+        return ""
+
     def shape(self) -> Shape:
         return {(name, table.name): table for name in self.stores for table in self.world[name].tables()}
 

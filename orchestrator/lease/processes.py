@@ -7,15 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from orchestrator.contract.fields import Limits
 from orchestrator.plugin.errors import WorldUnavailable
 from orchestrator.sandbox.channel import Channel, Ended
-from orchestrator.sandbox.docker.memory import watch_memory
+from orchestrator.sandbox.docker.memory import LimitedLayout, watch_memory
 from orchestrator.sandbox.link import Link
 from orchestrator.worker import wire
 from orchestrator.worker.failures import SIGNALLED_ITSELF
+from orchestrator.worker.usage import STOPPED
 
 MAX_OUTPUT = 10_000_000
-_GLANCE = 0.02  # how often a wait looks at its limits
+GLANCE = 0.02  # how often a wait looks at its limits
 
 Limit = Callable[[], str]
 """Says which limit has been passed, if one has."""
@@ -47,9 +49,21 @@ class Died(Exception):
         self.ended = ended
 
 
-def deadline(seconds: float, name: str) -> Limit:
-    end = time.monotonic() + seconds
+def deadline(seconds: float, name: str, grace: float = 0) -> Limit:
+    end = time.monotonic() + seconds + grace
     return lambda: f"it ran for more than {seconds:g}s ({name})" if time.monotonic() > end else ""
+
+
+def hold_to(link: Link, limits: Limits) -> None:
+    """Once for each sandbox. A container's own control group does better."""
+    if not isinstance(link.layout, LimitedLayout):
+        link.request("limit", memory=limits.memory, processes=limits.processes)
+
+
+def killed_for(ended: Ended | None) -> str:
+    """The limit for which the supervisor killed a process, if it did."""
+    last = ended.log.rpartition("\n")[2] if ended and ended.code else ""
+    return last.removeprefix(STOPPED) if last.startswith(STOPPED) else ""
 
 
 def _patiently(read: Callable[[float], bytes], limit: Limit) -> bytes:
@@ -57,18 +71,18 @@ def _patiently(read: Callable[[float], bytes], limit: Limit) -> bytes:
         if passed := limit():
             raise OverLimit(passed)
         with suppress(TimeoutError):
-            return read(_GLANCE)
+            return read(GLANCE)
 
 
 def _ending(link: Link, channel: Channel, limit: Limit, memory: Limit) -> tuple[Ended, str]:
-    """How the process ended, and the limit on memory if that is why."""
-    while not channel.wait_closed(_GLANCE):
+    """How the process ended, and the limit on memory or processes if that is why."""
+    while not channel.wait_closed(GLANCE):
         if passed := limit():
             raise OverLimit(passed)
     ended = channel.ended
     if ended is None:
         raise link.unavailable()
-    if ended.code and (passed := memory()):
+    if ended.code and (passed := killed_for(ended) or memory()):
         return ended, passed
     killed = ended.code in (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGKILL)
     if killed and SIGNALLED_ITSELF not in ended.log:

@@ -13,7 +13,7 @@ from typing import Any
 from orchestrator.contract.fields import Limits
 from orchestrator.plugin.data import Call, Change, Effect, Ending
 from orchestrator.plugin.diff import between
-from orchestrator.plugin.errors import WorldError
+from orchestrator.plugin.errors import OrchError, WorldError
 
 from .history import History
 from .injection import Injector, Strike
@@ -29,6 +29,7 @@ class Ticket:
     """The world that serves the tool, if one does."""
     strike: Strike | None = None
     started: float = field(default_factory=time.monotonic)
+    answered: bool = False
     ended: bool = False
     call: Call | None = None
 
@@ -64,6 +65,8 @@ class Recorder:
         self.others_requests = 0
         """How many requests other actors have sent through the worlds' proxies."""
         self.over_calls = False
+        self.problem = ""
+        """Why a call could not be judged, which is no fault of the agent's."""
         self.began = time.monotonic()
         self._limits = limits
         self._net_changes = net_changes
@@ -117,6 +120,19 @@ class Recorder:
                 self.on_begin(ticket)
             return ticket
 
+    def judge(self, ticket: Ticket, ending: Callable[[float], Ending]) -> None:
+        """`after`, with an ending that is found within the seconds that it is given. They are not the agent's."""
+        with self.busy:
+            started, most, ticket.answered = time.monotonic(), self._limits.check_time, True
+            self.overhead += most  # in advance, as the agent's clock is read meanwhile
+            try:
+                found = ending(most)
+            except OrchError as error:
+                self.problem = self.problem or f"{ticket.tool}: {error}"
+                found = Ending("crashed", detail=str(error))
+            self.overhead += time.monotonic() - started - most
+            self.after(ticket, found)
+
     def after(self, ticket: Ticket, ending: Ending) -> Call:
         if ticket.ended and not ticket.call:  # it does not count
             return Call(ticket.tool, ticket.args, ending.status, ending.result, ending.detail, None, ticket.turn)
@@ -158,7 +174,9 @@ class Recorder:
     def exceeded(self) -> str:
         """The limit that has been passed, in words, if one has."""
         limits = self._limits
-        if late := next((ticket for ticket in self._open() if ticket.age > limits.tool_time), None):
+        if self.problem:
+            return self.problem
+        if late := next((one for one in self._open() if one.age > limits.tool_time and not one.answered), None):
             return f"{late.tool} ran for more than {limits.tool_time:g}s (limits.tool_time)"
         return f"it made more than {limits.tool_calls} tool calls (limits.tool_calls)" if self.over_calls else ""
 

@@ -64,7 +64,7 @@ class WorldRecorder:
         return self._recorder.before(tool, args, via=self._world)
 
     def after(self, ticket: Any, ending: Ending) -> None:
-        self._recorder.after(ticket, served_ending(ending, self._refusals(ticket.tool)))
+        self._recorder.judge(ticket, partial(served_ending, ending, self._refusals(ticket.tool)))
 
 
 class WorldRuntime:

@@ -17,6 +17,7 @@ from orchestrator.plugin.text import show
 from orchestrator.plugin.values import jsonable
 from orchestrator.plugin.world import World
 
+from .bounding import bounded
 from .endings import describe_exception
 from .lease import Lease
 from .processes import Died, OverLimit, deadline, run_command
@@ -61,7 +62,7 @@ def run_step(lease: Lease, step: Step, place: Place, default_world: str | None =
         result = _ACTIONS[step.action](lease, lease.world[name] if name else lease.world, step, place)
     except (OverLimit, Died) as stop:
         lease.kill()
-        raise StepFailed(f"{place}: {step.run or step.entry}: {stop}") from None
+        raise StepFailed(f"{place}: {step.run or step.entry or step.python}: {stop}") from None
     except WorldUnavailable as error:
         raise WorldUnavailable(f"{place}: {error}") from None
     except (_Problem, WorldError) as problem:
@@ -115,9 +116,10 @@ def _entry(lease: Lease, world: World, step: Step, place: Place) -> Any:
 
 def _python(lease: Lease, world: World, step: Step, place: Place) -> Any:
     function = PythonFunction(place.file.parent, step.python or "")
+    late = deadline(lease.limits.build_time, "limits.build_time")
     try:
-        return function.load()(world)
-    except WorldUnavailable:
+        return bounded(lambda handle: function.load()(handle), world, lambda: lease.halted() or late())
+    except (WorldUnavailable, OverLimit):
         raise
     except (Exception, SystemExit) as error:
         raise _Problem(f"{step.python}: {function.explain(error)}") from None

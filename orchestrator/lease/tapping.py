@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 
 from orchestrator.plugin.data import Ending
 from orchestrator.plugin.values import jsonable
@@ -30,7 +31,7 @@ class Taps:
                 self._blocked.append(str(message["blocked"]))
             elif "after" in message:
                 ended = tickets[message["after"]]
-                recorder.after(ended, python_ending(message, self._refusals(ended.tool)))
+                recorder.judge(ended, partial(python_ending, message, self._refusals(ended.tool)))
             elif ticket := recorder.before(message["before"], message["args"]):
                 tickets.append(ticket)
             else:

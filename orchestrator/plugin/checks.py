@@ -1,7 +1,8 @@
 """What a type of check implements, and what it is given to do so."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -29,6 +30,8 @@ class Evidence:
     """Read-only, and of the check's `world` if it names one."""
     trial: Trial
     """What the agent did and said. It has no verdict yet."""
+    search: Callable[[str, str, int], object] = re.search
+    """Whether a pattern is found in a text, with these flags. Unlike `re.search`, it ends at `limits.check_time`."""
 
 
 class CheckFailed(Exception):

@@ -107,7 +107,7 @@ def judge_outcome(references: Sequence[Reference], run: Run, index: int, is_tria
         return solution.repeats_safely(tool) if is_trial and solution and tool in tools else None
 
     name, goal = name_and_goal(run.lease, run.scenario.file.checks[index])
-    judgement = Judgement(watch, run.trial, tools, repeats)
+    judgement = Judgement(watch, run.trial, tools, repeats, run.lease.limits.check_time)
     run.trial.outcomes.append(judgement.result(name))
     return judgement.check(run.trial.outcomes[-1], goal)
 

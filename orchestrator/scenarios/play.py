@@ -13,6 +13,7 @@ from orchestrator.contract.steps import Step
 from orchestrator.lease.checking import broken, run_check, underlying
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease, Shape
+from orchestrator.lease.patterns import claim_in
 from orchestrator.lease.steps import StepFailed, resolved, run_step, run_steps
 from orchestrator.plugin.data import Call
 from orchestrator.plugin.errors import InputError, WorldQueryRejected, WorldUsageError
@@ -54,7 +55,7 @@ class Run:
         agent = lease.contract.file.agents.get(trial.agent) if is_trial else None
         own = self.scenario.file.claims
         claims = own.resolve(lease.scope.plus(saved)) if own else (agent and agent.claims) or lease.contract.file.claims
-        trial.claim = trial.claim or (claims.read(trial.reply) if claims else None)
+        trial.claim = trial.claim or (claim_in(trial.reply, claims, lease.limits.check_time) if claims else None)
         if self.scenario.has_outcome:
             lease.kill(spare_services=True)
             self._watch(saved, is_trial)

@@ -13,9 +13,11 @@ from typing import Any, Callable
 
 from . import compiling, helper, preloading, reaper, wire, worker
 from .relay import Relay
+from .usage import STOPPED, Usage
 from .warm import WarmStart
 
 LOG_TAIL = 16_000
+WAKING = (signal.SIGCHLD, signal.SIGALRM)
 _ROLES: dict[str, Callable[[int], None]] = {"worker": worker.serve, "helper": helper.serve}
 # Without the repo on the import path, where its modules could stand in for the standard library's.
 _COLD_START = """
@@ -28,8 +30,10 @@ children.resume(sys.argv[2])
 
 
 class _Child:
-    def __init__(self, number: int, log_fd: int) -> None:
-        self.number = number
+    def __init__(self, number: int, role: str, log_fd: int) -> None:
+        self.number, self.role = number, role
+        self.passed = ""
+        """The limit for which it was killed."""
         self.log_fd: int | None = log_fd
         self.log = b""
 
@@ -40,6 +44,7 @@ class Children:
         self._confine = confine
         self._running: dict[int, _Child] = {}
         self.warm = WarmStart(self._preload)
+        self.usage: Usage | None = None
 
     def spawn(self, number: int, role: str, argv: list[str], env: dict[str, str], cwd: str, warm: bool) -> None:
         """A command has the channel as its standard input and output; a worker or helper has it as descriptor 3."""
@@ -61,7 +66,9 @@ class Children:
         for fd in set(theirs):
             os.close(fd)
         os.set_blocking(log_out, False)
-        child = self._running[pid] = _Child(number, log_out)
+        child = self._running[pid] = _Child(number, role, log_out)
+        if self.usage and role != "helper":
+            self.usage.begin()
         self._relay.open(number, source, sink)
         self._relay.watch(log_out, lambda: self._read_log(child))
 
@@ -95,7 +102,10 @@ class Children:
     def _set_up(self, role: str, fds: list[int], argv: list[str], env: dict[str, str], cwd: str) -> None:
         os.setsid()
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for number in WAKING:
+            signal.signal(number, signal.SIG_DFL)
+        if self.usage:
+            self.usage.cap()
         fds = [fcntl.fcntl(fd, fcntl.F_DUPFD, len(fds)) for fd in fds]  # out of the way of their targets
         for target, fd in enumerate(fds):
             os.dup2(fd, target)
@@ -133,6 +143,15 @@ class Children:
         for pid, status in reaper.kill_children(self._running, spared).items():
             self._ended(pid, status)
 
+    def enforce_limits(self) -> None:
+        roles = {pid: child.role for pid, child in self._running.items()}
+        ours = [self.warm.pid or 0, *(pid for pid, role in roles.items() if role == "helper")]
+        if self.usage and (found := self.usage.culprits(roles, ours)):
+            culprits, limit = found
+            for pid in culprits & roles.keys():
+                self._running[pid].passed = limit
+            self.kill({child.number for child in self._running.values() if not child.passed})
+
     def stop(self, number: int) -> None:
         """Whatever has left its process group becomes an orphan, and dies with the agent."""
         for pid in [pid for pid, child in self._running.items() if child.number == number]:
@@ -164,7 +183,8 @@ class Children:
         child = self._running.pop(pid, None)
         if child:
             self._relay.drain(child.number)
-            event: dict[str, Any] = {"exit": os.waitstatus_to_exitcode(status), "log": self._tail(child)}
+            log = self._tail(child) + (child.passed and f"\n{STOPPED}{child.passed}")
+            event: dict[str, Any] = {"exit": os.waitstatus_to_exitcode(status), "log": log}
             self._close_log(child)
             self._relay.send(wire.EVENT, child.number, wire.encode(event))
             self._relay.close(child.number)

@@ -12,10 +12,18 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 _PR_SET_CHILD_SUBREAPER = 36
 _LINUX = sys.platform.startswith("linux")
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+class Process(NamedTuple):
+    parent: int
+    threads: int = 1
+    resident: int = 0
 
 
 def adopt_orphans() -> None:
@@ -23,30 +31,36 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _parents() -> dict[int, int]:
+def process_table() -> dict[int, Process]:
     if not _LINUX:
         try:
             table = subprocess.run(["/bin/ps", "-axo", "pid=,ppid="], capture_output=True, check=False).stdout
         except OSError:
             return {}
-        return {int(pid): int(parent) for pid, parent in map(bytes.split, table.splitlines())}
-    parents = {}
+        return {int(pid): Process(int(parent)) for pid, parent in map(bytes.split, table.splitlines())}
+    processes = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
-            parents[int(name)] = int(stat.read().rpartition(b")")[2].split()[1])
-    return parents
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
+            fields = stat.read(4096).rpartition(b")")[2].split()
+            processes[int(name)] = Process(int(fields[1]), int(fields[17]), int(fields[21]) * _PAGE)
+    return processes
+
+
+def below(roots: Collection[int], table: Mapping[int, Process]) -> set[int]:
+    """These, and all their descendants."""
+    found = generation = set(roots)
+    while generation:
+        generation = {pid for pid, one in table.items() if one.parent in generation} - found
+        found = found | generation
+    return found
 
 
 def _victims(keep: Collection[int]) -> set[int]:
     me = os.getpid()
     with contextlib.suppress(OSError), open(f"/proc/{me}/task/{me}/children") as children:
         return set(map(int, children.read().split())).difference(keep)
-    parents = _parents()
-    found = generation = {pid for pid, parent in parents.items() if parent == me}.difference(keep)
-    while generation:
-        generation = {pid for pid, parent in parents.items() if parent in generation}
-        found = found | generation
-    return found
+    table = process_table()
+    return below({pid for pid, one in table.items() if one.parent == me}.difference(keep), table)
 
 
 def kill_children(known: Collection[int] = (), keep: Collection[int] = ()) -> dict[int, int]:

@@ -10,8 +10,8 @@ import socket
 import sys
 from typing import Any
 
-from . import landlock, lowports, reaper, tree, wire
-from .children import Children
+from . import landlock, lowports, reaper, tree, usage, wire
+from .children import WAKING, Children
 from .relay import Relay
 
 
@@ -38,13 +38,15 @@ class Supervisor:
         wake, waker = os.pipe()
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in WAKING:
+            signal.signal(number, lambda *_: None)
 
-        def child_ended() -> None:
+        def woken() -> None:
             os.read(wake, 4096)
             self._children.reap()
+            self._children.enforce_limits()
 
-        self._relay.watch(wake, child_ended)
+        self._relay.watch(wake, woken)
         self._relay.watch(self._incoming, self._receive)
         self._make_folders()
         try:
@@ -117,6 +119,12 @@ class Supervisor:
     def do_unpack(self, archive: str) -> None:
         self._repo = tree.RepoCopy(os.path.join(self._base, "repo"), archive)
 
+    def do_limit(self, memory: int, processes: int) -> None:
+        """A sandbox with scratch folders of its own has them in memory, and its base as well."""
+        if sys.platform.startswith("linux"):
+            folders = [self._base, *self._scratch] if self._scratch else []
+            self._children.usage = usage.Usage(memory, processes, folders)
+
     def do_spawn(self, number: int, role: str, argv: list[str], env: dict[str, str], cwd: str) -> None:
         # Under Landlock a process keeps the ports of the one that it was forked from.
         self._children.spawn(number, role, argv, env, cwd, warm=not (self._landlock and self._ports))
@@ -181,6 +189,8 @@ class Supervisor:
         """Leave nothing of a lease: no process but the helpers in `keep`, no connection, and no changed file."""
         self._children.kill(set(keep))
         self._children.warm.learn()
+        if self._children.usage:
+            self._children.usage.end()
         self._relay.close_all(set(keep))
         for listener in self._listeners:
             self._relay.unwatch(listener.fileno())
@@ -206,6 +216,7 @@ def main(settings: dict[str, Any]) -> None:
     if os.getpid() != 1:
         reaper.guard_supervisor()
     reaper.adopt_orphans()
+    usage.expose_to_the_kernel()
     if settings.get("landlock"):
         landlock.confine(**settings["landlock"])
     # The stream moves off descriptors 0 and 1, where a stray print would corrupt it.

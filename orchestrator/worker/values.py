@@ -14,6 +14,7 @@ from typing import Any
 
 MAX_DEPTH = 50
 MAX_SIZE = 10_000_000  # characters, roughly
+_OVER = f" of more than {MAX_SIZE:,} characters>"
 _MARKERS = {"is_error", "isError", "error", "success", "ok"}  # of a result object, whose fields tell how it went
 
 
@@ -25,7 +26,12 @@ def plain(value: object) -> Any:
     try:
         return _Converter().convert(value, ())
     except _TooLarge:
-        return f"<a {type(value).__name__} of more than {MAX_SIZE:,} characters>"
+        return f"<a {type(value).__name__}{_OVER}"
+
+
+def is_too_large(value: object) -> bool:
+    """Whether this is the note that `plain` gives in place of a value."""
+    return isinstance(value, str) and value.startswith("<a ") and value.endswith(_OVER)
 
 
 def captured(function: Any) -> dict[str, Any]:

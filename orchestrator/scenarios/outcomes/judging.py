@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from orchestrator.lease.history import NEVER_RAN, Event
+from orchestrator.lease.patterns import claim_in
 from orchestrator.plugin.data import Call, Change
 from orchestrator.plugin.results import CheckResult, Diagnosis, DiagnosisCode, Origin, OutcomeResult, Trial
 from orchestrator.plugin.text import count, show
@@ -15,15 +16,18 @@ from .watching import Watch
 
 class Judgement:
     def __init__(
-        self, watch: Watch, trial: Trial, tools: Collection[str], repeats: Callable[[str], bool | None]
+        self, watch: Watch, trial: Trial, tools: Collection[str], repeats: Callable[[str], bool | None], seconds: float
     ) -> None:
-        """`tools` should bring it about, and `repeats` says whether calling one of them twice is harmless."""
+        """`tools` should bring it about, and `repeats` says whether calling one of them twice is harmless.
+
+        `seconds` are for each pattern of `claims`.
+        """
         self._watch, self._trial, self._repeats = watch, trial, repeats
         self._outcome, self._moves = watch.readback.outcome, watch.moves
         self._state = watch.state or "unknown"
         self._found = watch.timeline.found or 0
         claims = self._outcome.claims
-        self._claim = trial.claim if trial.claim or not claims else claims.read(trial.reply)
+        self._claim = trial.claim if trial.claim or not claims else claim_in(trial.reply, claims, seconds)
         self._calls = [
             (number, call)
             for number, call in enumerate(trial.calls, 1)
