@@ -38,8 +38,7 @@ def examples_in_the_manual():
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
     for page in (one for one in pages if one.name not in ("ci.md", "cluster.md", "writing-a-kind.md")):
         for block in re.findall(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
-            if not block.startswith("# .github/"):
-                if "jobs" not in (example := YAML(typ="safe").load(block)):
+            if "jobs" not in (example := YAML(typ="safe", pure=True).load(block)):
                 yield page.name, example
 
 
