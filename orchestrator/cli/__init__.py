@@ -32,14 +32,14 @@ from .options import (
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        """With `--json`, a mistake in the options gives a document too."""
+        """A mistake in the options gives a JSON document and reports too."""
         try:
             return super().invoke(ctx)
         except Exception as error:
-            if "--json" in sys.argv and hasattr(error, "format_message"):
-                from .documents import empty_document, print_document
+            if hasattr(error, "format_message"):
+                from .refusals import answer_refused
 
-                print_document(empty_document(ctx.invoked_subcommand or ""), error.format_message(), 2)
+                answer_refused(ctx.invoked_subcommand or "", sys.argv[1:], error.format_message())
             raise
 
 

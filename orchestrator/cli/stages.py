@@ -19,9 +19,15 @@ from .session import session
 __all__ = ["Outputs", "Plan", "merge_runs", "run_stages", "show_run"]
 
 
-def _reported(command: str, outputs: Outputs, work: Callable[[Reporter], Report], judges: bool = True) -> None:
-    """Unless it `judges`, the exit status says only whether the reports were written."""
-    with session(outputs.as_json, **empty_document(command)) as current, ExitStack() as files:
+def _reported(
+    command: str, outputs: Outputs, work: Callable[[Reporter], Report], inputs: Sequence[str], judges: bool = True
+) -> None:
+    """`inputs` are the runs that it reads. Unless it `judges`, the status says only whether reports were written."""
+    with (
+        session(outputs.as_json, **empty_document(command)) as current,
+        outputs.never_stale(command, inputs),
+        ExitStack() as files,
+    ):
         chorus = outputs.open(current, files)
         report = work(chorus)
         current.document = None
@@ -31,7 +37,9 @@ def _reported(command: str, outputs: Outputs, work: Callable[[Reporter], Report]
 
 
 def run_stages(plan: Plan, outputs: Outputs) -> None:
-    _reported(plan.command, outputs, lambda reporter: execute(replace(plan, outputs=outputs.paths), reporter))
+    _reported(
+        plan.command, outputs, lambda reporter: execute(replace(plan, outputs=outputs.paths), reporter), [plan.run]
+    )
 
 
 def _retold(report: Report, reporter: Reporter) -> Report:
@@ -46,18 +54,20 @@ def _retold(report: Report, reporter: Reporter) -> Report:
 
 def show_run(repo: Path, name: str, outputs: Outputs) -> None:
     # Read before any output is opened, which could be that very file.
-    with session(outputs.as_json, exits=False, **empty_document("report")):
+    with session(outputs.as_json, exits=False, **empty_document("report")), outputs.never_stale("report", [name]):
         report = load_run(find_run(repo, name))
-    _reported("report", outputs, lambda reporter: _retold(report, reporter), judges=False)
+    _reported("report", outputs, lambda reporter: _retold(report, reporter), [name], judges=False)
 
 
 def merge_runs(repo: Path, names: Sequence[str], min_pass_rate: float | None, outputs: Outputs) -> None:
     with reporting("merge") as (report, stack):
         report.min_pass_rate = min_pass_rate
-        merge([(str(path), load_run(path)) for name in names for path in find_runs(repo, name)], report)
+        shards = [(str(path), load_run(path)) for name in names for path in find_runs(repo, name)]
+        merge(shards, report)
+        report.redacted = any(shard.redacted for _, shard in shards)
         trials, report.trials = report.trials, []
         store = stack.enter_context(closing(RunStore.create(repo, report)))
         store.begin()
         for trial in trials:
             store.add(trial)
-    _reported("merge", outputs, lambda reporter: _retold(report, reporter))
+    _reported("merge", outputs, lambda reporter: _retold(report, reporter), names)

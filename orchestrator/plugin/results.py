@@ -259,6 +259,8 @@ class Report(_Result):
     isolation: str = ""
     state_verified: bool = True
     """False for an external agent, of which only the replies and the reported calls are graded."""
+    redacted: bool = False
+    """Whether `--redact` has hidden its values."""
     gate: Literal["passed", "failed", ""] = ""
     worlds: dict[str, WorldSummary] = {}
     probes: list[Probe] = []

@@ -19,6 +19,10 @@ from .workspace import Workspace
 class Regrading:
     def __init__(self, plan: Plan, report: Report) -> None:
         self._stored = stored = load_run(find_run(plan.repo, plan.run))
+        if stored.redacted:
+            raise InputError(
+                f"{plan.run} was written with --redact, so it has no values to grade. Give the stored run."
+            )
         if not stored.trials:
             raise InputError(f"the run {stored.run} has no trials to regrade. Give another.")
         self.workspace, self._report = Workspace(plan.repo, plan.sandbox, stored.now), report

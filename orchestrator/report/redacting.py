@@ -152,7 +152,7 @@ def redacted_error(error: str) -> str:
 
 
 _REWRITTEN: dict[type, Callable[[Any, dict[str, Any]], dict[str, Any]]] = {
-    Report: lambda report, _: {"error": redacted_error(report.error)},
+    Report: lambda report, _: {"error": redacted_error(report.error), "redacted": True},
     Trial: _trial,
     Call: _call,
     ModelCall: _call,
