@@ -1,13 +1,25 @@
 """The messages in which voice platforms wrap a tool call, so that the call has the tool's own name and arguments."""
 
 import json
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.plugin import Ending, show
 
 CALL_ID = "call_orch"
 _PHONE = "+15555550100"
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One call in a request."""
+
+    tool: str
+    args: dict[str, Any]
+    envelope: str = ""
+    id: Any = None
 
 
 def wrapped(envelope: str, name: str, args: dict[str, Any]) -> dict[str, Any]:
@@ -26,19 +38,31 @@ def wrapped(envelope: str, name: str, args: dict[str, Any]) -> dict[str, Any]:
     return {"message": message}
 
 
-def unwrapped(envelope: str, body: Any) -> tuple[str, dict[str, Any], Any] | None:
-    """The tool, its arguments and the call's id. None for any other message, such as a report on the call."""
+def _vapi_call(call: Any) -> Iterator[Asked]:
+    function = call["function"] if isinstance(call, dict) and isinstance(call.get("function"), dict) else call
+    if isinstance(function, dict) and isinstance(function.get("name"), str):
+        given: Any = function.get("arguments", function.get("parameters", {}))
+        with suppress(TypeError, ValueError, RecursionError):
+            given = json.loads(given)
+        yield Asked(function["name"], given if isinstance(given, dict) else {"body": given}, "vapi", call.get("id"))
+
+
+def unwrapped(envelope: str, body: Any) -> list[Asked]:
+    """The calls in a message. There are none in any other, such as a report on the phone call."""
     match envelope, body:
         case "retell", {"name": str(name), "args": dict(args)}:
-            return name, args, None
-        case "vapi", {"message": {"toolCallList": [dict(call), *_]} | {"toolCalls": [dict(call), *_]}}:
-            function = call["function"] if isinstance(call.get("function"), dict) else call
-            given = function.get("arguments", function.get("parameters", {}))
-            with suppress(TypeError, ValueError, RecursionError):
-                given = json.loads(given)
-            if isinstance(function.get("name"), str):
-                return function["name"], given if isinstance(given, dict) else {"body": given}, call.get("id")
-    return None
+            return [Asked(name, args, envelope)]
+        case "vapi", {"message": {"toolCallList": [_, *_] as calls} | {"toolCalls": [_, *_] as calls}}:
+            return [asked for call in calls for asked in _vapi_call(call)]
+    return []
+
+
+def answering(calls: Sequence[Asked], one: Asked, result: Any) -> Any:
+    """The body that gives one of a message's calls a false result. The service has seen none of them."""
+    if one.envelope != "vapi":
+        return result
+    said = ({"result": result} if call is one else {"error": "this call was not made; try again"} for call in calls)
+    return {"results": [{"toolCallId": call.id, **entry} for call, entry in zip(calls, said, strict=True)]}
 
 
 def opened(envelope: str, call_id: Any, ending: Ending) -> Ending:

@@ -21,7 +21,7 @@ def _response(effect: Effect, success: int) -> Response:
 
 def strike(watch: Watch, effect: Effect, success: int) -> None:
     """`success` is the status with which the route answers when all is well."""
-    watch.delay = effect.delay
+    watch.delay = max(watch.delay, effect.delay)
     if not effect.runs or (watch.answer and effect.error):
         watch.answer = _response(effect, success)
     elif effect.error:

@@ -1,13 +1,14 @@
 """How an exchange ends as a call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from orchestrator.plugin import Ending, show
+from orchestrator.plugin import Ending, Recorder, Ticket, show
 from world_kinds.serving.messages import Response
 from world_kinds.serving.relay import Watch
 
 from .bodies import MOST_BYTES, content
+from .envelopes import Asked, opened
 
 
 def ending_of(response: Response) -> Ending:
@@ -19,9 +20,15 @@ def ending_of(response: Response) -> Ending:
 
 
 class Recording(Watch):
-    def __init__(self, report: Callable[[Ending], None], dropped: Callable[[str], Ending]) -> None:
-        self._report, self._dropped = report, dropped
+    def __init__(
+        self, recorder: Recorder, calls: Sequence[tuple[Asked, Ticket]], dropped: Callable[[str], Ending]
+    ) -> None:
+        self._recorder, self._calls, self._dropped = recorder, calls, dropped
+        self._unheard = False
         self._response, self._body = Response(0), bytearray()
+
+    def left(self) -> None:
+        self._unheard = True
 
     def head(self, response: Response) -> None:
         self._response = response
@@ -34,3 +41,11 @@ class Recording(Watch):
 
     def broken(self, why: str) -> None:
         self._report(self._dropped(why))
+
+    def _report(self, whole: Ending) -> None:
+        for call, ticket in self._calls:
+            ending = opened(call.envelope, call.id, whole)
+            if self._unheard:
+                ran = f"The tool itself ran: {ending.status}, {ending.detail or show(ending.result)}"
+                ending = Ending("timeout", detail=f"the agent gave up waiting for this call\n{ran}")
+            self._recorder.after(ticket, ending)

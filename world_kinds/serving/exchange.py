@@ -52,10 +52,12 @@ class Exchange:
         _shut(self._service)
         _shut(self._client)
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, watch: "Watch") -> None:
         """A delay that orch adds does not make the exchange older."""
-        self.started += seconds
-        time.sleep(seconds)
+        self.started += watch.delay
+        time.sleep(watch.delay)
+        if self._client_has_ended():
+            watch.left()
 
     def read(self) -> Request:
         if self._near.they_are_waiting_for_100_continue:

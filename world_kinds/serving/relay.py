@@ -36,6 +36,9 @@ class Watch:
     delay: float = 0.0
     """Seconds to wait first."""
 
+    def left(self) -> None:
+        """The client gave up during the `delay`. The request goes on all the same, as it would to a slow service."""
+
     def head(self, response: Response) -> None:
         """The status and headers."""
 
@@ -109,7 +112,7 @@ class Relay:
         try:
             watch = self._observer(exchange.read())
             if watch and watch.delay:
-                exchange.wait(watch.delay)
+                exchange.wait(watch)
             if watch and watch.answer:
                 exchange.answer(watch, watch.answer)
             elif watch and self._service and watch.instead:
