@@ -23,6 +23,8 @@ AGENTS = """
 
     async def waits(message): return await talk(at_url(), ("misbehave", {"how": "hang"}))
 
+    async def slips(message): return await talk(at_url(), ("misbehave", {"how": "slip"}), ("ship", {"crate_id": 9}))
+
     async def modern(message):
         from mcp import Client
         async with Client(os.environ.get("DIAL") or started(sys.executable, "-m", "depot.server")) as client:
@@ -86,7 +88,12 @@ def dialling(url):
 
 
 def test_the_client_of_sdk_2_is_recorded_over_stdio(depot):
-    assert_recorded(trials(depot(), modern="trying:modern")["modern"])
+    found = trials(depot(), modern="trying:modern", slips="trying:slips")
+    assert_recorded(found["modern"])
+    assert [(call.status, call.detail.partition(": ")[2]) for call in found["slips"].calls] == [
+        ("crashed", "KeyError: 'slip'"),
+        ("refused", "ValueError: no such crate"),
+    ]
 
 
 def test_calls_over_http_are_recorded_once_if_redirected_and_as_a_timeout_if_they_hang(depot):

@@ -1,3 +1,4 @@
+import logging
 import sys
 
 import pytest
@@ -44,6 +45,17 @@ LOW_LEVEL = """
 
     anyio.run(main)
 """
+GARBLED = """
+    import sys
+    from http.server import BaseHTTPRequestHandler, HTTPServer
+
+    class Garbled(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(b"HTTP/1.0 200 OK\\r\\nContent-Type: application/json\\r\\n\\r\\n{")
+
+    HTTPServer(("127.0.0.1", int(sys.argv[1])), Garbled).serve_forever()
+"""
 
 
 @pytest.fixture(params=["sdk 1", "sdk 2"])
@@ -61,6 +73,9 @@ def test_calls_change_the_world_behind_and_each_lease_has_a_fresh_server(depot, 
             unknown = world.call("ship", crate_id=9)
             assert (unknown.status, "no such crate" in unknown.detail) == ("refused", True), unknown.detail
             assert world.call("ship").status == "refused"
+            slip = world.call("misbehave", how="slip")
+            if python == sys.executable:  # version 1 keeps no trace of where an exception came from
+                assert (slip.status, slip.detail.endswith("KeyError: 'slip'")) == ("crashed", True), slip.detail
             assert world.call("misbehave", how="decline").status == "refused"
             world.call("remember", word="oak")
             assert world.call("remember", word="élm").result == ["oak", "élm"]
@@ -87,6 +102,15 @@ def test_headers_reach_a_server_on_its_own_port_and_a_5xx_is_a_crash(depot):
         assert world.call("remember", word="jam").status == "ok"
         jammed = world.call("ship", crate_id=1)
         assert (jammed.status, "HTTP 503" in jammed.detail) == ("crashed", True), jammed.detail
+
+
+def test_the_sdk_prints_no_traceback_of_its_own_for_a_server_that_makes_no_sense(depot, monkeypatch, capsys):
+    monkeypatch.setattr(logging.root, "handlers", [])  # as in the command, where Python then prints what is logged
+    repo = depot(**HTTP)
+    repo.write("depot/server.py", GARBLED)
+    with pytest.raises(BuildError, match="did not open a session"), repo.project() as project, project.lease():
+        pass
+    assert capsys.readouterr().err == ""
 
 
 def test_a_call_that_hangs_times_out_and_the_next_one_works(depot):

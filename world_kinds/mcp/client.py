@@ -1,6 +1,7 @@
 """orch's own session with a server, through the official SDK, which runs on a thread of its own."""
 
 import asyncio
+import logging
 import socket
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
@@ -24,6 +25,10 @@ from .messages import Message, ending_of, is_request
 from .pipe import Pipe
 
 T = TypeVar("T")
+
+# The SDK logs failures that reach us as exceptions too. With no handler, Python would print each with its traceback.
+for _name in ("mcp", "client"):
+    logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
 @asynccontextmanager

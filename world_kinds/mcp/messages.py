@@ -2,10 +2,12 @@
 
 import json
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from orchestrator.plugin import Effect, Ending, Recorder, Ticket
+
+from .tracebacks import explained
 
 Message = dict[str, Any]
 METHOD_NOT_FOUND, INTERNAL_ERROR = -32601, -32603
@@ -58,7 +60,7 @@ def _value(result: Mapping[str, Any]) -> Any:
 
 
 def ending_of(answer: Message) -> Ending:
-    """Servers report a tool's own `raise` and its bugs alike, so every error that they report is a refusal."""
+    """Servers report a tool's own `raise` and its bugs alike, so an error is a refusal until it is `explained`."""
     if answer.get("error") is not None:
         return Ending("refused", detail=str(_mapping(answer["error"]).get("message", answer["error"])))
     result = answer.get("result")
@@ -83,12 +85,17 @@ def false_answer(identifier: Any, effect: Effect, output: Any = None) -> Message
     return {"jsonrpc": "2.0", "id": identifier, "result": {**result, **structured}}
 
 
+class _Call(NamedTuple):
+    tool: str
+    ticket: Ticket
+
+
 class Ledger:
     """The requests of one client, until each is answered. Those that call a tool go to the recorder."""
 
-    def __init__(self, recorder: Recorder, tools: Mapping[str, Any]) -> None:
-        self._recorder, self._tools = recorder, tools
-        self._open: dict[str, Ticket | None] = {}
+    def __init__(self, recorder: Recorder, tools: Mapping[str, Any], log: Callable[[], str]) -> None:
+        self._recorder, self._tools, self._log = recorder, tools, log
+        self._open: dict[str, _Call | None] = {}
         self._changed = threading.Condition()
 
     def sent(self, message: Message) -> Message | None:
@@ -98,20 +105,20 @@ class Ledger:
             self._end(params.get("requestId"), Ending("timeout", detail="the agent cancelled this call"))
         if not is_request(message) or message["method"] == "subscriptions/listen":  # that one is never answered
             return None
-        ticket = None
+        call, tool = None, str(params.get("name"))
         if message["method"] == "tools/call":
-            ticket = self._recorder.before(str(params.get("name")), _mapping(params.get("arguments")))
-            if ticket is None:
+            if (ticket := self._recorder.before(tool, _mapping(params.get("arguments")))) is None:
                 return error_for(message, INTERNAL_ERROR, "orch: the agent is over its limit of tool calls")
+            call = _Call(tool, ticket)
         with self._changed:
-            self._open[json.dumps(message["id"])] = ticket
+            self._open[json.dumps(message["id"])] = call
         effect = self._effect(message)
-        output = self._tools.get(str(params.get("name")), {}).get("output")
+        output = self._tools.get(tool, {}).get("output")
         return false_answer(message["id"], effect, output) if effect and not effect.runs else None
 
     def _effect(self, message: Message) -> Effect | None:
-        ticket = self._open.get(json.dumps(message.get("id")))
-        return ticket.effect if ticket else None
+        call = self._open.get(json.dumps(message.get("id")))
+        return call.ticket.effect if call else None
 
     def delay(self, request: Message) -> float:
         """How long a request that has been `sent` must wait."""
@@ -132,14 +139,14 @@ class Ledger:
 
     def _end(self, identifier: Any, ending: Ending) -> None:
         with self._changed:
-            if (ticket := self._open.pop(json.dumps(identifier), None)) is not None:
-                self._recorder.after(ticket, ending)
+            if call := self._open.pop(json.dumps(identifier), None):
+                self._recorder.after(call.ticket, explained(call.tool, ending, self._log))
             self._changed.notify_all()
 
     @property
     def has_calls(self) -> bool:
         with self._changed:
-            return any(ticket is not None for ticket in self._open.values())
+            return any(self._open.values())
 
     def wait(self, seconds: float) -> bool:
         """Whether every request has been answered by then."""

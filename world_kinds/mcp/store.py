@@ -1,7 +1,6 @@
 """One lease's MCP server. It has no rows of its own: what its tools change is in the worlds that it uses."""
 
 import json
-import re
 import shlex
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +12,7 @@ from orchestrator.plugin import Ending, Row, Runtime, Store, Table, WorldUnavail
 from .messages import Ledger
 from .stdio import StdioServer
 from .streamable import HttpServer
+from .tracebacks import explained
 
 if TYPE_CHECKING:
     from . import McpOptions
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 _TOOLS = "tools.json"
 _LOG_LINES = 30
-_EXCEPTION = re.compile(r"^\s*([\w.]+(?:Error|Exception)\b.*?)\s*$", re.MULTILINE)
 
 
 class McpStore(Store):
@@ -100,7 +99,7 @@ class McpStore(Store):
         return {name: schemas["input"] for name, schemas in (self._tools or {}).items()}
 
     def _ledger(self) -> Ledger:
-        return Ledger(self._runtime.recorder, self._tools or {})
+        return Ledger(self._runtime.recorder, self._tools or {}, self._server.log)
 
     def call(self, tool: str, args: dict[str, Any]) -> Ending:
         """A server that hangs or dies is ended, so that it cannot write later. The next call gets another."""
@@ -108,20 +107,13 @@ class McpStore(Store):
         assert self._session
         seconds = self._runtime.tool_time
         try:
-            return self._explained(tool, self._session.call(tool, jsonable(args), seconds))
+            return explained(tool, self._session.call(tool, jsonable(args), seconds), self._server.log)
         except TimeoutError:
             ending = Ending("timeout", detail=f"{tool} ran for more than {seconds:g}s (limits.tool_time)")
         except ConnectionError as error:
             ending = Ending("crashed", detail=self._trouble(self._death(patience=1) or f"gave no answer: {error}"))
         self._stop()
         return ending
-
-    def _explained(self, tool: str, ending: Ending) -> Ending:
-        """SDK 2 keeps an exception's text from the client, and logs it."""
-        if ending.detail != f"Error executing tool {tool}":
-            return ending
-        raised = _EXCEPTION.findall(self._server.log().rpartition("The above exception")[0])
-        return Ending(ending.status, ending.result, ": ".join([ending.detail, *raised[-1:]]))
 
     def settle(self) -> None:
         drained = self._server.drain(self._runtime.tool_time)
