@@ -9,7 +9,7 @@ from orchestrator.lease.venue import Venue
 from orchestrator.plugin.results import ModelTurn
 from orchestrator.sandbox.channel import Channel
 
-from .dialects import Dialect, Event, Prompt
+from .dialects import Answer, Dialect, Event, Prompt
 from .events import decode_event, encode_event
 from .exchange import Ask, Reply, Source, Unanswerable
 from .meter import Meter
@@ -20,7 +20,6 @@ from .script import Script
 
 _INJECTED = {"model_rate_limited": (429, "rate limit reached"), "model_unavailable": (503, "the model is overloaded")}
 _SOON = {"retry-after-ms": "20"}  # the SDKs heed it, and would otherwise back off for seconds
-_Done = Callable[[Reply], None]
 
 
 class Gateway:
@@ -77,9 +76,13 @@ class Gateway:
             self.offered += [(turn, ask.prompt)] if counted else []
 
         def keep(reply: Reply) -> None:
-            attempt.end(reply)
             if self.recording and not reply.is_providers_failure:
                 self.recording.add(ask, reply)
+            attempt.end(reply)
+
+        def streamed(reply: Reply) -> None:
+            note(reply)  # first, as the trial waits only for the attempt to end
+            keep(reply)
 
         if fault in _INJECTED:
             note(reply := replace(Reply.error(*_INJECTED[fault]), headers=_SOON))
@@ -89,7 +92,7 @@ class Gateway:
         with self.meter.waiting():
             reply = self.source.reply(replace(ask, body=whole) if fault else ask)
         if reply.stream and ask.dialect:
-            return replace(reply, stream=self._relayed(ask.dialect, reply.stream, attempt, keep, note))
+            return replace(reply, stream=self._relayed(ask, ask.dialect, reply.stream, attempt, streamed))
         keep(reply)
         if ask.dialect and reply.status == 200:
             reply = self._garbled(ask, ask.dialect, reply, turn) if fault else reply
@@ -109,7 +112,12 @@ class Gateway:
         return replace(reply, body=dialect.body(replace(answer, calls=[cut, *answer.calls[1:]]), ask.body))
 
     def _relayed(
-        self, dialect: Dialect, stream: Generator[bytes, None, None], attempt: Attempt, *done: _Done
+        self,
+        ask: Ask,
+        dialect: Dialect,
+        stream: Generator[bytes, None, None],
+        attempt: Attempt,
+        done: Callable[[Reply], None],
     ) -> Generator[bytes, None, None]:
         """The end is held back until the exchange has been noted, so that it comes before what the agent does next."""
         events: list[Event] = []
@@ -126,11 +134,12 @@ class Gateway:
                         yield block
             left = False
         finally:
-            body = dialect.assemble(events)
-            if body is not None or not left:
+            if (body := dialect.assemble(events)) is not None:
+                done(Reply(200, body))
+            elif not left:
                 said = next((str(data) for _, data in reversed(events) if "error" in str(data)), "it has no end")
-                for tell in done:
-                    tell(Reply.error(502, f"the stream broke off: {said[:300]}") if body is None else Reply(200, body))
+                done(Reply.error(502, f"the stream broke off: {said[:300]}"))
             elif attempt.is_flowing:
-                attempt.end(None)
+                part = dialect.so_far(events)
+                done(Reply(200, part if ask.is_answered_by(part) else dialect.body(Answer(), ask.body)))
         yield from held

@@ -1,5 +1,6 @@
 """Which of a provider's failures the agent was left with. One that a retry or a fallback made good does not count."""
 
+import threading
 import time
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from .exchange import Ask, Reply
 _STALLED = 0.5  # seconds. An agent that leaves a stream which still flows has chosen to
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     question: object
     """What a retry has in common with it, even one to another model."""
@@ -20,6 +21,7 @@ class Attempt:
     """When the last piece of its stream came."""
     ended: float = 0.0
     failure: str = ""
+    over: threading.Event = field(default_factory=threading.Event)
     _pauses: tuple[float, ...] = ()
 
     def hear(self) -> None:
@@ -31,12 +33,12 @@ class Attempt:
         """It takes a few more pieces to find that the agent has left, so the pauses before those count too."""
         return max((*self._pauses, time.monotonic() - self.heard)) < _STALLED
 
-    def end(self, reply: Reply | None) -> None:
-        """None if the agent left before the answer was whole."""
-        lacks = reply and self.is_extra and reply.status in (404, 501)  # clients try what a server may not have
-        self.failure = reply.complaint if reply and reply.is_providers_failure else ""
+    def end(self, reply: Reply) -> None:
+        lacks = self.is_extra and reply.status in (404, 501)  # clients try what a server may not have
+        self.failure = reply.complaint if reply.is_providers_failure else ""
         self.question = None if lacks else self.question
         self.ended = time.monotonic()
+        self.over.set()
 
 
 class Outages:
@@ -52,7 +54,13 @@ class Outages:
         return [one for one in self._attempts if one.turn == turn and one.ended and not one.failure]
 
     def final(self) -> str:
-        """A failure after which a turn got no other answer."""
+        """A failure after which a turn got no other answer. To be asked once the agent has ended.
+
+        A stream that still flows is about to find that the agent has left. It is waited for, so that it is noted.
+        """
+        flowing = [one for one in self._attempts if not one.ended and one.is_flowing]
+        for one in flowing:
+            one.over.wait(4 * _STALLED)
         for one in reversed(self._attempts):
             # A late answer to an earlier try is one that nobody waited for.
             if any(
@@ -62,7 +70,7 @@ class Outages:
                 continue
             if one.failure:
                 return one.failure
-            if not (one.ended or one.is_flowing):
+            if not (one.ended or one in flowing):
                 return "the agent gave up waiting for its answer"
         return ""
 

@@ -28,3 +28,5 @@ def test_a_stream_assembles_to_the_answer_that_it_was_made_from_and_one_cut_shor
     assert replace(dialect.answer(body), id=answer.id) == answer
     end = next(index for index, event in enumerate(events) if dialect.is_last(event))
     assert dialect.assemble(events[:end]) is None
+    begun = dialect.answer(dialect.so_far([one for one in events[:end] if not one[0].endswith(".done")]))
+    assert (begun.text, begun.calls) == (answer.text, answer.calls)

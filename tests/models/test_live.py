@@ -34,8 +34,8 @@ CAREFUL = """
                 text += json.loads(line[5:])["choices"][0]["delta"]["content"]
                 if text == "first ":
                     ask("signal", [{"role": "user", "content": "I have the first piece."}])
-                if text == enough:
-                    break
+                if enough and text.startswith(enough):
+                    return enough
         return text
 """
 SERVICE = """
@@ -165,6 +165,20 @@ def test_a_stream_passes_as_it_comes_and_the_agent_may_leave_it(library, monkeyp
         over.set()
     assert trials["whole"].reply == "first second" and "first second" in [turn.text for turn in trials["whole"].turns]
     assert (trials["leaves"].reply, trials["leaves"].verdict) == ("aa", "failed")
+    assert [turn.text[:2] for turn in trials["leaves"].turns] == ["aa"] and trials["leaves"].usage.output_tokens
+
+
+def test_a_stream_that_the_agent_leaves_is_recorded_as_far_as_it_came(library, monkeypatch):
+    def endless():
+        while True:
+            time.sleep(0.05)
+            yield piece("Welcome!")
+
+    with_agents(library, CAREFUL, leaves=("streams", {"model": "endless", "enough": "Welcome!"}))
+    with providing(monkeypatch, endless=lambda _: (200, endless())):
+        library.trials("record")
+    [trial] = library.trials("replay")
+    assert (trial.verdict, trial.reply) == ("failed", "Welcome!"), trial.reason
 
 
 def test_a_slow_provider_uses_up_model_time_and_that_is_an_error(library, monkeypatch):

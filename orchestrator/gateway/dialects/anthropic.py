@@ -92,6 +92,9 @@ class Messages(Dialect):
         return mapping(event[1]).get("type") in ("message_delta", "message_stop")
 
     def assemble(self, events: Sequence[Event]) -> Json | None:
+        return body if (body := self.so_far(events)).get("stop_reason") else None
+
+    def so_far(self, events: Sequence[Event]) -> Json:
         body: Json = {}
         blocks: dict[Any, Json] = {}
         for data in (mapping(data) for _, data in events):
@@ -111,4 +114,4 @@ class Messages(Dialect):
         for block in blocks.values():
             if arguments := block.pop("partial_json", None):
                 block["input"] = _input(arguments)
-        return {**body, "content": list(blocks.values())} if body.get("stop_reason") else None
+        return {**body, "content": list(blocks.values())}

@@ -88,5 +88,9 @@ class Dialect(ABC):
         """Whether a client may act on the answer once it has this event."""
 
     @abstractmethod
+    def so_far(self, events: Sequence[Event]) -> Json:
+        """The answer as far as these events go."""
+
+    @abstractmethod
     def assemble(self, events: Sequence[Event]) -> Json | None:
         """None if the stream broke off, or reported an error."""

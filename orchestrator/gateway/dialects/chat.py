@@ -112,6 +112,10 @@ class ChatCompletions(Dialect):
         )
 
     def assemble(self, events: Sequence[Event]) -> Json | None:
+        body = self.so_far(events)
+        return body if body["choices"] and any(map(self.is_last, events)) and not body.get("error") else None
+
+    def so_far(self, events: Sequence[Event]) -> Json:
         body: Json = {}
         choices: dict[Any, Json] = {}
         for chunk in (mapping(data) for _, data in events):
@@ -122,5 +126,4 @@ class ChatCompletions(Dialect):
                 whole["finish_reason"] = choice.get("finish_reason") or whole.get("finish_reason")
         for call in (call for one in choices.values() for call in mappings(one["message"].get("tool_calls"))):
             call.pop("index", None)
-        whole_stream = choices and any(map(self.is_last, events)) and not body.get("error")
-        return {**body, "object": "chat.completion", "choices": list(choices.values())} if whole_stream else None
+        return {**body, "object": "chat.completion", "choices": list(choices.values())}

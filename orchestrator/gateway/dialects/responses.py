@@ -1,6 +1,7 @@
 """OpenAI's Responses."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from .base import Answer, Dialect, Event, Json, Prompt, ToolCall, mapping, mappings, pieces, text_of
 
@@ -119,3 +120,17 @@ class Responses(Dialect):
 
     def assemble(self, events: Sequence[Event]) -> Json | None:
         return next((mapping(event[1].get("response")) for event in events if self.is_last(event)), None)
+
+    def so_far(self, events: Sequence[Event]) -> Json:
+        body: Json = {}
+        items: dict[Any, Json] = {}
+        for data in (mapping(data) for _, data in events):
+            body, index = mapping(data.get("response")) or body, data.get("output_index")
+            if "item" in data:
+                items[index] = dict(mapping(data["item"]))
+            elif (item := items.get(index)) and data.get("type") == "response.output_text.delta":
+                text = text_of(item.get("content")) + text_of(data.get("delta"))
+                item["content"] = [{"type": "output_text", "text": text, "annotations": [], "logprobs": []}]
+            elif item and data.get("type") == "response.function_call_arguments.delta":
+                item["arguments"] = text_of(item.get("arguments")) + text_of(data.get("delta"))
+        return {**body, "output": list(items.values())}
