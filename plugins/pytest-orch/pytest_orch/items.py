@@ -47,13 +47,7 @@ class ScenarioFile(pytest.File):
         self._repo = repo
 
     def collect(self) -> Iterator[ScenarioItem]:
-        from orchestrator import OrchError
-
-        try:
-            scenarios = self._repo.scenarios_in(self.path)
-        except OrchError as error:
-            raise self.CollectError(str(error)) from None
-        for scenario in scenarios:
+        for scenario in self._repo.scenarios_in(self.path):
             for agent in dict.fromkeys(self.config.getoption("orch_agent") or [None]):
                 name = _name(scenario.name, agent)
                 yield ScenarioItem.from_parent(self, name=name, repo=self._repo, scenario=scenario, agent=agent)
@@ -69,9 +63,9 @@ class ScenarioItem(pytest.Item):
         self.extra_keyword_matches.update(scenario.tags)
 
     def _run(self, output: io.StringIO) -> Report:
+        project, option = self._repo.opened(), self.config.getoption
         from orchestrator import OrchError
 
-        project, option = self._repo.opened(), self.config.getoption
         try:
             return project.run(
                 [self.scenario],

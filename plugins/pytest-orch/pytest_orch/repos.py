@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from .clashes import clash
+
 if TYPE_CHECKING:
     from orchestrator import Project, ScenarioInfo
 
@@ -51,24 +53,32 @@ class Repo:
         return found
 
     def scenarios_in(self, file: Path) -> list[ScenarioInfo]:
-        from orchestrator import OrchError
-
         if self._problem:  # a mistake in the contract is told once, not for every scenario
             return []
+        if problem := clash():
+            self._problem = problem
+            raise pytest.Collector.CollectError(problem)
+        from orchestrator import OrchError
+
         try:
             by_file = self._by_file
         except OrchError as error:
             self._problem = str(error)
-            raise
+            raise pytest.Collector.CollectError(self._problem) from None
         home = next(folder for folder in file.parents if folder.resolve() == self.path)
         file = self.path / file.relative_to(home)  # as orch names it, whatever links pytest came by
-        return by_file.get(file) or self._project.scenarios(str(file))
+        try:
+            return by_file.get(file) or self._project.scenarios(str(file))
+        except OrchError as error:
+            raise pytest.Collector.CollectError(str(error)) from None
 
     def opened(self) -> Project:
         """A world that did not build is not built again for every test."""
-        from orchestrator import OrchError
+        if not (self._is_open or self._problem):
+            self._problem = clash()
+        if not (self._is_open or self._problem):
+            from orchestrator import OrchError
 
-        if not self._is_open and not self._problem:
             try:
                 self._stack.enter_context(self._project)
                 self._is_open = True
