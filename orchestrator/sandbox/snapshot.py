@@ -1,12 +1,14 @@
 """The repo as the agent gets it: without secrets, history, the contract or the answers."""
 
 import hashlib
+import json
 import os
 import stat
 import tarfile
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -37,7 +39,7 @@ class Snapshot:
         self._hidden = {str(path) for path in hidden}
         self._excluded = GitIgnoreSpec.from_lines([*_BULK, *exclude])
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        members = list(self._walk(str(repo), ""))
+        members = list(islice(self._walk(str(repo), ""), MAX_FILES + 1))
         _check_size(repo, members)
         self.names = [member.name for member in members]
         with tarfile.open(fileobj=self._file, mode="w", format=tarfile.GNU_FORMAT) as archive:
@@ -98,14 +100,24 @@ def _is_environment(entry: os.DirEntry[str]) -> bool:
     return entry.is_dir() and any(os.path.exists(f"{entry.path}/{name}") for name in ("pyvenv.cfg", "conda-meta"))
 
 
+def _heaviest(weights: dict[str, int]) -> str:
+    """The deepest path that weighs nearly as much as any, so that the source beside it can stay."""
+    totals: Counter[str] = Counter()
+    for name, weight in weights.items():
+        while name:
+            totals[name] += weight
+            name = name.rpartition("/")[0]
+    most = max(totals.values())
+    heavy = [name for name, total in totals.items() if total >= most * 0.9]
+    return max(heavy, key=lambda name: (name.count("/"), totals[name]))
+
+
 def _check_size(repo: Path, members: list[tarfile.TarInfo]) -> None:
     too_many = len(members) > MAX_FILES
     if too_many or sum(member.size for member in members) > MAX_BYTES:
-        weights: Counter[str] = Counter()
-        for member in members:
-            weights[member.name.partition("/")[0]] += 1 if too_many else member.size
+        bulk = json.dumps("/" + _heaviest({member.name: 1 if too_many else member.size for member in members}))
         raise InputError(
             f"{repo} is over the limit of {f'{MAX_FILES:,} files' if too_many else f'{MAX_BYTES >> 30} GB'}. "
             f"Keep what the agent does not need out of its copy, in orch.yaml:\n"
-            f"    runtime: {{exclude: [/{weights.most_common(1)[0][0]}]}}"
+            f"    runtime: {{exclude: [{bulk}]}}"
         )
