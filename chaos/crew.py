@@ -1,0 +1,51 @@
+"""The processes that hold the arenas. Each has one at a time, so whatever descends from it is that run's."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+from random import Random
+from typing import Any, Self, TypeVar
+
+from .arena import arena, isolate
+from .bout import Outcome, quiet_run, struck_run
+from .soak import Soaked, soak
+from .workload import Setup
+
+T = TypeVar("T")
+_isolated = cache(isolate)
+
+
+def can_isolate() -> bool:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(isolate).result()
+
+
+def _in_arena(home: Path, server: str, setup: Setup, small: bool, work: Callable[..., T], *args: Any) -> T:
+    with arena(home, setup, server, _isolated(), small) as made:
+        return work(made, *args)
+
+
+class Crew:
+    def __init__(self, jobs: int, home: Path, server: str = "") -> None:
+        home.chmod(0o755)  # under root, Postgres runs as nobody
+        self._pool, self._place = ProcessPoolExecutor(jobs, get_context("spawn")), (home, server)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _submit(self, setup: Setup, small: bool, work: Callable[..., T], *args: Any) -> Future[T]:
+        return self._pool.submit(_in_arena, *self._place, setup, small, work, *args)
+
+    def quiet(self, setup: Setup) -> Future[Outcome]:
+        return self._submit(setup, False, quiet_run)
+
+    def struck(self, setup: Setup, victim: str, quiet: Sequence[dict[str, Any]], seed: str) -> Future[Outcome]:
+        return self._submit(setup, victim == "disk", struck_run, victim, quiet, Random(seed))
+
+    def soak(self, setup: Setup, trials: int, deadline: float) -> Future[Soaked]:
+        return self._submit(setup, False, soak, trials, deadline)

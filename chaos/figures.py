@@ -1,0 +1,40 @@
+"""The results, as Markdown."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from .blows import PHASES
+from .bout import VICTIMS, Outcome
+from .soak import ALLOWED, Soaked
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (head, ["---"] * len(head), *rows))
+
+
+def _tally(counts: Mapping[object, int]) -> str:
+    return ", ".join(f"{name}: {counts[name]}" for name in sorted(counts, key=str))
+
+
+def of_runs(runs: Sequence[tuple[str, str, Outcome]]) -> str:
+    """Each run is its set-up, its victim and its outcome."""
+    fell = Counter((victim, outcome.phase) for _, victim, outcome in runs)
+    rows = [[victim, *(fell[victim, phase] for phase in (*PHASES, ""))] for victim in VICTIMS]
+    outcomes = [outcome for *_, outcome in runs]
+    lines = [
+        f"{sum(bool(one.phase) for one in outcomes)} of {len(runs)} blows fell.",
+        _table(["Victim", *PHASES, "missed"], rows),
+        f"Set-ups: {_tally(Counter(setup for setup, *_ in runs))}",
+        f"Exit statuses: {_tally(Counter(one.status for one in outcomes))}",
+        f"Trials of the struck runs: {_tally(sum((one.verdicts for one in outcomes), Counter[object]()))}",
+        f"Resumed: {sum(one.resumed for one in outcomes)}. The others were whole, and were run again.",
+    ]
+    return "\n\n".join(lines)
+
+
+def of_soaks(soaks: Mapping[str, Soaked]) -> str:
+    def level(one: Soaked, name: str) -> str:
+        return " → ".join(f"{round(value, 1):g}" for value in one.levels.get(name, ()))
+
+    head = ["", *(f"{name}, {one.trials:,} trials" for name, one in soaks.items()), "Allowed growth"]
+    return _table(head, ([name, *(level(one, name) for one in soaks.values()), most] for name, most in ALLOWED.items()))

@@ -1,0 +1,107 @@
+"""Many trials of an agent that looks for the traces of earlier ones, while what orch holds is measured."""
+
+import os
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median_low
+
+import psutil
+
+from .arena import Arena, descendants
+from .blows import role
+from .command import Command
+from .oracles import stored
+from .workload import ACCOUNTS
+
+SHARES = {"sqlite": 0.9, "postgres": 0.07, "http": 0.03}
+_SAMPLES = 300
+_MB = 1 << 20
+# The work under way makes a count swing by this much. A leak of one in each trial would be far beyond it.
+ALLOWED = {
+    "open files": 8,
+    "connections": 8,
+    "threads": 6,
+    "processes": 6,
+    "files open in sandboxes": 8,
+    "orch, MB": 8,
+    "sandboxes, MB": 4,
+    "disk, MB": 40,
+}
+
+
+@dataclass(frozen=True)
+class Soaked:
+    trials: int
+    levels: dict[str, tuple[float, float]]
+    """Each measure's median in the second fifth of the trials, and in the last."""
+    violations: list[tuple[str, str]]
+
+
+def _megabytes_in(*folders: Path) -> float:
+    """But for the stored run, which is meant to grow."""
+    size = 0
+    for top in folders:
+        for folder, inner, names in os.walk(top):
+            inner[:] = set(inner) - {"runs"}
+            for name in names:
+                with suppress(OSError):
+                    size += os.lstat(os.path.join(folder, name)).st_blocks * 512
+    return size / _MB
+
+
+def _sample(arena: Arena, orch: psutil.Process) -> dict[str, float]:
+    family, lasting = descendants(orch.pid), []
+    for process in family:
+        with suppress(psutil.Error, OSError):
+            lasting += [(process.num_fds(), process.memory_info().rss)] * (role(process) == "sandbox")
+    connections = 0
+    for descriptor in Path(f"/proc/{orch.pid}/fd").iterdir():
+        with suppress(OSError):
+            connections += os.readlink(descriptor).startswith("socket:")
+    # Of the largest: a worker that has only just been forked would be counted twice in a sum.
+    files, memory = map(max, zip((0, 0), *lasting, strict=True))
+    return {
+        "open files": orch.num_fds(),
+        "connections": connections,
+        "threads": orch.num_threads(),
+        "processes": len(family),
+        "files open in sandboxes": files,
+        "orch, MB": orch.memory_info().rss / _MB,
+        "sandboxes, MB": memory / _MB,
+        "disk, MB": _megabytes_in(arena.temp, arena.cache, arena.repo),
+    }
+
+
+def growth(samples: list[dict[str, float]]) -> tuple[dict[str, tuple[float, float]], list[str]]:
+    fifth = max(len(samples) // 5, 1)
+    parts = samples[fifth : 2 * fifth], samples[-fifth:]
+    early, late = ({name: median_low(one[name] for one in part) for name in ALLOWED} for part in parts)
+    grown = [name for name, most in ALLOWED.items() if late[name] - early[name] > most]
+    levels = {name: (early[name], late[name]) for name in ALLOWED}
+    return levels, [f"{name}: from {early[name]:.0f} to {late[name]:.0f}" for name in grown]
+
+
+def soak(arena: Arena, trials: int, deadline: float) -> Soaked:
+    """At the `deadline` orch is interrupted, and the trials so far are judged."""
+    command, samples, heard, done = Command(arena, "--agent", "snoop", "--fail-fast", "--trials", str(trials)), [], 0, 0
+    while command.listen(1) and time.time() < deadline:
+        done, heard = done + sum("trial" in event for event in command.events[heard:]), len(command.events)
+        if trials > done > len(samples) * trials / _SAMPLES:
+            with suppress(psutil.Error, OSError):
+                samples.append(_sample(arena, command.process))
+    if late := time.time() >= deadline:
+        command.process.terminate()
+    command.finish()
+    violations = [("left behind", one) for one in arena.leftovers(60)]
+    kept = stored(arena.repo)
+    unclean = Counter(
+        one["reason"] or one["reply"] for one in kept if (one["verdict"], one["reply"]) != ("passed", str(ACCOUNTS))
+    )
+    violations += [("leak", f"{times} trials: {reason}") for reason, times in unclean.most_common(3)]
+    if (len(kept) != trials and not late) or len(samples) < 2:
+        return Soaked(len(kept), {}, [*violations, ("lost", f"{len(kept)} of {trials} ran: {command.printed[-900:]}")])
+    levels, grown = growth(samples)
+    return Soaked(len(kept), levels, violations + [("growth", one) for one in grown])
