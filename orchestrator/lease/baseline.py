@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.load import Contract
-from orchestrator.plugin.errors import BuildError, WorldError, WorldUsageError
+from orchestrator.plugin.errors import BuildError, WorldError, WorldUnavailable, WorldUsageError
 from orchestrator.plugin.kinds import Kind
 from orchestrator.sandbox.disk import file_digest, fingerprint, locked, state_folder
 from orchestrator.worker import tree
@@ -95,6 +95,19 @@ def _is_usable(folder: Path, kinds: Mapping[str, Kind[Any]]) -> bool:
     return _is_whole(folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items())
 
 
+def _lost_store(lease: Lease) -> str:
+    """A step fails too when a server or the sandbox dies under it, and then the repo is not at fault."""
+    for name in lease.built:
+        kind = lease.contract.file.worlds[name].kind
+        if not (kind.serves_tools or kind.runs_code):
+            try:
+                with suppress(WorldUsageError):
+                    lease.stores[name].tables()
+            except WorldUnavailable as error:
+                return str(error)
+    return ""
+
+
 def _build(lease: Lease, folder: Path) -> None:
     order = lease.contract.order
     for name in order:
@@ -103,6 +116,8 @@ def _build(lease: Lease, folder: Path) -> None:
             run_steps(lease, lease.contract.file.worlds[name].keys.build, name)
             lease.start()
         except (StepFailed, WorldError) as failure:
+            if cause := _lost_store(lease):
+                raise WorldUnavailable(f"the build of the world {name} was broken off: {cause}") from None
             raise BuildError(f"the world {name} did not build\n{failure}") from None
     lease.kill()
     counts = {

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 
 def user_cache() -> Path:
@@ -20,7 +21,7 @@ def state_folder(repo: Path) -> Path:
     folder = repo / ".orch"
     folder.mkdir(exist_ok=True)
     if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text("*\n")
+        write_atomically(folder / ".gitignore", "*\n")
     return folder
 
 
@@ -40,6 +41,17 @@ def locked(path: Path) -> Iterator[None]:
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def append_line(file: IO[bytes], value: object) -> None:
+    """JSON, to an unbuffered file. A disk that is filling up takes a part, which must not run into the next line."""
+    line, size = json.dumps(value).encode() + b"\n", file.seek(0, os.SEEK_END)
+    try:
+        while line:
+            line = line[file.write(line) :]
+    except OSError as error:
+        file.truncate(size)
+        raise OSError(error.errno, error.strerror, file.name) from None
 
 
 def write_atomically(path: Path, text: str) -> None:

@@ -21,7 +21,7 @@ from typing import IO, Any
 
 from orchestrator.worker import tree
 
-from .disk import user_cache
+from .disk import append_line, user_cache
 
 _WAIT_THEN_SWEEP = 'read line; test -e "$1" && exec "$0" -P -m orchestrator.sandbox.janitor "$1"'
 
@@ -52,7 +52,7 @@ class Janitor:
     def _write(self, entry: dict[str, Any]) -> None:
         with self._lock:
             self._watch = self._watch or _start_watch()
-            self._watch[1].write(json.dumps(entry).encode() + b"\n")
+            append_line(self._watch[1], entry)
 
     def close(self) -> None:
         with self._lock:

@@ -20,7 +20,7 @@ from orchestrator.contract.document import shown
 from orchestrator.plugin.errors import Exit, InputError
 from orchestrator.plugin.results import Report, Trial
 from orchestrator.plugin.text import read_text, suggest
-from orchestrator.sandbox.disk import state_folder, write_atomically
+from orchestrator.sandbox.disk import append_line, state_folder, write_atomically
 from orchestrator.worker import tree
 
 from .summary import conclude, counted_only
@@ -45,6 +45,7 @@ class RunStore:
         self._events = (folder / _EVENTS).open("ab", buffering=0)
         self._lock = threading.Lock()
         self._begun = False
+        self._failure: OSError | None = None
 
     @classmethod
     def create(cls, repo: Path, report: Report) -> Self:
@@ -71,16 +72,20 @@ class RunStore:
         write_atomically(self._folder / _RUN, json.dumps({**document, "exit_status": exit_status}, indent=1))
 
     def tell(self, event: dict[str, Any]) -> None:
+        """This runs within the agent's calls, so a failure waits for `add`: here, it would be taken for the agent's."""
         with self._lock:
-            if not self._events.closed:  # a provider may answer after the run was interrupted
-                self._events.write(json.dumps({"version": FORMAT_VERSION, **event}).encode() + b"\n")
+            try:
+                if not self._events.closed:  # a provider may answer after the run was interrupted
+                    append_line(self._events, {"version": FORMAT_VERSION, **event})
+            except OSError as error:
+                self._failure = error
 
     def add(self, trial: Trial, whole: bool = True) -> None:
         """Unless it is wanted `whole`, the report keeps only what the statistics need of a trial that passed."""
-        line = json.dumps({"version": FORMAT_VERSION, **trial.model_dump(mode="json")}).encode() + b"\n"
-        while line:  # a disk that is filling up takes part of it, and raises only for the rest
-            line = line[self._trials.write(line) :]
+        append_line(self._trials, {"version": FORMAT_VERSION, **trial.model_dump(mode="json")})
         self.report.trials.append(trial if whole or trial.verdict != "passed" else counted_only(trial))
+        if self._failure:
+            raise self._failure
 
     def close(self) -> None:
         with self._trials, self._lock, self._events:

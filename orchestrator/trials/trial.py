@@ -22,6 +22,7 @@ from orchestrator.scenarios.play import Run, set_up
 from orchestrator.scenarios.proof import Proved
 from orchestrator.scenarios.reference import saved_by
 
+from .full_disk import full_disk
 from .jobs import Job
 from .modelling import cast_of, hard_coded_url, judged, lasting_outage, lay_blame, open_gateway, secret_names, user_of
 from .redaction import without_secrets
@@ -94,6 +95,7 @@ def _run(lab: Lab, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verd
         trial.messages, trial.claim, trial.log = conversation.messages, conversation.claim, conversation.log
         lay_blame(gateway, conversation)
         conversation.error = others.problem or conversation.error
+        conversation.error = conversation.error or full_disk(trial, conversation.failure, lab.sandbox.isolation)
         trial.stopped = None if conversation.error else conversation.stopped
         count_slips(lab, lease, gateway, trial)
         try:

@@ -19,6 +19,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from orchestrator.plugin import Container, Host, Server, ServerFolder, WorldUnavailable
 
+from .segments import remove_segment
+
 ADMIN = "orch"
 _START_TIME = 120.0
 _DATA = "/orch/data"  # in a container. The default has moved between versions.
@@ -132,11 +134,21 @@ def _server_binaries() -> Path:
 
 
 @contextmanager
+def _server_folder(host: Host) -> Iterator[tuple[ServerFolder, str]]:
+    """And the data folder. Were that left to initdb, a failure would remove it, and its segment's key with it."""
+    with host.server_folder() as folder:
+        data, owner = folder.path / "data", folder.path.stat()
+        data.mkdir(mode=0o700)
+        os.chown(data, owner.st_uid, owner.st_gid)
+        with host.own(remove_segment, data=str(data)):
+            yield folder, str(data)
+
+
+@contextmanager
 def installed_source(host: Host) -> Iterator[Source]:
     """It listens only on a socket in a private folder, so it needs no password and takes no port."""
     binaries = _server_binaries()
-    with host.server_folder() as folder:
-        data = str(folder.path / "data")
+    with _server_folder(host) as (folder, data):
         folder.run([str(binaries / "initdb"), "--pgdata", data, "--username", ADMIN, "--auth", "trust", *_INITDB])
         source = _start_installed(folder, _FLAGS)
         yield replace(source, follow=partial(_installed_standby, host, folder.path))
@@ -156,9 +168,9 @@ def _installed_standby(host: Host, primary: Path, slot: str) -> Iterator[Source]
         raise WorldUnavailable(
             f"a replica needs {backup}. Install PostgreSQL's client programs, or use --sandbox docker"
         )
-    with host.server_folder() as folder:
+    with _server_folder(host) as (folder, data):
         origin = ["--host", str(primary), "--port", "5432", "--username", ADMIN, "--slot", slot]
-        folder.run([str(backup), "--pgdata", str(folder.path / "data"), *origin, *_BACKUP])
+        folder.run([str(backup), "--pgdata", data, *origin, *_BACKUP])
         yield _start_installed(folder, _STANDBY_FLAGS)
 
 

@@ -1,0 +1,95 @@
+"""A full disk or a dead server is never the agent's fault or the repo's, and leaves nothing half written."""
+
+import errno
+import json
+import os
+import resource
+import signal
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from pg_support import binaries, postgres_world
+from support import require, wait_until
+
+from chaos.shared_server import installed_server
+from orchestrator.plugin.errors import Exit
+from orchestrator.plugin.results import Report, Trial
+from orchestrator.sandbox.disk import state_folder
+from orchestrator.sandbox.janitor import Janitor, ledgers, listed, remove_folder
+from orchestrator.trials.store import RunStore, load_run
+
+
+@contextmanager
+def room_for(size):
+    """As on a disk that is filling up, a write takes what fits and the next one fails."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_an_event_that_does_not_fit_stops_the_run_and_neither_the_agents_call_nor_its_trial(tmp_path):
+    report = Report(command="run")
+    with closing(RunStore.create(tmp_path, report)) as store:
+        store.begin()
+        with room_for(100):
+            store.tell({"text": "x" * 60})
+            store.tell({"text": "y" * 60})
+        store.tell({"text": "z"})
+        with pytest.raises(OSError, match=r"trajectories\.jsonl"):
+            store.add(Trial(scenario="lend", agent="desk", number=1, verdict="failed"))
+    folder = tmp_path / ".orch/runs" / report.run
+    assert [json.loads(line)["text"][0] for line in (folder / "trajectories.jsonl").read_text().splitlines()] == [*"xz"]
+    assert (folder / "trials.jsonl").read_text().count("\n") == 1
+    assert load_run(folder, trials=False).run == report.run
+
+
+def test_nothing_is_made_that_the_ledger_had_no_room_for_and_later_entries_are_whole(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORCH_CACHE_DIR", str(tmp_path))
+    with closing(Janitor()) as janitor:
+        with room_for(20), pytest.raises(OSError), janitor.own(remove_folder, path=str(tmp_path / "first")):
+            pass
+        with janitor.own(remove_folder, path=str(tmp_path / "second")):
+            [ledger] = ledgers().iterdir()
+            assert [entry["args"] for entry in listed(ledger)] == [{"path": str(tmp_path / "second")}]
+
+
+def test_a_full_disk_does_not_leave_the_state_folder_unignored_for_good(tmp_path):
+    with room_for(0), pytest.raises(OSError):
+        state_folder(tmp_path)
+    assert (state_folder(tmp_path) / ".gitignore").read_text() == "*\n"
+
+
+def test_an_agent_that_meets_a_full_disk_has_not_failed(library):
+    source = f"""
+        def run(message):
+            raise OSError({errno.ENOSPC}, {os.strerror(errno.ENOSPC)!r})
+    """
+    library.agents(source, "run")
+    [trial] = library.trials()
+    assert (trial.verdict, trial.stopped) == ("error", None)
+    assert "the disk was full" in trial.reason
+
+
+def test_a_server_that_dies_under_a_build_is_not_the_repos_fault(repo):
+    report = postgres_world(repo, "COPY (SELECT 1) TO PROGRAM 'kill -9 $PPID'").do("provision")
+    assert report.exit_status == Exit.ERROR
+    assert "the Postgres server has died" in report.error
+
+
+def test_a_killed_server_leaves_no_shared_memory():
+    segments = Path("/proc/sysvipc/shm")
+    require(binaries() and segments.exists(), "Linux")
+    with installed_server() as source:
+        lines = Path(source.params["host"], "data/postmaster.pid").read_text().splitlines()
+
+        def is_there():
+            return lines[6].split() in [row.split()[:2] for row in segments.read_text().splitlines()]
+
+        assert is_there()
+        os.kill(int(lines[0]), signal.SIGKILL)
+        assert wait_until(lambda: not source.process.alive())
+    assert not is_there()
