@@ -19,6 +19,7 @@ from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.text import read_text
 
 _REAL = re.compile(r"-?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_AFTER_A_DIGIT_AND_COMMA = re.compile(r"(?<=\d,)[\d.]+\s*[,}]")
 
 
 def shown(path: Path) -> str:
@@ -141,7 +142,7 @@ class _Reader:
             if not isinstance(key, ScalarNode):
                 raise place.error("a key must be plain text. Put quotes around a value that starts with { or [.")
             value = self.value(item)
-            if node.flow_style and item.value == "" and value is None and re.fullmatch(r"[\d.]+", key.value):
+            if value is None and _AFTER_A_DIGIT_AND_COMMA.match(key.start_mark.buffer, key.start_mark.pointer):
                 raise place.error(f"the comma before {key.value} ends the value. Write numbers as in 1234.5.")
             if str(key.tag).endswith(":merge"):
                 for merged in value if isinstance(value, list) else [value]:

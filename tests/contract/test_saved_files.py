@@ -108,7 +108,7 @@ def test_a_gzipped_file_is_measured_unpacked(repo):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("a: 1\nb: {fee: 1,5}", ":2: the comma before 5"), ("a: 1\nb:\u00a02\nc: 3", "(?s):2: .*no-break space")],
+    [("a: 1\nb: {200: , fee: 1,5}", ":2: the comma before 5"), ("a: 1\nb:\u00a02\nc: 3", "(?s):2: .*no-break space")],
 )
 def test_a_decimal_comma_or_a_pasted_space_in_yaml_is_named(repo, text, cause):
     with pytest.raises(InputError, match=cause):
