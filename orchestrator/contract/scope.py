@@ -96,7 +96,10 @@ class Scope:
                 continue
             if match[0] == text and quote is None:
                 return value
-            done += (quote or as_text)(done, value)
+            try:
+                done += (quote or as_text)(done, value)
+            except ValueError as error:
+                raise place.error(f"the value of {match[0]} {error}") from None
         return done + text[position:]
 
     def _lookup(self, name: str, place: Place) -> Any:
@@ -127,7 +130,7 @@ class Scope:
             elif isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", part) and -len(value) <= int(part) < len(value):
                 value = value[int(part)]
             else:
-                hint = f" {suggest(part, value)}" if isinstance(value, Mapping) else ""
+                hint = f" {suggest(part, map(str, value))}" if isinstance(value, Mapping) else ""
                 raise place.error(f"${{{name}}}: there is no {part} in {show(value)}.{hint}")
         return value
 

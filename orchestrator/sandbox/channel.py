@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from orchestrator.plugin.errors import WorldUnavailable
 from orchestrator.worker import wire
 
+# Past the window, the relay sends only what a process had written when it ended.
+_MOST_UNREAD = 8 * wire.WINDOW
+
 
 @dataclass(frozen=True)
 class Ended:
@@ -33,15 +36,17 @@ class Channel:
         self._unread = self._unacknowledged = 0
 
     def deliver(self, kind: int, payload: bytes) -> None:
-        """Called by the link's reader, which must never wait."""
+        """Called by the link's reader, which must never wait. It raises for a frame that makes no sense."""
         with self._changed:
             if kind == wire.DATA:
+                if len(self._buffer) + len(payload) > _MOST_UNREAD:
+                    raise ValueError("more data than there is room for")
                 self._buffer += payload
             elif kind == wire.ACK:
                 self._unread -= int(payload)
             elif kind == wire.EVENT:
                 event = wire.decode(payload)
-                self.ended = Ended(event["exit"], event["log"])
+                self.ended = self.ended or Ended(int(event["exit"]), str(event["log"]))
             else:
                 self._at_end = True
                 self.closed |= kind == wire.CLOSE
@@ -80,17 +85,25 @@ class Channel:
         return data
 
     def read_line(self, timeout: float | None = None) -> bytes:
-        """The next whole line; empty at the end. What was read before a `TimeoutError` is kept."""
+        """The next whole message; empty at the end. What was read before a `TimeoutError` is kept.
+
+        Anything that is no message ends the channel, as if its process had failed.
+        """
         deadline = None if timeout is None else time.monotonic() + timeout
-        end = self._line.find(b"\n")
-        while end < 0:
-            data = self.read(None if deadline is None else deadline - time.monotonic())
-            if not data:
-                return b""
-            self._line += data
-            end = self._line.find(b"\n", len(self._line) - len(data))
-        line = bytes(self._line[: end + 1])
-        del self._line[: end + 1]
+        try:
+            while not (size := wire.message_size(self._line)):
+                data = self.read(None if deadline is None else deadline - time.monotonic())
+                if not data:
+                    return b""
+                self._line += data
+        except ValueError as error:
+            self.close()
+            with self._changed:
+                self.ended = Ended(1, f"it wrote to a descriptor that is orch's ({error})")
+            self.deliver(wire.CLOSE, b"")
+            return b""
+        line = bytes(self._line[:size])
+        del self._line[:size]
         return line
 
     def wait_closed(self, timeout: float | None) -> bool:

@@ -20,6 +20,7 @@ from .channel import Channel
 
 _PATIENCE = 120.0  # for the supervisor, which does nothing that takes long
 _PIECE = 4 << 20
+_REPLIES: tuple[set[str], ...] = (set(), {"result"}, {"errno", "error", "path"})
 
 
 class Link:
@@ -30,7 +31,7 @@ class Link:
         self._stream = launched.stream
         self._sending = threading.Lock()
         self._numbers = itertools.count(1, 2)
-        self._waiting: dict[int, Future[bytes]] = {}
+        self._waiting: dict[int, Future[tuple[Any, bytes]]] = {}
         self._channels: dict[int, Channel] = {}
         self._serving: list[tuple[threading.Thread, Channel]] = []
         self._failure: str | None = None
@@ -67,8 +68,11 @@ class Link:
         frames, problem = wire.Frames(), ""
         try:
             while data := self._stream.read():
-                for frame in frames.feed(data):
-                    self._dispatch(*frame)
+                for kind, number, payload in frames.feed(data):
+                    try:
+                        self._dispatch(kind, number, payload)
+                    except Exception:
+                        raise ValueError(f"it sent a frame that makes no sense: {payload[:80]!r}") from None
         except Exception as error:
             problem = str(error)
         self._failure = f"the sandbox has stopped: {problem or self._stream.diagnosis() or 'its process ended'}"
@@ -78,10 +82,17 @@ class Link:
             self._channels.popitem()[1].deliver(wire.CLOSE, b"")
         for _, channel in self._serving:
             channel.cut()
+        if problem:
+            self.cut()  # nobody reads any more, so the supervisor and whoever writes to it would wait for ever
 
     def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
         if kind == wire.REPLY:
-            self._waiting.pop(number).set_result(payload)
+            reply, blob = wire.split(payload)
+            if reply.keys() not in _REPLIES:
+                raise ValueError
+            self._waiting.pop(number).set_result((reply, blob))
+        elif kind == wire.REQUEST:
+            raise ValueError
         elif number in self._channels:
             (self._channels.pop(number) if kind == wire.CLOSE else self._channels[number]).deliver(kind, payload)
         elif kind == wire.EVENT and (route := wire.decode(payload).get("route")):
@@ -106,7 +117,7 @@ class Link:
             raise self.unavailable()
         self._send(wire.REQUEST, number, wire.encode({"op": op, **args}) + blob)
         try:
-            reply, data = wire.split(future.result(_PATIENCE))
+            reply, data = future.result(_PATIENCE)
         except TimeoutError:
             self._stream.close()
             raise self.unavailable() from None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import sys
 import types
 from typing import Any, Callable
@@ -10,11 +12,23 @@ from . import preloading, wire
 from .relay import write_all
 
 
+def _identity(fd: int) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        found = os.fstat(fd)
+        return found.st_dev, found.st_ino
+    return None
+
+
 def answer(fd: int, handle: Callable[[dict[str, Any]], Any]) -> None:
     """Reply to each line of JSON with another, until the channel ends."""
+    channel = _identity(fd)
     with open(fd, "rb", closefd=False) as lines:
         for line in lines:
             reply = wire.encode(handle(wire.decode(line)))
+            if _identity(fd) != channel:  # the number may be one of the agent's own files by now
+                with contextlib.suppress(OSError):
+                    os.write(2, b"\nit closed descriptor %d, which is orch's\n" % fd)
+                os._exit(1)
             preloading.note_imports()
             write_all(fd, reply)
 

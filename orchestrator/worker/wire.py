@@ -1,13 +1,16 @@
 """The frames on a sandbox's one stream, and the encoding of values in them.
 
-Values are JSON, never pickle: whatever comes out of a sandbox was within reach of the agent.
+Values are JSON, never pickle: whatever comes out of a sandbox was within reach of the agent. Each starts
+with its length and checksum, as the agent's code shares a process with the worker and may write to its descriptors.
 """
 
 from __future__ import annotations
 
 import base64
 import json
+import re
 import struct
+import zlib
 from typing import Any
 
 HEADER = struct.Struct("!BII")  # kind, request or channel number, payload length
@@ -20,6 +23,9 @@ CHUNK = 1 << 16
 WINDOW = 1 << 20
 ACK_STEP = WINDOW // 4
 
+MAX_MESSAGE = 1 << 30
+_SEAL = re.compile(rb"[0-9a-f]{16} ")
+_BLANK_SEAL = b"0" * 16 + b" "
 _BYTES = "\0bytes"
 
 
@@ -30,22 +36,40 @@ def _encode_bytes(value: object) -> dict[str, str]:
 
 
 def _decode_bytes(mapping: dict[str, Any]) -> Any:
-    return base64.b64decode(mapping[_BYTES]) if _BYTES in mapping else mapping
+    return base64.b64decode(mapping[_BYTES]) if list(mapping) == [_BYTES] else mapping
+
+
+def _seal(body: bytes) -> bytes:
+    return b"%08x%08x " % (len(body), zlib.crc32(body))
 
 
 def encode(value: object) -> bytes:
-    """One line of JSON, with its line end."""
-    return json.dumps(value, default=_encode_bytes, separators=(",", ":")).encode() + b"\n"
+    """One line, with its line end: the seal, then JSON."""
+    body = json.dumps(value, default=_encode_bytes, separators=(",", ":")).encode()
+    return _seal(body) + body + b"\n"
+
+
+def message_size(data: bytes | bytearray) -> int:
+    """Of the message that `data` starts with, or 0 until all of it is there. Raises as soon as it cannot be one."""
+    seal = bytes(data[: len(_BLANK_SEAL)])
+    if _SEAL.match(seal + _BLANK_SEAL[len(seal) :]) and int(seal[:8] or b"0", 16) <= MAX_MESSAGE:
+        if len(seal) < len(_BLANK_SEAL) or len(data) <= (end := len(seal) + int(seal[:8], 16)):
+            return 0
+        if data[end : end + 1] == b"\n" and seal == _seal(bytes(data[len(seal) : end])):
+            return end + 1
+    raise ValueError(f"not a message: {bytes(data[:80])!r}")
 
 
 def decode(line: bytes) -> Any:
-    return json.loads(line, object_hook=_decode_bytes if b"\\u0000bytes" in line else None)
+    if not message_size(line):
+        raise ValueError(f"not a whole message: {line[:80]!r}")
+    return json.loads(line[len(_BLANK_SEAL) :], object_hook=_decode_bytes if b"\\u0000bytes" in line else None)
 
 
 def split(payload: bytes) -> tuple[Any, bytes]:
     """The value at the head of a request or reply, and the raw bytes that follow it."""
-    line, _, blob = payload.partition(b"\n")
-    return decode(line), blob
+    end = payload.find(b"\n") + 1
+    return decode(payload[:end]), payload[end:]
 
 
 def frame(kind: int, number: int, payload: bytes = b"") -> bytes:

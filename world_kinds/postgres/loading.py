@@ -5,6 +5,7 @@ roles that exist only in production. Here the database is the world and its owne
 statements are left out. All else runs as written.
 """
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -26,10 +27,12 @@ _LEFT_OUT = (
     "COMMENT ON DATABASE",
     "COMMENT ON EXTENSION",
     "SET SESSION AUTHORIZATION",
+    "SET CLIENT_ENCODING",  # the script has been decoded, and is sent as UTF-8
     "SET CLIENT_ENCODING",  # the script is text by now
 )
 _ABOUT_ROLES = tuple(f"{verb} {noun}" for verb in ("CREATE", "ALTER", "DROP") for noun in ("ROLE", "USER", "GROUP"))
 _ABOUT_RIGHTS = ("GRANT", "REVOKE", "ALTER DEFAULT PRIVILEGES")
+_BEFORE_AN_OLD_NAME = ("RENAME", "COLUMN", "CONSTRAINT", "ATTRIBUTE")
 _IDLE_COMMANDS = {"c", "connect", "restrict", "unrestrict", "echo", "qecho", "warn", "timing", "pset", "encoding", "x"}
 _SET_ON_DATABASE = re.compile(r'(?is)^ALTER\s+DATABASE\s+(?:"[^"]+"|\S+)\s+(?=(?:RE)?SET\s+(?!TABLESPACE))')
 _SET_ON_ROLE = re.compile(
@@ -78,8 +81,9 @@ class Loader:
 
     def run(self, text: str, folder: Path | None = None, depth: int = 0) -> None:
         """`folder` is where the script's file is, if it has one."""
+        has_lines = "\n" in text.strip()
         for statement in statements(text.removeprefix("\ufeff")):
-            where = f"line {statement.line}: " if "\n" in text.strip() else ""
+            where = f"line {statement.line}: " if has_lines else ""
             try:
                 if statement.text.startswith("\\"):
                     self._command(statement.text, folder, depth)
@@ -92,10 +96,12 @@ class Loader:
 
     def _command(self, text: str, folder: Path | None, depth: int) -> None:
         name, argument = [*text[1:].rstrip(";").split(None, 1), "", ""][:2]
-        if name in ("i", "ir", "include", "include_relative") and folder and depth < _MOST_NESTED:
+        if name in ("i", "ir", "include", "include_relative") and folder:
+            if depth == _MOST_NESTED:
+                raise WorldUsageError(f"{argument} includes itself, or files are nested more than {depth} deep")
             # psql resolves `\i` in the folder that it was started in, which is one of those above the file.
             paths = [above / argument.strip("'\" ") for above in (folder, *folder.parents[:3])]
-            if not (file := next(filter(Path.is_file, paths), None)):
+            if not (file := next(filter(os.path.isfile, paths), None)):
                 raise WorldUsageError(f"there is no file {argument}")
             self.included.append(file)
             try:
@@ -127,7 +133,9 @@ class Loader:
         if statement.starts(*_ABOUT_ROLES) and words[2:3] != ("MAPPING",):
             # A role is the whole server's, and so would outlive the world on a server that is somebody else's.
             return not self.server.private or words[0] == "DROP"
-        gives_away = words[0] == "ALTER" and words[-3:-1] == ("OWNER", "TO")
+        # The last statement may lack its semicolon, and a column may be called `owner`.
+        ending = words[:-1] if words[-1] == ";" else words
+        gives_away = words[0] == "ALTER" and ending[-3:-1] == ("OWNER", "TO") and ending[-4] not in _BEFORE_AN_OLD_NAME
         on_database = statement.starts("ALTER DATABASE") or (
             statement.starts(*_ABOUT_RIGHTS) and statement.has("ON DATABASE")
         )

@@ -1,7 +1,8 @@
 """The guard's third layer: what a query would run.
 
 A read-only transaction does not stop `pg_advisory_lock`, `set_config` or `pg_terminate_backend`, and a function's own
-label proves nothing. So every name in the query is looked up, and views and function bodies are followed in turn.
+label proves nothing. So every name in the query is looked up, and views, domains and function bodies are
+followed in turn.
 """
 
 import re
@@ -19,21 +20,38 @@ _HARMLESS = re.compile(
 )
 # Labelled stable, yet they take a transaction id, or run queries that are not in the text.
 _MISLABELLED = re.compile(r"txid_current|pg_current_xact_id|\w+_to_xml\w*|crosstab\d?|connectby")
-_IN_A_BODY = {"EXECUTE": "builds SQL as it runs", "NOTIFY": "notifies", "LISTEN": "listens", "LOCK": "locks a table"}
+# What a read-only transaction allows, and either a rollback does not undo or the text does not show.
+_IN_A_BODY = {
+    "EXECUTE": "builds SQL as it runs",
+    "NOTIFY": "notifies",
+    "LISTEN": "listens",
+    "LOCK": "locks a table",
+    "DO": "runs a DO block",
+    **dict.fromkeys(("ANALYZE", "ANALYSE"), "rewrites statistics"),
+    **dict.fromkeys(("PREPARE", "DEALLOCATE", "DISCARD"), "changes the session"),
+}
+_BEFORE_A_STATEMENT = (";", "BEGIN", "THEN", "ELSE", "LOOP", "QUERY", "IN", "FOR", "ATOMIC")
 _FUNCTIONS = """
     SELECT p.oid, p.proname, p.provolatile = 'v', l.lanname, p.oid < 16384,
         CASE WHEN p.oid >= 16384 AND l.lanname IN ('sql', 'plpgsql') THEN
-            concat_ws(' ', coalesce(nullif(p.prosrc, ''), pg_get_functiondef(p.oid)), pg_get_expr(p.proargdefaults, 0))
+            concat_ws(chr(10), coalesce(nullif(p.prosrc, ''), pg_get_functiondef(p.oid)),
+                      pg_get_expr(p.proargdefaults, 0))
         ELSE (SELECT concat_ws('() ', aggtransfn, aggfinalfn, '') FROM pg_aggregate
               WHERE aggfnoid = p.oid AND p.oid >= 16384) END
     FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
-    WHERE p.proname = ANY($1::name[]) OR (p.proname = ANY($2::name[]) AND p.oid >= 16384 AND p.pronargs > 0)
+    WHERE p.proname = ANY($1::name[])
+        OR (p.proname = ANY($2::name[]) AND 1 BETWEEN p.pronargs - p.pronargdefaults AND p.pronargs)
         OR p.oid IN (SELECT oprcode FROM pg_operator WHERE oid >= 16384 AND strpos($4, oprname) > 0)
         OR p.oid IN (SELECT castfunc FROM pg_cast c JOIN pg_type t ON t.oid = c.casttarget
                      WHERE c.oid >= 16384 AND t.typname = ANY($3::name[]))
 """
-_VIEWS = """
-    SELECT oid, relname, pg_get_viewdef(oid) FROM pg_class WHERE relkind = 'v' AND relname = ANY($1::name[])
+_DEFINITIONS = """
+    SELECT oid, 'the view ' || relname, pg_get_viewdef(oid) FROM pg_class
+    WHERE oid >= 16384 AND relkind = 'v' AND relname = ANY($1::name[])
+    UNION ALL
+    SELECT t.oid, 'the domain ' || typname, concat_ws(' ', format_type(typbasetype, NULL),
+        (SELECT string_agg(pg_get_constraintdef(c.oid), ' ') FROM pg_constraint c WHERE contypid = t.oid))
+    FROM pg_type t WHERE t.oid >= 16384 AND typtype = 'd' AND typname = ANY($1::name[])
 """
 
 
@@ -67,6 +85,8 @@ def vet(connection: Connection, sql: str) -> None:
         names = set(_names(words))
         calls, fields = ([name for name, use in names if use == wanted] for wanted in ("call", "field"))
         everything = [name for name, _ in names]
+        if text is not sql and "transaction_read_only" in map(str.lower, everything):  # RESET lifts it before 16
+            raise WorldQueryRejected(f"{owner} sets transaction_read_only, so it may do more than read")
         symbols = "".join(word if len(word) == 1 else " " for word in words)
         for oid, name, volatile, language, built_in, body in connection.execute(
             _FUNCTIONS, [calls, fields, everything, symbols]
@@ -80,15 +100,15 @@ def vet(connection: Connection, sql: str) -> None:
                 raise WorldQueryRejected(f"{owner} calls {name}(), which can do more than read")
             elif not built_in and language not in ("c", "internal"):
                 raise WorldQueryRejected(f"{owner} calls {name}(), and orch cannot tell what {language} code does")
-        for oid, name, body in connection.execute(_VIEWS, [everything]).fetchall():
-            if oid not in seen and oid >= 16384:
+        for oid, name, body in connection.execute(_DEFINITIONS, [everything]).fetchall():
+            if oid not in seen:
                 seen.add(oid)
-                waiting.append((body, f"the view {name}"))
+                waiting.append((body, name))
 
 
 def _vet_words(words: list[str], owner: str, is_body: bool) -> None:
     if "UESCAPE" in words:
         raise WorldQueryRejected(f"{owner} has a UESCAPE, behind which any name could hide")
     for previous, word in zip([";", *words], words, strict=False) if is_body else ():
-        if word in _IN_A_BODY and previous in (";", "BEGIN", "THEN", "ELSE", "LOOP", "QUERY", "IN", "FOR", "ATOMIC"):
+        if word in _IN_A_BODY and previous in _BEFORE_A_STATEMENT:
             raise WorldQueryRejected(f"{owner} {_IN_A_BODY[word]}, so it may do more than read")

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from orchestrator.plugin import sql_tokens
+from orchestrator.plugin import WorldUsageError, sql_tokens
 
 _END_OF_DATA = re.compile(r"^\\\.\r?$", re.MULTILINE)
+_DUMP_EDGE = re.compile(r"^-- PostgreSQL database (?:cluster )?dump( complete)?\r?$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,19 @@ def _next(text: str, position: int) -> tuple[int, int, list[str]] | None:
     return (start, len(text), words) if start >= 0 else None
 
 
+def _is_dump(text: str) -> bool:
+    """Raises if it is one that was cut short, which psql would load as far as it goes."""
+    edges = _DUMP_EDGE.findall(text)
+    if edges and not edges[-1]:
+        raise WorldUsageError(
+            'this dump is cut short: it lacks pg_dump\'s last line, "-- PostgreSQL database dump complete". '
+            "Dump it again or, if you shortened it yourself, add that line"
+        )
+    return bool(edges)
+
+
 def statements(text: str) -> Iterator[Statement]:
+    is_dump = _is_dump(text)
     position, counted, line = 0, 0, 1
     while found := _next(text, position):
         start, position, words = found
@@ -64,6 +77,8 @@ def statements(text: str) -> Iterator[Statement]:
         if statement.starts("COPY") and statement.has("FROM STDIN"):
             first = _end_of_line(text, position)
             end = _END_OF_DATA.search(text, first)
+            if is_dump and not end:
+                raise WorldUsageError(f"line {line}: the rows of this COPY do not end with a line of \\.")
             position = end.end() if end else len(text)
             statement = Statement(line, statement.text, statement.words, text[first : end.start() if end else position])
         yield statement

@@ -16,10 +16,11 @@ from .inside_look import Look
 from .inside_mirror import Mirror
 from .inside_reset import remove, reset, withdraw
 from .inside_schema import definitions, describe
+from .inside_script import is_dump, statements
 
-_NOT_THE_CALLERS_FAULT = ("database is locked", "disk", "not a database", "unable to open", "out of memory")
-_UP_TO_A_SEMICOLON = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|(;)""", re.DOTALL)
-_LEADING = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_NOT_THE_CALLERS_FAULT = re.compile(
+    r"database is locked|disk I/O error|database or disk is full|file is not a database|unable to open|out of memory"
+)
 _trusted: dict[str, Mirror] = {}
 
 
@@ -50,11 +51,7 @@ def _blaming(kind: type[Exception], path: str, where: str = "") -> Iterator[None
     try:
         yield
     except (sqlite3.Error, sqlite3.Warning, ValueError, OverflowError) as error:
-        if (
-            str(error).startswith(_NOT_THE_CALLERS_FAULT)
-            or "disk is full" in str(error)
-            or "not a database" in str(error)
-        ):
+        if _NOT_THE_CALLERS_FAULT.match(str(error)):
             raise
         raise kind(f"{where}{error}{_hint(path, str(error))}") from None
 
@@ -148,34 +145,29 @@ def changes(path: str, baseline: str | None, unless: str) -> list[Any]:
             return [digest, candidates(connection, look.begin(connection))]
 
 
-def write(path: str, statements: list[tuple[str, Any]]) -> int:
+def write(path: str, writes: list[tuple[str, Any]]) -> int:
     """All of them or none."""
     changed = 0
     with _opened(path) as connection:
         connection.execute("BEGIN")
-        for number, (sql, params) in enumerate(statements, 1):
-            with _blaming(Mistake, path, f"row {number}: " if len(statements) > 1 else ""):
+        for number, (sql, params) in enumerate(writes, 1):
+            with _blaming(Mistake, path, f"row {number}: " if len(writes) > 1 else ""):
                 changed += connection.execute(sql, params).rowcount
         connection.commit()
     return changed
 
 
-def _statements(text: str) -> Iterator[tuple[int, str]]:
-    start, line = 0, 1
-    ends = [match.end() for match in _UP_TO_A_SEMICOLON.finditer(text) if match[1]]
-    for end in (*ends, None):
-        statement = text[start:end]
-        if end is None or sqlite3.complete_statement(statement):  # a trigger's body has semicolons of its own
-            leading = _LEADING.match(statement)
-            yield line + (leading[0].count("\n") if leading else 0), statement
-            start, line = end or 0, line + statement.count("\n")
-
-
 def script(path: str, text: str) -> None:
     """Statement by statement, so that a mistake has a line."""
+    has_lines = "\n" in text.strip()
     with _opened(path) as connection:
-        for line, statement in _statements(text):
-            with _blaming(Mistake, path, f"line {line}: " if "\n" in text.strip() else ""):
+        for line, statement in statements(text):
+            with _blaming(Mistake, path, f"line {line}: " if has_lines else ""):
                 connection.execute(statement).fetchall()
+        if is_dump(text) and (connection.in_transaction or text.rstrip().endswith("-- due to errors")):
+            raise Mistake(
+                "this dump is cut short: it does not end with COMMIT. Dump it again or, if you shortened it "
+                "yourself, add COMMIT; at its end"
+            )
         with _blaming(Mistake, path):
             connection.commit()

@@ -27,7 +27,7 @@ from orchestrator.plugin import (
     one_read,
 )
 
-_PARTS = ("_schema", "_guard", "_btree", "_keyed", "_stamp", "_mirror", "_reset", "_look", "_diff", "")
+_PARTS = ("_schema", "_guard", "_btree", "_keyed", "_stamp", "_mirror", "_reset", "_look", "_diff", "_script", "")
 _SOURCES = [Path(__file__).with_name(f"inside{part}.py") for part in _PARTS]
 _FILE = "world.db"
 _FIRST_PAGE = 500
@@ -133,7 +133,7 @@ class SqliteStore(Store):
         return names, rows
 
     def _write(self, *statements: tuple[str, Params]) -> int:
-        return int(self._ask("write", statements=[(sql, _bound(params)) for sql, params in statements]))
+        return int(self._ask("write", writes=[(sql, _bound(params)) for sql, params in statements]))
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         def statement(row: Row) -> str:

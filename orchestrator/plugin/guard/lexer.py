@@ -8,11 +8,13 @@ Dialect = Literal["sqlite", "postgres", "mysql"]
 
 _WORD = r"[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*"
 _QUOTED = r"""'[^']*(?:''[^']*)*'?|"[^"]*(?:""[^"]*)*"?"""
+# Postgres joins literals that a line break parts, and after E'…' the backslash is an escape in them all.
+_CONTINUED = r"'(?:[ \t\f\v]|--[^\n\r]*+)*+[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)*+'"
 _PATTERNS = {
     "sqlite": rf"(?P<skip>[ \t\n\r\f]+|--[^\n]*|/\*.*?(?:\*/|\Z))|{_QUOTED}|`[^`]*`?|\[[^\]]*\]?|{_WORD}|\d+|.",
     "postgres": (
         r"(?P<skip>[ \t\n\r\f\v]+|--[^\n\r]*)|(?P<nested>/\*)"
-        r"|[eE]'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'?"
+        rf"|[eE]'[^'\\]*(?:(?:\\.|''|{_CONTINUED})[^'\\]*)*'?"
         r"|(?P<tag>\$(?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)?\$).*?(?:(?P=tag)|\Z)"
         rf"|{_QUOTED}|{_WORD}|\d+|."
     ),
@@ -37,15 +39,18 @@ def sql_tokens(sql: str, dialect: Dialect, start: int = 0) -> Iterator[Token]:
     while match := pattern.match(sql, start):
         start = match.end()
         if match.lastgroup == "nested":
-            start = _comment_end(sql, start)
+            if (end := _comment_end(sql, start)) is None:  # an error to the engine, which must get to see it
+                yield Token(sql[match.start() :], match.start())
+                return
+            start = end
         elif match.lastgroup != "skip":
             yield Token(match[0], match.start())
 
 
-def _comment_end(sql: str, start: int) -> int:
+def _comment_end(sql: str, start: int) -> int | None:
     depth = 1
     for edge in _COMMENT_EDGE.finditer(sql, start):
         depth += 1 if edge[0] == "/*" else -1
         if not depth:
             return edge.end()
-    return len(sql)
+    return None

@@ -25,6 +25,7 @@ _SKIPPED = re.compile(
     r"|SET (@@ )?(SESSION )?(\. )?SQL_LOG_BIN)\b",
     re.IGNORECASE,
 )
+_DUMP_EDGE = re.compile(r"^-- (?:(?:MySQL|MariaDB) dump \d|(Dump completed))", re.MULTILINE)
 _BEFORE_A_TABLE = {"TABLE", "TABLES", "EXISTS", "INTO", "FROM", "JOIN", "UPDATE", "REFERENCES", "VIEW"}
 
 
@@ -87,6 +88,11 @@ class Loader:
         """The names by which scripts have called the database."""
 
     def run(self, script: str) -> None:
+        if _DUMP_EDGE.findall(script)[-1:] == [""]:
+            raise WorldUsageError(
+                'this dump is cut short: it lacks its last line, "-- Dump completed". '
+                "Dump it again or, if you shortened it yourself, add that line"
+            )
         used: set[str] = set()
         with self._database.owner() as owner:
             for start, sql in statements(script):
