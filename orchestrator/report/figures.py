@@ -52,6 +52,8 @@ def _points(share: float) -> str:
 def comparison_text(one: Comparison) -> str:
     low, high = map(_points, one.interval)
     who = one.other if one.base == one.other else f"{one.other} against {one.base}"
+    if not (one.base_counts.graded and one.other_counts.graded):
+        return f"{who}: not compared, as one side has no trial that passed or failed"
     return f"{who}: {one.conclusion}, {_points(one.difference)} points (95% interval {low} to {high})"
 
 

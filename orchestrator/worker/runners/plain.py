@@ -18,13 +18,16 @@ def load(agent: Any, spec: dict[str, Any]) -> Turn:
         raise entries.Unreachable(
             f"it is a {type(agent).__name__}: no function, no framework's agent, and with none of {', '.join(_METHODS)}"
         )
-    names = context.parameter_names(function)
-    names = [name for name in names if name != spec["message"]] if spec["message"] else names[1:]
+    every = context.parameter_names(function)
+    names = [name for name in every if name != spec["message"]] if spec["message"] else every[1:]
     injected = context.supply(spec["inject"], names, rest=context.takes_any(function))
 
     def turn(message: str, args: dict[str, Any]) -> Any:
-        if spec["message"]:
-            answer = function(**{**injected, **args, spec["message"]: message})
+        taker = spec["message"]
+        if not taker and every and every[0] in args:  # as in answer(user_id, message)
+            taker = next((name for name in names if name not in args and name not in injected), None)
+        if taker:
+            answer = function(**{**injected, **args, taker: message})
         else:
             answer = function(message, **{**injected, **args})
         return _reply(entries.wait(answer) if inspect.isawaitable(answer) else answer, spec["reply"])
