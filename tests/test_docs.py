@@ -1,36 +1,41 @@
-"""The manual's examples are run, on the lending library that they describe."""
+"""The manual's examples are run, on the lending library that they describe. tests/manual has the other checks."""
 
 import re
+import shlex
+import subprocess
+import sys
 from typing import get_args
 
-import pytest
-from support import ROOT
-from typer.main import get_command
+from manual_support import blocks, file_of, page
 
-from orchestrator.cli import app
-from orchestrator.contract.entrypoints import AgentEntry, ToolEntry
-from orchestrator.contract.fields import Limits
-from orchestrator.contract.runtime import Runtime
-from orchestrator.contract.scenario import ScenarioFile
-from orchestrator.contract.steps import Step
-from orchestrator.plugin.registry import installed
 from orchestrator.plugin.results import DiagnosisCode
 from orchestrator.project.workspace import Workspace
 
 
-def page(name):
-    return (ROOT / name).read_text(encoding="utf-8")
-
-
-def blocks(name, language):
-    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
-
-
-def test_the_readmes_files_pass(library):
+def test_the_readmes_files_pass_and_the_commands_for_reports_write_theirs(library):
     for block in blocks("README.md", "yaml"):
-        library.write(block.partition("\n")[0].removeprefix("# "), block)
-    report = library.do("run")
-    assert [trial.verdict for trial in report.trials] == ["passed"]
+        library.write(file_of(block), block)
+    lines = "".join([*blocks("README.md", "sh"), *blocks("docs/reports.md", "sh")]).splitlines()
+    for _, *args in [
+        shlex.split(line, comments=True) for line in lines if line.startswith(("orch run", "orch report"))
+    ]:
+        with library.start(*args, cwd=library.path) as process:
+            assert (*process.communicate(timeout=300), process.returncode)[-1] == 0, args
+    assert "Tides" in (library.path / "report.html").read_text()
+    assert "Tides" not in (library.path / "public.html").read_text()
+    assert (library.path / "trials.jsonl").stat().st_size and (library.path / "spans.json").stat().st_size
+
+
+def test_the_scenarios_with_a_simulated_user_and_with_any_reply_are_proved(library):
+    library.write("scenarios/lend.yaml", blocks("docs/models.md", "yaml")[-1])
+    library.write("scenarios/open.yaml", blocks("docs/runs.md", "yaml")[0])
+    assert [scenario.proof for scenario in library.do("prove").scenarios] == ["proved", "proved"]
+
+
+def test_the_pytest_example_passes(library):
+    library.write("test_lending.py", blocks("plugins/pytest-orch/README.md", "python")[0])
+    command = [sys.executable, "-m", "pytest", "-q", "test_lending.py"]
+    assert "1 passed" in subprocess.run(command, cwd=library.path, capture_output=True, text=True).stdout
 
 
 def test_the_manuals_probes_and_scenario_are_proved(library):
@@ -71,27 +76,3 @@ def test_the_plugin_example_fails_a_wordy_agent(library, tmp_path):
     library.scenario(solution=library.read("scenarios/lend.yaml")["solution"][:1], checks=[{"max_words": 3}])
     result = library.orch("run", "--json", env={"PYTHONPATH": str(tmp_path)})
     assert result.json["trials"][0]["reason"] == "max_words: the reply has 6 words"
-
-
-@pytest.mark.parametrize(
-    ("model", "name"),
-    [(model, "docs/contract.md") for model in (Runtime, ToolEntry, AgentEntry)]
-    + [(ScenarioFile, "docs/scenarios.md"), (Limits, "docs/limits.md")],
-)
-def test_every_key_is_documented(model, name):
-    assert [key for key in model.model_fields if f"`{key.rstrip('_')}`" not in page(name)] == []
-
-
-def test_every_step_check_kind_command_and_flag_is_documented():
-    manual = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md"))
-    commands = get_command(app).commands
-    flags = [flag for command in commands.values() for one in command.params for flag in one.opts if flag[0] == "-"]
-    names = [
-        *Step.model_fields,
-        *installed().checks,
-        *installed().faults,
-        *installed().kinds,
-        *flags,
-        *(f"orch {name}" for name in commands),
-    ]
-    assert [name for name in names if not re.search(rf"(`|## ){re.escape(name)}\b", manual)] == []

@@ -1,7 +1,11 @@
+import io
 import shutil
 
+from manual_support import blocks, shows
 from pg_support import binaries
 from support import ROOT, Repo
+
+from orchestrator.report.terminal import Terminal
 
 
 def example(name, tmp_path):
@@ -24,6 +28,8 @@ def test_the_sloppy_support_agent_says_the_same_and_fails_on_the_data(tmp_path):
     assert [trial.verdict for trial in careful] == ["passed"] * 7
     assert [trial.replies for trial in sloppy] == [trial.replies for trial in careful]
     assert {trial.scenario for trial in sloppy if trial.verdict == "failed"} == {"redirect", "refund[discounted]"}
+    Terminal(shown := io.StringIO()).finish(report)
+    assert shows(shown.getvalue(), blocks("README.md", "text")[0])
 
 
 def test_the_hasty_bookings_agent_says_the_same_and_loses_a_booking(tmp_path):
