@@ -101,7 +101,7 @@ class Chat:
             if not self._lease.slot.link.alive:
                 raise self._lease.slot.link.unavailable() from None
             self._lease.slot.link.request("ping")  # by its answer, the end of a server that was killed is known
-            passed = killed_for(self._server and self._server.ended)
+            passed = killed_for(self._server.ended if self._server else None)
             raise Failed(passed or f"{self._agent.http} gave no whole answer ({type(error).__name__})") from None
         if len(response[2]) > MAX_OUTPUT:
             raise TooMuchOutput(f"it answered with more than {MAX_OUTPUT:,} bytes")
