@@ -29,9 +29,8 @@ def show_proposal(screen: Screen, drafted: Drafted, repo: Path) -> None:
     for conflict in drafted.conflicts:
         screen.line(BAD, " ", ("conflict ", "bold"), f"{conflict.tool}: {conflict.detail}")
     for dropped in drafted.dropped:
-        screen.line(
-            DOUBT, " ", ("dropped  ", "bold"), f"{dropped.name}: {' '.join(dropped.reason.split(chr(10))[:2])[:200]}"
-        )
+        gist = " ".join(dropped.reason.splitlines()[:2])[:200]
+        screen.line(DOUBT, " ", ("dropped  ", "bold"), f"{dropped.name}: {gist}")
     for question in drafted.open_questions:
         screen.line(DOUBT, " ", ("open     ", "bold"), question["question"])
     if drafted.coverage:

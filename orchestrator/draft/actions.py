@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
-from orchestrator.plugin.errors import BuildError, InputError, WorldError, WorldUnavailable
+from orchestrator.plugin.errors import Exit, OrchError
 from orchestrator.plugin.text import suggest
 
 from .saved import Request
@@ -18,6 +18,12 @@ _DEEPEST = 20
 
 class Rejected(Exception):
     """Says what was wrong with a request, and what to do instead."""
+
+
+class MissingSeam(OrchError):
+    """Something that only the user can add. It ends the draft, where other mistakes go back to the model."""
+
+    exit_status = Exit.NOT_PROVED
 
 
 class Arguments(BaseModel):
@@ -97,13 +103,21 @@ def _arguments(action: Action[A], text: str) -> A:
 
 
 def perform(actions: Mapping[str, Action[Any]], request: Request) -> tuple[bool, str]:
-    """Whether it was done, and the answer."""
+    """Whether it was done, and the answer.
+
+    A request without an answer is made again when the draft resumes, so one that raised would end every later run.
+    """
     try:
         if request.name not in actions:
             raise Rejected(f"there is no action {request.name}. {suggest(request.name, actions)}")
         action = actions[request.name]
         return True, action.do(_arguments(action, request.arguments))
-    except WorldUnavailable:
+    except MissingSeam:
         raise
-    except (Rejected, InputError, BuildError, WorldError) as refusal:
+    except (Rejected, OrchError) as refusal:
         return False, str(refusal)
+    except Exception as error:
+        return (
+            False,
+            f"orch cannot take this ({type(error).__name__}: {error}). Check its shape, or put it another way.",
+        )

@@ -79,13 +79,10 @@ class Drafting:
                 failure = f"{error}\nThe draft is kept: the same command goes on with it."
         drafted = stage.result()
         last = saved.messages[-1]
-        drafted.effort = Effort(saved.model, saved.ended or "provider_failed", last.text * (last.role == "model"))
-        if self._model:
-            drafted.effort.turns = self._model.turns
-            drafted.effort.input_tokens, drafted.effort.output_tokens = (
-                self._model.input_tokens,
-                self._model.output_tokens,
-            )
+        reply = last.text if last.role == "model" else ""
+        effort = drafted.effort = Effort(saved.model, saved.ended or "provider_failed", reply)
+        if used := self._model:
+            effort.turns, effort.input_tokens, effort.output_tokens = used.turns, used.input_tokens, used.output_tokens
         if saved.ended in _UNFINISHED:
             failure = f'{_UNFINISHED[saved.ended]}. The draft is kept: go on with  --say "go on"'
         if failure:

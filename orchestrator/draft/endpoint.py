@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -35,10 +36,7 @@ class Endpoint:
 
     @cached_property
     def _library(self) -> Any:
-        try:
-            return import_module(self.upstream.api)
-        except ImportError:
-            raise OrchError("drafting with a model needs an extra:  pip install 'orch-sandbox[draft]'") from None
+        return import_module(self.upstream.api)
 
     @cached_property
     def _client(self) -> Any:
@@ -49,15 +47,11 @@ class Endpoint:
     def request(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         """The library waits and tries again where a provider is busy."""
         path = "/v1" * (self.upstream.api == "anthropic") + path
-        secrets = filter(
-            lambda one: len(one) >= SHORTEST, (self.upstream.key, urlsplit(self.upstream.url).password or "")
-        )
-        hide = hider(*((one, self.upstream.key_name or "KEY") for one in secrets))
+        secrets = (self.upstream.key, urlsplit(self.upstream.url).password or "")
+        hide = hider(*((one, self.upstream.key_name or "KEY") for one in secrets if len(one) >= SHORTEST))
+        client = self._client
         try:
-            client = self._client
             return mapping(client.post(path, body=body, cast_to=object) if body else client.get(path, cast_to=object))
-        except OrchError:
-            raise
         except self._library.APIStatusError as error:
             fix = f" Check {self.upstream.key_name}." if error.status_code in (401, 403) else ""
             complaint = show(hide(error.response.text), 400)
@@ -87,13 +81,13 @@ def choose(contract: Contract, model: str | None, provider: str | None, last: Ro
     chosen = named or next((one for one in likeliest if _is_set_up(known[one])), "")
     if not chosen or not _is_set_up(known[chosen]):
         wanted = [known[chosen]] if chosen else [known["openai"], known["anthropic"]]
-        keys, urls = (
-            " or ".join(filter(None, names))
-            for names in zip(*((one.key_name, next(iter(one.variables), "")) for one in wanted), strict=True)
-        )
+        keys = " or ".join(one.key_name for one in wanted if one.key_name)
+        urls = " or ".join(next(iter(one.variables)) for one in wanted if one.variables)
         raise OrchError(
             f"there is no model to draft with. Set {keys or 'its key'}, or for another server, {urls or 'its url'}."
         )
+    if not find_spec(known[chosen].api):
+        raise OrchError("drafting with a model needs an extra:  pip install 'orch-sandbox[draft]'")
     endpoint = Endpoint(chosen, known[chosen])
     return endpoint, role.model_copy(update={"name": role.name or _only_model(endpoint), "provider": chosen})
 

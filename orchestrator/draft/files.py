@@ -15,29 +15,15 @@ from orchestrator.plugin.text import read_text, suggest
 from orchestrator.sandbox.snapshot import Snapshot
 
 from .actions import Action, Arguments, Rejected
+from .listing import first_of
 from .secrets import scrubbed
 
 _SECRET = GitIgnoreSpec.from_lines(
     [
-        *(
-            ".env*",
-            "*.env",
-            "*.env.*",
-            "*.pem",
-            "*.key",
-            "*.p12",
-            "*.pfx",
-            "*.jks",
-            "id_rsa*",
-            "id_ed25519*",
-            "id_ecdsa*",
-        ),
-        *("*.tfvars", "*.tfstate*", "token.json", "service?account*.json", ".secrets*", "secrets/", ".dev.vars"),
-        *(
-            f"*{word}*.{suffix}"
-            for word in ("secret", "credential")
-            for suffix in ("json", "toml", "y*ml", "ini", "txt")
-        ),
+        *(".env*", "*.env", "*.env.*", ".dev.vars", "*.tfvars", "*.tfstate*"),
+        *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "id_rsa*", "id_ed25519*", "id_ecdsa*"),
+        *("token.json", "service?account*.json", ".secrets*", "secrets/"),
+        *(f"*{word}*.{end}" for word in ("secret", "credential") for end in ("json", "toml", "y*ml", "ini", "txt")),
     ]
 )
 _LARGEST = 2 << 20
@@ -72,8 +58,6 @@ def _plain(text: str) -> str:
 
 
 class Files:
-    everything = ListFiles()
-
     def __init__(self, repo: Path, hidden: Sequence[Path], exclude: Sequence[str]) -> None:
         self._repo = repo
         with closing(Snapshot(repo, hidden, exclude)) as snapshot:
@@ -104,6 +88,13 @@ class Files:
             raise Rejected(f"{path} is not one of the files that you may read. {suggest(name, self.names)}")
         return name
 
+    def has_file(self, path: str) -> bool:
+        """From any folder, as `runtime.root` may be changing too."""
+        return any(f"/{name}".endswith(f"/{path.removeprefix('./')}") for name in self.names)
+
+    def has_module(self, module: str) -> bool:
+        return any(self.has_file(module.replace(".", "/") + end) for end in (".py", "/__init__.py", "/__main__.py"))
+
     def _matching(self, pattern: str) -> list[str]:
         pattern = os.path.normpath(pattern).replace("**/", "*")
         return [
@@ -114,8 +105,8 @@ class Files:
 
     def listed(self, asked: ListFiles) -> str:
         names = sorted(self._matching(asked.pattern), key=lambda name: (name.count("/"), name))
-        more = [f"… and {len(names) - _MOST_NAMES:,} more"] * (len(names) > _MOST_NAMES)
-        return "\n".join([*sorted(names[:_MOST_NAMES]), *more]) or "No file matches."
+        names[:_MOST_NAMES] = sorted(names[:_MOST_NAMES])  # the shallowest are shown
+        return "\n".join(first_of(names, _MOST_NAMES)) or "No file matches."
 
     def hits(self, text: str, pattern: str = "*") -> Iterator[str]:
         """A secret is hidden before the search, or its letters could be guessed one by one."""

@@ -29,6 +29,7 @@ from orchestrator.trials.store import find_run, load_run
 from .changes import FileChange
 from .editing import as_yaml
 from .inheriting import as_written, faults_met, moved, new_name
+from .listing import first_of
 from .results import Drafted, Dropped
 from .retracing import Retraced, retrace
 
@@ -47,6 +48,8 @@ def from_run(
     repo: Path, run: str, trial: str | None, name: str | None, sandbox: str | None, reporter: Reporter
 ) -> Drafted:
     stored = load_run(find_run(repo, run))
+    if stored.redacted:
+        raise InputError(f"{run} was written with --redact, so it lacks what was said and done. Give the stored run.")
     accepted = _chosen(stored, trial)
     workspace = Workspace(repo, sandbox, stored.now)
     _require_usable(accepted, workspace.contract)
@@ -82,10 +85,6 @@ def from_run(
     return replace(drafted, changes=[FileChange(path, None, text)])
 
 
-def _listed(lines: list[str]) -> list[str]:
-    return lines[:_MOST_LISTED] + [f"… and {len(lines) - _MOST_LISTED:,} more"] * (len(lines) > _MOST_LISTED)
-
-
 def _chosen(stored: Report, name: str | None) -> Trial:
     tried = {one.scenario for one in stored.trials}
     for proof in stored.scenarios:
@@ -94,7 +93,7 @@ def _chosen(stored: Report, name: str | None) -> Trial:
             raise InputError(f"the run {stored.run} has no trial of {proof.name}, which was {proof.proof}. {way}")
     found = trials_named(stored, name)
     if len(found) > 1:
-        choices = "\n  ".join(_listed([f"{full_name(one)}  {one.verdict}" for one in found]))
+        choices = "\n  ".join(first_of([f"{full_name(one)}  {one.verdict}" for one in found], _MOST_LISTED))
         raise InputError(f"{len(found):,} trials of the run {stored.run} fit. Choose one with --trial:\n  {choices}")
     return found[0]
 
@@ -128,7 +127,7 @@ def _account(stored: Report, trial: Trial) -> Iterator[str]:
         for call in (one for one in trial.calls if one.turn == turn):
             yield f"call: {call}  {call.status}" + f" (fault: {call.fault})" * bool(call.fault)
         yield f"reply: {show(reply, 1000)}"
-    yield from _listed([f"change: {change}" for change in trial.changes]) or ["change: none"]
+    yield from first_of([f"change: {change}" for change in trial.changes], _MOST_LISTED) or ["change: none"]
     yield f"verdict: {trial.verdict}" + f" ({' '.join(trial.reason.split())[:300]})" * bool(trial.reason)
 
 
@@ -137,7 +136,9 @@ def _gated(workspace: Workspace, stack: ExitStack, reporter: Reporter) -> Lab:
     lab, report = workspace.open(stack, reporter), Report()
     gate(lab, report)
     if failed := [probe.id for probe in report.probes if probe.status == "failed"]:
-        raise _Rejected(f"the gate fails on {', '.join(_listed(failed))}. `orch provision` shows how to mend that.")
+        raise _Rejected(
+            f"the gate fails on {', '.join(first_of(failed, _MOST_LISTED))}. `orch provision` shows how to mend that."
+        )
     return lab
 
 

@@ -29,7 +29,10 @@ def _fitted(messages: Sequence[Message], room: int) -> list[Message]:
     def since(start: int) -> list[Message]:
         return [one for index, one in enumerate(messages) if index >= start or index == 0 or one.role == "user"]
 
-    return next((kept for start in (0, *starts) if _size(kept := since(start)) <= room), since(max(starts, default=0)))
+    for start in (0, *starts):
+        if _size(kept := since(start)) <= room:
+            break
+    return kept
 
 
 def _for_openai(message: Message) -> Json:

@@ -1,14 +1,13 @@
 """What a model may write. A draft is tried before the user has seen it, so these are lists of what is allowed.
 
 Nothing on them runs outside the sandbox, reads a file that the model cannot see, opens the network, stands in for a
-tool or a schema, or excuses a failure.
+tool or a schema, or excuses a failure. The exception is `runtime.install`: uv installs the repo's own dependencies on
+the host, as it does for a contract from discovery.
 """
 
 import glob
 import re
-import shlex
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from orchestrator.plugin.guard import sql_tokens
 from orchestrator.plugin.text import show
 
 from .actions import Rejected
+from .commands import LAUNCHERS, starts_own_code
 from .files import Files
 
 Permit = Callable[[Any, str], None]
@@ -101,21 +101,7 @@ def _only_rows(sql: Any) -> bool:
     return all(word in (*_WRITES, ";") for words in scripts for last, word in pairwise(words) if last == ";")
 
 
-def _starts_a_program(command: Any) -> bool:
-    with suppress(ValueError):
-        bare = re.sub(r"\$\{([\w-]+\.)?(port|host|path|url)\}", "X", str(command))
-        bare = re.sub(r" -c [\w./-]+\.(ini|toml|cfg|py)\b", "", bare)  # a file of settings, not code
-        return not re.search(r"[;&|<>`$\n]", bare) and not any(
-            re.search(r"\s", word) or re.fullmatch(r"-[A-Za-z]*c|-c.*\W.*|-e|--eval|--command.*", word)
-            for word in shlex.split(bare)
-        )
-    return False
-
-
 _ROWS = named(_only(lambda rows: isinstance(rows, list), "give the rows themselves, as a list"))
-_COMMAND = _only(
-    _starts_a_program, "a command starts one of the repo's programs, with no code or shell syntax of yours"
-)
 _ENV = named(_only(lambda value: not _REMOTE.search(str(value)), "only the user can point the agent at another host"))
 _SQL = _only(_only_rows, "SQL here is INSERT, UPDATE or DELETE, with no ${…} but dates")
 
@@ -152,44 +138,75 @@ def contract_permit(repo: Path, files: Files, current: Mapping[str, Any]) -> Per
         _only(_DEPENDENCIES.fullmatch, "give a requirements file, pyproject.toml or setup.py")(path, place)
 
     def own_code(entry: Any, place: str) -> None:
-        module = "/" + str(entry).partition(":")[0].replace(".", "/")
-        if not any(f"/{name}".endswith((f"{module}.py", f"{module}/__init__.py")) for name in files.names):
-            raise Rejected(f"{place}: the repo has no module {str(entry).partition(':')[0]}. Give module:attribute.")
+        if not files.has_module(module := str(entry).partition(":")[0]):
+            raise Rejected(f"{place}: the repo has no module {module}. Give module:attribute.")
 
-    build_step = keys("args", "inject", "world", entry=own_code, file=visible, run=_COMMAND, rows=named(visible))
+    def supplied(source: Any, place: str) -> None:
+        """A library's factory, such as a mock, would stand in for the repo's store."""
+        if isinstance(source, str) and not source.startswith("world:"):
+            own_code(source, place)
+
+    def own_schema(value: Any, place: str) -> None:
+        _only(lambda one: isinstance(one, str), _WHY["schema"])(value, place)
+        own_code(value, place)
+
+    command = _only(
+        lambda value: starts_own_code(value, files),
+        f"a command starts a script or a module of the repo, or one of {', '.join(LAUNCHERS)}, with no code or shell "
+        "syntax of yours. For any other, use ask_user to have the user write it",
+    )
+    inject = named(supplied)
+    build_step = keys("args", "world", inject=inject, entry=own_code, file=visible, run=command, rows=named(visible))
     # A list is replaced whole, so the steps that it already has may come back.
     old_steps = [step for one in (current.get("worlds") or {}).values() for step in one.get("build") or ()]
     world = keys(
         *("kind", "path", "paths", "health", "port", "uses", "state", "endpoint", "listen", "tables", "envelope"),
         entry=own_code,
         env=_ENV,
-        run=_COMMAND,
+        run=command,
         openapi=lambda path, place: None if re.fullmatch(r"/[\w/.-]*", str(path)) else visible(path, place),
         build=each(lambda step, place: None if step in old_steps else build_step(step, place)),
     )
     tool = keys(
-        *("entry", "from", "dispatch", "world", "http", "inject", "arguments", "writes", "refusals"),
-        schema=_only(lambda value: isinstance(value, str), _WHY["schema"]),
+        *("entry", "from", "dispatch", "world", "http", "arguments", "writes", "refusals"),
+        inject=inject,
+        schema=own_schema,
         requires=each(CALL),
     )
     agent = keys(
-        *("world", "inject", "args", "message", "reply", "session"),
+        *("world", "args", "message", "reply", "session"),
+        inject=inject,
         **dict.fromkeys(("entry", "from"), own_code),
         http=_only(lambda route: "//" not in str(route), _WHY["external"]),
-        command=_COMMAND,
-        run=_COMMAND,
+        command=command,
+        run=command,
         env=_ENV,
     )
 
-    def agents(value: Any, place: str) -> None:
-        for name, old in (current.get("agents") or {}).items():
-            if name in dict(_pairs(value, place)) and isinstance(old, Mapping) and old.get("external"):
-                raise Rejected(f"{place}.{name} is deployed elsewhere, and only the user can change it")
-        named(agent)(value, place)
-
     version = _only(lambda value: re.fullmatch(r"3\.\d+", str(value)), 'give a version, such as "3.12"')
     runtime = keys("root", install=dependencies, python=version, env=_ENV)
-    return keys(vars=_ENV, runtime=runtime, worlds=named(world), tools=named(tool), tool_defaults=tool, agents=agents)
+    sections = keys(
+        vars=_ENV, runtime=runtime, worlds=named(world), tools=named(tool), tool_defaults=tool, agents=named(agent)
+    )
+
+    def permit(patch: Any, place: str) -> None:
+        sections(patch, place)
+        _leave_the_users_alone(patch, current)
+
+    return permit
+
+
+def _leave_the_users_alone(patch: Mapping[str, Any], current: Mapping[str, Any]) -> None:
+    """What a model cannot write, it cannot change by removing all around it, or through a var."""
+    agents = current.get("agents") or {}
+    deployed = {name: one for name, one in agents.items() if isinstance(one, Mapping) and one.get("external")}
+    for name in deployed:
+        if "agents" in patch and (patch["agents"] is None or name in patch["agents"]):
+            raise Rejected(f"agents.{name} is deployed elsewhere, and only the user can change it")
+    steps = [step for world in (current.get("worlds") or {}).values() for step in world.get("build") or ()]
+    users = [deployed, current.get("model"), current.get("vars"), [step for step in steps if "entry" not in step]]
+    if used := {*(patch.get("vars") or ())} & {*re.findall(r"\$\{\s*([\w-]+)", repr(users))}:
+        raise Rejected(f"vars.{min(used)} is used in what only the user can write, so only the user can change it")
 
 
 def news(patch: Any, current: Any) -> Any:

@@ -126,6 +126,14 @@ def test_the_model_reads_no_secret_and_nothing_outside_the_repo(library, monkeyp
         {"worlds": {"db": {"build": [{"entry": "os:system", "args": {"command": "true"}}]}}},
         {"worlds": {"db": {"build": [{"run": "python -c print(1)"}]}}},
         {"worlds": {"db": {"build": [{"run": "sqlite3 ${path} 'CREATE TABLE fines (id)'"}]}}},
+        {"worlds": {"db": {"build": [{"run": "sqlite3 ${path} CREATE/**/TABLE/**/fines(id)"}]}}},
+        {"worlds": {"db": {"build": [{"run": "cat local.cfg missing"}]}}},
+        {"worlds": {"db": {"build": [{"run": "python -m timeit print(1)"}]}}},
+        {"worlds": {"db": {"build": [{"run": "python -m json.tool credentials.json"}]}}},
+        {"tools": {"find_book": {"inject": {"db": "unittest.mock:MagicMock"}}}},
+        {"vars": {"made_up": {"type": "object"}}, "tools": {"find_book": {"schema": "${made_up}"}}},
+        {"vars": {"host": "example.org"}},
+        {"agents": None},
         {"vars": {"step": {"python": "library/agent.py:run"}}, "worlds": {"db": {"build": ["${step}"]}}},
         {"tools": {"find_book": {"refusal_may_change": ["loans"]}}},
         {"agents": {"live": {"http": "POST https://example.com/chat"}}},
@@ -135,8 +143,10 @@ def test_the_model_reads_no_secret_and_nothing_outside_the_repo(library, monkeyp
 )
 def test_a_model_cannot_write_what_leaves_the_sandbox_or_stands_in_for_the_repo(library, patch):
     library.write(".env", "A=1")
-    permit = contract_permit(library.path, Files(library.path, (), ()), library.read("orch.yaml"))
+    deployed = {"prod": {"external": True, "http": "https://${host}/chat"}}
+    permit = contract_permit(library.path, Files(library.path, (), ()), {"agents": deployed, "vars": {"host": "a"}})
     steps = [{"file": "db/*.sql"}, {"run": "alembic -c alembic.ini upgrade head"}, {"entry": "library.store:sql"}]
+    steps += [{"run": "python -m library.store '${path}'"}, {"run": "python3 -u ./library/store.py --to=${db.url}"}]
     permit({"worlds": {"db": {"build": steps, "env": {"URL": "sqlite:///${path}"}}}}, "")
     with pytest.raises(Rejected):
         permit(patch, "")

@@ -1,6 +1,7 @@
 import os
 import pty
 import signal
+import sys
 import threading
 
 import pytest
@@ -35,16 +36,13 @@ def test_broken_json_and_unknown_actions_go_back_to_the_model(library, monkeypat
     assert drafted_files(library) == ["moss"]
 
 
-@pytest.mark.parametrize(
-    ("order", "line", "stopped", "turns"),
-    [({}, None, "turn_limit", 32), ({"max_tokens": 300}, None, "token_limit", 3), ({}, 1, "stalled", 10)],
-)
-def test_a_model_that_never_finishes_is_stopped(library, monkeypatch, order, line, stopped, turns):
-    with scripted(
-        monkeypatch, *(act("read_file", path="library/tools.py", line=line or n) for n in range(99))
-    ) as model:
-        drafted = draft(library, "scenarios", **order)
-    assert (drafted.status, drafted.effort.stopped, len(model.bodies), drafted.changes) == (4, stopped, turns, [])
+def test_a_model_that_never_finishes_is_stopped(library, monkeypatch):
+    limits = [({}, None, "turn_limit", 32), ({"max_tokens": 300}, None, "token_limit", 3), ({}, 1, "stalled", 10)]
+    for order, line, stopped, turns in limits:  # in one repo, whose gate is then cached
+        reads = [act("read_file", path="library/tools.py", line=line or n) for n in range(99)]
+        with scripted(monkeypatch, *reads) as model:
+            drafted = draft(library, "scenarios", restart=True, **order)
+        assert (drafted.status, drafted.effort.stopped, len(model.bodies), drafted.changes) == (4, stopped, turns, [])
 
 
 def test_the_budget_grows_with_the_tools_up_to_a_cap():
@@ -75,10 +73,13 @@ def test_a_history_that_is_too_long_is_cut_and_a_providers_failure_loses_nothing
         assert (draft(library, "scenarios").status, drafted_files(library)) == (0, ["moss"])
 
 
-def test_with_no_model_or_a_damaged_draft_the_message_gives_the_way_out(library, monkeypatch):
+def test_with_no_model_no_extra_or_a_damaged_draft_the_message_gives_the_way_out(library, monkeypatch):
     with pytest.raises(OrchError, match="Set OPENAI_API_KEY or ANTHROPIC_API_KEY"):
         draft(library, "world")
     with scripted(monkeypatch):
+        with monkeypatch.context() as without, pytest.raises(OrchError, match=r"orch-sandbox\[draft\]"):
+            without.setitem(sys.modules, "openai", None)
+            draft(library, "world")
         library.write(".orch/drafts/world.json", '{"version": 2}')
         with pytest.raises(OrchError, match=r"world\.json is damaged, or was written by a later orch.*--restart"):
             draft(library, "world")

@@ -1,7 +1,12 @@
+from contextlib import ExitStack
+
 import pytest
 from draft_support import act, draft, scripted, submit
 
 from orchestrator import OrchError
+from orchestrator.draft.stages.additions import Additions
+from orchestrator.project.workspace import Workspace
+from orchestrator.report.chorus import Chorus
 
 RARE = {"id": 40, "title": "Comets", "copies": 1}
 LEND = {"call": "lend_book", "args": {"book_id": 40, "member_id": 1}}
@@ -88,3 +93,10 @@ def test_a_missing_seam_stops_it_by_name_before_the_model_is_asked(library, monk
     with scripted(monkeypatch) as model, pytest.raises(OrchError, match=seam) as stopped:
         draft(library, "world")
     assert (stopped.value.exit_status, model.bodies) == (3, [])
+
+
+def test_a_table_is_filled_after_those_that_it_references_whichever_came_first(library):
+    proposal = {"rows": {"loans": [], "members": []}, "examples": {}, "requires": {}, "sequences": {}, "goals": {}}
+    with ExitStack() as stack:
+        patch = Additions(Workspace(library.path, None).open(stack, Chorus())).patch(proposal)
+    assert [list(step["rows"]) for step in patch["worlds"]["db"]["build"].items] == [["members", "loans"]]

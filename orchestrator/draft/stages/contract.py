@@ -19,6 +19,7 @@ from orchestrator.project.workspace import Workspace
 
 from ..actions import Action, Arguments, Rejected
 from ..editing import edited
+from ..files import ListFiles
 from ..permits import contract_permit, news
 from ..results import Drafted
 from . import looking
@@ -38,13 +39,16 @@ vars: {NAME: VALUE}, for "${NAME}" and for factories' parameters of that name
 worlds: {NAME: {kind, build: [STEP], env: {VARIABLE: "${path}" or "${url}"}}}; a STEP is {file: SQL_GLOB}, \
 {rows: {TABLE: CSV_FILE}}, {entry: "module:function"} or {run: COMMAND}, always the repo's own. Of the kinds, sqlite \
 takes path (a hard-coded file); postgres takes listen (a hard-coded host:port); in_process takes entry \
-("module:mapping"); files takes paths; http_tool and mcp take run (a command, which may use ${port}) and uses: [WORLD].
+("module:mapping"); files takes paths; http_tool and mcp take run (a command, which may use ${port}) and uses: \
+[WORLD]. Give http_tool its health (a path) and openapi (such as /openapi.json, or a file), which types its arguments.
 tools: {NAME: {entry: "module:function"}}; or from: "module:factory" for a method or closure; or dispatch: \
 "module:function"; or world: NAME with http: "POST /path/{id}". Also inject: {PARAMETER: "module:factory"}, \
 writes: true or false, refusals: [REGEX] for refusals that are returned as plain text, and \
 arguments: {NAME: {type, enum, format, pattern, minimum, maximum, description}}. tool_defaults has keys for all tools.
 agents: {NAME: {entry: "module:attribute"}}, a function of the message or a framework's agent; or from: a factory of \
-one; or command; or http: "POST /chat" with run: COMMAND. Also args, inject, message and reply (the fields' names)."""
+one; or command; or http: "POST /chat" with run: COMMAND. Also args, inject, message and reply (the fields' names).
+A COMMAND is plain words with no shell syntax: python with a script or module of the repo, alembic, uvicorn \
+or the like."""
 
 
 class Cited(Arguments):
@@ -191,6 +195,10 @@ class ContractStage(Stage):
             raise Rejected(f"there is no open question {number}")
         return str(self._questions[number - 1]["question"])
 
+    def _answer(self, settled: Settled) -> str:
+        where = self._where(settled)
+        return f"{settled.answer} ({where})" if where else settled.answer
+
     def _submit(self, given: Submit) -> str:
         raw, patch = self.contract.raw, dict(given.contract)
         for section in ("tools", "agents"):
@@ -200,7 +208,7 @@ class ContractStage(Stage):
                 patch[section] = {name: one for name, one in long.items() if one != {"entry": old.get(name)}}
         patch = news(patch, raw)
         contract_permit(self.desk.repo, self.files, raw)(patch, "")
-        settled = {self._question(one.number): f"{one.answer} {self._where(one)}".strip() for one in given.settled}
+        settled = {self._question(one.number): self._answer(one) for one in given.settled}
         if given.rules:
             patch["rules"] = {name: rule and self._rule(name, rule) for name, rule in given.rules.items()}
         self._lay([patch])
@@ -254,7 +262,7 @@ class ContractStage(Stage):
         return max(self._found.size, 5)  # discovery may have found none of them
 
     def situation(self) -> str:
-        files = self.files.listed(self.files.everything)
+        files = self.files.listed(ListFiles())
         kinds = f"Installed kinds: {', '.join(installed().kinds)}"
         contract = edited(self._text, {"open_questions": None})
         return "\n\n".join([f"orch.yaml:\n{contract}", self._found.tools, kinds, f"Files:\n{files}", self._state()])
@@ -268,7 +276,7 @@ class ContractStage(Stage):
 
     def result(self) -> Drafted:
         proposal, drafted = self._proposal, Drafted(open_questions=self._left_open())
-        drafted.notes = [f"Settled: {question} {answer}" for question, answer in proposal.settled.items()]
+        drafted.notes = [f"Settled: {question}\n  {answer}" for question, answer in proposal.settled.items()]
         if self._found.size and (proposal.patches or proposal.settled or self.saved.ended == "finished"):
             left = drafted.open_questions
             patch = {"open_questions": left or None} if left != self._questions else {}

@@ -64,10 +64,12 @@ def tables(lab: Lab) -> str:
 def tools(lab: Lab) -> str:
     lines = ["Tools:"]
     for name, found in lab.toolbox.found.items():
-        site = found.get("site")
-        where = f" ({site['file']}:{site['line']})" if site else ""
+        site, tool = found.get("site"), lab.contract.file.tools.get(name)
+        where = f" ({site['file']}:{site['line']})" if site else f" ({tool.http})" if tool and tool.http else ""
         about = " ".join(str(found.get("description", "")).split())[:200]
         lines.append(f"  {name}{where} {show(found.get('schema', {}), 1200)} {about}".rstrip())
+        if tool and tool.example:
+            lines.append(f"    example: {show(tool.example.raw, 400)}")
         if steps := lab.contract.requires(name):
             lines.append(f"    needs first: {show([step.raw for step in steps], 400)}")
     rules = lab.contract.file.rules

@@ -1,7 +1,6 @@
 """Holds what a model says of the repo against the repo: each entrypoint is loaded, and each value looked for."""
 
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -18,19 +17,14 @@ def _is_written(files: Files, text: object) -> bool:
     return any(str(text) in line for line in files.hits(str(text)))
 
 
-def _starts_own_code(command: str, files: Files) -> bool:
-    words = [word.partition(":")[0].removeprefix("./") for word in shlex.split(command)]
-    paths = [
-        f"/{path}"
-        for word in words
-        for path in (word, *(word.replace(".", "/") + end for end in (".py", "/__main__.py")))
-    ]
-    return any(f"/{name}".endswith(tuple(paths)) for name in files.names)
+def _names_own_code(command: str, files: Files) -> bool:
+    """The user's command may be any script, so this asks less than is asked of one that a model writes."""
+    return any(files.has_file(word) or files.has_module(word) for word in re.findall(r"[\w./-]+", command))
 
 
 def agent_problem(lab: Lab, name: str, files: Files) -> str:
     agent = lab.contract.file.agents[name]
-    if agent.command and not _starts_own_code(agent.command.preview, files):
+    if agent.command and not _names_own_code(agent.command.preview, files):
         return "its command names no file or module of the repo"
     last = re.sub(r"\{.*?\}", "", agent.http or "").strip("/").rpartition("/")[2].rpartition(" ")[2]
     if agent.http and not _is_written(files, last):

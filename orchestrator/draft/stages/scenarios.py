@@ -33,9 +33,11 @@ Write scenarios until each tool, each rule and each refusal is covered. Submit s
 of any free text that gets stored, so that there is one right outcome. A list of instructions is a conversation, in \
 which each reply ends a turn.
 - The solution is what a right agent does, with the real tools. A call that must be refused has "expect": "refused".
-- The agent's changes must equal the solution's, with no check from you. An agent that does nothing must fail, so a \
+- The agent's changes must equal the solution's, with no check from you. But a check that reads the world, such as a \
+goal, switches that off, so put {"same_as_solution": true} beside one. An agent that does nothing must fail, so a \
 solution that changes nothing needs checks: {"called": TOOL, "args": {…}}, {"not_called": TOOL}, or {"reply": \
-{"contains" or "matches": a fact that any right answer has}}. Never demand a wording.
+{"contains" or "matches": a fact that any right answer has}}. Never demand a wording. In a conversation, \
+"turn": N holds one of these to a turn, from 1.
 - setup is optional: {"rows": {TABLE: [ROW]}}, {"call": …} or {"sql": an INSERT, UPDATE or DELETE}. For dates write \
 "${today-40d}".
 orch proves each: the solution must work and pass, while doing nothing and near misses must fail."""
@@ -94,9 +96,8 @@ class ScenariosStage(Stage):
             f"This was {credit}.\nIt is proved, but only you can say whether its solution is the right behaviour."
         )
         order = ("instruction", "tags", "rules", "setup", "ready", "solution", "alternatives", "checks")
-        return as_yaml(
-            {key: scenario[key] for key in order if scenario.get(key) or key == "solution" in scenario}, header
-        )
+        given = {key: value for key, value in scenario.items() if value or key == "solution"}  # that may be empty
+        return as_yaml({key: given[key] for key in order if key in given}, header)
 
     def _try(self, name: str, scenario: dict[str, Any]) -> Witness | str:
         """The evidence, or why there is none."""

@@ -10,24 +10,26 @@ from orchestrator.lease.lab import Lab
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.plugin.errors import BuildError, Exit, InputError
 from orchestrator.plugin.results import Probe, Report, Trial
-from orchestrator.plugin.text import count, show, suggest
+from orchestrator.plugin.text import count, show
 from orchestrator.project.gating import gate
 from orchestrator.project.workspace import Workspace
 
 from .. import permits
-from ..actions import Action, Arguments, Rejected
+from ..actions import Action, Arguments, MissingSeam, Rejected
 from ..changes import current_text
-from ..editing import Append, Whole, edited
+from ..editing import edited
 from ..results import Drafted
 from . import looking
-from .base import GROUND, MissingSeam, Stage, failures, told, with_lines
+from .additions import Additions
+from .base import GROUND, Stage, failures, told, with_lines
 
 _BRIEF = """
 Make the baseline rich enough to test the agent, and make orch's gate pass. The gate calls each real tool: each must \
 succeed at least once, and your sequences must go as you declare them.
 - rows: realistic, made-up rows for the tables that exist, enough for each tool to succeed and for each rule to be \
-both kept and broken. They are added to the repo's own rows, which stay as they are, so use new keys. Put a table \
-after those that it references. For a date that must stay recent or in the future, write "${today-3d}" or "${now+2h}".
+both kept and broken. They are added to the repo's own rows, which stay as they are, so use new keys, and give \
+every key yourself, also a generated one. For a date that must stay recent or in the future, write \
+"${today-3d}" or "${now+2h}".
 - examples: for each tool, arguments with which it succeeds on the baseline.
 - requires: only for a tool that works after another call, such as one that identifies the customer.
 - sequences: a few calls in a row with their end state, such as {"calls": [{"call": "refund", "args": {"id": 1}}, \
@@ -40,7 +42,10 @@ _NO_WORLD = re.compile(r"needs \S+, which is not one of the worlds")
 
 
 class Submit(Arguments):
-    """Add to the draft, and run the gate. An entry replaces your earlier one of that name, and null removes it."""
+    """Add to the draft, and run the gate. An entry replaces your earlier one of that name, and null removes it.
+
+    If the answer is Rejected, none of the submission is kept: send all of it again.
+    """
 
     rows: dict[str, list[dict[str, Any]] | None] = {}
     """For each table, all the rows that you add to it. With several worlds, name it as WORLD:TABLE."""
@@ -88,6 +93,7 @@ class WorldStage(Stage):
     def begin(self) -> None:
         self._base = self.base_contract(lambda: current_text(self.path) or "")
         self._own = self._lab = self.open(self.desk.stack, self._base)
+        self._additions = Additions(self._own)
         self._drafted = self.desk.stack.enter_context(ExitStack())
         self._text, self._failed = self._base, self._gate(self._own)
         self._stop_at_seams()
@@ -108,45 +114,6 @@ class WorldStage(Stage):
             raise MissingSeam(
                 "a model cannot mend this, as a seam is missing. Add it to orch.yaml:\n" + "\n".join(seams)
             )
-
-    def _table(self, name: str) -> tuple[str, str]:
-        counts = self._own.worlds.counts
-        known = {f"{world}:{table}": (world, table) for world in counts for table in counts[world]}
-        found = [place for key, place in known.items() if name.lower() in (key.lower(), place[1].lower())]
-        if len(found) != 1:
-            raise Rejected(
-                f"rows: {name} is not one table of the baseline, and you cannot make one. {suggest(name, known)}"
-            )
-        return found[0]
-
-    def _patch(self, proposal: dict[str, Any]) -> dict[str, Any]:
-        file, listed = self._own.contract.file, self._own.contract.raw.get("tools") or {}
-        rows: dict[str, dict[str, Any]] = {}
-        for name, added in proposal["rows"].items():
-            world, table = self._table(name)
-            rows.setdefault(world, {})[table] = added
-        tools: dict[str, dict[str, Any]] = {}
-        served = {name: one["world"] for name, one in self._own.toolbox.found.items() if name not in listed}
-        for key, part in (("example", "examples"), ("requires", "requires")):
-            for name, value in proposal[part].items():
-                if name not in self._own.toolbox.found:
-                    raise Rejected(f"{part}: there is no tool {name}. {suggest(name, self._own.toolbox.found)}")
-                tools.setdefault(name, {})[key] = Whole(value)
-        # Listing one of a world's tools would take its others out of the gate.
-        worlds = {served[name] for name in tools if name in served}
-        tools |= {name: {"world": one, **tools.get(name, {})} for name, one in served.items() if one in worlds}
-        if taken := {*proposal["goals"]} & {*file.goals} | {*proposal["sequences"]} & {
-            one.name for one in file.probes.sequences
-        }:
-            raise Rejected(f"the user has written {', '.join(sorted(taken))} already. Choose another name.")
-        sequences = [{"name": name} | {**one, "name": name} for name, one in proposal["sequences"].items()]
-        patch = {
-            "worlds": {world: {"build": Append([{"rows": tables}])} for world, tables in rows.items()},
-            "tools": tools,
-            "probes": {"sequences": Append(sequences)} if sequences else {},
-            "goals": {name: Whole(goal) for name, goal in proposal["goals"].items()},
-        }
-        return {key: value for key, value in patch.items() if value}
 
     def _require_own_rows_kept(self, text: str) -> None:
         """A kind may overwrite a row whose key is taken, and a trigger may touch any."""
@@ -173,12 +140,12 @@ class WorldStage(Stage):
 
     def _submit(self, given: Submit) -> str:
         _PERMIT(new := given.model_dump(), "")
-        new["rows"] = {":".join(self._table(name)): rows or None for name, rows in given.rows.items()}
+        new["rows"] = {":".join(self._additions.table(name)): rows or None for name, rows in given.rows.items()}
         merged = {part: {**self.saved.proposal.get(part, {}), **entries} for part, entries in new.items()}
         proposal = {
             part: {name: one for name, one in entries.items() if one is not None} for part, entries in merged.items()
         }
-        text = edited(self._base, self._patch(proposal), self.credit)
+        text = edited(self._base, self._additions.patch(proposal), self.credit)
         with ExitStack() as stack:
             try:
                 self._require_own_rows_kept(text)
