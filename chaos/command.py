@@ -26,7 +26,7 @@ class Command:
         argv = [sys.executable, "-m", "chaos.witness", arena.label, "run", "--repo", str(arena.repo), *options]
         argv += ["--sandbox", arena.setup.sandbox, "--jobs", "2", "--report", f"witness=/dev/fd/{theirs}"]
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        self._child = subprocess.Popen(argv, env=arena.env, pass_fds=[theirs], **streams)
+        self._child = subprocess.Popen(argv, env=arena.env, pass_fds=[theirs], start_new_session=True, **streams)
         os.close(theirs)
         self.process = psutil.Process(self._child.pid)
         self._heard = time.monotonic()

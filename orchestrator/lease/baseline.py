@@ -96,7 +96,7 @@ def _is_usable(folder: Path, kinds: Mapping[str, Kind[Any]]) -> bool:
 
 
 def _lost_store(lease: Lease) -> str:
-    """A step fails too when a server or the sandbox dies under it, and then the repo is not at fault."""
+    """A step fails too when a server dies under it, and what it then prints does not say so."""
     for name in lease.built:
         kind = lease.contract.file.worlds[name].kind
         if not (kind.serves_tools or kind.runs_code):
@@ -104,7 +104,7 @@ def _lost_store(lease: Lease) -> str:
                 with suppress(WorldUsageError):
                     lease.stores[name].tables()
             except WorldUnavailable as error:
-                return str(error)
+                return f"\nThe world {name} stopped answering meanwhile: {error}"
     return ""
 
 
@@ -116,9 +116,8 @@ def _build(lease: Lease, folder: Path) -> None:
             run_steps(lease, lease.contract.file.worlds[name].keys.build, name)
             lease.start()
         except (StepFailed, WorldError) as failure:
-            if cause := _lost_store(lease):
-                raise WorldUnavailable(f"the build of the world {name} was broken off: {cause}") from None
-            raise BuildError(f"the world {name} did not build\n{failure}") from None
+            cause = _lost_store(lease) if isinstance(failure, StepFailed) else ""
+            raise BuildError(f"the world {name} did not build\n{failure}{cause}") from None
     lease.kill()
     counts = {
         name: {one.name: lease.stores[name].count(one.name) for one in lease.world[name].tables()} for name in order

@@ -9,11 +9,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-from pg_support import binaries, postgres_world
+from pg_support import binaries
 from support import require, wait_until
 
 from chaos.shared_server import installed_server
-from orchestrator.plugin.errors import Exit
 from orchestrator.plugin.results import Report, Trial
 from orchestrator.sandbox.disk import state_folder
 from orchestrator.sandbox.janitor import Janitor, ledgers, listed, remove_folder
@@ -74,10 +73,12 @@ def test_an_agent_that_meets_a_full_disk_has_not_failed(library):
     assert "the disk was full" in trial.reason
 
 
-def test_a_server_that_dies_under_a_build_is_not_the_repos_fault(repo):
-    report = postgres_world(repo, "COPY (SELECT 1) TO PROGRAM 'kill -9 $PPID'").do("provision")
-    assert report.exit_status == Exit.ERROR
-    assert "the Postgres server has died" in report.error
+def test_a_step_under_which_the_server_dies_does_not_take_the_blame_alone(repo):
+    binaries()
+    kill = "COPY (SELECT 1) TO PROGRAM 'kill -9 $PPID'"
+    repo.write("seed.py", f"import os, psycopg; psycopg.connect(os.environ['DB']).execute({kill!r})")
+    repo.contract(worlds={"db": {"kind": "postgres", "env": {"DB": "${url}"}, "build": [{"run": "python seed.py"}]}})
+    assert "stopped answering meanwhile: the Postgres server has died" in repo.do("provision").error
 
 
 def test_a_killed_server_leaves_no_shared_memory():
