@@ -3,7 +3,9 @@
 What the source does not settle becomes an open question, never a silent guess.
 """
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from orchestrator.plugin.errors import InputError
@@ -33,6 +35,19 @@ from .wiring import Wiring
 Chooser = Callable[[Flow, Sequence[Route], list[FoundTool], Draft], list[FoundTool]]
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """The syntax trees all live to the end, and the collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_uncollected()
 def discover(repo: Path, registry: Registry, choose: Chooser | None = None) -> Draft:
     """`choose` has the last word on which the tools are, for a caller that knows more than the source says."""
     if not repo.is_dir():

@@ -10,7 +10,7 @@ from typing import Any
 
 from .flow.evaluate import Flow
 from .flow.scopes import FunctionNode, Scope, is_main_guard, last_name
-from .flow.source import Module, Where
+from .flow.source import Module, Where, closure
 from .flow.values import Class, Function
 from .wiring import Wiring
 
@@ -32,6 +32,7 @@ class Calls:
         self._flow = flow
         self.direct = cache(self._direct)
         self.effects = cache(self._effects)
+        self._of_body = cache(lambda scope: self.own_effects(scope.nodes, scope))
 
     def of(self, nodes: Sequence[ast.AST], scope: Scope) -> Iterator[Scope]:
         for call in (node for node in nodes if isinstance(node, ast.Call)):
@@ -54,10 +55,7 @@ class Calls:
         return list(dict.fromkeys(self.of(scope.nodes, scope)))
 
     def reached(self, *starts: Scope) -> list[Scope]:
-        found = list(starts)
-        for scope in found:
-            found += [one for one in self.direct(scope) if one not in found]
-        return found
+        return closure(starts, self.direct)
 
     def own_effects(self, nodes: Sequence[ast.AST], scope: Scope) -> set[str]:
         """`schema`, `rows`, and `runs` for something that starts the agent or waits for a person."""
@@ -75,7 +73,7 @@ class Calls:
         return found
 
     def _effects(self, scope: Scope) -> set[str]:
-        return {effect for one in self.reached(scope) for effect in self.own_effects(one.nodes, one)}
+        return {effect for one in self.reached(scope) for effect in self._of_body(one)}
 
 
 @dataclass(frozen=True)

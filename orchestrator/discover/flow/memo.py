@@ -65,6 +65,7 @@ class Memo:
             self._lasting[key] = found, self._consulted
         else:
             self._passing[here] = found, self._consulted, self._cut_at
-        self._consulted = outer_consulted | self._consulted if depth else set()
+        outer_consulted |= self._consulted
+        self._consulted = outer_consulted if depth else set()
         self._cut_at = min(outer_cut, self._cut_at)
         return found

@@ -5,14 +5,16 @@ import os
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from .trees import parse
 
+T = TypeVar("T")
 MAX_FILE = 1 << 20
 _MANY_FILES = 300
 _TELLING = re.compile(
@@ -173,11 +175,11 @@ class Source:
 
     def imported_by(self, modules: Collection[Module]) -> list[Module]:
         """These, and all that they import in turn."""
-        return _closure(modules, self._graph)
+        return closure(modules, self._graph.__getitem__)
 
     def importing(self, modules: Collection[Module]) -> list[Module]:
         """These, and all that import them in turn."""
-        return _closure(modules, self._importers)
+        return closure(modules, self._importers.__getitem__)
 
     def _root_of(self, module: Module) -> PurePosixPath:
         """The folder from which a module is imported, going by the imports of it and around it."""
@@ -195,10 +197,10 @@ class Source:
         return votes.most_common(1)[0][0] if votes else next(outside, PurePosixPath("."))
 
 
-def _closure(modules: Collection[Module], graph: dict[Module, list[Module]]) -> list[Module]:
-    found = list(dict.fromkeys(modules))
+def closure(starts: Collection[T], onward: Callable[[T], list[T]]) -> list[T]:
+    found = list(dict.fromkeys(starts))
     seen = set(found)
-    for module in found:
-        found += (new := [one for one in graph[module] if one not in seen])
+    for node in found:
+        found += (new := [one for one in onward(node) if one not in seen])
         seen.update(new)
     return found
