@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from .growth import with_files, with_scenarios, with_tools
 from .plain import cold_start, timed, under_inspect
 from .plain_sqlite import plain_and_ours
 from .resets import resets
@@ -93,7 +94,26 @@ def jobs(folder: Path) -> Iterator[Ratio]:
     yield Ratio("An agent that waits 1 s: 1 job / 32 jobs", one, many, at_least=20)
 
 
+def _tenfold(costs: Callable[[Path, int], dict[str, float]], folder: Path, usual: int, what: str) -> Iterator[Ratio]:
+    few, many = costs(folder, usual), costs(folder, usual * 10)
+    for stage in few:
+        yield Ratio(f"{usual * 10:,} {what} / {usual:,}: {stage}", many[stage], few[stage], at_most=12)
+
+
+def scenarios(folder: Path) -> Iterator[Ratio]:
+    return _tenfold(with_scenarios, folder, 50, "scenarios")
+
+
+def tools(folder: Path) -> Iterator[Ratio]:
+    return _tenfold(with_tools, folder, 20, "tools")
+
+
+def files(folder: Path) -> Iterator[Ratio]:
+    return _tenfold(with_files, folder, 2000, "files")
+
+
 _ALL: list[Callable[[Path], Iterator[Ratio]]] = [frameworks, bare, sqlite, postgres, docker, start, scale, jobs]
+_ALL += [scenarios, tools, files]
 
 if __name__ == "__main__":
     known = {one.__name__: one for one in _ALL}
