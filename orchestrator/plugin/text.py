@@ -3,12 +3,13 @@
 import difflib
 import gzip
 import json
+import logging
 import re
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from .errors import InputError
@@ -37,6 +38,17 @@ def encoding_of(data: bytes) -> str | None:
     return "cp1252" if from_bytes(data, cp_isolation=["cp1252"]) else None
 
 
+@cache
+def _say_once(warning: str) -> None:
+    logging.getLogger("orch").warning(warning)
+
+
+def _first_guess(text: str) -> str:
+    """Other code pages can pass for this one, and only a person can tell."""
+    start = next((index for index, char in enumerate(text) if not char.isascii()), 0)
+    return repr(text[max(text.rfind("\n", 0, start) + 1, start - 12) : start + 12].splitlines()[0])
+
+
 def decode(name: object, data: bytes) -> str:
     if not (encoding := encoding_of(data)) and b"\0" not in data:
         line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
@@ -45,6 +57,11 @@ def decode(name: object, data: bytes) -> str:
         )
     if not encoding or "\0" in (text := data.decode(encoding)):
         raise InputError(f"{name}: not a text file. Save it as UTF-8 text; in a spreadsheet, as CSV UTF-8.")
+    if encoding == "cp1252":
+        _say_once(
+            f"! {name} is not Unicode, so it was read as Windows-1252, as in {_first_guess(text)}. "
+            "If that looks wrong, save it as UTF-8."
+        )
     # In a file with plain line ends, a carriage return is data.
     return text.replace("\r\n", "\n").replace("\r", "\n") if text.count("\n") == text.count("\r\n") else text
 

@@ -21,10 +21,11 @@ def sheet(names):
 
 
 @pytest.mark.parametrize("word", ["José", "Müller", "Muñoz", "5 €", "“quoted”", "O’Neil", "Straße"])
-def test_windows_1252_is_read_as_it_was_typed(repo, word):
+def test_windows_1252_is_read_as_it_was_typed_and_said_to_be(repo, word, caplog):
     content = f"id,name\r\n1,{word}\r\n".encode("cp1252")
     assert read_text(repo.write("a.csv", content)) == f"id,name\n1,{word}\n"
     assert parse("a.csv", content).data == [{"id": "1", "name": word}]
+    assert f"a.csv is not Unicode, so it was read as Windows-1252, as in '1,{word}'" in caplog.text
 
 
 @pytest.mark.parametrize(

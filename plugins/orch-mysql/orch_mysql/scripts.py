@@ -5,6 +5,8 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from orchestrator.plugin import WorldUsageError, read_text, sql_tokens
@@ -26,15 +28,19 @@ _SKIPPED = re.compile(
     re.IGNORECASE,
 )
 _DUMP_EDGE = re.compile(r"^-- (?:(?:MySQL|MariaDB) dump \d|(Dump completed))", re.MULTILINE)
+_LARGEST = 1 << 30
 _BEFORE_A_TABLE = {"TABLE", "TABLES", "EXISTS", "INTO", "FROM", "JOIN", "UPDATE", "REFERENCES", "VIEW"}
 
 
 def read_script(file: Path) -> str:
     """Unless it is told otherwise, mysqldump writes a blob's bytes as they are, so a dump need not be UTF-8."""
     try:
-        data = gzip.decompress(file.read_bytes()) if file.suffix.lower() == ".gz" else file.read_bytes()
+        with (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as stream:
+            data = b"".join(islice(iter(partial(stream.read, 1 << 20), b""), (_LARGEST >> 20) + 1))
     except (OSError, EOFError, zlib.error) as error:
         raise WorldUsageError(f"cannot be read ({error})") from None
+    if len(data) > _LARGEST:
+        raise WorldUsageError(f"larger than the limit of {_LARGEST >> 20} MB. Split it into several files.")
     is_dump = re.search(rb"-- (MySQL|MariaDB) dump|_binary ", data) and not data.startswith(codecs.BOM_UTF16_LE)
     return data.decode("utf-8-sig", "surrogateescape") if is_dump else read_text(file)
 
