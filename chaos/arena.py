@@ -85,7 +85,7 @@ class Arena:
                 pass
         return [one.name() for one in descendants(os.getpid())]
 
-    def leftovers(self, patience: float) -> list[str]:
+    def leftovers(self, patience: float = 60) -> list[str]:
         """Once orch has ended. The janitor has `patience` seconds."""
         end = time.monotonic() + patience
         while True:
@@ -122,7 +122,7 @@ def arena(home: Path, setup: Setup, server: str = "", isolated: bool = False, sm
         if small:
             assert isolated
             subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={_DISK},mode=755", "chaos", folder], check=True)
-            stack.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
+            stack.callback(lambda: subprocess.run(["umount", "--lazy", folder], check=True))
         made = Arena(folder, setup, server, isolated)
         stack.callback(made.clear)
         yield made

@@ -66,7 +66,7 @@ def _kill(process: psutil.Process) -> bool:
     try:
         if alive := process.is_running() and process.status() != psutil.STATUS_ZOMBIE:  # it compares start times
             signal.pidfd_send_signal(descriptor, signal.SIGKILL)
-        return alive
+        return bool(alive)
     finally:
         os.close(descriptor)
 

@@ -39,10 +39,8 @@ def draw(seed: int, number: int) -> tuple[Setup, str]:
     return Random(f"{seed} {number} set-up").choice([one for one in SETUPS.values() if victim in one.victims]), victim
 
 
-def _judge(
-    arena: Arena, command: Command, earlier: oracles.Trials, outcome: Outcome, patience: float
-) -> oracles.Trials:
-    outcome.note("left behind", ["orch hung"] * command.hung + arena.leftovers(patience))
+def _judge(arena: Arena, command: Command, earlier: oracles.Trials, outcome: Outcome) -> oracles.Trials:
+    outcome.note("left behind", ["orch hung"] * command.hung + arena.leftovers())
     arena.free_disk()
     trials = oracles.stored(arena.repo)
     outcome.note("false pass", oracles.false_passes(command, trials))
@@ -52,26 +50,24 @@ def _judge(
     return trials
 
 
-def quiet_run(arena: Arena, patience: float = 60) -> Outcome:
+def quiet_run(arena: Arena) -> Outcome:
     """It shows that the truth is true, and gives the events by which the blows are timed."""
     command = Command(arena, *_OPTIONS).finish()
     outcome = Outcome(status=command.status, events=command.events)
-    trials = _judge(arena, command, [], outcome, patience)
+    trials = _judge(arena, command, [], outcome)
     outcome.note("unsound sequel", oracles.unsound_sequel(command, trials, _PLANNED, command.findings))
     return outcome
 
 
-def struck_run(
-    arena: Arena, victim: str, quiet: Sequence[dict[str, Any]], chance: Random, patience: float = 60
-) -> Outcome:
+def struck_run(arena: Arena, victim: str, quiet: Sequence[dict[str, Any]], chance: Random) -> Outcome:
     command = Command(arena, *_OPTIONS)
     moment(victim, quiet, chance).wait(command)
     outcome = Outcome(strike(victim, arena, command, chance), command.finish().status)
-    trials = _judge(arena, command, [], outcome, patience)
+    trials = _judge(arena, command, [], outcome)
     outcome.verdicts.update(trial["verdict"] for trial in trials)
     outcome.resumed = len(trials) < _PLANNED
     sequel = Command(arena, *_OPTIONS, *["--resume"] * outcome.resumed).finish()
-    trials = _judge(arena, sequel, trials if outcome.resumed else [], outcome, patience)
+    trials = _judge(arena, sequel, trials if outcome.resumed else [], outcome)
     outcome.note("unsound sequel", oracles.unsound_sequel(sequel, trials, _PLANNED, quiet[-1]["findings"]))
     outcome.violations = list(dict.fromkeys(outcome.violations))
     return outcome

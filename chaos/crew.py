@@ -6,6 +6,7 @@ from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 from random import Random
+from threading import Event
 from typing import Any, Self, TypeVar
 
 from .arena import arena, isolate
@@ -15,6 +16,7 @@ from .workload import Setup
 
 T = TypeVar("T")
 _isolated = cache(isolate)
+_interrupted = Event()
 
 
 def can_isolate() -> bool:
@@ -23,14 +25,20 @@ def can_isolate() -> bool:
 
 
 def _in_arena(home: Path, server: str, setup: Setup, small: bool, work: Callable[..., T], *args: Any) -> T:
-    with arena(home, setup, server, _isolated(), small) as made:
-        return work(made, *args)
+    if _interrupted.is_set():  # a pool cannot cancel what it has already handed out
+        raise KeyboardInterrupt
+    try:
+        with arena(home, setup, server, _isolated(), small) as made:
+            return work(made, *args)
+    except KeyboardInterrupt:
+        _interrupted.set()
+        raise
 
 
 class Crew:
     def __init__(self, jobs: int, home: Path, server: str = "") -> None:
         home.chmod(0o755)  # under root, Postgres runs as nobody
-        self._pool, self._place = ProcessPoolExecutor(jobs, get_context("spawn")), (home, server)
+        self._pool, self._home, self._server = ProcessPoolExecutor(jobs, get_context("spawn")), home, server
 
     def __enter__(self) -> Self:
         return self
@@ -39,7 +47,7 @@ class Crew:
         self._pool.shutdown(cancel_futures=True)
 
     def _submit(self, setup: Setup, small: bool, work: Callable[..., T], *args: Any) -> Future[T]:
-        return self._pool.submit(_in_arena, *self._place, setup, small, work, *args)
+        return self._pool.submit(_in_arena, self._home, self._server, setup, small, work, *args)
 
     def quiet(self, setup: Setup) -> Future[Outcome]:
         return self._submit(setup, False, quiet_run)

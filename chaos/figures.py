@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from .blows import PHASES
 from .bout import VICTIMS, Outcome
@@ -12,7 +13,7 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (head, ["---"] * len(head), *rows))
 
 
-def _tally(counts: Mapping[object, int]) -> str:
+def _tally(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{name}: {counts[name]}" for name in sorted(counts, key=str))
 
 
@@ -26,7 +27,7 @@ def of_runs(runs: Sequence[tuple[str, str, Outcome]]) -> str:
         _table(["Victim", *PHASES, "missed"], rows),
         f"Set-ups: {_tally(Counter(setup for setup, *_ in runs))}",
         f"Exit statuses: {_tally(Counter(one.status for one in outcomes))}",
-        f"Trials of the struck runs: {_tally(sum((one.verdicts for one in outcomes), Counter[object]()))}",
+        f"Trials of the struck runs: {_tally(sum((one.verdicts for one in outcomes), Counter[str]()))}",
         f"Resumed: {sum(one.resumed for one in outcomes)}. The others were whole, and were run again.",
     ]
     return "\n\n".join(lines)

@@ -86,7 +86,9 @@ def growth(samples: list[dict[str, float]]) -> tuple[dict[str, tuple[float, floa
 
 def soak(arena: Arena, trials: int, deadline: float) -> Soaked:
     """At the `deadline` orch is interrupted, and the trials so far are judged."""
-    command, samples, heard, done = Command(arena, "--agent", "snoop", "--fail-fast", "--trials", str(trials)), [], 0, 0
+    command = Command(arena, "--agent", "snoop", "--fail-fast", "--trials", str(trials))
+    samples: list[dict[str, float]] = []
+    heard = done = 0
     while command.listen(1) and time.time() < deadline:
         done, heard = done + sum("trial" in event for event in command.events[heard:]), len(command.events)
         if trials > done > len(samples) * trials / _SAMPLES:
@@ -95,13 +97,13 @@ def soak(arena: Arena, trials: int, deadline: float) -> Soaked:
     if late := time.time() >= deadline:
         command.process.terminate()
     command.finish()
-    violations = [("left behind", one) for one in arena.leftovers(60)]
+    violations = [("left behind", one) for one in arena.leftovers()]
     kept = stored(arena.repo)
     unclean = Counter(
         one["reason"] or one["reply"] for one in kept if (one["verdict"], one["reply"]) != ("passed", str(ACCOUNTS))
     )
     violations += [("leak", f"{times} trials: {reason}") for reason, times in unclean.most_common(3)]
-    if (len(kept) != trials and not late) or len(samples) < 2:
-        return Soaked(len(kept), {}, [*violations, ("lost", f"{len(kept)} of {trials} ran: {command.printed[-900:]}")])
-    levels, grown = growth(samples)
+    if len(kept) != trials and not late:
+        violations.append(("lost", f"{len(kept)} of {trials} ran: {command.printed[-900:]}"))
+    levels, grown = growth(samples) if len(samples) > 1 else ({}, [])
     return Soaked(len(kept), levels, violations + [("growth", one) for one in grown])
