@@ -1,18 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BASE := .venv/.base
 READY := .venv/.ready
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 PLUGINS := $(wildcard plugins/orch-* plugins/pytest-orch)
 
 .PHONY: install compiled bench chaos demo test test-frameworks lint lock
 
 install: $(READY)
 
-$(READY): pyproject.toml requirements.lock $(PLUGINS:=/pyproject.toml)
+# orch with no extras, which is all that the demo needs.
+$(BASE): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "orch needs Python 3.11 or later: make PYTHON=python3.11 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.lock uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirement requirements.lock --editable . \
-		$(addprefix --editable ,$(PLUGINS))
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock uv
+	$(INSTALL) --constraint requirements.lock --editable .
+	touch $@
+
+$(READY): $(BASE) $(PLUGINS:=/pyproject.toml)
+	$(INSTALL) --requirement requirements.lock --editable . $(addprefix --editable ,$(PLUGINS))
 	touch $@
 
 # For where PYTHONDONTWRITEBYTECODE is set: each of the hundreds of orch processes would compile it again.
@@ -20,7 +26,7 @@ compiled: $(READY)
 	@$(BIN)/python -m compileall -q orchestrator probes world_kinds plugins
 
 # The second agent must fail: exit status 1 is the point of it.
-demo: $(READY)
+demo: $(BASE)
 	$(BIN)/orch provision --repo examples/support --sandbox local
 	$(BIN)/orch run --repo examples/support --sandbox local --agent careful
 	$(BIN)/orch run --repo examples/support --sandbox local --agent sloppy; test $$? -eq 1
