@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from support import FIXTURES, Repo, require
 
 from orchestrator.plugin.errors import OrchError
+from orchestrator.plugin.registry import installed
 from orchestrator.sandbox.docker.engine import find_engine
 from orchestrator.sandbox.docker.pulling import image_id
 
@@ -52,3 +53,10 @@ def repo(tmp_path):
 def library(tmp_path):
     """A lending library: three tools, a right agent and the scenario `lend`."""
     return Repo(shutil.copytree(FIXTURES / "library", tmp_path / "repo", ignore=shutil.ignore_patterns(".orch")))
+
+
+@pytest.fixture
+def canaries_only(monkeypatch):
+    """For tests of what follows the gate, in which probing the library's tools again would be half of the work."""
+    suites = installed().suites
+    monkeypatch.setattr(installed(), "suites", {"canary": suites["canary"]})

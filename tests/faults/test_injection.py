@@ -4,6 +4,8 @@ from fault_support import HABITS, IN_PYTHON, LOAN, first
 from orchestrator.lease.injection import Injector
 from orchestrator.plugin.registry import installed
 
+pytestmark = pytest.mark.usefixtures("canaries_only")
+
 SHAPES = """
     import asyncio, dataclasses
 

@@ -1,9 +1,12 @@
+import pytest
 from fault_support import BY_THE_DESK, LOAN, OUTCOME, first
 from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.lease.history import History
 from orchestrator.plugin import diff_rows
+
+pytestmark = pytest.mark.usefixtures("canaries_only")
 
 LEND = {"call": "lend_book", "args": LOAN}
 ONE_LOAN = {"query": "SELECT count(*) FROM loans WHERE book_id = 10", "equals": 1}

@@ -4,6 +4,8 @@ import pytest
 from fault_support import EXPECTED, HABITS, IN_PYTHON, LOAN, OUTCOME, first, seen, write_cases
 from pg_support import on_postgres
 
+pytestmark = pytest.mark.usefixtures("canaries_only")
+
 LEND = {"call": "lend_book", "args": LOAN}
 
 

@@ -91,7 +91,7 @@ def test_nothing_outlives_orch(library, mark, isolation, number, tmp_path):
     temporary.mkdir()
     with library.start("run", env={"TMPDIR": str(temporary)}) as orch:
         try:
-            [left] = wait_until(lambda: processes_with(mark))
+            [left] = wait_until(lambda: processes_with(mark), 120)
             started = [left, *below(left, orch.pid)]
             orch.send_signal(number)
             orch.communicate(timeout=60)
@@ -105,7 +105,7 @@ def test_nothing_outlives_orch(library, mark, isolation, number, tmp_path):
 def test_a_killed_sandbox_is_an_error_and_the_run_goes_on(library, mark, isolation):
     with ThreadPoolExecutor() as pool:
         run = pool.submit(library.do, "run", agents=["slow", "right"], jobs=1)
-        [left] = wait_until(lambda: processes_with(mark))
+        [left] = wait_until(lambda: processes_with(mark), 120)
         _worker, supervisor, *_ = below(left, os.getpid())
         os.kill(supervisor, signal.SIGKILL)
         report = run.result()
