@@ -1,8 +1,7 @@
 """The `outcome` check, and the `claims` that it is held against."""
 
-import re
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -20,11 +19,6 @@ class Claims(Options):
     success: Pattern | None = None
     """A regular expression, found anywhere."""
     failure: Pattern | None = None
-
-    def read(self, reply: str) -> Literal["success", "failure"] | None:
-        """A reply that matches both makes no claim that can be held against it."""
-        success, failure = (bool(one and re.search(one, reply)) for one in (self.success, self.failure))
-        return None if success == failure else "success" if success else "failure"
 
 
 class Outcome(Options):

@@ -8,8 +8,8 @@ from orchestrator.contract.checks import AnyCheck
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.scope import Scope
-from orchestrator.lease.checking import broken, located, name_and_goal, underlying
-from orchestrator.plugin.checks import Check, CheckFailed, CheckUnknown, Evidence
+from orchestrator.lease.checking import broken, located, name_and_goal, underlying, verify
+from orchestrator.plugin.checks import Check, CheckFailed, CheckUnknown
 from orchestrator.plugin.data import Call
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.kinds import QueryLimits, Store
@@ -65,7 +65,7 @@ def _verify(visit: Visit, check: Check, trial: Trial, reports_calls: bool) -> No
         raise CheckUnknown(f"the agent reported no result for {call}, so its status is not known")
     if getattr(check, "args", None) and (call := next((one for one in own if not has_args(one)), None)):
         raise CheckUnknown(f"the agent reported no arguments for its call of {call.tool}")
-    check.verify(Evidence(World(_NoWorld(), writable=False), trial))
+    verify(check, World(_NoWorld()), trial, visit.limits.check_time)
     if after := getattr(check, "after", None):  # the check looks for an early call's changes, and none are known
         first = next((index for index, call in enumerate(trial.calls) if call.tool == after), 0)
         for call in trial.calls[:first]:

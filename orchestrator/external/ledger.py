@@ -42,8 +42,9 @@ class Entry:
     def identity(self) -> Hashable:
         return self.id, self.tool, frozen(self.args), None if self.id else self.ending and frozen(self.ending.result)
 
-    def call(self, turn: int, at: float, refusals: Callable[[str], Sequence[str]]) -> Call:
-        ending = served_ending(self.ending, refusals(self.tool)) if self.ending else Ending("ok", None, _NO_RESULT)
+    def call(self, turn: int, at: float, refusals: Callable[[str], Sequence[str]], seconds: float) -> Call:
+        patterns = refusals(self.tool)
+        ending = served_ending(self.ending, patterns, seconds) if self.ending else Ending("ok", None, _NO_RESULT)
         detail = ending.detail if self.given is not None else f"{ending.detail}\n{_NO_ARGS}".lstrip()
         return Call(self.tool, self.args, ending.status, ending.result, detail, turn=turn, started=at)
 

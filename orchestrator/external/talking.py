@@ -115,4 +115,5 @@ class Talk:
         self._entries += entries
         self.reports_calls |= events.has_list or bool(entries)
         at = round(time.monotonic() - self._visit.recorder.began, 4)
-        return [entry.call(len(said), at, self._visit.contract.refusals) for entry in entries]
+        refusals, seconds = self._visit.contract.refusals, self._visit.limits.check_time
+        return [entry.call(len(said), at, refusals, seconds) for entry in entries]

@@ -12,6 +12,7 @@ from orchestrator.gateway.providers import upstreams
 from orchestrator.gateway.roles import User, judge
 from orchestrator.lease.checking import digest_of, located, name_and_goal, underlying
 from orchestrator.lease.conversation import Conversation, Speak, fixed
+from orchestrator.lease.patterns import claim_in
 from orchestrator.plugin.checks import Check
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.results import CheckResult, Trial, Verdict
@@ -84,7 +85,7 @@ def _run(
     trial.reply = trial.replies[-1] if trial.replies else ""
     own = scenario.file.claims
     claims = own.preview if own else deployment.agent.claims or contract.file.claims
-    trial.claim = conversation.claim or (claims.read(trial.reply) if claims else None)
+    trial.claim = conversation.claim or (claim_in(trial.reply, claims, visit.limits.check_time) if claims else None)
     _count_slips(visit, trial)
     if not conversation.error:
         trial.checks = grade(visit, scenario, trial, talk.reports_calls)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from orchestrator.contract.fields import Limits
 from orchestrator.plugin.data import Ending
 from orchestrator.plugin.text import show
 from orchestrator.plugin.values import jsonable, parsed
@@ -29,7 +28,7 @@ def _is_refusal(result: Any, patterns: Sequence[str], seconds: float) -> bool:
         raise SlowPattern(f"in `refusals`, {error}") from None
 
 
-def served_ending(ending: Ending, patterns: Sequence[str], seconds: float = Limits().check_time) -> Ending:
+def served_ending(ending: Ending, patterns: Sequence[str], seconds: float) -> Ending:
     """The markers of a refusal are the same whoever serves the tool."""
     marked = ending.status == "ok" and _is_refusal(ending.result, patterns, seconds)
     return Ending("refused", ending.result, show(ending.result)) if marked else ending

@@ -36,6 +36,8 @@ def guarded_read(connection: sqlite3.Connection, sql: str, params: Any, seconds:
     definitions(connection)  # virtual tables prepare their own writes as they connect, so they connect first
     connection.execute("PRAGMA query_only = ON")
     connection.set_authorizer(_authorize)
+    if hasattr(connection, "setlimit"):  # from Python 3.11. A huge value is then refused before it is made
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_ANSWER)
     end = time.monotonic() + seconds
     connection.set_progress_handler(lambda: time.monotonic() > end, 1000)
     rows, size = [], 0
@@ -51,6 +53,8 @@ def guarded_read(connection: sqlite3.Connection, sql: str, params: Any, seconds:
     except sqlite3.DatabaseError as error:
         if str(error) == "interrupted":
             raise Rejected(f"the query ran for more than {seconds:g}s (limits.query_time)") from None
+        if "too big" in str(error):
+            raise Rejected(f"a value is larger than {MAX_ANSWER // 1_000_000} MB") from None
         if "not authorized" in str(error) or "readonly" in str(error):
             raise Rejected(f"SQLite says that this does more than read ({error})") from None
         raise
