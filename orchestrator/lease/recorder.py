@@ -5,7 +5,7 @@ However a tool is reached, its wrapper or proxy only asks `before` and reports `
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -96,11 +96,13 @@ class Recorder:
         self._tickets.append(Ticket(tool, args, self.turn, self.look()))
         return self._tickets[-1]
 
-    def before(self, tool: str, args: dict[str, Any], via: str | None = None) -> Ticket | None:
+    def before(
+        self, tool: str, args: dict[str, Any], via: str | None = None, beside: Collection[str] = ()
+    ) -> Ticket | None:
         """None means that the call must not be made.
 
         Only outermost calls count. A world cannot see who is calling it, so its call is taken to be an inner one
-        while a Python tool, or a tool of another world, is running.
+        while a Python tool, or a tool of another world, is running. The worlds `beside` it are known not to call it.
         """
         if via and self._others_turn:
             self.others_requests += 1
@@ -108,7 +110,8 @@ class Recorder:
         with self.busy:
             if is_message := via is not None and via == self.agents_own:
                 self.agents_own = None
-            if is_message or not self.recording or (via and any(ticket.via != via for ticket in self._open())):
+            is_inner = via and any(ticket.via not in (via, *beside) for ticket in self._open())
+            if is_message or not self.recording or is_inner:
                 return Ticket(tool, args, self.turn, None, via, ended=True)
             if len(self._tickets) >= self._limits.tool_calls:
                 self.over_calls = True

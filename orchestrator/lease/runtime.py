@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from orchestrator.contract.load import Contract
 from orchestrator.plugin.annex import Annex, Neighbour
 from orchestrator.plugin.data import Ending
 from orchestrator.plugin.errors import InputError, WorldUnavailable
@@ -52,16 +53,27 @@ class Service:
             self._link.request("stop", number=self._channel.number)
 
 
+def _beside(contract: Contract, world: str) -> list[str]:
+    """The worlds that do not call this one. A stand-in runs no code, but any service may call it without `uses`."""
+    stand_ins = [name for name, one in contract.file.worlds.items() if one.kind.stands_in(one.options)]
+    above = {world}
+    for name in contract.order:
+        if above.intersection(contract.uses[name]):
+            above.add(name)
+    return stand_ins if world in stand_ins else [name for name in contract.order if name not in above]
+
+
 class WorldRecorder:
-    def __init__(self, recorder: Recorder, world: str, refusals: Callable[[str], list[str]]) -> None:
-        self._recorder, self._world, self._refusals = recorder, world, refusals
+    def __init__(self, recorder: Recorder, world: str, contract: Contract) -> None:
+        self._recorder, self._world, self._refusals = recorder, world, contract.refusals
+        self._beside = _beside(contract, world)
 
     @property
     def recording(self) -> bool:
         return self._recorder.recording
 
     def before(self, tool: str, args: dict[str, Any]) -> Ticket | None:
-        return self._recorder.before(tool, args, via=self._world)
+        return self._recorder.before(tool, args, via=self._world, beside=self._beside)
 
     def after(self, ticket: Any, ending: Ending) -> None:
         self._recorder.judge(ticket, partial(served_ending, ending, self._refusals(ticket.tool)))
@@ -79,7 +91,7 @@ class WorldRuntime:
         self.tools = {name: tool.http for name, tool in contract.file.tools.items() if tool.world == world}
         given = {name: contract.file.tools[name].schema_ for name in self.tools}
         self.schemas = {name: schema for name, schema in given.items() if isinstance(schema, dict)}
-        self.recorder = WorldRecorder(recorder, world, contract.refusals)
+        self.recorder = WorldRecorder(recorder, world, contract)
         self.tool_time = programs.limits.tool_time
         self.helper = self._slot.helper
         self.connect = self._slot.link.connect
