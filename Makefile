@@ -5,7 +5,7 @@ READY := .venv/.ready
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 PLUGINS := $(wildcard plugins/orch-* plugins/pytest-orch)
 
-.PHONY: install compiled bench chaos demo test test-frameworks lint lock
+.PHONY: install compiled bench chaos fuzz demo test test-frameworks lint lock
 
 install: $(READY)
 
@@ -47,6 +47,9 @@ bench: compiled .venv-bench/.ready
 
 chaos: compiled
 	$(BIN)/python -m chaos $(ARGS)
+
+fuzz: compiled
+	FUZZ=$(or $(TIMES),20) $(BIN)/pytest tests/fuzz
 
 lint: $(READY)
 	$(BIN)/ruff check .

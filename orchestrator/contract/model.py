@@ -69,6 +69,7 @@ def _world(raw: Any, info: ValidationInfo) -> WorldEntry:
         raise reading.place.error(f"a world needs a kind, as in {{kind: sqlite}}. Installed: {', '.join(kinds)}.")
     if raw["kind"] not in kinds:
         problems = "".join(f"\n  {problem}" for problem in reading.registry.problems)
+        problems += "\n  Other kinds are packages of their own, such as plugins/orch-redis in orch's source."
         raise raw.places["kind"].error(f"no kind {raw['kind']} is installed. {suggest(raw['kind'], kinds)}{problems}")
     kind = kinds[raw["kind"]]
     reading = replace(reading, scope=reading.scope.expecting(dict.fromkeys(kind.placeholders)))

@@ -5,6 +5,8 @@ import threading
 import traceback
 import types
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +33,8 @@ class PythonFunction:
         return function  # type: ignore[no-any-return]
 
     def _run(self, source: bytes) -> types.ModuleType:
-        module = sys.modules[f"_orch_user_{len(_modules)}"] = types.ModuleType(f"_orch_user_{len(_modules)}")
+        name = f"_orch_user_{len(_modules)}"
+        module = sys.modules[name] = module_from_spec(ModuleSpec(name, SourceFileLoader(name, str(self.file))))
         module.__file__ = str(self.file)
         writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # none may appear in the user's repo
         sys.path.append(str(self.file.parent))
