@@ -10,6 +10,7 @@ from orchestrator.contract.entrypoints import ToolEntry
 from orchestrator.contract.scope import Scope
 from orchestrator.lease.checking import run_check
 from orchestrator.lease.lab import Lab
+from orchestrator.lease.lease import Lease
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.plugin.catalog import Catalog
 from orchestrator.plugin.data import Ending
@@ -32,13 +33,22 @@ class LabBench:
         self.strict = lab.contract.file.probes.strict
         self.once = lab.once
 
+    @contextmanager
+    def _lease(self) -> Iterator[Lease]:
+        """A tool whose world has died only seems to refuse or crash, and that must not become a probe's result."""
+        with self._lab.lease() as lease:
+            yield lease
+            if any(call.changes is None for call in lease.recorder.calls):
+                lease.kill()  # if the tool only held a lock, the world can now be read
+                lease.changes()
+
     @cached_property
     def tools(self) -> dict[str, Tool]:
         return self.once("tools", self._tools)
 
     def _tools(self) -> dict[str, Tool]:
         loaded = self._lab.toolbox.found
-        with self._lab.lease() as lease:
+        with self._lease() as lease:
             scope = lease.scope
         return dict(zip(loaded, self.each(lambda name: self._tool(name, loaded[name], scope), loaded), strict=True))
 
@@ -46,7 +56,7 @@ class LabBench:
         listed = self._lab.contract.file.tools.get(name) or ToolEntry(world=found["world"])
         unmet = None
         if (steps := self._lab.contract.requires(name)) and "unreachable" not in found:
-            with self._lab.lease() as lease:
+            with self._lease() as lease:
                 try:
                     run_steps(lease, steps)
                     unmet, scope = "", lease.scope
@@ -71,7 +81,7 @@ class LabBench:
 
     @contextmanager
     def lease(self, tool: str | None = None) -> Iterator[World]:
-        with self._lab.lease() as lease:
+        with self._lease() as lease:
             try:
                 run_steps(lease, self._lab.contract.requires(tool or ""))
             except StepFailed as failure:
@@ -79,7 +89,7 @@ class LabBench:
             yield lease.world
 
     def call_unknown(self, tool: str, name: str) -> Ending:
-        with self._lab.lease() as lease:
+        with self._lease() as lease:
             return lease.tools.call_unknown(tool, name)
 
     def store(self, world: World) -> Store:
@@ -92,7 +102,7 @@ class LabBench:
         return self.once("sequences", lambda: [self._play(one) for one in self._lab.contract.file.probes.sequences])
 
     def _play(self, sequence: model.Sequence) -> Played:
-        with self._lab.lease() as lease:
+        with self._lease() as lease:
             try:
                 run_steps(lease, sequence.calls)
             except StepFailed as failure:

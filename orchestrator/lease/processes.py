@@ -3,8 +3,8 @@
 import signal
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from orchestrator.contract.fields import Limits
@@ -54,10 +54,12 @@ def deadline(seconds: float, name: str, grace: float = 0) -> Limit:
     return lambda: f"it ran for more than {seconds:g}s ({name})" if time.monotonic() > end else ""
 
 
-def hold_to(link: Link, limits: Limits) -> None:
+@contextmanager
+def held_to(link: Link, limits: Limits) -> Iterator[None]:
     """Once for each sandbox. A container's own control group does better."""
     if not isinstance(link.layout, LimitedLayout):
         link.request("limit", memory=limits.memory, processes=limits.processes)
+    yield
 
 
 def killed_for(ended: Ended | None) -> str:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -20,7 +20,7 @@ from orchestrator.sandbox.docker.services import Services
 from orchestrator.worker import wire
 
 from .egress import Egress
-from .processes import Died, Limit, OverLimit, ask_worker, deadline, hold_to
+from .processes import Died, Limit, OverLimit, ask_worker, deadline, held_to
 from .slot import Slot
 
 PLACEHOLDER = "orch-placeholder"
@@ -75,7 +75,7 @@ class Programs:
         self._worker: Channel | None = None
         self._prepared = self._has_endings = False
         slot.link.routes["aside"] = self._hold_aside
-        slot.keep("limits", lambda: nullcontext(hold_to(slot.link, contract.file.limits)))
+        slot.keep("limits", lambda: held_to(slot.link, contract.file.limits))
 
     def _hold_aside(self, channel: Channel) -> None:
         self.aside.set_result(channel)

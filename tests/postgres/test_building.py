@@ -98,3 +98,11 @@ def test_a_refused_insert_of_many_rows_logs_nothing(repo, caplog):
                 world._store.insert("notes", rows[:size])
         assert world.count("notes") == 0
     assert caplog.text == ""
+
+
+def test_rows_that_leave_their_keys_out_follow_those_that_a_seed_gave_by_hand(repo):
+    postgres_world(repo, "CREATE TABLE notes (id serial PRIMARY KEY, body text); INSERT INTO notes VALUES (1, 'a');")
+    steps = [{"file": "world.sql"}, {"rows": {"notes": [{"body": "b"}]}}]
+    repo.contract(worlds={"db": {"kind": "postgres", "build": steps}})
+    with repo.project() as project, project.lease() as world:
+        assert world.state("notes") == [{"id": 1, "body": "a"}, {"id": 2, "body": "b"}]

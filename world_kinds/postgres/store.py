@@ -169,6 +169,10 @@ class PostgresStore(Store):
                 values = f"({', '.join(map(quoted, names))}) OVERRIDING SYSTEM VALUE VALUES ({marks})"
                 columns = [found.column(name) for name in names]
                 batch = [list(map(sent, row.values(), columns)) for row in alike]
+                # An earlier SQL seed may have given keys by hand, where these rows leave them to the sequence.
+                for column in found.columns if self.building else ():
+                    if column.generated and column.name not in names:
+                        advance(connection, relation, column.name)
                 execute_many(connection, f"INSERT INTO {relation.sql} {values if names else 'DEFAULT VALUES'}", batch)
                 for column in columns:
                     if column.generated:
