@@ -43,7 +43,8 @@ class Died(Exception):
     """The process ended by its own doing, without an answer."""
 
     def __init__(self, ended: Ended, cause: str = "") -> None:
-        how = f"status {ended.code}" if ended.code >= 0 else signal.Signals(-ended.code).name
+        named = {-one.value: one.name for one in signal.Signals}  # most real-time signals have no name
+        how = f"status {ended.code}" if ended.code >= 0 else named.get(ended.code, f"signal {-ended.code}")
         last = ended.log.strip().rpartition("\n")[2][-300:]
         super().__init__(cause or f"its process ended with {how}" + (f": {last}" if last else ""))
         self.ended = ended
