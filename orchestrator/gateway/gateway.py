@@ -66,6 +66,10 @@ class Gateway:
         fault = recorder.injector.model_fault(self.meter.admit()) if counted else None
         if ask.by == "agent" and (passed := self.exceeded()):
             return Reply.error(400, f"orch is stopping the agent: {passed}")
+        if self.recording and ask.body.get("stream") and not ask.dialect:
+            raise Unanswerable(
+                f"orch cannot record a streamed {ask.method} {ask.path}. Ask without a stream, or run live."
+            )
         self.last = ask if counted else self.last
         turn = ModelTurn(by=ask.by, turn=recorder.turn, model=str(ask.body.get("model") or ""), fault=fault)
         turn.started = round(began - recorder.began, 4)

@@ -166,3 +166,15 @@ def test_a_folder_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OrchError, match="cannot be written"):
         Recording(tape(tmp_path / "file"), []).save()
+
+
+def test_a_stream_that_cannot_be_replayed_is_not_recorded_as_an_empty_answer(library, monkeypatch):
+    legacy = """
+    def legacy(message):
+        return post({"model": "old", "prompt": message, "stream": True}, "/completions").read().decode()
+    """
+    with_agents(library, legacy, legacy=("legacy", {}))
+    with providing(monkeypatch, old=lambda _: (200, ['data: {"choices": [{"text": "Yes"}]}\n\n'])) as provider:
+        [trial] = library.trials("record")
+    assert trial.verdict == "error" and "cannot record a streamed POST /v1/completions" in trial.reason
+    assert not provider.requests
