@@ -11,6 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from orchestrator.contract.load import Contract
 from orchestrator.discover.flow.source import Source, Where
+from orchestrator.plugin.errors import InputError
+from orchestrator.plugin.text import read_text
 
 from .pinned_python import minor_needed
 
@@ -51,7 +53,10 @@ def _raised(text: str) -> _Raised | None:
 
 
 def _lines(file: Path) -> list[str]:
-    return file.read_text("utf-8", "replace").splitlines() if file.is_file() else []
+    try:
+        return read_text(file, 10 << 20).splitlines() if file.is_file() else []
+    except InputError:
+        return []
 
 
 def whose_fault(text: str, contract: Contract) -> str:

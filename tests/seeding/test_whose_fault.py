@@ -93,3 +93,10 @@ def test_a_module_that_only_a_package_imports_is_not_said_to_be_the_repos_import
     repo.contract(runtime={"install": "requirements.txt"})
     error = "importing it failed: ModuleNotFoundError: No module named 'inkpot'  (app.py:1)"
     assert "app.py:1 imports a package that needs inkpot" in whose_fault(error, Workspace(repo.path, None).contract)
+
+
+def test_a_requirements_file_in_utf_16_is_blamed_at_its_line(repo):
+    (repo.path / "requirements.txt").write_text("quill\r\nidna<0\r\n", "utf-16")
+    repo.contract(runtime={"install": "requirements.txt"})
+    error = "requirements.txt did not install:\nNo solution found: there is no version of idna<0"
+    assert "requirements.txt:2 do not resolve" in whose_fault(error, Workspace(repo.path, None).contract)
