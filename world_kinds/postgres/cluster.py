@@ -10,8 +10,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from copy import copy
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, Self
 
 import psycopg
@@ -93,11 +92,11 @@ def remove_run(prefix: str, server: str) -> None:
 class Running:
     """A server from when it started. If it dies, all that was made on it is gone, and `Cluster` starts another."""
 
-    def __init__(self, source: Source, prefix: str) -> None:
+    def __init__(self, source: Source, prefix: str, password: str) -> None:
         self.source = source
         self.private = source.process is not None
         self.prefix = prefix
-        self.password = secrets.token_hex(16)
+        self.password = password
         """Of every role that orch makes. It never enters a sandbox."""
         self.keeper = f"{prefix}keeper"
         """Reads the worlds and owns their journals. It is a member of each lease's role, and no superuser."""
@@ -114,21 +113,19 @@ class Running:
             verifier = admin.pgconn.encrypt_password(self.password.encode(), b"", b"scram-sha-256").decode()
             # The server spends milliseconds on each one that it stores, and on its private socket it asks for none.
             self._verifier = "NULL" if self.private and "password" not in source.params else literal(verifier)
+        self.mutes_triggers = self.private and self.version >= 15
+        """Whether the keeper may. On another's server, that right would be a change outside orch's own roles."""
+
+    def set_up(self) -> None:
+        """Not for a standby, which gets all this from its primary."""
+        with self.admin() as admin:
             self.create_role(admin, self.keeper, "BYPASSRLS" * self.sees_all_rows)
-            self.mutes_triggers = self.private and self.version >= 15
-            """Whether the keeper may. On another's server, that right would be a change outside orch's own roles."""
             if self.mutes_triggers:
                 admin.execute(f"GRANT SET ON PARAMETER session_replication_role TO {self.keeper}")
             if self.private:
                 admin.execute("REVOKE CONNECT ON DATABASE postgres, template1 FROM PUBLIC")
                 with suppress(psycopg.errors.DuplicateObject):
                     admin.execute("CREATE ROLE postgres")  # migrations grant things to it
-
-    def mirrored(self, source: Source) -> Self:
-        """A standby of this server, which has the same roles."""
-        standby = copy(self)
-        standby.source, standby.params, standby._idle, standby.chores = source, source.params, [], Chores()
-        return standby
 
     def name(self, what: str) -> str:
         return f"{self.prefix}{what}{next(self._numbers)}"
@@ -225,7 +222,6 @@ class Cluster:
                     self._stack.close()
                 self._running = None
                 self._running = self._start()
-                self._stack.callback(self._running.close)
             return self._running
 
     def _start(self) -> Running:
@@ -238,7 +234,9 @@ class Cluster:
         else:
             starting = container_source(self._host, self._image) if self._image else installed_source(self._host)
             source = self._stack.enter_context(starting)
-        return Running(source, prefix)
+        server = self._stack.enter_context(closing(Running(source, prefix, secrets.token_hex(16))))
+        server.set_up()
+        return server
 
     def identity(self) -> str:
         server = self.running()

@@ -28,7 +28,6 @@ _LEFT_OUT = (
     "COMMENT ON EXTENSION",
     "SET SESSION AUTHORIZATION",
     "SET CLIENT_ENCODING",  # the script has been decoded, and is sent as UTF-8
-    "SET CLIENT_ENCODING",  # the script is text by now
 )
 _ABOUT_ROLES = tuple(f"{verb} {noun}" for verb in ("CREATE", "ALTER", "DROP") for noun in ("ROLE", "USER", "GROUP"))
 _ABOUT_RIGHTS = ("GRANT", "REVOKE", "ALTER DEFAULT PRIVILEGES")

@@ -27,6 +27,7 @@ from orchestrator.plugin import (
 )
 
 from .gateway import Gateway
+from .reader import Reader
 from .standby import Standby, Standbys
 from .store import PostgresStore, publish
 
@@ -38,11 +39,11 @@ class ReplicaStore(Store):
         self._primary, self._of, self._lag, self._standbys, self._runtime = primary, of, lag, standbys, runtime
         self._lock = threading.RLock()
         self._stack = ExitStack()
-        self._held: tuple[Standby, PostgresStore] | None = None
+        self._held: tuple[Standby, Reader] | None = None
         self._closed = False
         self.placeholders = publish(runtime, primary, listen, self._serve)
 
-    def _current(self) -> PostgresStore:
+    def _current(self) -> Reader:
         """The database on the standby. A build has none, as it has no agent and its database is about to be sealed."""
         if self._primary.building:
             return self._primary
@@ -60,7 +61,7 @@ class ReplicaStore(Store):
             self._held[0].delay(self._lag)
             return self._held[1]
 
-    def _readable(self) -> PostgresStore:
+    def _readable(self) -> Reader:
         """With no lag yet the primary has the same rows, and a lease that only reads them need not wait."""
         return self._current() if self._runtime.recorder.recording else self._primary
 
@@ -76,9 +77,8 @@ class ReplicaStore(Store):
         self._current()
 
     def changes(self) -> list[Change]:
-        if (
-            self._held and not self._runtime.recorder.recording
-        ):  # a service that started after this world may have written
+        # A service that started after this world may have written.
+        if self._held and not self._runtime.recorder.recording:
             self._current()
         return []
 

@@ -33,7 +33,7 @@ class Standby:
         with primary.admin() as admin:
             admin.execute("SELECT pg_create_physical_replication_slot($1, true)", [slot])
         stack.callback(self._drop_slot, slot)
-        self.server = primary.mirrored(stack.enter_context(primary.source.follow(slot)))
+        self.server = Running(stack.enter_context(primary.source.follow(slot)), primary.prefix, primary.password)
         stack.callback(self.server.close)
         self.close = stack.close
         self._delay = 0

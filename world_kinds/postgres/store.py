@@ -3,10 +3,8 @@
 import secrets
 import socket
 import tempfile
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from copy import copy
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -17,11 +15,9 @@ from orchestrator.plugin import (
     Change,
     Params,
     Peer,
-    QueryLimits,
     Row,
     Runtime,
     Store,
-    Table,
     WorldUnavailable,
     WorldUsageError,
     read_text,
@@ -33,13 +29,13 @@ from .counters import advance
 from .database import Database
 from .gateway import Gateway
 from .loading import execute_many
-from .looks import Looks, Schema, read_schema
-from .reading import guarded_read, positional
+from .looks import Looks, Schema
+from .reader import Reader
+from .reading import positional
 from .stock import Stock
 from .template import Template
 from .values import adapt, sent
 
-_FIRST_PAGE = 500
 _MARKS = journal.MARKS.name
 
 
@@ -71,7 +67,7 @@ def publish(
     return {"host": "127.0.0.1", "port": port, "user": name, "password": password, "database": name, "url": url}
 
 
-class PostgresStore(Store):
+class PostgresStore(Reader, Store):
     placeholders: dict[str, Any]
     erasers = (
         f"DELETE FROM {_MARKS}",
@@ -83,73 +79,34 @@ class PostgresStore(Store):
     def __init__(self, template: Template, stock: Stock | None) -> None:
         """With no stock, it is an empty world for a build."""
         self._template, self._stock = template, stock
-        self._frozen = stock.frozen if stock else None
         self._looks = Looks(stock.frozen, partial(template.baseline_rows, stock.frozen)) if stock else None
         self.building = stock is None
         self.password = secrets.token_hex(8)
-        self.failures: list[str] = []
-        self.ended = threading.Event()
-        self._lock = threading.RLock()
         self._wrote = False
         self._copy = stock.take() if stock else None
-        self.database = self._copy.database if self._copy else Database.empty(template.cluster.running())
-        self._connection = self._copy.connection if self._copy else self.database.keeper()
+        database = self._copy.database if self._copy else Database.empty(template.cluster.running())
+        connection = self._copy.connection if self._copy else database.keeper()
+        super().__init__(database, connection, stock.frozen if stock else None, sorts=template.undoes)
         if self.building:
             adapt(self._connection, [])
 
     @contextmanager
-    def on(self, standby: Running) -> Iterator["PostgresStore"]:
-        """The same database, as a standby has it. It is only for reading."""
+    def on(self, standby: Running) -> Iterator[Reader]:
+        """The same database, as a standby has it. It has no changes to tell, as a standby cannot read the journal."""
         assert self._frozen
-        store = copy(self)
-        store.database, store.failures, store._lock = Database(standby, self.database.name), [], threading.RLock()
-        store._connection, store._looks = store.database.keeper(), None  # a standby cannot read the journal
-        with closing(store._connection):
-            adapt(store._connection, self._frozen.arrays)
-            yield store
-
-    def _require_live(self) -> None:
-        if self.ended.is_set():  # its database may be another lease's by now
-            raise WorldUsageError("this handle's lease has ended. Use it inside its `with` block.")
+        database = Database(standby, self.database.name)
+        with closing(database.keeper()) as connection:
+            adapt(connection, self._frozen.arrays)
+            yield Reader(database, connection, self._frozen, self._sorts)
 
     @contextmanager
-    def _session(self, writes: bool = False) -> Iterator[Connection]:
-        with self._lock, self.database.blaming(self._connection):
-            self._require_live()
-            if self.failures:
-                raise WorldUnavailable(f"the agent could not be connected to the Postgres server: {self.failures[0]}")
-            self._wrote |= writes
-            yield self._connection
+    def _writing(self) -> Iterator[Connection]:
+        with self._session() as connection:
+            self._wrote = True
+            yield connection
 
     def _schema(self, connection: Connection) -> Schema:
-        return self._looks.schema(connection) if self._looks else read_schema(connection, self._frozen)
-
-    def _find(self, connection: Connection, name: str) -> tuple[schema.Relation, Table]:
-        relations, tables = self._schema(connection)
-        if name not in relations:
-            raise WorldUsageError(f"there is no table {name}")
-        return relations[name], tables[name]
-
-    def tables(self) -> list[Table]:
-        with self._session() as connection:
-            return list(self._schema(connection)[1].values())
-
-    def rows(self, table: str) -> Iterator[Row]:
-        for page in (f"LIMIT {_FIRST_PAGE}", ""):
-            with self._session() as connection:
-                relation, found = self._find(connection, table)
-                # An undo moves rows, and what a check sees must not depend on the leases before it.
-                order = f"ORDER BY {', '.join(map(quoted, found.key)) or 'ROW(t.*)::text'}" * self._template.undoes
-                rows = journal.read_rows(connection, f"SELECT * FROM {relation.source} t {order} {page}")
-            yield from rows if page else rows[_FIRST_PAGE:]
-            if len(rows) < _FIRST_PAGE:
-                return
-
-    def count(self, table: str) -> int:
-        with self._session() as connection:
-            return int(
-                connection.execute(f"SELECT count(*) FROM {self._find(connection, table)[0].source}").fetchall()[0][0]
-            )
+        return self._looks.schema(connection) if self._looks else super()._schema(connection)
 
     def changes(self) -> list[Change]:
         if self._looks is None:
@@ -157,12 +114,8 @@ class PostgresStore(Store):
         with self._session() as connection:
             return self._looks.changes(connection)
 
-    def query(self, text: str, params: Params, limits: QueryLimits) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
-        with self._session() as connection:
-            return guarded_read(connection, text, params, limits)
-
     def insert(self, table: str, rows: Sequence[Row]) -> None:
-        with self._session(writes=True) as connection, connection.transaction():
+        with self._writing() as connection, connection.transaction():
             relation, found = self._find(connection, table)
             for names, alike in groupby(rows, tuple):
                 marks = ", ".join(f"${number}" for number in range(1, len(names) + 1))
@@ -179,7 +132,7 @@ class PostgresStore(Store):
                         advance(connection, relation, column.name)
 
     def _write(self, table: str, verb: str, where: Row, values: Row) -> int:
-        with self._session(writes=True) as connection:
+        with self._writing() as connection:
             relation, found = self._find(connection, table)
             params: list[Any] = []
 
@@ -229,10 +182,6 @@ class PostgresStore(Store):
     def mark(self, token: str) -> None:
         with self._session() as connection:
             connection.execute(f"INSERT INTO {_MARKS} VALUES ($1)", [token])
-
-    def marks(self) -> list[str]:
-        with self._session() as connection:
-            return [token for (token,) in connection.execute(f"TABLE {_MARKS}")]
 
     def counters(self) -> Mapping[str, Any]:
         with self._session() as connection:
