@@ -49,10 +49,7 @@ class Chat:
         raise NotItsFault(f"the agent's server did not come up: {why}. {advice}\n{self.log()[-600:]}".strip())
 
     def log(self) -> str:
-        if not self._server:
-            return ""
-        running: str = self._lease.slot.link.request("log", number=self._server.number)
-        return self._server.ended.log if self._server.ended else running
+        return self._lease.slot.link.log(self._server) if self._server else ""
 
     def ask(self, said: list[str], replies: list[str], limit: Limit) -> Any:
         """`said` ends with the new message."""

@@ -1,7 +1,5 @@
 """The `Host` that kinds are given."""
 
-import tempfile
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 from orchestrator.plugin.host import Container, ServerFolder
 from orchestrator.sandbox.containers import server_container
 from orchestrator.sandbox.docker.services import Services
-from orchestrator.sandbox.janitor import Janitor, remove_folder
+from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.servers import server_folder
 from orchestrator.sandbox.snapshot import Snapshot
 
@@ -28,9 +26,7 @@ class Machine(Keeper):
 
     @contextmanager
     def repo_copy(self) -> Iterator[Path]:
-        folder = Path(tempfile.gettempdir()).resolve() / f"orch-{uuid.uuid4().hex[:12]}"
-        with self.own(remove_folder, path=str(folder)):
-            folder.mkdir(0o700)
+        with self._janitor.folder() as folder:
             self._snapshot.extract(folder / "repo")
             yield folder / "repo"
 

@@ -45,8 +45,7 @@ class Service:
         return self._channel.ended.code if self._channel.ended else None
 
     def log(self) -> str:
-        running: str = self._link.request("log", number=self._channel.number)
-        return self._channel.ended.log if self._channel.ended else running
+        return self._link.log(self._channel)
 
     def stop(self) -> None:
         with suppress(WorldUnavailable):

@@ -36,11 +36,7 @@ class _Server:
         return False
 
     def log(self) -> str:
-        try:
-            with failing_as("its log cannot be read"), self._engine.api() as api:
-                return str(api.logs(self._name, tail=30).decode(errors="replace").strip())
-        except WorldUnavailable as error:
-            return str(error)
+        return self._engine.log(self._name, 30)
 
     def run(self, argv: Sequence[str], env: Mapping[str, str], stdin: Path | None, stdout: Path) -> str:
         with failing_as(f"{argv[0]} could not be run in the container"), self._engine.api() as api:

@@ -11,6 +11,7 @@ import os
 import pkgutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import uuid
@@ -44,6 +45,14 @@ class Janitor:
                 remove(**args)
                 self._write({"version": 1, "id": name})
                 self._owned.discard(name)
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        """A new temporary folder that only this user can open."""
+        path = Path(tempfile.gettempdir()).resolve() / f"orch-{uuid.uuid4().hex[:12]}"
+        with self.own(remove_folder, path=str(path)):
+            path.mkdir(0o700)
+            yield path
 
     def using(self, path: str) -> None:
         """`orch clean --cache` spares what holds this path for as long as the run lives."""

@@ -138,6 +138,11 @@ class Link:
     def spawn(self, role: str, env: Mapping[str, str], cwd: str, argv: Sequence[str] = ()) -> Channel:
         return self.open_channel("spawn", role=role, argv=list(argv), env=dict(env), cwd=cwd)
 
+    def log(self, process: Channel) -> str:
+        """The end of its standard error, whether or not it has ended."""
+        running: str = self.request("log", number=process.number)
+        return process.ended.log if process.ended else running
+
     def connect(self, port: int) -> socket.socket:
         channel = self.open_channel("connect", port=port)
         ours, theirs = socket.socketpair()

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import tempfile
 import threading
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from orchestrator.plugin.errors import OrchError, WorldUnavailable
 from .base import BOOT, Launched, Layout, Sandbox, base_env, launchers
 from .disk import user_cache
 from .interpreter import Interpreter
-from .janitor import Janitor, remove_folder
+from .janitor import Janitor
 from .mounts import readable_paths
 
 _DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")]
@@ -100,10 +99,7 @@ class Unconfined(Sandbox):
         self._readable = readable_paths(program.interpreter, program.repo)
 
     def _base(self, stack: ExitStack) -> str:
-        base = os.path.join(os.path.realpath(tempfile.gettempdir()), f"orch-{uuid.uuid4().hex[:12]}")
-        stack.enter_context(self._janitor.own(remove_folder, path=base))
-        os.mkdir(base, 0o700)
-        return base
+        return str(stack.enter_context(self._janitor.folder()))
 
     def _confinement(self, base: str) -> tuple[list[str], dict[str, Any]]:
         """What goes before the command, and the supervisor's settings."""

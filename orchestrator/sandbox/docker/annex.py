@@ -30,11 +30,7 @@ class Guest:
         return None if state["Running"] else int(state["ExitCode"])
 
     def log(self) -> str:
-        try:
-            with failing_as("its log cannot be read"), self._engine.api() as api:
-                return str(api.logs(self._name, tail=40).decode(errors="replace").strip())[-4000:]
-        except WorldUnavailable as error:
-            return str(error)
+        return self._engine.log(self._name, 40)[-4000:]
 
     def healthy(self, test: Sequence[str] | None, seconds: float) -> bool:
         end = time.monotonic() + seconds

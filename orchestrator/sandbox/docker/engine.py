@@ -44,6 +44,14 @@ class Engine:
                 pool.submit(create, name).result()
             yield name
 
+    def log(self, container: str, lines: int) -> str:
+        """Its last lines, or why they cannot be had."""
+        try:
+            with failing_as("its log cannot be read"), self.api() as api:
+                return str(api.logs(container, tail=lines).decode(errors="replace").strip())
+        except WorldUnavailable as error:
+            return str(error)
+
 
 def client_environment(host: str) -> dict[str, str]:
     return {**os.environ, "DOCKER_HOST": host}
