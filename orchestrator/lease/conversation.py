@@ -1,7 +1,6 @@
 """Runs an agent on a lease, turn by turn, and says whose fault it is if it does not finish."""
 
 import json
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -120,7 +119,7 @@ def _agent_limit(lease: Lease) -> Limit:
     recorder, model, seconds = lease.recorder, lease.programs.model, lease.limits.time
 
     def own_time() -> float:
-        return time.monotonic() - recorder.overhead - (model.waited if model else 0)
+        return recorder.agents_time() - (model.waited if model else 0)
 
     end = own_time() + seconds
 
@@ -175,7 +174,7 @@ def _ask_command(lease: Lease, command: str, message: str, limit: Limit, convers
     try:
         output, ended = run_command(lease.slot.link, channel, message, limit)
     except OverLimit:
-        conversation.log = lease.slot.link.request("log", number=channel.number)
+        conversation.log = lease.slot.link.log(channel)
         raise
     conversation.log = ended.log
     if ended.code in _NOT_RUNNABLE or (ended.code == 2 and "can't open file" in ended.log):

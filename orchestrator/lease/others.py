@@ -44,7 +44,10 @@ class Others:
                 try:
                     self._take(written)
                 except (StepFailed, OrchError) as failure:
-                    self.problem = self.problem or f"another actor's step went wrong: {failure}"
+                    # A step that the recorder has given up on fails only because the trial is being ended.
+                    self.problem = (
+                        self.problem or self._lease.recorder.problem or f"another actor's step went wrong: {failure}"
+                    )
 
     def _take(self, written: Written[Other]) -> None:
         lease = self._lease

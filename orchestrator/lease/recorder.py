@@ -29,7 +29,8 @@ class Ticket:
     """The world that serves the tool, if one does."""
     strike: Strike | None = None
     started: float = field(default_factory=time.monotonic)
-    answered: bool = False
+    clock: float = 0.0
+    """The recorder's, as it began."""
     ended: bool = False
     call: Call | None = None
 
@@ -38,9 +39,31 @@ class Ticket:
         return self.strike.effect if self.strike else None
 
     @property
-    def age(self) -> float:
-        """A delay that orch adds is not the tool's."""
-        return time.monotonic() - self.started - (self.effect.delay if self.effect else 0)
+    def delay(self) -> float:
+        return self.effect.delay if self.effect else 0
+
+
+class _Clock:
+    """It stands still while orch keeps the agent waiting. Any thread may read it, and one at a time may stop it."""
+
+    def __init__(self) -> None:
+        self._state: tuple[float, float | None] = 0.0, None  # the seconds lost, and since when it has stood
+
+    def __call__(self) -> float:
+        lost, since = self._state
+        return (time.monotonic() if since is None else since) - lost
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        lost, since = self._state
+        if since is not None:
+            yield
+            return
+        self._state = lost, since = lost, time.monotonic()
+        try:
+            yield
+        finally:
+            self._state = lost + time.monotonic() - since, None
 
 
 class Recorder:
@@ -52,10 +75,6 @@ class Recorder:
         """A world whose next request is orch's message to an agent that lives there, and so no tool call."""
         self.blind = False
         """Set while the agent lives in a service that is also asked for its rows, and may have no thread to spare."""
-        self.overhead = 0.0
-        """Seconds for which orch kept the agent waiting. They are not the agent's."""
-        self.busy = threading.RLock()
-        """Held while a call is reported, so that `abandon` waits for it."""
         self.injector = Injector()
         self.history: History | None = None
         """Kept only if a scenario needs to know who made a change."""
@@ -72,6 +91,28 @@ class Recorder:
         self._net_changes = net_changes
         self._tickets: list[Ticket] = []
         self._others_turn = False
+        self._others_since: float | None = None
+        self._busy = threading.RLock()  # held while a call is reported, so that `abandon` waits for it
+        self._clock, self._delays = _Clock(), 0.0
+
+    def agents_time(self) -> float:
+        """A clock that leaves out the time for which orch has kept the agent waiting, and the delays of faults."""
+        return self._clock() - self._delays
+
+    @contextmanager
+    def _holding(self) -> Iterator[None]:
+        with self._busy, self._clock.stopped():
+            yield
+
+    @contextmanager
+    def _reporting(self, tool: str) -> Iterator[None]:
+        """An exception that left a wrapper's or a proxy's thread would reach the agent as a tool that broke off."""
+        with self._holding():
+            try:
+                yield
+            except Exception as error:
+                ours = f"a fault in orch or a plugin: {type(error).__name__}: " * (not isinstance(error, OrchError))
+                self.problem = self.problem or f"{tool}: {ours}{error}"
 
     @property
     def calls(self) -> list[Call]:
@@ -82,18 +123,17 @@ class Recorder:
         self._tickets, self.began = [], time.monotonic()
 
     def look(self, other: bool = False) -> list[Change] | None:
-        with self.busy:
-            started, net = time.monotonic(), None
+        with self._holding():
+            net = None
             with suppress(WorldError):  # the agent may hold a lock; a world that is really gone shows when it is graded
                 net = None if self.blind else self._net_changes()
-            self.overhead += time.monotonic() - started
             if self.history:
                 self.history.note(net, bool(self._open()), other, len(self._tickets))
             return net
 
     def own(self, tool: str, args: dict[str, Any]) -> Ticket:
         """A call that orch makes itself."""
-        self._tickets.append(Ticket(tool, args, self.turn, self.look()))
+        self._tickets.append(Ticket(tool, args, self.turn, self.look(), clock=self._clock()))
         return self._tickets[-1]
 
     def before(
@@ -107,7 +147,7 @@ class Recorder:
         if via and self._others_turn:
             self.others_requests += 1
             return Ticket(tool, args, self.turn, None, via, ended=True)
-        with self.busy:
+        with self._reporting(tool):
             if is_message := via is not None and via == self.agents_own:
                 self.agents_own = None
             is_inner = via and any(ticket.via not in (via, *beside) for ticket in self._open())
@@ -116,30 +156,32 @@ class Recorder:
             if len(self._tickets) >= self._limits.tool_calls:
                 self.over_calls = True
                 return None
-            ticket = Ticket(tool, args, self.turn, self.look(), via, self.injector.strike(tool, args))
-            self.overhead += ticket.effect.delay if ticket.effect else 0
+            ticket = Ticket(
+                tool, args, self.turn, self.look(), via, self.injector.strike(tool, args), clock=self._clock()
+            )
+            self._delays += ticket.delay
             self._tickets.append(ticket)
             if self.on_begin:
                 self.on_begin(ticket)
             return ticket
+        return None
 
     def judge(self, ticket: Ticket, ending: Callable[[float], Ending]) -> None:
         """`after`, with an ending that is found within the seconds that it is given. They are not the agent's."""
-        with self.busy:
-            started, most, ticket.answered = time.monotonic(), self._limits.check_time, True
-            self.overhead += most  # in advance, as the agent's clock is read meanwhile
+        if ticket.ended:  # another actor's request must not wait for the lock, which is held until that step ends
+            return
+        with self._reporting(ticket.tool):
             try:
-                found = ending(most)
+                found = ending(self._limits.check_time)
             except OrchError as error:
                 self.problem = self.problem or f"{ticket.tool}: {error}"
                 found = Ending("crashed", detail=str(error))
-            self.overhead += time.monotonic() - started - most
             self.after(ticket, found)
 
     def after(self, ticket: Ticket, ending: Ending) -> Call:
         if ticket.ended and not ticket.call:  # it does not count
             return Call(ticket.tool, ticket.args, ending.status, ending.result, ending.detail, None, ticket.turn)
-        with self.busy:
+        with self._holding():
             if ticket.call:  # it has been given up on
                 return ticket.call
             call = self._close(ticket, ticket.strike.ending(ending) if ticket.strike else ending)
@@ -163,13 +205,14 @@ class Recorder:
     @contextmanager
     def another_actor(self, requests: bool) -> Iterator[None]:
         """With `requests`, what reaches a world's proxy meanwhile is that actor's, and no call of the agent's."""
-        self.look()
-        started, self._others_turn = time.monotonic(), requests
-        try:
-            yield
-        finally:
-            self.overhead, self._others_turn = self.overhead + time.monotonic() - started, False
-            self.look(other=True)
+        with self._holding():
+            self.look()
+            self._others_since, self._others_turn = time.monotonic(), requests
+            try:
+                yield
+            finally:
+                self._others_since, self._others_turn = None, False
+                self.look(other=True)
 
     def _open(self) -> list[Ticket]:
         return [ticket for ticket in self._tickets if not ticket.ended]
@@ -177,15 +220,22 @@ class Recorder:
     def exceeded(self) -> str:
         """The limit that has been passed, in words, if one has."""
         limits = self._limits
+        # Steps that run code have their own deadline. One in SQL can wait for a lock that the waiting agent holds.
+        if (since := self._others_since) and not self._others_turn and time.monotonic() - since > limits.build_time:
+            self.problem = self.problem or (
+                f"another actor's step ran for more than {limits.build_time:g}s (limits.build_time). "
+                "It may have waited for a lock that the agent held."
+            )
         if self.problem:
             return self.problem
-        if late := next((one for one in self._open() if one.age > limits.tool_time and not one.answered), None):
+        now = self._clock()
+        if late := next((one for one in self._open() if now - one.clock - one.delay > limits.tool_time), None):
             return f"{late.tool} ran for more than {limits.tool_time:g}s (limits.tool_time)"
         return f"it made more than {limits.tool_calls} tool calls (limits.tool_calls)" if self.over_calls else ""
 
     def abandon(self, ending: Ending, among: list[Ticket] | None = None) -> None:
         """The calls that are still open will never end by themselves."""
-        with self.busy:
+        with self._busy:
             for ticket in self._open():
                 if among is None or ticket in among:
                     self._close(ticket, ending)

@@ -2,6 +2,7 @@ import pytest
 from fault_support import HABITS, IN_PYTHON, LOAN, first
 
 from orchestrator.lease.injection import Injector
+from orchestrator.plugin import Fault
 from orchestrator.plugin.registry import installed
 
 pytestmark = pytest.mark.usefixtures("canaries_only")
@@ -102,6 +103,19 @@ def test_a_plugin_adds_a_kind_of_fault(library, tmp_path):
     (info / "entry_points.txt").write_text("[orch]\nblank = orch_blank\n")
     (trial,) = library.orch("run", "--json", "--fault", "blank", env={"PYTHONPATH": str(tmp_path)}).json["trials"]
     assert (trial["calls"][-1]["fault"], trial["calls"][-1]["result"], trial["changes"]) == ("blank", {}, [])
+
+
+def test_a_kind_of_fault_that_raises_is_not_the_agents_crash(library, monkeypatch):
+    class Broken(Fault):
+        id = "broken"
+
+        def effect(self, args, usual):
+            return args["absent"]
+
+    monkeypatch.setitem(installed().faults, "broken", Broken)
+    library.scenario(faults=first("broken"))
+    (trial,) = library.trials()
+    assert trial.verdict == "error" and "KeyError: 'absent'" in trial.reason
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import pytest
 from fault_support import BY_THE_DESK, LOAN, OUTCOME, first
 from hypothesis import given
 from hypothesis import strategies as st
+from pg_support import on_postgres
 
 from orchestrator.lease.history import History
 from orchestrator.plugin import diff_rows
@@ -67,6 +68,53 @@ def test_where_two_actors_overlap_the_origin_is_unknown(library):
     )
     (trial,) = library.do("run").trials
     assert (trial.verdict, trial.outcomes[0].state, trial.outcomes[0].origin) == ("unknown", "satisfied", "unknown")
+
+
+def test_the_time_that_another_actor_takes_is_not_the_agents_nor_that_of_a_call_beside(library):
+    source = """
+        import threading
+        from library import tools
+
+        begun, found = threading.Event(), threading.Event()
+
+        def wait():
+            begun.set()
+            found.wait()
+
+        def run(message):
+            threading.Thread(target=wait).start()
+            begun.wait()
+            tools.find_book(10)
+            found.set()
+    """
+    library.agents(source, "run")
+    library.contract(tools={"find_book": "library.tools:find_book", "wait": "trying:wait"})
+    library.scenario(
+        solution=[{"call": "find_book", "args": {"book_id": 10}}],
+        checks=[{"called": "find_book"}],
+        others=[{"after": "find_book", "run": "sleep 2"}],
+        limits={"time": "2s", "tool_time": "2s"},
+    )
+    (trial,) = library.trials()
+    assert trial.verdict == "passed", trial.reason
+
+
+def test_a_step_that_never_ends_is_an_error(library):
+    on_postgres(library)
+    source = """
+        import os, psycopg
+        from library import tools
+
+        def run(message):
+            with psycopg.connect(os.environ["LIBRARY_DB"]) as connection:
+                connection.execute("SELECT 1 FROM members WHERE id = 2 FOR UPDATE")
+                tools.lend_book(10, 1, 7)
+    """
+    library.agents(source, "run")
+    others = [{"after": "lend_book", "sql": "DELETE FROM members WHERE id = 2"}]
+    library.scenario(others=others, limits={"time": "10s", "build_time": "300ms"})
+    (trial,) = library.trials()
+    assert trial.verdict == "error" and "limits.build_time" in trial.reason
 
 
 def test_another_actor_reaches_the_agents_memory_only_through_the_handle(repo):

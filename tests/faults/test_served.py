@@ -240,6 +240,18 @@ def test_a_late_effect_goes_to_whoever_asked_for_it(library):
     assert found == {name: case[:3] for name, case in cases.items()}
 
 
+def test_another_actors_command_is_answered_by_the_service(library):
+    served(library, SERVICE, HTTP, lend_book={"http": "POST /loans"})
+    library.agents(OVER_HTTP + HABITS, "run")
+    others = [{"after": "lend_book", "run": "python -c 'import trying; trying.is_lent()'"}]
+    solution = [{"call": "lend_book", "args": LOAN}]
+    library.scenario(
+        instruction="gives up", solution=solution, checks=None, others=others, limits={"build_time": "10s"}
+    )
+    (trial,) = library.trials()
+    assert (trial.verdict, len(trial.calls)) == ("passed", 1), trial.reason
+
+
 def test_a_readback_that_fails_is_unknown(repo):
     source = """
         import json, sys
