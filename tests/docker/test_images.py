@@ -1,10 +1,13 @@
 import os
 import zipfile
+from contextlib import closing
 
 import pytest
 
-from orchestrator.plugin.errors import BuildError, OrchError
+from orchestrator.plugin.errors import BuildError, InputError, OrchError
 from orchestrator.sandbox.docker.building import _starts_from
+from orchestrator.sandbox.docker.services import Services
+from orchestrator.sandbox.janitor import Janitor
 
 pytestmark = pytest.mark.usefixtures("docker_engine")
 FROM = f"FROM {os.environ['ORCH_PYTHON_IMAGE']}\n"
@@ -63,8 +66,33 @@ def test_a_dockerfile_keeps_its_variables_sees_no_secret_and_yields_to_the_fresh
 
 
 def test_a_dockerfile_that_fails_is_shown_with_its_output(repo, evaluate):
-    repo.write("Dockerfile", f"{FROM}RUN echo aground | tr a-z A-Z && false\n")
+    repo.write("Dockerfile", f"{FROM}RUN echo aground | tr a-z A-Z && false\n".encode("utf-16"))
     with pytest.raises(BuildError, match="AGROUND"):
+        evaluate("1", runtime={"dockerfile": "Dockerfile"})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_services_dockerfile_and_ignore_file_are_read_as_they_were_saved(repo, encoding):
+    dockerfile = repo.write("Dockerfile", 'FROM scratch\r\nCOPY ["déjà vu", "/"]\r\n'.encode(encoding))
+    repo.write(".dockerignore", "déjà vu\r\n".encode(encoding))
+    repo.write("déjà vu", "")
+    with closing(Janitor()) as janitor, pytest.raises(BuildError, match=r"COPY failed: .*déjà vu"):
+        Services(None, janitor, print).build(repo.path, dockerfile, {}, None, "the service")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("other", b"", "Dockerfile: cannot be read"),
+        ("Dockerfile", b"FROM scratch\n\0\xff", "Dockerfile: not a text file"),
+        (".dockerignore", b"logs\n\0\xff", r"^\.dockerignore: not a text file"),
+    ],
+)
+def test_a_dockerfile_that_cannot_be_read_is_named(repo, evaluate, name, content, cause):
+    if name == ".dockerignore":
+        repo.write("Dockerfile", FROM)
+    repo.write(name, content)
+    with pytest.raises(InputError, match=cause):
         evaluate("1", runtime={"dockerfile": "Dockerfile"})
 
 

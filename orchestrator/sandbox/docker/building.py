@@ -1,20 +1,23 @@
 """The agent's image: one that is ready, one with `runtime.install` added, or the repo's own Dockerfile."""
 
 import json
+import os
 import posixpath
 import re
 import tempfile
-import uuid
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from orchestrator.plugin.errors import BuildError, OrchError
+from orchestrator.plugin.documents import MAX_BYTES
+from orchestrator.plugin.errors import BuildError, InputError, OrchError
+from orchestrator.plugin.text import read_text
 
 from ..dependencies import Dependencies
 from ..disk import file_digest, fingerprint, locked, user_cache
-from ..janitor import Janitor, remove_folder
+from ..janitor import Janitor
 from ..needs import Needs
 from . import packages
 from .engine import LABELS, Engine, explain
@@ -23,6 +26,7 @@ from .pulling import image_id, minor_version, obtain, python_image
 
 BASE = "/orch"
 _DOCKERFILE = Path(__file__).with_name("Dockerfile")  # a link to images/sandbox, which a wheel holds as a file
+_SENT_AS = ".orch.Dockerfile"
 _EDITABLE = "orch.editable"
 _SILENCE = 1800  # seconds that one step of a build may print nothing
 
@@ -32,6 +36,14 @@ def base_image(needs: Needs) -> str | None:
     if needs.dockerfile:
         return None
     return needs.image or python_image(needs.dependencies.python if needs.dependencies else None)
+
+
+def read_build_file(path: Path, context: Path) -> str:
+    """A Dockerfile or a `.dockerignore`. Errors name it from the context, which may be a temporary copy."""
+    try:
+        return read_text(path, MAX_BYTES)
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), os.path.relpath(path, context))) from None
 
 
 def _starts_from(dockerfile: str) -> list[str]:
@@ -80,18 +92,19 @@ class Builder:
     def _from_dockerfile(self, needs: Needs) -> Image:
         file = needs.dockerfile
         assert file
+        text = read_build_file(needs.snapshot.repo / file, needs.snapshot.repo)
 
         def prepare(folder: Path) -> dict[str, Any]:
             needs.snapshot.extract(folder / "context")
             if not (folder / "context" / file).is_file():
                 raise BuildError(f"{file} is not in the agent's copy of the repo. Take it out of runtime.exclude.")
-            return {"dockerfile": file, "labels": LABELS}
+            return {"dockerfile": text, "labels": LABELS}
 
-        names = _starts_from((needs.snapshot.repo / file).read_text("utf-8-sig", errors="replace"))
+        names = named_bases(text, {})
         for name in names:
             obtain(self._engine, name, self._announce)
         bases = [image_id(self._engine, name) for name in names]
-        return self._cached(fingerprint(file, needs.snapshot.digest, bases), file, prepare)
+        return self._cached(fingerprint(text, needs.snapshot.digest, bases), file, prepare)
 
     def _with_packages(self, name: str, base: Image, dependencies: Dependencies) -> Image:
         if minor_version(dependencies.python) not in (None, base.python.minor):
@@ -101,13 +114,12 @@ class Builder:
             )
 
         def prepare(folder: Path) -> dict[str, Any]:
-            context = folder / "context"
             editable = packages.lay_out(
-                dependencies, base.python, context / "environment", folder / "source", f"{BASE}/repo"
+                dependencies, base.python, folder / "context/environment", folder / "source", f"{BASE}/repo"
             )
-            (context / "Dockerfile").write_bytes(_DOCKERFILE.read_bytes())
             labels = {**LABELS, _EDITABLE: json.dumps(editable)}
-            return {"buildargs": {"BASE": base.id}, "labels": labels, "network_mode": "none"}
+            text = _DOCKERFILE.read_text("utf-8")
+            return {"dockerfile": text, "buildargs": {"BASE": base.id}, "labels": labels, "network_mode": "none"}
 
         recipe = file_digest(_DOCKERFILE), file_digest(Path(packages.__file__))
         key = fingerprint(base.id, dependencies.file, dependencies.fingerprint(), recipe)
@@ -119,10 +131,8 @@ class Builder:
         with locked(user_cache() / "images" / f"{key}.lock"):
             if not image_id(self._engine, tag):
                 self._announce(f"building the agent's image from {source}")
-                folder = Path(tempfile.gettempdir()).resolve() / f"orch-{uuid.uuid4().hex[:12]}"
-                with self._janitor.own(remove_folder, path=str(folder)):
-                    folder.mkdir(0o700)
-                    self._build(source, path=str(folder / "context"), tag=tag, **prepare(folder))
+                with self._janitor.folder() as folder:
+                    self._build(source, context=folder / "context", tag=tag, **prepare(folder))
         return inspect_image(self._engine, self._janitor, tag, f"the image built from {source}")
 
     def _build(self, source: str, **options: Any) -> None:
@@ -134,7 +144,20 @@ class Builder:
             )
 
 
-def build(engine: Engine, **options: Any) -> str:
+@contextmanager
+def _packed(context: Path, dockerfile: str) -> Iterator[IO[bytes]]:
+    """The Dockerfile goes in as text, since the engine reads only UTF-8 and the context may not be ours to change."""
+    from docker.utils import tar
+
+    ignore = context / ".dockerignore"
+    lines = map(str.strip, read_build_file(ignore, context).splitlines()) if ignore.is_file() else ()
+    patterns = [line for line in lines if line and not line.startswith("#")]
+    with tempfile.TemporaryFile() as file:
+        tar(context, patterns, (_SENT_AS, dockerfile), file)
+        yield file
+
+
+def build(engine: Engine, context: Path, dockerfile: str, **options: Any) -> str:
     """What went wrong, or nothing. The engine gives up, and removes its container, when this connection closes."""
     from docker.errors import DockerException
     from urllib3.exceptions import HTTPError
@@ -142,7 +165,8 @@ def build(engine: Engine, **options: Any) -> str:
     printed: deque[str] = deque(maxlen=40)
     problem = ""
     try:
-        with engine.api() as api:
+        with engine.api() as api, _packed(context, dockerfile) as archive:
+            options |= {"fileobj": archive, "custom_context": True, "dockerfile": _SENT_AS}
             for event in api.build(rm=True, forcerm=True, decode=True, timeout=_SILENCE, **options):
                 printed.append(event.get("stream", ""))
                 problem = problem or event.get("error", "")

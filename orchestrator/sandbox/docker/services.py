@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from orchestrator.plugin.errors import BuildError
+from orchestrator.plugin.errors import BuildError, InputError
 
 from ..channel import Channel
 from ..disk import file_digest, fingerprint, locked, user_cache
@@ -15,7 +15,7 @@ from ..janitor import Janitor
 from ..link import Link
 from ..needs import Needs
 from .annex import Annex
-from .building import build, named_bases
+from .building import build, named_bases, read_build_file
 from .engine import LABELS, Engine, find_engine
 from .inspection import inspect_image
 from .pulling import image_id, obtain, python_image
@@ -45,15 +45,20 @@ class Services:
         return name
 
     def build(self, context: Path, dockerfile: Path, args: Mapping[str, str], target: str | None, shown: str) -> str:
-        text = dockerfile.read_text("utf-8-sig", errors="replace")
+        try:
+            return self._build(context, read_build_file(dockerfile, context), args, target, shown)
+        except InputError as error:
+            raise InputError(f"{shown}: {error}") from None
+
+    def _build(self, context: Path, text: str, args: Mapping[str, str], target: str | None, shown: str) -> str:
         bases = [image_id(self._engine, self.image(name)) for name in named_bases(text, args)]
         key = fingerprint(text, sorted(args.items()), target, bases, _contents(context))
         tag = f"orch-service:{key}"
         with locked(user_cache() / "images" / f"{key}.lock"):
             if not image_id(self._engine, tag):
                 self._announce(f"building {shown}")
-                options = {"path": str(context), "dockerfile": os.path.relpath(dockerfile, context), "target": target}
-                if problem := build(self._engine, tag=tag, buildargs=dict(args), labels=LABELS, **options):
+                options = {"tag": tag, "buildargs": dict(args), "labels": LABELS, "target": target}
+                if problem := build(self._engine, context, text, **options):
                     raise BuildError(
                         f"{shown} did not build: {problem}\n"
                         "  To use BuildKit, or files that the agent's copy leaves out, build it yourself and give "
