@@ -14,7 +14,7 @@ from orchestrator.contract.fields import Limits
 from orchestrator.contract.load import Contract
 from orchestrator.contract.scope import Scope
 from orchestrator.plugin.catalog import Catalog
-from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.plugin.errors import InputError, WorldUnavailable
 from orchestrator.plugin.registry import Registry
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.sandbox.choose import choose_sandbox
@@ -85,6 +85,12 @@ class Lab(Workshop):
         if snapshot.left_out:
             names = ", ".join(snapshot.left_out[:5])
             reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")
+        root = os.path.relpath((contract.repo / runtime.root).resolve(), contract.repo.resolve())
+        if root != "." and root not in snapshot.names:
+            raise InputError(
+                f"runtime.root: {runtime.root} is not in the agent's copy of the repo. Give a folder that "
+                "runtime.exclude does not cover, and that is no virtual environment or link out of the repo."
+            )
         needs = _needs(contract, snapshot)
         self.sandbox = choose_sandbox(sandbox, needs, janitor, reporter, stack)
         self._services = Services(needs, janitor, lambda activity: reporter.progress(activity, 0, 0))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 from orchestrator.plugin.documents import MAX_BYTES
 from orchestrator.plugin.errors import InputError
@@ -17,7 +16,9 @@ from .snapshot import Snapshot
 
 _INCLUDE = re.compile(r"^\s*(?:-r|-c|--requirement|--constraint)[ =]*(\S.*?)\s*(?: #.*)?$", re.MULTILINE)
 # Built from the repo's own files, and so out of date whenever they change.
-_LOCAL_PACKAGE = re.compile(r"^\s*(\.|file:)|@ *file:|\b(path|workspace) *=", re.MULTILINE)
+_LOCAL_PACKAGE = re.compile(
+    r"^\s*(\.|file:|[\w.-]+/|[\w.+-]+\.(whl|zip|tar\.gz)\b)|@ *(\.|file:)|\b(path|workspace) *=", re.MULTILINE
+)
 _ITSELF = re.compile(r"^\s*(-e|--editable)?[ =]*\./?(\[.*\])?\s*(#.*)?$", re.MULTILINE)
 _COMPANIONS = ("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "uv.toml", "requirements.txt")
 
@@ -69,13 +70,15 @@ class Dependencies:
         return [str(path) for path in candidates if (self.snapshot.repo / path).is_dir()]
 
     def scripts(self) -> dict[str, str]:
-        project: dict[str, Any] = {}
-        if self.is_project and (path := self._path.with_name("pyproject.toml")).exists():
-            try:
-                project = tomllib.loads(_text(path)).get("project", {})
-            except tomllib.TOMLDecodeError as error:
-                raise InputError(f"{path}: not valid TOML: {error}") from None
-        return dict(project.get("scripts", {}))
+        if not (self.is_project and (path := self._path.with_name("pyproject.toml")).exists()):
+            return {}
+        try:
+            project = tomllib.loads(_text(path)).get("project", {})
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path}: not valid TOML: {error}") from None
+        if not (isinstance(project, dict) and isinstance(scripts := project.get("scripts", {}), dict)):
+            raise InputError(f'{path}: project.scripts must be a table of name = "module:function"')
+        return scripts
 
 
 def _text(path: Path) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import stat
 import tarfile
 import tempfile
@@ -37,7 +38,10 @@ class Snapshot:
         self.left_out: list[str] = []
         """Links that lead out of the repo, and files that cannot be read."""
         self._hidden = {str(path) for path in hidden}
-        self._excluded = GitIgnoreSpec.from_lines([*_BULK, *exclude])
+        try:
+            self._excluded = GitIgnoreSpec.from_lines([*_BULK, *exclude])
+        except (ValueError, re.error) as error:
+            raise InputError(f"runtime.exclude: {error}. Write it as in .gitignore, with / between folders.") from None
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         members = list(islice(self._walk(str(repo), ""), MAX_FILES + 1))
         _check_size(repo, members)

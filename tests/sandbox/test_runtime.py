@@ -2,11 +2,15 @@ import os
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from support import require
 from uv import find_uv_bin
+
+from orchestrator.sandbox.dependencies import Dependencies
+from orchestrator.sandbox.snapshot import Snapshot
 
 # Read before a fixture empties the PATH. pyenv's shims hide the versions that are not selected.
 PYENV = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
@@ -94,6 +98,33 @@ def test_a_project_gets_its_dependencies_and_is_imported_from_the_copy(library, 
         call = inside(world, "import own; answer = os.path.relpath(own.__file__)")
     assert call.result == "src/own/__init__.py", call.detail
     assert files_of(library) == before
+
+
+@pytest.mark.parametrize("line", ["libs/own", "own @ ./libs/own", "own-1-py3-none-any.whl"])
+def test_a_package_in_the_repo_is_installed_again_when_it_changes(repo, line):
+    def fingerprint():
+        with closing(Snapshot(repo.path, [], [])) as snapshot:
+            return Dependencies(snapshot, "requirements.txt", None).fingerprint()
+
+    repo.write("requirements.txt", line)
+    before = fingerprint()
+    repo.write("libs/own/own.py", "")
+    assert fingerprint() != before
+
+
+@pytest.mark.parametrize(
+    ("runtime", "cause"),
+    [
+        ({"exclude": ["logs\\"]}, "runtime.exclude: "),
+        ({"root": "library", "exclude": ["library"]}, "runtime.root"),
+        ({"install": "pyproject.toml"}, "project.scripts"),
+    ],
+)
+def test_a_runtime_that_cannot_work_is_named(library, runtime, cause):
+    library.write("pyproject.toml", "[project]\nscripts = ['own']")
+    library.contract(runtime=runtime)
+    report = library.do("provision")
+    assert report.exit_status == 2 and cause in report.error, report.error
 
 
 def test_a_requirement_that_cannot_be_had_is_named(library, wheels):
