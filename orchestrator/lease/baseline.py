@@ -48,7 +48,7 @@ def baseline(
     """A baseline appears by one rename, so a half-built one is never found. Its users hold a shared lock on it."""
     home = state_folder(repo) / "baselines"
     with locked(home / ".lock"):
-        folder = next((one for one in home.glob(f"{name}-*") if _is_usable(one, kinds)), None)
+        folder = next((one for one in home.glob(f"{name}-*") if _is_usable(repo, one, kinds)), None)
         _remove_unused(home, keep=folder)
         if folder is None:
             with lease(Worlds(kinds)) as building:
@@ -79,20 +79,23 @@ def _sizes(folder: Path) -> dict[str, int]:
     }
 
 
-def _digests(paths: Iterable[str | Path]) -> dict[str, str | None]:
-    return {str(path): file_digest(Path(path)) if os.path.isfile(path) else None for path in paths}
+def _digests(repo: Path, names: Iterable[str | Path]) -> dict[str, str | None]:
+    """By their paths from the repo, which may since have been copied with its `.orch`."""
+    paths = [repo / name for name in names]
+    return {os.path.relpath(path, repo): file_digest(path) if os.path.isfile(path) else None for path in paths}
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_whole(repo: Path, folder: Path) -> bool:
     try:
         manifest = json.loads((folder / _MANIFEST).read_text())
-        return bool((manifest["sizes"], manifest["also_read"]) == (_sizes(folder), _digests(manifest["also_read"])))
+        also_read = manifest["also_read"]
+        return bool(manifest["sizes"] == _sizes(folder) and also_read == _digests(repo, also_read))
     except (OSError, ValueError, KeyError):
         return False
 
 
-def _is_usable(folder: Path, kinds: Mapping[str, Kind[Any]]) -> bool:
-    return _is_whole(folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items())
+def _is_usable(repo: Path, folder: Path, kinds: Mapping[str, Kind[Any]]) -> bool:
+    return _is_whole(repo, folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items())
 
 
 def _lost_store(lease: Lease) -> str:
@@ -131,7 +134,8 @@ def _build(lease: Lease, folder: Path) -> None:
         except WorldUsageError as failure:
             raise BuildError(f"the world {name} did not build\n{failure}") from None
         lease.runtimes[name].stop_services()
-    manifest = {"version": 1, "counts": counts, "sizes": _sizes(folder), "also_read": _digests(lease.also_read)}
+    also_read = _digests(lease.contract.repo, lease.also_read)
+    manifest = {"version": 1, "counts": counts, "sizes": _sizes(folder), "also_read": also_read}
     (folder / _MANIFEST).write_text(json.dumps(manifest))
 
 

@@ -1,6 +1,9 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pg_support import on_postgres
+from support import Repo
 
 STAMP = {"sql": "CREATE TABLE stamp AS SELECT random() AS value"}
 
@@ -40,6 +43,17 @@ def test_a_baseline_in_use_outlasts_a_newer_one(library):
         stamp(library)
         with project.lease() as world:
             assert world.state("books")[0]["title"] == "Tides"
+
+
+def test_a_copy_of_the_repo_follows_its_own_included_files(library, tmp_path):
+    on_postgres(library)
+    library.write("db/main.sql", "\\ir stamp.inc\n")
+    library.write("db/stamp.inc", "CREATE TABLE stamp AS SELECT 1 AS value;")
+    build_also(library, {"file": "db/main.sql"})
+    assert stamp(library) == 1
+    copy = Repo(shutil.copytree(library.path, tmp_path / "copy"))
+    copy.edit("db/stamp.inc", "1", "2")
+    assert stamp(copy) == 2
 
 
 def test_steps_run_commands_entries_and_python_in_order_and_follow_the_code(library):
