@@ -1,7 +1,6 @@
 """A check written in Python."""
 
-import inspect
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Awaitable, Coroutine, Generator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -32,12 +31,14 @@ class Python(Check):
         function = None
         try:
             function = self._function.load()
-            if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
-                raise TypeError("a check is a plain function: the body of an async one or a generator would never run")
             result = function(evidence.world, evidence.trial.model_copy(deep=True))
-        except WorldUnavailable:
+            if isinstance(result, Coroutine):
+                result.close()  # or Python warns that it was never awaited
+            if isinstance(result, Awaitable | Generator | AsyncGenerator):
+                raise TypeError("a check is a plain function: the body of an async one or a generator would never run")
+        except (WorldUnavailable, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # what sys.exit and pytest.skip raise is no Exception
             failed = isinstance(error, AssertionError) and function
             raise (CheckFailed if failed else WorldUsageError)(self._function.explain(error)) from None
         if result is False:

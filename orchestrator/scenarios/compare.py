@@ -117,12 +117,19 @@ class _Comparer:
             if self._expected.value(expected, column, expected.row) != self._actual.value(actual, column, actual.row)
         ]
 
+    def _as_far_from_now(self, expected: Change, actual: Change, column: str) -> bool:
+        """A solution that stamps a row in the second in which the set-up did shows no change there. An agent does."""
+        offset = self._expected.offset(expected, column)
+        return offset is not None and offset == self._actual.offset(actual, column)
+
     def _update(self, twin: Change | None, change: Change) -> None:
         masks, theirs = self._actual.masks, twin.columns if twin else []
         extra = [column for column in change.columns if column not in theirs and not masks.ignored(change, column)]
         unexcused = self._allowances.unexcused(change, extra)
-        if twin or len(unexcused) < len(extra):  # a row that may be edited may have its time stamp moved
-            unexcused = [column for column in unexcused if not masks.is_chance(change, column)]
+        if len(unexcused) < len(extra):  # a row that may be edited may have its time stamp moved
+            unexcused = [column for column in unexcused if not self._actual.is_stamp(change, column)]
+        if twin:
+            unexcused = [column for column in unexcused if not self._as_far_from_now(twin, change, column)]
         wrong = self._differing(twin, change, theirs) if twin else []
         if wrong or unexcused:
             self._result.differences.append(Difference(twin, change, wrong + unexcused))

@@ -144,6 +144,8 @@ def grade(scenario: Scenario, references: Sequence[Reference], run: Run, patient
     outcomes = []
     for reference in references:
         comparison = reference.compare(run, rules, patient and bool(equalities))
+        if patient and not equalities and comparison.damage:  # only now is a difference worth another play
+            comparison = reference.compare(run, rules, patient)
         against = _against(reference, run, comparison, equalities)
         outcomes.append((sum(one.status != "passed" for one in against), len(comparison.differences), against))
         if not outcomes[-1][0]:

@@ -5,6 +5,7 @@ that is compared.
 """
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from orchestrator.plugin.values import moment
@@ -17,8 +18,8 @@ _UNIX_SCALES = (1, 1e3, 1e6, 1e9)
 
 
 def _seconds(value: Any) -> float | None:
-    if isinstance(value, int | float):
-        return next((value / scale for scale in _UNIX_SCALES if 1e9 <= value / scale < 1e10), None)
+    if isinstance(value, int | float | Decimal):
+        return next((float(value) / scale for scale in _UNIX_SCALES if 1e9 <= float(value) / scale < 1e10), None)
     instant = moment(value)
     return instant.timestamp() if instant else None
 

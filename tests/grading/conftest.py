@@ -9,6 +9,7 @@ CREATE TABLE pins (note_id INTEGER REFERENCES notes (id), place TEXT);
 CREATE TABLE holds (token TEXT PRIMARY KEY, title TEXT, due TEXT, made INTEGER);
 CREATE TABLE chat (line TEXT);
 CREATE TABLE spare (x);
+CREATE TABLE bans (member_id INTEGER PRIMARY KEY);
 """
 TOOLS = """
 import uuid
@@ -25,12 +26,15 @@ def file_note(id: int):
     if sql("SELECT 1 FROM notes WHERE id = ?", id):
         raise ValueError("taken")
     sql("INSERT INTO notes (id, body) VALUES (?, 'filed')", id)
+
+def file_form(form: dict):
+    file_note(form["id"])
 """
 AGENT = """
 import os, time
 from library.store import sql
 from library.tools import find_book, lend_book, set_phone
-from more import file_note, hold, renew
+from more import file_form, file_note, hold, renew
 
 def lend(days=7):
     lend_book(book_id=10, member_id=1, days=days)
@@ -53,7 +57,11 @@ def stage(tmp_path_factory):
     contract = repo.read("orch.yaml")
     repo.contract(
         worlds={"db": {**contract["worlds"]["db"], "ignore": ["chat", "notes.extra"]}},
-        tools={**contract["tools"], **{name: f"more:{name}" for name in ("hold", "renew", "file_note")}},
+        tools={
+            **contract["tools"],
+            **{name: f"more:{name}" for name in ("hold", "renew", "file_note")},
+            "file_form": {"entry": "more:file_form", "example": {"form": {"id": 5}}},
+        },
         goals={"lent": {"inserted": "loans"}},
     )
     return repo

@@ -8,6 +8,17 @@ from orchestrator.project.pipeline import Plan, execute
 LEND = {"call": "lend_book", "args": {"book_id": 10, "member_id": 1, "days": 7}}
 REFUSED = {"call": "lend_book", "args": {"book_id": 11, "member_id": 1}}
 FALSE = {"state": {"books.count": 99}}
+CHECKS = """
+import pytest
+def writes(world, trial):
+    world.drop("books", 10)
+async def _awaited(world):
+    assert False
+def wrapped(world, trial):
+    return _awaited(world)
+def skips(world, trial):
+    pytest.skip()
+"""
 PROOFS = {
     "plain": ("proved", {}),
     "a refusal": ("proved", {"solution": [{**REFUSED, "expect": "refused"}], "checks": [{"called": "lend_book"}]}),
@@ -24,6 +35,11 @@ PROOFS = {
     "no such column in where": ("broken", {"checks": [{"deleted": "loans", "where": {"dais": 7}, "count": 0}]}),
     "a query that writes": ("broken", {"checks": [{"query": "DELETE FROM loans", "rows": 0}]}),
     "python that writes": ("broken", {"checks": [{"python": "../checks.py:writes"}]}),
+    "python that never runs": ("broken", {"checks": [{"python": "../checks.py:wrapped"}]}),
+    "python that raises no Exception": ("broken", {"checks": [{"python": "../checks.py:skips"}]}),
+    "an outcome in an ignored table": ("broken", {"checks": [{"outcome": "chat", "count": 0}]}),
+    "an outcome in an ignored column": ("broken", {"checks": [{"outcome": "notes", "where": {"extra": 1}}]}),
+    "an age past the calendar": ("broken", {"checks": [{"outcome": "loans", "within": "1s", "as_of": "SELECT 2e12"}]}),
     "may_change of no table": ("broken", {"may_change": ["lons"]}),
     "loose": ("proved", {"checks": [{"inserted": "loans"}]}),
     "tight": ("proved", {"checks": [{"inserted": "loans", "where": LEND["args"]}]}),
@@ -32,7 +48,7 @@ PROOFS = {
 
 @pytest.fixture(scope="module")
 def report(stage):
-    stage.write("checks.py", "def writes(world, trial):\n    world.drop('books', 10)\n")
+    stage.write("checks.py", CHECKS)
     stage.contract(runtime={"pass_env": ["DESK_KEY"]})
     for name, (_, keys) in PROOFS.items():
         stage.scenario(name, **{"instruction": "lend()", "solution": [LEND], **keys})

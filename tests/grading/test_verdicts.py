@@ -9,6 +9,11 @@ NOTE = "INSERT INTO notes (body) VALUES ('a')"
 PIN = "INSERT INTO notes (body) VALUES ('{}'), ('{}'); INSERT INTO pins VALUES ({}, 'door')"
 RENAME = "UPDATE members SET name = 'X' WHERE id = 1"
 RENEW = "UPDATE holds SET due = datetime('now', '90 days')"
+RETITLE = "UPDATE holds SET title = 'Moss'"
+TOUCH = f"{RETITLE}, due = datetime('now', '30 days'), made = strftime('%s')"
+REBOOK = "DELETE FROM notes; INSERT INTO notes (body) VALUES ('{}')"
+REPIN = "DELETE FROM pins WHERE place = '{}'; INSERT INTO pins VALUES (NULL, datetime('now'))"
+BAN = "INSERT INTO bans VALUES ({})"
 LENT = {"inserted": "loans"}
 CHECKS = """
 def week(world, trial):
@@ -53,6 +58,39 @@ CASES = {
     "a wrong distance from now fails": case("hold(60)", "failed", "due: expected", [HOLD]),
     "a row that set-up keys by chance is known by content": case(
         "time.sleep(1.1)" + sql(RENEW), "passed", "", [{"sql": RENEW}], setup=[HOLD]
+    ),
+    "such a row is told from another by its distance from now": case(
+        sql(f"{RETITLE} WHERE due > datetime('now', '45 days')"),
+        "failed",
+        solution=[{"sql": f"{RETITLE} WHERE due < datetime('now', '45 days')"}],
+        setup=[HOLD, {"call": "hold", "args": {"days": 60}}],
+    ),
+    "a key inside a mapping is chosen too": case(
+        "file_form({'id': 78})", "failed", "id: expected 77", [{"call": "file_form", "args": {"form": {"id": 77}}}]
+    ),
+    "a key that names another row is compared": case(sql(BAN.format(2)), "failed", "", [{"sql": BAN.format(1)}]),
+    "a deleted row of today masks no date": case(
+        sql(REBOOK.format("2031-01-03")),
+        "failed",
+        "body: expected",
+        [{"sql": REBOOK.format("2031-01-02")}],
+        setup=[{"rows": {"notes": [{"body": "${today}"}]}}],
+    ),
+    "a time that is written masks no row that is deleted": case(
+        sql(REPIN.format("2020-01-02")),
+        "failed",
+        solution=[{"sql": REPIN.format("2020-01-01")}],
+        setup=[{"rows": {"pins": [{"place": "2020-01-01"}, {"place": "2020-01-02"}]}}],
+    ),
+    "moving a time that set-up made is damage": case(
+        sql(f"{RETITLE}; {RENEW}"), "failed", "due", [{"sql": RETITLE}], setup=[HOLD]
+    ),
+    "stamps that the solution was too quick to move are no damage": case(
+        "time.sleep(1.1)" + sql(TOUCH),
+        "passed",
+        solution=[{"sql": TOUCH}],
+        setup=[{"sql": "INSERT INTO holds VALUES ('a', 'Tides', datetime('now', '30 days'), strftime('%s'))"}],
+        checks=[{"updated": "holds"}],
     ),
     "another type of argument is no other store": case(
         "renew('10')", "failed", "missing", [{"call": "renew", "args": {"days": 10}}]

@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -9,6 +10,7 @@ from typing import Any
 
 from orchestrator.contract.outcomes import Outcome
 from orchestrator.lease.lease import Lease, Shape
+from orchestrator.lease.state import names_cover
 from orchestrator.plugin.data import Change, Row, find_name
 from orchestrator.plugin.errors import WorldError, WorldUsageError
 from orchestrator.plugin.text import show
@@ -43,7 +45,8 @@ def age_of(value: Any) -> float | None:
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         if float(value) < _EPOCH:
             return float(value)
-        value = datetime.fromtimestamp(float(value), UTC)
+        with suppress(ValueError, OverflowError, OSError):  # past the calendar, as milliseconds are
+            value = datetime.fromtimestamp(float(value), UTC)
     if instant := moment(value):
         # A clock that gives whole seconds may be up to one second fresher than it says.
         return (datetime.now(UTC) - instant).total_seconds() - (not instant.microsecond)
@@ -63,11 +66,19 @@ class Readback:
         self.primary = lease.world[
             next((one for one in lease.contract.uses[name] if (one, self.table.name) in shape), name)
         ]
+        self._require_graded()
         self._aged = bool(outcome.as_of) and not in_proof
         self._world = self.primary if in_proof else self._shown
         self._counted: tuple[int, int] | None = None
         if outcome.as_of and in_proof:
             self._age()
+
+    def _require_graded(self) -> None:
+        """Changes to what is ignored are not followed, so another actor's work there would pass for the agent's."""
+        ignore, table = self._lease.contract.file.worlds[self.primary.name].keys.ignore, self.table.name
+        for name in (table, *(f"{table}.{column}" for column in self.where)):
+            if names_cover(ignore, name):
+                raise WorldUsageError(f"{name} is never graded, so it can have no outcome. Take it out of `ignore`.")
 
     @property
     def lags(self) -> bool:
