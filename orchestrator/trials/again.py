@@ -61,6 +61,8 @@ def _settle_what_cannot_be_rerun(run: Run, stored: Trial, missed: set[tuple[str,
 def regrade_trial(lab: Lab, proved: Proved, stored: Trial) -> Trial:
     if not (stored.stopped and stored.checks):  # it was never graded, through no fault of a check
         return stored
+    if stored.verdict == "unknown" and stored.outcomes and all(one.name != COLLATERAL for one in stored.checks):
+        return stored  # its worlds could not be read at its end, so its changes are not known
     scenario, trial = proved.scenario, stored.model_copy(update={"checks": [], "outcomes": [], "others": []})
     try:
         with lab.lease(scenario.scope, scenario.limits) as lease:

@@ -1,6 +1,5 @@
 """A trial's models: opening the gateway in the run's mode, and what they mean for the verdict."""
 
-import os
 import re
 from collections.abc import Sequence
 
@@ -20,7 +19,6 @@ from orchestrator.gateway.written import Written
 from orchestrator.lease.checking import broken, located, name_and_goal, underlying
 from orchestrator.lease.conversation import Conversation, Speak, fixed
 from orchestrator.lease.endings import allow_hosts_line
-from orchestrator.lease.hiding import SHORTEST
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.programs import Cast
@@ -29,6 +27,7 @@ from orchestrator.plugin.results import CheckResult, Trial, Verdict
 from orchestrator.scenarios.reference import saved_by
 
 from .jobs import Job
+from .redaction import secret_values
 from .trajectory import Trajectory
 
 _UNREACHED = re.compile(r"APIConnectionError|APITimeoutError|Connection error\.")
@@ -58,7 +57,7 @@ def open_gateway(lease: Lease, job: Job, trial: Trial, trajectory: Trajectory) -
             source = Replay(tape, contract.file.model.ignore, written)
         except Unanswerable as problem:
             raise OrchError(str(problem)) from None
-    secrets = [value for name in secret_names(contract) if len(value := os.environ.get(name, "").strip()) >= SHORTEST]
+    secrets = list(secret_values(secret_names(contract)).values())
     gateway = Gateway(lease, found, source, meter, Recording(tape, secrets) if job.mode == "record" else None)
     programs.model = gateway
     return gateway

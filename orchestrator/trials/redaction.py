@@ -13,9 +13,14 @@ from orchestrator.plugin.data import Call, Change
 T = TypeVar("T")
 
 
+def secret_values(names: Sequence[str]) -> dict[str, str]:
+    """Of those variables that are set, and long enough to be a secret."""
+    return {name: text for name in names if len(text := os.environ.get(name, "").strip()) >= SHORTEST}
+
+
 def without_secrets(value: T, names: Sequence[str]) -> T:
     """A copy in which each of these variables' values is replaced by its name."""
-    secrets = [(text, f"<{name}>") for name in names if len(text := os.environ.get(name, "").strip()) >= SHORTEST]
+    secrets = [(text, f"<{name}>") for name, text in secret_values(names).items()]
     redacted: T = _mapped(hider(*secrets), value) if secrets else value
     return redacted
 

@@ -55,7 +55,9 @@ def _summary(trials: Sequence[Trial], proofs: Mapping[str, ScenarioProof]) -> di
 def _goals(trial: Trial, proof: ScenarioProof) -> dict[str, str]:
     """Each goal's own result. One that was never checked shares the trial's verdict."""
     results: dict[str, str] = {}
-    for check in trial.checks:
+    # A broken check spoils no other. Any other error does: the agent was not tested.
+    untested = trial.verdict == "error" and all(check.status != "broken" for check in trial.checks)
+    for check in () if untested else trial.checks:
         if check.goal and results.get(check.goal, "passed") == "passed":
             results[check.goal] = "error" if check.status == "broken" else check.status
     return {**dict.fromkeys(proof.goals, trial.verdict), **results}

@@ -80,6 +80,14 @@ def test_a_goal_that_was_never_checked_has_not_passed():
     assert (report.agents["a"].goals["paid"].passed, report.agents["a"].goals["paid"].unknown) == (0, 1)
 
 
+@pytest.mark.parametrize(("other", "counts"), [("passed", (0, 1)), ("broken", (1, 0))])
+def test_a_goal_shares_an_error_unless_that_is_another_checks(other, counts):
+    report = report_of(a="e")
+    report.trials[0].checks = [CheckResult(name="", status="failed", goal="paid"), CheckResult(name="", status=other)]
+    conclude(report, ["a"])
+    assert (report.agents["a"].goals["paid"].failed, report.agents["a"].goals["paid"].error) == counts
+
+
 def test_a_comparison_names_a_killed_run_and_an_agent_that_one_run_lacks():
     killed = report_of(a="p").model_copy(update={"exit_status": 130})
     left_out = compare_reports(report_of(a="pp", b="pp"), killed).left_out

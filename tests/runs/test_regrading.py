@@ -1,4 +1,6 @@
 # ruff: noqa: E501
+import json
+
 import pytest
 from pg_support import on_postgres
 
@@ -64,6 +66,26 @@ def test_what_cannot_be_asked_again_is_kept_or_unknown(library):
     (trial,) = library.do("regrade", run="last").trials
     assert [check.status for check in trial.checks] == ["passed", "passed", "unknown", "passed"]
     assert trial.outcomes[0] == first.trials[0].outcomes[0] and len(trial.outcomes) == 2
+
+
+def test_a_time_that_has_passed_since_the_run_is_still_compared(library):
+    library.agents("from library.tools import set_phone\nrun = lambda _: set_phone(1, '2001-01-02 09:00:00')", "run")
+    call = {"call": "set_phone", "args": {"member_id": 1, "phone": "2001-01-02 10:00:00"}}
+    library.scenario(solution=[call], checks=[])
+    first = library.do("run")
+    file = library.path / ".orch/runs" / first.run / "run.json"
+    file.write_text(json.dumps({**json.loads(file.read_text()), "now": "2001-01-01T00:00:00Z"}))
+    assert [trial.verdict for trial in library.do("regrade", run=first.run).trials] == ["failed"]
+
+
+def test_a_trial_whose_worlds_could_not_be_read_stays_unknown(library):
+    library.scenario(checks=[{"outcome": "loans", "where": {"book_id": 10}}, {"same_as_solution": True}])
+    first = library.do("run")
+    file = library.path / ".orch/runs" / first.run / "trials.jsonl"
+    trial = json.loads(file.read_text())
+    trial |= {"verdict": "unknown", "changes": [], "checks": [{**trial["checks"][0], "status": "unknown"}]}
+    file.write_text(json.dumps(trial) + "\n")
+    assert [trial.verdict for trial in library.do("regrade", run=first.run).trials] == ["unknown"]
 
 
 def test_a_world_with_no_sql_is_queried_as_it_ended(repo):
