@@ -69,7 +69,8 @@ def _records(file: Path, text: str, delimiter: str) -> Iterator[_Record]:
         raise Place(file, line).error(f"not valid CSV ({error}). Check the quotes in this row.") from None
 
 
-def _fit(cells: list[str], expected: Collection[str]) -> tuple[int, int]:
+def _fit(line: str, delimiter: str, expected: Collection[str]) -> tuple[int, int]:
+    cells = next(csv.reader([line.replace("\r", "")], delimiter=delimiter, skipinitialspace=True))
     names = [simplified(cell) for cell in cells[: _MOST_COLUMNS + 1] if cell.strip()]
     return sum(name in expected for name in set(names)), len(names)
 
@@ -82,7 +83,7 @@ def read_sheet(file: Path, expected: Collection[str], limit: int) -> Sheet:
     wanted = {simplified(name) for name in expected}
     lines = text.split("\n")
     candidates = [
-        (_fit(next(csv.reader([line.replace("\r", "")], delimiter=delimiter)), wanted), -index, delimiter)
+        (_fit(line, delimiter, wanted), -index, delimiter)
         for index, line in [(index, line) for index, line in enumerate(lines) if line.strip()][:_HEADER_WITHIN]
         for delimiter in "|\t;,"
     ]

@@ -56,6 +56,7 @@ def test_text_keeps_its_zeros_and_an_empty_cell_is_null(repo):
         ("id,joined\n1,25-Jan-24", ":2: joined: '25-Jan-24' is not a date"),
         ("id,ID\n1,2", ":1: the header has ID twice"),
         ("", ":1: the file is empty"),
+        (', ""', ":1: "),
     ],
 )
 def test_a_cell_that_cannot_be_read_one_way_is_refused_with_its_line(repo, text, cause):
