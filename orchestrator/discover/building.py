@@ -35,13 +35,12 @@ class Calls:
         self._of_body = cache(lambda scope: self.own_effects(scope.nodes, scope))
 
     def of(self, nodes: Sequence[ast.AST], scope: Scope) -> Iterator[Scope]:
+        defined = self._flow.members.defined
         for call in (node for node in nodes if isinstance(node, ast.Call)):
-            for callee in (
-                one
-                for part in (call.func, *call.args)
-                for one in self._flow.values(part, scope)
-                if part is call.func or "run" in last_name(call)
-            ):
+            # `run_sync(create)` calls what it is given. To follow every call's arguments would be most of the work.
+            parts = (call.func, *call.args) if "run" in last_name(call) else (call.func,)
+            own = (part for part in parts if not isinstance(part, ast.Attribute) or part.attr in defined)
+            for callee in (one for part in own for one in self._flow.values(part, scope)):
                 if isinstance(callee, Function):
                     yield callee.scope
                 elif isinstance(callee, Class):

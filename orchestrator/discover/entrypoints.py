@@ -36,7 +36,7 @@ def _from(wiring: Wiring, maker: Scope | None) -> dict[str, Any] | None:
         return None
     if isinstance(maker.node, ast.ClassDef):
         return {"from": entry, "inject": wiring.inject(maker)}
-    if not any(isinstance(node, ast.Return | ast.Yield) and node.value for node in maker.nodes):
+    if not maker.results:
         return None
     return {"from": entry, "inject": {**(instance_for(wiring, maker) or {}), **(wiring.inject(maker) or {})}}
 

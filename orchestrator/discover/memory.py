@@ -76,23 +76,15 @@ def _context_state(wiring: Wiring, tools: Sequence[FoundTool], scopes: Sequence[
 
 def _globals_used(wiring: Wiring, scope: Scope) -> Iterator[tuple[Scope, str, ast.AST]]:
     """The lists and dicts at the top of a module that a function looks into."""
+    top = wiring.flow.tops[scope.module]
+    imported = [wiring.flow.tops[one] for one in wiring.flow.source.imported_by([scope.module])]
     for node in scope.nodes:
         inner = node.value if isinstance(node, ast.Subscript | ast.Attribute) else getattr(node, "iter", None)
-        name, top = (
-            last_name(inner) if isinstance(inner, ast.Name | ast.Attribute) else "",
-            wiring.flow.tops[scope.module],
-        )
-        if name in [one.arg for one, _ in scope.parameters]:
+        if not isinstance(inner, ast.Name | ast.Attribute):
             continue
-        homes = [
-            top,
-            *(
-                wiring.flow.tops[one]
-                for one in wiring.flow.source.imported_by([scope.module])
-                if name in top.bindings or _base_name(inner or node) != name
-            ),
-        ]
-        for home in homes:
+        if (name := last_name(inner)) in [one.arg for one, _ in scope.parameters]:
+            continue
+        for home in imported if name in top.bindings or _base_name(inner) != name else ():
             for binding in home.bindings.get(name, [])[:1]:
                 if binding.how == "is" and (
                     isinstance(binding.node, ast.Dict | ast.List) or _is_loaded(wiring, binding.node, home)

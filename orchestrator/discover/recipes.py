@@ -37,19 +37,22 @@ def _from_compose(wiring: Wiring, store: Store) -> Iterator[Step]:
             yield _file_step(file), sql_effects(text_of(wiring.flow.source, PurePosixPath(file))), where
 
 
+def _has_revisions(source: Source, folder: PurePosixPath) -> bool:
+    return any(
+        one.parent.name == "versions" and one.is_relative_to(folder) and one.name != "__init__.py"
+        for one in source.modules
+    )
+
+
 def _migrations(source: Source, folder: PurePosixPath) -> Iterator[Step]:
     for path in (
         path for path in source.files if path.parent in (folder, *folder.parents) or path.is_relative_to(folder)
     ):
-        relative = shlex.quote(posixpath.relpath(path, folder))
-        revisions = any(
-            one.parent.name == "versions" and one.is_relative_to(path.parent) and one.name != "__init__.py"
-            for one in source.modules
-        )
-        if path.name == "alembic.ini" and revisions:
+        if path.name == "alembic.ini" and _has_revisions(source, path.parent):
             elsewhere = f"cd {shlex.quote(posixpath.relpath(path.parent, folder))} && " * (path.parent != folder)
             yield {"run": f"{elsewhere}python -m alembic upgrade head"}, {"schema"}, Where(str(path))
         elif path.name == "manage.py" and "DJANGO_SETTINGS_MODULE" in text_of(source, path):
+            relative = shlex.quote(posixpath.relpath(path, folder))
             yield {"run": f"python {relative} migrate --run-syncdb"}, {"schema"}, Where(str(path))
             for fixture in (one for one in source.files if one.parent.name == "fixtures" and one.suffix == ".json"):
                 yield {"run": f"python {relative} loaddata {shlex.quote(fixture.name)}"}, {"rows"}, Where(str(fixture))

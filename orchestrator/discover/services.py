@@ -166,8 +166,8 @@ def _stdio_command(wiring: Wiring, server: Made | Instance) -> str:
 
 
 def _main_command(wiring: Wiring, scope: Scope) -> str:
-    source = wiring.flow.source
-    starters = [top for module, top in wiring.flow.tops.items() if scope.module in source.imported_by([module])]
+    users = set(wiring.flow.source.importing([scope.module]))
+    starters = [top for module, top in wiring.flow.tops.items() if module in users]
     for top in sorted(starters, key=lambda top: top.module is not scope.module):
         if top.module.path.name == "__main__.py" or any(map(is_main_guard, top.module.tree.body)):
             return f"python -m {wiring.module(top).removesuffix('.__main__')}"

@@ -164,7 +164,8 @@ class ToolFinder:
                 parts += [one.value for one in node.keywords if one.arg in _TOOL_KEYWORDS]
             elif isinstance(node, ast.Dict):
                 parts = [v for k, v in zip(node.keys, node.values, strict=True) if getattr(k, "value", None) == "tools"]
-            yield node, list(self.tools(value for part in parts for value in self._flow.values(part, scope)))
+            if any(parts):
+                yield node, list(self.tools(value for part in parts for value in self._flow.values(part, scope)))
         if isinstance(scope.node, ast.ClassDef) and any(
             base.endswith(".Agent") for base in self._flow.members.lineage(scope)[1]
         ):

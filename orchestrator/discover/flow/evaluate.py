@@ -218,13 +218,11 @@ class Flow:
         return [value for part in ast.iter_child_nodes(node) for value in self.annotated(part, scope)] if node else []
 
     def returns(self, function: Scope, call: ast.Call | None = None, caller: Scope | None = None) -> list[Value]:
-        results = [node.value for node in function.nodes if isinstance(node, ast.Return | ast.Yield)]
         entering = call and caller and function.given and function not in self._memo.entered
         if entering and call and caller:
             self._memo.entered[function] = call, caller
         try:
-            body = [function.node.body] if isinstance(function.node, ast.Lambda) else results
-            return [value for node in body for value in self.values(node, function)]
+            return [value for node in function.results for value in self.values(node, function)]
         finally:
             if entering:
                 del self._memo.entered[function]

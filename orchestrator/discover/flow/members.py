@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from . import texts
-from .scopes import Scope, argument, last_name
+from .scopes import FunctionNode, Scope, argument, last_name
 from .source import Module
 from .values import Class, Function, Instance, Library, Made, Text, Value
 
@@ -40,6 +40,17 @@ class Members:
             case Text() if name == "parent":
                 return list(texts.parent([value]))
         return []
+
+    @cached_property
+    def defined(self) -> set[str]:
+        """The names that the repo's modules, classes and instances have. Any other attribute is a library's."""
+        found = set()
+        for scope in self._flow.scopes:
+            if isinstance(scope.node, FunctionNode):
+                found |= {name.removeprefix("self.") for name in scope.bindings if name.startswith("self.")}
+            else:
+                found |= {*scope.bindings, *self.fields(scope)}
+        return found
 
     def _option(self, parsed: Made, name: str) -> Iterator[Value]:
         for call in parsed.scope.calls:

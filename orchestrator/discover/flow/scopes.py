@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 from .source import Module, Where
@@ -65,6 +66,13 @@ class Scope:
     def calls(self) -> list[ast.Call]:
         return [node for node in self.nodes if isinstance(node, ast.Call)]
 
+    @cached_property
+    def results(self) -> list[ast.expr]:
+        """What it returns or yields."""
+        if isinstance(self.node, ast.Lambda):
+            return [self.node.body]
+        return [node.value for node in self.nodes if isinstance(node, ast.Return | ast.Yield) and node.value]
+
     def walk(self) -> Iterator["Scope"]:
         yield self
         for inner in self._inner:
@@ -87,7 +95,7 @@ class Scope:
     def decorated(self, name: str) -> bool:
         return any(last_name(one) == name for one in getattr(self.node, "decorator_list", ()))
 
-    @property
+    @cached_property
     def given(self) -> list[tuple[ast.arg, ast.expr | None]]:
         """The parameters that a caller gives: without `self` or `cls`."""
         return self.parameters[1:] if self.in_class and not self.decorated("staticmethod") else self.parameters
@@ -101,12 +109,12 @@ class Scope:
         for node in self.nodes:
             for name, binding in () if isinstance(node, _INERT) else self._bound_by(node):
                 found[name].append(binding)
-        for inner in self.walk() if self.parent is None else ():
+        for inner in islice(self.walk(), 1, None) if self.parent is None else ():
             for name in (name for node in inner.nodes if isinstance(node, ast.Global) for name in node.names):
-                found[name] += inner.bindings.get(name, []) if inner is not self else []
-            for name in filter(_REGISTRY.fullmatch, list(found) if inner is not self else ()):
-                added = inner.bindings.get(name, [])  # a function that fills the module's list or dict
-                found[name] += added if all(one.how in ("holds", "entry") for one in added) else []
+                found[name] += inner.bindings.get(name, [])
+            for name, added in inner.bindings.items():  # a function that fills the module's list or dict
+                if name in found and all(one.how in ("holds", "entry") for one in added) and _REGISTRY.fullmatch(name):
+                    found[name] += added
         return dict(found)
 
     def _bound_by(self, node: ast.AST) -> Iterator[tuple[str, Binding]]:

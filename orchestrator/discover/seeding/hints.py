@@ -54,9 +54,9 @@ class Hints:
         for one in classes:
             fields = dict(_assignments(one))
             named = _first(fields["__tablename__"].value) if "__tablename__" in fields else None
-            bases = [base for base in classes if base.name in map(_name, one.bases)]
             is_model = named or one.keywords or any(_name(base) in ("Model", "Base") for base in one.bases)
-            for owner in (one, *bases) if is_model else ():
+            parents = set(map(_name, one.bases))
+            for owner in (one, *(base for base in classes if base.name in parents)) if is_model else ():
                 self._fields += [({_simple(str(named or one.name))}, *field) for field in _assignments(owner)]
         for node in nodes:  # Table("orders", metadata, Column("status", …)), and the same in a migration
             if isinstance(node, ast.Call) and _name(node.func) in ("Table", "create_table") and node.args:
