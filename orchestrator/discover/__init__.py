@@ -120,7 +120,12 @@ def _write_stores(
             if len(stores.found) == 1 or not homes.isdisjoint(flow.source.imported_by([way.scope.module]))
         ]
         write_build(
-            wiring, store, own if store.kind != "redis" else [], folder, number == 0, any(tool.server for tool in tools)
+            wiring,
+            store,
+            own if store.engine.has_schema else [],
+            folder,
+            number == 0,
+            any(tool.server for tool in tools),
         )
     return bool(found)
 

@@ -10,22 +10,13 @@ from typing import Any
 from orchestrator.contract.document import read_yaml
 from orchestrator.plugin.errors import InputError
 
+from .engines import ENGINES, Engine
 from .flow.source import Source, Where, is_sideline
-
-_ENGINES = {
-    "postgres": "postgres|postgis|pgvector|timescale",
-    "mysql": "mysql|mariadb",
-    "redis": "redis|valkey",
-    "mongodb": "mongo",
-    "mssql": "mssql",
-    "neo4j": "neo4j",
-}
 
 
 @dataclass(frozen=True)
-class Engine:
-    kind: str
-    service: str
+class Container:
+    engine: Engine
     image: str
     where: Where
     init_files: list[tuple[str, Where]]
@@ -34,7 +25,7 @@ class Engine:
 
 @dataclass
 class Composition:
-    engines: list[Engine] = field(default_factory=list)
+    containers: list[Container] = field(default_factory=list)
     variables: dict[str, tuple[str, Where]] = field(default_factory=dict)
     """Those of the other services."""
 
@@ -73,6 +64,12 @@ def _init_files(source: Source, path: PurePosixPath, service: Any) -> list[tuple
     return [(file, where) for _, file, where in sorted(found)]
 
 
+def _engine_of(image: str) -> Engine | None:
+    name = image.partition(":")[0].rpartition("/")[2]
+    no_client = "(?!t|.*(express|admin|export|insight))"  # such as postgrest and mongo-express
+    return next((one for one in ENGINES if one.images and re.match(f"({one.images}){no_client}", name)), None)
+
+
 def read_compose(source: Source, root: PurePosixPath) -> Composition:
     composition = Composition()
     files = [path for path in source.files if re.fullmatch(r"(docker-)?compose([.-]\w+)?\.ya?ml", path.name)]
@@ -86,18 +83,9 @@ def read_compose(source: Source, root: PurePosixPath) -> Composition:
             if not isinstance(service, dict) or service.get("profiles"):
                 continue
             image = _plain(service.get("image"))
-            short = image.partition(":")[0].rpartition("/")[2]
-            kind = next(
-                (
-                    kind
-                    for kind, names in _ENGINES.items()
-                    if re.match(rf"({names})(?!t|.*(express|admin|export|insight))", short)
-                ),
-                None,
-            )
-            if kind:
+            if engine := _engine_of(image):
                 where = Where(str(path), services.places[name].line)
-                composition.engines.append(Engine(kind, name, image, where, _init_files(source, path, service)))
+                composition.containers.append(Container(engine, image, where, _init_files(source, path, service)))
             else:
                 composition.variables |= dict(_variables(service, str(path)))
     return composition

@@ -6,23 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from .connections import kind_in
+from .engines import ENGINES, engine_in
 from .flow.scopes import last_name
 from .flow.source import Module, Source, Where
 from .layout import line_of, text_of
 
-# By package: the scheme under which SQLAlchemy uses it.
-_SCHEMES = {
-    "psycopg2": "postgresql+psycopg2",
-    "psycopg": "postgresql+psycopg",
-    "asyncpg": "postgresql+asyncpg",
-    "pg8000": "postgresql+pg8000",
-    "pymysql": "mysql+pymysql",
-    "mysqlclient": "mysql+mysqldb",
-    "mysql.connector.python": "mysql+mysqlconnector",
-    "aiomysql": "mysql+aiomysql",
-    "aiosqlite": "sqlite+aiosqlite",
-}
 _OTHERS = r"pyodbc|pymssql|oracle|snowflake|bigquery|duckdb|clickhouse|libsql"
 _FILE = re.compile(r"(?:sqlite[\w+]*:///)?((?:\./)?\w[\w./-]*\.(?:db|sqlite3?))")
 
@@ -34,7 +22,7 @@ def documented_urls(source: Source, folder: PurePosixPath) -> dict[str, tuple[st
         if path.stem.lower() == "readme" and path.parent in (folder, *folder.parents):
             text = text_of(source, path)
             for match in re.finditer(r"""\b([A-Z][A-Z0-9_]{1,60}) ?[=:] ?["']?([a-z][\w+]{1,30}://)""", text):
-                if kind_in(match[2]):
+                if engine_in(match[2]):
                     found.setdefault(match[1], (match[2], Where(str(path), line_of(text, match.start()))))
     return found
 
@@ -43,7 +31,8 @@ def installed_scheme(dependencies: str, is_async: bool) -> str:
     """The scheme of the driver that is listed. With none listed, only SQLite can work."""
     listed = [
         scheme
-        for package, scheme in _SCHEMES.items()
+        for engine in ENGINES
+        for package, scheme in engine.drivers
         if re.search(rf"(?im)^[^#\n]*\b{package}\b", dependencies)
         and (package == "psycopg" or package.startswith(("aio", "async")) == is_async)
     ]

@@ -9,17 +9,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from .building import Way, sql_effects
+from .engines import ENGINES, Engine
 from .flow.source import Source, Where, is_sideline
 from .layout import text_of
 from .stores import Store
 from .wiring import Wiring
 
 Step = tuple[dict[str, Any], set[str], Where]
-_DIALECTS = {
-    "sqlite": r"AUTOINCREMENT|\bPRAGMA\b",
-    "postgres": r"\bSERIAL\b|TIMESTAMPTZ|JSONB|CREATE EXTENSION|AS IDENTITY|pg_catalog",
-    "mysql": r"AUTO_INCREMENT|ENGINE\s*=",
-}
 
 
 def _file_step(path: object) -> dict[str, Any]:
@@ -27,7 +23,7 @@ def _file_step(path: object) -> dict[str, Any]:
 
 
 def _from_compose(wiring: Wiring, store: Store) -> Iterator[Step]:
-    for file, where in store.engine.init_files if store.engine else ():
+    for file, where in store.container.init_files if store.container else ():
         if file.endswith(".sh"):
             fill = f"build: [{{run: sh {file}}}]"
             wiring.draft.ask(
@@ -62,16 +58,16 @@ def _natural(path: PurePosixPath) -> list[Any]:
     return [int(part) if index % 2 else part.lower() for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]
 
 
-def _sql_files(source: Source, kind: str) -> list[Step]:
+def _sql_files(source: Source, engine: Engine) -> list[Step]:
     steps = []
     for path in sorted(
         (path for path in source.files if path.suffix.lower() == ".sql" and not is_sideline(path)), key=_natural
     ):
         text = text_of(source, path)
         others = [
-            name
-            for name, pattern in _DIALECTS.items()
-            if name != kind and (name in path.stem or re.search(pattern, text))
+            one
+            for one in ENGINES
+            if one.dialect and one is not engine and (one.kind in path.stem or re.search(one.dialect, text))
         ]
         effects = sql_effects(text) or (
             {"schema"} if re.match(r"[vV]?\d", path.name) and re.search(r"(?i)\b(ALTER|CREATE)\b", text) else set()
@@ -99,7 +95,7 @@ def write_build(
 ) -> None:
     """Only the main store is given the repo's migrations and SQL files."""
     source, draft = wiring.flow.source, wiring.draft
-    files = _sql_files(source, store.kind) if is_main else []
+    files = _sql_files(source, store.engine) if is_main else []
     steps = list(_from_compose(wiring, store))
 
     def lacking() -> set[str]:
@@ -114,7 +110,7 @@ def write_build(
         steps = steps or list(_committed(source, store))
     steps += _from_code(ways, lacking()) if lacking() else []
     steps += [step for step in files if step[1] == {"rows"}] if lacking() == {"rows"} else []
-    if "schema" in lacking() and store.kind != "redis":
+    if "schema" in lacking() and store.engine.has_schema:
         steps = []
         if not has_server:  # a server that makes its own tables has done so by the time that the world is frozen
             fill = f"worlds: {{{store.name}: {{build: [{{file: schema.sql}}]}}}}   # or  run: COMMAND"

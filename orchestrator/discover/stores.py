@@ -7,16 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
-from .compose import Composition, Engine
-from .connections import Connection, kind_in
+from .compose import Composition, Container
+from .connections import Connection
 from .drivers import documented_urls, in_users_folder, installed_scheme, named_file
+from .engines import Engine, engine_in
 from .flow.source import Where
 from .flow.values import REPO, Setting, Text
 from .layout import text_of
 from .wiring import Wiring
 
-_PORTS = {"postgres": 5432, "mysql": 3306, "redis": 6379}
-_ASYNC_DRIVERS = {"postgres": "postgresql+asyncpg", "mysql": "mysql+aiomysql", "sqlite": "sqlite+aiosqlite"}
 _PART_NAMES = {
     "host": "HOST|SERVER",
     "port": "PORT",
@@ -29,9 +28,9 @@ _PART_NAMES = {
 @dataclass
 class Store:
     name: str
-    kind: str
+    engine: Engine
     where: Where
-    engine: Engine | None = None
+    container: Container | None = None
     file: str | None = None
     """For SQLite, its usual file, relative to the repo."""
     connections: list[Connection] = field(default_factory=list)
@@ -48,10 +47,11 @@ class Stores:
     ) -> None:
         self._wiring, self._draft, self._folder = wiring, wiring.draft, folder
         self._compose, self._kinds = compose, kinds
+        self._sql_servers = [one.engine for one in compose.containers if one.engine.is_sql_server]
         self._known = {**documented_urls(wiring.flow.source, folder), **examples, **compose.variables}
         install = self._draft.get("runtime", "install")
         self._dependencies = text_of(wiring.flow.source, PurePosixPath(install)) if install else ""
-        self.found: dict[object, Store] = {}
+        self.found: dict[str, Store] = {}
 
     def _deployed(self, connection: Connection) -> str:
         """The address as Compose or an example file gives it, else as the source does."""
@@ -62,18 +62,17 @@ class Stores:
         name = only.name if isinstance(only, Setting) else ""
         given = self._known.get(name, ("",))[0]
         # An example file shows what could be set, and Compose what is.
-        applies = name in self._compose.variables or not address.usual.strip("?") or kind_in(given) == connection.kind
-        if kind_in(given) and applies:
+        applies = name in self._compose.variables or not address.usual.strip("?")
+        if (engine := engine_in(given)) and (applies or engine is connection.engine):
             return given
-        is_open = name and address.usual == "?" and not connection.kind
+        is_open = name and address.usual == "?" and not connection.engine
         if is_open and (scheme := installed_scheme(self._dependencies, connection.is_async)):
-            engines = {engine.kind for engine in self._compose.engines} & {"postgres", "mysql"}
-            return f"{scheme}://" if not engines or kind_in(f"{scheme}://") in engines else address.usual
+            fits = not self._sql_servers or engine_in(f"{scheme}://") in self._sql_servers
+            return f"{scheme}://" if fits else address.usual
         return address.usual
 
-    def _kind(self, connection: Connection) -> str:
-        sql = [engine.kind for engine in self._compose.engines if engine.kind in ("postgres", "mysql")]
-        return kind_in(self._deployed(connection)) or connection.kind or next(iter(sql), "")
+    def _engine(self, connection: Connection) -> Engine | None:
+        return engine_in(self._deployed(connection)) or connection.engine or next(iter(self._sql_servers), None)
 
     def _file(self, path: str) -> str | None:
         """Relative to the repo, if it is within it."""
@@ -88,19 +87,21 @@ class Stores:
         redirected = [one for one in found if one.address and one.address.settings]
         unknown = []
         for connection in [*redirected, *(one for one in found if one not in redirected)]:
-            kind, usual = self._kind(connection), connection.address.usual if connection.address else "?"
+            engine, usual = self._engine(connection), connection.address.usual if connection.address else "?"
             if ":memory:" in usual and connection not in redirected:
                 self._draft.ask(
                     "This SQLite database is only in memory, so it cannot be a world. Can it be given a file?",
                     where=connection.where,
                 )
-            elif not kind:
+            elif not engine:
                 unknown.append(connection)
-            elif kind not in self._kinds:
-                known = f"Install orch-{kind}." if kind in ("mysql", "redis") else "`orch plugin new` starts one."
-                self._draft.ask(f"The agent uses {kind}, for which no kind is installed, so it has no world. {known}")
+            elif engine.kind not in self._kinds:
+                way = f"Install {engine.plugin}." if engine.plugin else "`orch plugin new` starts one."
+                self._draft.ask(
+                    f"The agent uses {engine.kind}, for which no kind is installed, so it has no world. {way}"
+                )
             else:
-                self._point(self._store(kind, connection), connection)
+                self._point(self._store(engine, connection), connection)
         for connection in unknown[:1]:
             name = next((one.name for one in (connection.address or Text(("",))).settings), "VARIABLE")
             fill = f'worlds: {{db: {{kind: postgres, env: {{{name}: "${{url}}"}}}}}}'
@@ -111,7 +112,7 @@ class Stores:
 
     def _place(self, store: Store) -> None:
         """For a store whose address could not be followed."""
-        if store.kind != "sqlite":
+        if not store.engine.is_file:
             self._listen(store, "", store.where)
             return
         source = self._wiring.flow.source
@@ -130,33 +131,33 @@ class Stores:
         fill = f'worlds: {{{store.name}: {{path: FILE}}}}   # or  env: {{VARIABLE: "${{path}}"}}'
         self._draft.ask(question, fill, store.where)
 
-    def _store(self, kind: str, connection: Connection) -> Store:
-        file = self._file(connection.address.usual) if kind == "sqlite" and connection.address else None
-        same = [store for store in self.found.values() if store.kind == kind]
+    def _store(self, engine: Engine, connection: Connection) -> Store:
+        file = self._file(connection.address.usual) if engine.is_file and connection.address else None
+        same = [store for store in self.found.values() if store.engine is engine]
         variables = set(connection.address.settings) if connection.address else set()
         for store in same:
             shares = any(one.address and variables & set(one.address.settings) for one in store.connections)
             if (
-                kind != "sqlite"
+                not engine.is_file
                 or shares
                 or (file is None and not variables)
                 or (file and store.file and PurePosixPath(file).name == PurePosixPath(store.file).name)
             ):
                 store.connections.append(connection)
                 return store
-        stem = re.sub(r"\W+", "_", PurePosixPath(file).stem if file else kind).strip("_")
+        stem = re.sub(r"\W+", "_", PurePosixPath(file).stem if file else engine.kind).strip("_")
         name = (
             "db"
-            if not self.found and kind != "redis"
+            if not self.found and engine.has_schema
             else stem
             if stem[:1].isalpha() and stem not in self._draft.get("worlds")
             else f"db{len(self.found) + 1}"
         )
-        engine = next((engine for engine in self._compose.engines if engine.kind == kind), None)
-        store = self.found[name] = Store(name, kind, connection.where, engine, file, [connection])
-        self._draft.put(("worlds", name, "kind"), kind, engine.where if engine else connection.where)
-        if engine and kind == "postgres" and not engine.image.startswith("postgres"):
-            self._draft.put(("worlds", name, "image"), engine.image, engine.where, "has its extensions")
+        container = next((one for one in self._compose.containers if one.engine is engine), None)
+        store = self.found[name] = Store(name, engine, connection.where, container, file, [connection])
+        self._draft.put(("worlds", name, "kind"), engine.kind, container.where if container else connection.where)
+        if container and engine.plain_image and not container.image.startswith(engine.plain_image):
+            self._draft.put(("worlds", name, "image"), container.image, container.where, "has its extensions")
         return store
 
     def _set(self, store: Store, setting: Setting, value: str) -> None:
@@ -172,7 +173,7 @@ class Stores:
                 for name in ("host", "port", "user", "password", "database")
                 if not connection.parts.get(name, Text(("",))).settings
             ]
-            if connection.parts and fixed and store.kind != "sqlite":
+            if connection.parts and fixed and not store.engine.is_file:
                 self._listen(
                     store,
                     f"x://{host.usual if host else ''}:{connection.parts.get('port', Text(('',))).usual}",
@@ -181,7 +182,7 @@ class Stores:
                 return
             for part, text in connection.parts.items():
                 self._set(store, text.settings[0], f"${{{part}}}")
-        elif store.kind == "sqlite":
+        elif store.engine.is_file:
             self._point_at_file(store, connection, address, deployed)
         elif len(address.parts) == 1 and address.settings:
             self._set(store, address.settings[0], self._url(store, connection, deployed))
@@ -206,12 +207,12 @@ class Stores:
     def _url(self, store: Store, connection: Connection, deployed: str) -> str:
         """A driver's suffix, as in postgresql+asyncpg, has to be kept."""
         scheme = deployed.partition("://")[0] if "+" in deployed.partition("://")[0] and "://" in deployed else ""
-        scheme = scheme or (_ASYNC_DRIVERS.get(store.kind, "") if connection.is_async else "")
+        scheme = scheme or (store.engine.async_scheme if connection.is_async else "")
         if not scheme:
             return "${url}"
         return (
             f"{scheme}:///${{path}}"
-            if store.kind == "sqlite"
+            if store.engine.is_file
             else f"{scheme}://${{user}}:${{password}}@${{host}}:${{port}}/${{database}}"
         )
 
@@ -236,7 +237,7 @@ class Stores:
             host = port = None
         self._draft.put(
             ("worlds", store.name, "listen"),
-            f"{host or 'localhost'}:{port or _PORTS.get(store.kind, 0)}",
+            f"{host or 'localhost'}:{port or store.engine.port}",
             where,
             "has no variable for all of it",
         )
