@@ -58,7 +58,7 @@ def discover(repo: Path, registry: Registry, choose: Chooser | None = None) -> D
     routes = find_routes(flow)
     tools, givers = select_tools(ToolFinder(flow, words), flow, routes, draft)
     tools = choose(flow, routes, tools, draft) if choose else tools
-    for where, problem in list(source.unreadable.items())[:5]:
+    for where, problem in sorted(source.unreadable.items())[:5]:
         draft.ask(f"This file was not read, so any tool in it is missing: {problem}", where=where)
     if not tools:
         return draft
@@ -67,9 +67,9 @@ def discover(repo: Path, registry: Registry, choose: Chooser | None = None) -> D
     homes = homes or [source.modules[PurePosixPath(tools[0].where.file)]]
     root = import_root(source, homes)
     folder = write_runtime(source, root, homes, draft)
-    wiring = Wiring(flow, root, draft)
+    wiring = Wiring(flow, root, folder, draft)
     # What the tools import, then whatever else belongs to the same program.
-    services, requests = Services(wiring, folder, routes), own_requests(flow, routes, tools)
+    services, requests = Services(wiring, routes), own_requests(flow, routes, tools)
     near = source.imported_by([*homes, *(one.app.scope.module for one in requests)])
     inside = PurePosixPath(".") if root.name == ".." else folder
     rest = [
@@ -79,17 +79,11 @@ def discover(repo: Path, registry: Registry, choose: Chooser | None = None) -> D
     ]
     program = list(dict.fromkeys([*near, *rest]))
     examples = example_values(source, folder)
-    has_store = _write_stores(
-        wiring,
-        Stores(wiring, folder, read_compose(source, folder), examples, registry.kinds),
-        tools,
-        near,
-        program,
-        folder,
-    )
+    stores = Stores(wiring, read_compose(source, folder), examples, registry.kinds)
+    has_store = _write_stores(wiring, stores, tools, near, program)
     behind = [one.app for one in requests] + [tool.server for tool in tools if tool.route]
     if not has_store and not any(isinstance(app, Made) and services.tables(app) for app in behind):
-        write_memory(wiring, Calls(flow), [tool for tool in tools if not tool.server], folder)
+        write_memory(wiring, Calls(flow), [tool for tool in tools if not tool.server])
     for request in requests:
         services.answer(request)
     write_tools(wiring, words, services, tools)
@@ -100,12 +94,7 @@ def discover(repo: Path, registry: Registry, choose: Chooser | None = None) -> D
 
 
 def _write_stores(
-    wiring: Wiring,
-    stores: Stores,
-    tools: list[FoundTool],
-    near: list[Module],
-    program: list[Module],
-    folder: PurePosixPath,
+    wiring: Wiring, stores: Stores, tools: list[FoundTool], near: list[Module], program: list[Module]
 ) -> bool:
     flow, calls = wiring.flow, Calls(wiring.flow)
     found = list(connections(flow, near))
@@ -119,14 +108,8 @@ def _write_stores(
             for way in ways
             if len(stores.found) == 1 or not homes.isdisjoint(flow.source.imported_by([way.scope.module]))
         ]
-        write_build(
-            wiring,
-            store,
-            own if store.engine.has_schema else [],
-            folder,
-            number == 0,
-            any(tool.server for tool in tools),
-        )
+        has_server = any(tool.server for tool in tools)
+        write_build(wiring, store, own if store.engine.has_schema else [], number == 0, has_server)
     return bool(found)
 
 

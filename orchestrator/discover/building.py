@@ -1,6 +1,7 @@
 """How a store's schema and seed are made. orch never writes a schema: it names the repo's own way, or asks."""
 
 import ast
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -105,7 +106,7 @@ def _statements(wiring: Wiring, calls: Calls, top: Scope) -> Iterator[Way]:
         )
         command = f"python -m {module}" if is_script else f"python -c {shlex.quote(f'import {module}')}"
         if not all(map(str.isidentifier, module.split("."))):
-            command = f"python {shlex.quote(str(top.module.path.relative_to(wiring.root)))}"
+            command = f"python {shlex.quote(posixpath.relpath(top.module.path, wiring.folder))}"
         yield Way({"run": command}, effects, top.at(first), 1 if is_script else 0, top)
 
 

@@ -37,13 +37,17 @@ class Connection:
     is_async: bool = False
 
 
+def _entries(flow: Flow, entries: Entries) -> Iterator[tuple[str, ast.AST, Scope]]:
+    return ((flow.literal(key, entries.scope) or "", node, entries.scope) for key, node in entries.pairs)
+
+
 def _keywords(flow: Flow, call: ast.Call, scope: Scope) -> Iterator[tuple[str, ast.AST, Scope]]:
     for keyword in call.keywords:
         if keyword.arg:
             yield keyword.arg, keyword.value, scope
         for entries in () if keyword.arg else flow.values(keyword.value, scope):
-            for key, node in entries.pairs if isinstance(entries, Entries) else ():
-                yield flow.literal(key, scope) or "", node, entries.scope  # type: ignore[union-attr]
+            if isinstance(entries, Entries):
+                yield from _entries(flow, entries)
 
 
 def _parts(flow: Flow, named: Iterator[tuple[str, ast.AST, Scope]]) -> dict[str, Text]:
@@ -53,6 +57,13 @@ def _parts(flow: Flow, named: Iterator[tuple[str, ast.AST, Scope]]) -> dict[str,
         if name.lower() in _PARTS
         for text in flow.texts(node, scope)[:1]
     }
+
+
+def _in_parts(engine: Engine | None, where: Where, module: Module, parts: dict[str, Text]) -> Connection:
+    """Of a file, only the part that names the database says anything."""
+    if engine and engine.is_file:
+        return Connection(engine, where, module, parts.get("database"), is_url=False)
+    return Connection(engine, where, module, None, parts)
 
 
 def _at_call(flow: Flow, call: ast.Call, scope: Scope) -> Iterator[Connection]:
@@ -76,30 +87,28 @@ def _opened(flow: Flow, call: ast.Call, scope: Scope, engine: Engine | None) -> 
     for address in addresses:
         yield Connection(engine or engine_in(address.usual), where, scope.module, address, {}, is_url, is_async)
     if not addresses:
-        yield Connection(engine, where, scope.module, None, parts, is_async=is_async)
+        yield _in_parts(engine, where, scope.module, parts)
+
+
+def _given_url(flow: Flow, value: Made | Instance | Text) -> list[Text]:
+    if isinstance(value, Text):
+        return [value]
+    scope = value.scope if isinstance(value, Made) else value.caller
+    return flow.texts(argument(value.call, 0, "default"), scope) if value.call and scope else []
 
 
 def _django(flow: Flow, top: Scope) -> Iterator[Connection]:
     for databases in flow.bound(top.bindings.get("DATABASES", ())):
-        node = flow.entry(databases, "default") if isinstance(databases, Entries) else None
-        where = top.at(node or top.node)
-        for default in flow.values(node, top):
+        if not isinstance(databases, Entries):
+            continue
+        node, home = flow.entry(databases, "default"), databases.scope
+        where = home.at(node or home.node)
+        for default in flow.values(node, home):
             if isinstance(default, Entries):
-                engine = engine_in(flow.literal(flow.entry(default, "ENGINE"), top) or "")
-                parts = _parts(flow, ((flow.literal(key, top) or "", value, top) for key, value in default.pairs))
-                if engine and engine.is_file:
-                    yield Connection(engine, where, top.module, parts.get("database"), is_url=False)
-                else:
-                    yield Connection(engine, where, top.module, None, parts, is_url=False)
+                engine = engine_in(flow.literal(flow.entry(default, "ENGINE"), default.scope) or "")
+                yield _in_parts(engine, where, top.module, _parts(flow, _entries(flow, default)))
             elif isinstance(default, Made | Instance | Text):  # dj-database-url or django-environ
-                call = getattr(default, "call", None)
-                texts = (
-                    [default]
-                    if isinstance(default, Text)
-                    else flow.texts(argument(call, 0, "default"), top)
-                    if call
-                    else []
-                )
+                texts = _given_url(flow, default)
                 address = next((one for one in texts if one.settings), None) or Text(
                     (Setting("DATABASE_URL", next(iter(texts), None), where),)
                 )

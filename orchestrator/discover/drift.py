@@ -41,9 +41,8 @@ def drift(contract: Mapping[str, Any], draft: Draft) -> Iterator[str]:
     worlds = [world for world in _section(contract, "worlds").values() if isinstance(world, dict)]
     runtime = _section(contract, "runtime")
     names = runtime.get("pass_env") or []
-    variables = {name for part in (runtime, *worlds) for name in _section(part, "env")} | set(
-        names if isinstance(names, list) else [names]
-    )
+    variables = {name for part in (runtime, *worlds) for name in _section(part, "env")}
+    variables |= set(map(str, names if isinstance(names, list) else [names]))
     for path, where in draft.sources.items():
         value = draft.get(*map(str, path[:2]))[path[2]] if path[:2] == ("runtime", "pass_env") else path[-1]
         if (path[-2:-1] == ("env",) or path[:2] == ("runtime", "pass_env")) and value not in variables:

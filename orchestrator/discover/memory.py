@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from .building import Calls
 from .flow.scopes import Scope, argument, last_name
-from .flow.values import REPO, Class, Entries, Function, Library, Made
+from .flow.values import Class, Entries, Function, Library, Made
 from .found import FoundTool
 from .sessions import SESSION, write_session
 from .wiring import Wiring
@@ -130,29 +130,25 @@ def _loader(wiring: Wiring, tools: Sequence[FoundTool]) -> Scope | None:
     return max(loaders, key=lambda one: len(posixpath.commonpath([near, one.module.path])), default=None)
 
 
-def _files_written(wiring: Wiring, scope: Scope, folder: PurePosixPath) -> Iterator[tuple[str, ast.Call]]:
+def _files_written(wiring: Wiring, scope: Scope) -> Iterator[tuple[str, ast.Call]]:
     for call in scope.calls:
         name, owner = last_name(call), getattr(call.func, "value", None)
         mode = wiring.flow.literal(argument(call, 0 if owner else 1, "mode"), scope) or ""
         if name == "write_text" or (name == "open" and set(mode) & set("wa+")) or name in ("to_csv", "to_json"):
             for text in wiring.flow.texts(owner if owner and not name.startswith("to_") else argument(call, 0), scope):
-                path = (
-                    text.usual.removeprefix(f"{REPO}/")
-                    if text.usual.startswith(REPO)
-                    else posixpath.join(folder, text.usual)
-                )
-                path = posixpath.relpath(path.replace("?", "*"), folder)
-                if not path.startswith(("..", "/")) and path != "*" and not _NOT_DATA.search(path):
+                file = wiring.in_repo(text.usual.replace("?", "*"))
+                path = posixpath.relpath(file, wiring.folder) if file else ".."
+                if not path.startswith("..") and path != "*" and not _NOT_DATA.search(path):
                     yield path, call
 
 
-def write_memory(wiring: Wiring, calls: Calls, tools: Sequence[FoundTool], folder: PurePosixPath) -> None:
+def write_memory(wiring: Wiring, calls: Calls, tools: Sequence[FoundTool]) -> None:
     draft = wiring.draft
     scopes = list(
         dict.fromkeys(scope for tool in tools if tool.body and not tool.server for scope in calls.reached(tool.body))
     )
     for scope in scopes:
-        for path, call in _files_written(wiring, scope, folder):
+        for path, call in _files_written(wiring, scope):
             draft.put(("worlds", "files", "kind"), "files", scope.at(call))
             draft.add(("worlds", "files", "paths"), path, scope.at(call))
     write_session(wiring, tools, [node for scope in scopes for node in _changed(scope)])

@@ -16,6 +16,8 @@ from .stores import Store
 from .wiring import Wiring
 
 Step = tuple[dict[str, Any], set[str], Where]
+_NUMBERED = re.compile(r"[vV]?\d")
+_ASIDE = re.compile(r"(tear)?down|rollback|test(s|ing|data|db)?|quer(y|ies)")
 
 
 def _file_step(path: object) -> dict[str, Any]:
@@ -58,6 +60,13 @@ def _natural(path: PurePosixPath) -> list[Any]:
     return [int(part) if index % 2 else part.lower() for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]
 
 
+def _is_aside(path: PurePosixPath) -> bool:
+    """Whether an SQL file is named for something other than the build. A numbered one may drop a column."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", path.stem).lower())
+    drops = not _NUMBERED.match(path.name) and any(word.startswith("drop") for word in words)
+    return drops or any(map(_ASIDE.fullmatch, words))
+
+
 def _sql_files(source: Source, engine: Engine) -> list[Step]:
     steps = []
     for path in sorted(
@@ -70,9 +79,9 @@ def _sql_files(source: Source, engine: Engine) -> list[Step]:
             if one.dialect and one is not engine and (one.kind in path.stem or re.search(one.dialect, text))
         ]
         effects = sql_effects(text) or (
-            {"schema"} if re.match(r"[vV]?\d", path.name) and re.search(r"(?i)\b(ALTER|CREATE)\b", text) else set()
+            {"schema"} if _NUMBERED.match(path.name) and re.search(r"(?i)\b(ALTER|CREATE)\b", text) else set()
         )
-        if effects and not others and not re.search(r"down|rollback|drop|test|quer", path.stem.lower()):
+        if effects and not others and not _is_aside(path):
             steps.append((_file_step(path), effects, Where(str(path))))
     return sorted(steps, key=lambda step: "schema" not in step[1])
 
@@ -90,9 +99,7 @@ def _from_code(ways: Sequence[Way], lacking: set[str]) -> list[Step]:
     return [(way.step, way.effects, way.where) for way in chosen]
 
 
-def write_build(
-    wiring: Wiring, store: Store, ways: Sequence[Way], folder: PurePosixPath, is_main: bool, has_server: bool
-) -> None:
+def write_build(wiring: Wiring, store: Store, ways: Sequence[Way], is_main: bool, has_server: bool) -> None:
     """Only the main store is given the repo's migrations and SQL files."""
     source, draft = wiring.flow.source, wiring.draft
     files = _sql_files(source, store.engine) if is_main else []
@@ -101,7 +108,7 @@ def write_build(
     def lacking() -> set[str]:
         return {"schema", "rows"}.difference(*(effects for _, effects, _ in steps))
 
-    if "schema" in lacking() and is_main and (migrations := list(_migrations(source, folder))):
+    if "schema" in lacking() and is_main and (migrations := list(_migrations(source, wiring.folder))):
         # The container's files may add an extension, which comes first, or rows, which need the tables.
         steps = sorted([*steps, *migrations], key=lambda step: "rows" in step[1])
     if "schema" in lacking() and any("schema" in effects for _, effects, _ in files):

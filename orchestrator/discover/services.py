@@ -6,7 +6,6 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from .building import Calls
 from .flow.evaluate import Flow
@@ -61,8 +60,8 @@ def own_requests(flow: Flow, routes: Sequence[Route], tools: Sequence[FoundTool]
 
 
 class Services:
-    def __init__(self, wiring: Wiring, folder: PurePosixPath, routes: Sequence[Route]) -> None:
-        self._wiring, self._draft, self._folder, self.routes = wiring, wiring.draft, folder, routes
+    def __init__(self, wiring: Wiring, routes: Sequence[Route]) -> None:
+        self._wiring, self._draft, self.routes = wiring, wiring.draft, routes
         self.worlds: dict[Made | Instance, str] = {}
 
     def command(self, app: Made) -> str:
@@ -78,10 +77,10 @@ class Services:
         elsewhere = root != wiring.root and wiring.root.name != ".."
         if app.dotted.endswith(".FastAPI"):
             target = f"{module.name(root)}:{attribute}" if elsewhere else entry
-            options = ["--app-dir", posixpath.relpath(root, self._folder)] * elsewhere + ["--factory"] * (not holder)
+            options = ["--app-dir", posixpath.relpath(root, wiring.folder)] * elsewhere + ["--factory"] * (not holder)
             words = ["uvicorn", target, *options]
         else:
-            target = f"{posixpath.relpath(module.path, self._folder)}:{attribute}" if elsewhere else entry
+            target = f"{posixpath.relpath(module.path, wiring.folder)}:{attribute}" if elsewhere else entry
             words = [app.dotted.partition(".")[0], "--app", target, "run"]
         return f"python -m {shlex.join(words).replace('${', '$${')} --port ${{port}}"
 

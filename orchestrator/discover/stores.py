@@ -12,10 +12,11 @@ from .connections import Connection
 from .drivers import documented_urls, in_users_folder, installed_scheme, named_file
 from .engines import Engine, engine_in
 from .flow.source import Where
-from .flow.values import REPO, Setting, Text
+from .flow.values import Setting, Text
 from .layout import text_of
 from .wiring import Wiring
 
+_FILE_SCHEME = re.compile(r"^(sqlite[\w+]*:///|file:)")
 _PART_NAMES = {
     "host": "HOST|SERVER",
     "port": "PORT",
@@ -40,15 +41,14 @@ class Stores:
     def __init__(
         self,
         wiring: Wiring,
-        folder: PurePosixPath,
         compose: Composition,
         examples: dict[str, tuple[str, Where]],
         kinds: Collection[str],
     ) -> None:
-        self._wiring, self._draft, self._folder = wiring, wiring.draft, folder
+        self._wiring, self._draft, self._folder = wiring, wiring.draft, wiring.folder
         self._compose, self._kinds = compose, kinds
         self._sql_servers = [one.engine for one in compose.containers if one.engine.is_sql_server]
-        self._known = {**documented_urls(wiring.flow.source, folder), **examples, **compose.variables}
+        self._known = {**documented_urls(wiring.flow.source, wiring.folder), **examples, **compose.variables}
         install = self._draft.get("runtime", "install")
         self._dependencies = text_of(wiring.flow.source, PurePosixPath(install)) if install else ""
         self.found: dict[str, Store] = {}
@@ -76,12 +76,8 @@ class Stores:
 
     def _file(self, path: str) -> str | None:
         """Relative to the repo, if it is within it."""
-        path = re.sub(r"^(sqlite[\w+]*:///|file:)", "", path).partition("?mode")[0]
-        if path.startswith("~"):
-            return None
-        path = path.removeprefix(f"{REPO}/") if path.startswith(REPO) else posixpath.join(self._folder, path)
-        path = posixpath.normpath(path)
-        return None if "?" in path or path.startswith(("/", "..")) else path
+        file = self._wiring.in_repo(_FILE_SCHEME.sub("", path).partition("?mode")[0])
+        return file if file and "?" not in file else None
 
     def add(self, found: Sequence[Connection]) -> None:
         redirected = [one for one in found if one.address and one.address.settings]
@@ -157,8 +153,15 @@ class Stores:
         store = self.found[name] = Store(name, engine, connection.where, container, file, [connection])
         self._draft.put(("worlds", name, "kind"), engine.kind, container.where if container else connection.where)
         if container and engine.plain_image and not container.image.startswith(engine.plain_image):
-            self._draft.put(("worlds", name, "image"), container.image, container.where, "has its extensions")
+            self._name_image(name, container)
         return store
+
+    def _name_image(self, world: str, container: Container) -> None:
+        if "$" in container.image:
+            question = "Which image has this database's extensions? Compose takes part of its name from a variable."
+            self._draft.ask(question, f"worlds: {{{world}: {{image: IMAGE}}}}", container.where)
+        else:
+            self._draft.put(("worlds", world, "image"), container.image, container.where, "has its extensions")
 
     def _set(self, store: Store, setting: Setting, value: str) -> None:
         if setting.name not in self._draft.get("worlds", store.name, "env"):
@@ -173,7 +176,7 @@ class Stores:
                 for name in ("host", "port", "user", "password", "database")
                 if not connection.parts.get(name, Text(("",))).settings
             ]
-            if connection.parts and fixed and not store.engine.is_file:
+            if connection.parts and fixed:
                 self._listen(
                     store,
                     f"x://{host.usual if host else ''}:{connection.parts.get('port', Text(('',))).usual}",
@@ -218,7 +221,9 @@ class Stores:
 
     def _point_at_file(self, store: Store, connection: Connection, address: Text, deployed: str) -> None:
         last = address.parts[-1]
-        if isinstance(last, Setting) and len(address.settings) == 1:
+        # After a folder, as in f"data/{NAME}", a variable cannot hold the world's absolute path.
+        has_folder = _FILE_SCHEME.sub("", Text(address.parts[:-1]).usual).strip("?/")
+        if isinstance(last, Setting) and len(address.settings) == 1 and not has_folder:
             whole_url = len(address.parts) == 1 and (connection.is_url or "://" in address.usual)
             self._set(store, last, self._url(store, connection, deployed) if whole_url else "${path}")
         elif (file := self._file(address.usual)) and "path" not in self._draft.get("worlds", store.name):

@@ -1,14 +1,15 @@
 """How the contract reaches a function, a class or a closure, and what has to be made for it first."""
 
 import ast
+import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
 from .flow.evaluate import Flow
-from .flow.scopes import FunctionNode, Scope, last_name
-from .flow.values import Class, Function, Instance, Library, Made, Text, Value
+from .flow.scopes import FunctionNode, Scope, is_main_guard, last_name
+from .flow.values import REPO, Class, Function, Instance, Library, Made, Text, Value
 from .found import Draft
 
 _SCALARS: dict[str, object] = {"int": 1, "float": 1, "bool": False, "dict": {}, "list": [], "Dict": {}, "List": []}
@@ -35,8 +36,9 @@ def _plain_type(annotation: ast.expr | None) -> str:
 
 
 class Wiring:
-    def __init__(self, flow: Flow, root: PurePosixPath, draft: Draft) -> None:
-        self.flow, self.root, self.draft = flow, root, draft
+    def __init__(self, flow: Flow, root: PurePosixPath, folder: PurePosixPath, draft: Draft) -> None:
+        """`root` is where modules are imported from, and `folder` the working directory."""
+        self.flow, self.root, self.folder, self.draft = flow, root, folder, draft
         self.addresses: dict[Text, str] = {}
         """The addresses of the stores, as the source has them, each with its world's placeholder."""
         self.states: dict[Scope, str] = {}
@@ -47,6 +49,14 @@ class Wiring:
     def module(self, scope: Scope) -> str:
         name = scope.module.name(self.root)
         return f"{self.flow.source.package}.{name}" if self.root.name == ".." else name
+
+    def in_repo(self, path: str) -> str | None:
+        """A path that the agent opens, relative to the repo. None if it lies outside."""
+        if path.startswith("~"):
+            return None
+        path = path.removeprefix(f"{REPO}/") if path.startswith(REPO) else posixpath.join(self.folder, path)
+        path = posixpath.normpath(path)
+        return None if path.startswith(("/", "..")) else path
 
     def entry(self, scope: Scope, *attributes: str) -> str | None:
         """`module:attr.path`, unless a function encloses it."""
@@ -64,11 +74,7 @@ class Wiring:
         if call is None or scope is None or scope.parent is not None:
             return None
         names = [name for name, bindings in scope.bindings.items() if any(one.node is call for one in bindings)]
-        guarded = any(
-            call in ast.walk(node)
-            for node in scope.module.tree.body
-            if isinstance(node, ast.If) and "__main__" in ast.dump(node.test)
-        )
+        guarded = any(call in ast.walk(node) for node in scope.module.tree.body if is_main_guard(node))
         return self.entry(scope, names[0]) if names and not guarded else None
 
     def required(self, target: Scope) -> list[tuple[str, ast.expr | None, Scope, int]]:

@@ -45,6 +45,16 @@ def test_what_is_not_settled_is_a_question_in_a_contract_that_loads(repo):
     assert question.question in [one.question for one in Workspace(repo.path, None).contract.file.open_questions]
 
 
+def test_of_many_files_that_cannot_be_read_the_same_few_are_always_named(repo):
+    draft = found(repo, {f"{name}.py": "def (" for name in "abcdefgh"})
+    assert [one.where for one in draft.questions] == [f"{name}.py:1" for name in "abcde"]
+
+
+def test_a_global_that_is_declared_and_never_bound_is_passed_over(repo):
+    app = APP + "    def close():\n        global db\n        db.close()\n"
+    assert found(repo, {**FILES, "app.py": app}).get("agents") == {"agent": "app:agent"}
+
+
 def test_odd_names_stay_text(repo):
     draft = found(repo, {"a #b: c/app.py": APP.replace("@function_tool", "@function_tool(name_override='no: #1')")})
     assert list(draft.get("tools")) == ["no: #1"]
@@ -67,6 +77,12 @@ def test_drift_names_what_has_come_gone_and_moved(repo):
         "the source reads the variable OPENAI_API_KEY (app.py:2), and the contract does not set it",
         "the source uses sqlite (store.py:4), and the contract has no such world",
     ]
+
+
+def test_drift_is_read_from_a_contract_that_would_not_load(repo):
+    draft = found(repo, FILES)
+    (line,) = drift({**draft.contract, "runtime": {"pass_env": {"OPENAI_API_KEY": True}}}, draft)
+    assert "OPENAI_API_KEY" in line
 
 
 def test_the_command_shows_drift_and_runs_and_writes_nothing(repo):

@@ -36,6 +36,17 @@ BUILDS = {
         {"store.py": STORE, "sql/a_rows.sql": ROW, "sql/b_tables.sql": TABLE, "sql/drop.sql": TABLE},
         [{"file": "sql/b_tables.sql"}, {"file": "sql/a_rows.sql"}],
     ),
+    "each migration up, whatever its name holds": (
+        {
+            "store.py": STORE,
+            "1_latest.sql": TABLE,
+            "2_downloads.up.sql": TABLE,
+            "2_downloads.down.sql": TABLE,
+            "3_drop_note.sql": "ALTER TABLE orders DROP COLUMN note",
+            "4_test_rows.sql": ROW,
+        },
+        [{"file": "1_latest.sql"}, {"file": "2_downloads.up.sql"}, {"file": "3_drop_note.sql"}],
+    ),
     "a seed, though a trigger inserts": (
         {
             "store.py": f'{STORE}def seed():\n    connect().execute("{ROW}")\n',
@@ -75,6 +86,15 @@ BUILDS = {
     ),
     "an import": ({"store.py": f"{STORE}{MAKES}init_db()\n"}, [{"run": "python -c 'import store'"}]),
     "a script": ({"store.py": STORE, "scripts/seed.py": SCRIPT}, [{"run": "python -m scripts.seed"}]),
+    "a script that Python cannot import, beside src": (
+        {
+            "pyproject.toml": "[project]\ndependencies = []\n",
+            "src/tools.py": "from agents import function_tool\nimport store\n@function_tool\ndef ping(): ...\n",
+            "src/store.py": STORE,
+            "scripts/seed-db.py": SCRIPT,
+        },
+        [{"run": "python scripts/seed-db.py"}],
+    ),
     "a lifespan that opens a pool first": (
         {"store.py": STORE + MAKES, "web.py": LIFESPAN},
         [{"entry": "web:lifespan", "inject": {"app": "web:app"}}],

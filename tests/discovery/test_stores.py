@@ -77,6 +77,25 @@ STORES = {
     ),
     "no listed driver": ({"store.py": OPEN, "requirements.txt": "sqlalchemy\n"}, sqlite(env={"SHOP_URL": "${url}"})),
     "a caller that is a test": ({"store.py": TWO_CALLERS.format("test.db")}, sqlite(path="shop.db")),
+    "a URL that is made of parts": (
+        {"store.py": "from sqlalchemy import URL\n" + ENGINE.format('URL.create("sqlite", database="a.db")')},
+        sqlite(path="a.db"),
+    ),
+    "a variable that is only the file's name": (
+        {"store.py": ENGINE.format('"sqlite:///./data/" + os.getenv("SHOP", "a.db")')},
+        sqlite(path="data/a.db"),
+    ),
+    "a variable that is the path in a URL": (
+        {"store.py": ENGINE.format('"sqlite:///" + os.getenv("SHOP", "a.db")')},
+        sqlite(env={"SHOP": "${path}"}),
+    ),
+    "Django's settings, in two files": (
+        {
+            "store.py": 'from places import MAIN\nDATABASES = {"default": MAIN}\n',
+            "places.py": 'import os\nMAIN = {"ENGINE": "django.db.backends.sqlite3", "NAME": os.getenv("SHOP")}\n',
+        },
+        sqlite(env={"SHOP": "${path}"}),
+    ),
 }
 
 
@@ -121,6 +140,18 @@ def test_a_dict_that_the_tools_change_is_a_world(discovered):
 def test_a_file_that_the_tools_write_is_a_world(discovered):
     draft = discovered({"store.py": "def connect():\n    open('notes/all.txt', 'a').write('x')\n"})
     assert draft.get("worlds") == {"files": {"kind": "files", "paths": ["notes/all.txt"]}}
+
+
+def test_a_file_outside_the_repo_is_no_world_wherever_orch_is_run(discovered, monkeypatch):
+    monkeypatch.chdir("/")
+    store = "import os\ndef connect():\n    open(os.path.expanduser('~/a.txt'), 'a'), open('/srv/b.txt', 'a')\n"
+    assert discovered({"store.py": store}).get("worlds") == {}
+
+
+def test_an_image_whose_tag_compose_takes_from_a_variable_is_a_question(discovered):
+    draft = discovered({"store.py": OPEN, "compose.yaml": COMPOSE.replace("pg16", "pg${MAJOR}")})
+    assert draft.get("worlds") == {"db": postgres(env={"SHOP_URL": "${url}"})}
+    assert "Which image" in questions(draft)
 
 
 def test_the_context_that_the_tools_set_is_the_world_and_a_table_that_they_only_read_is_not(discovered):

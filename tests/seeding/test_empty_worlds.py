@@ -137,6 +137,18 @@ def test_proposed_rows_meet_every_constraint_or_their_table_is_left_out_with_the
     assert proposal.left_out["guesses"] == "riddle_id needs a row of riddles, which has none"
 
 
+def test_a_very_long_sum_of_strings_hides_no_hint(repo):
+    prompt = " + ".join(['f"{name}"'] * 60)
+    repo.write("desk.py", f"PROMPT = {prompt}\nis_open = status == 'open'\n")
+    assert Hints(repo.path).literals("tickets", "status") == ["open"]
+
+
+def test_a_file_that_python_cannot_write_back_hides_no_hint_of_another(repo):
+    repo.write("banner.py", "TITLE = f\"{name.strip('\N{NO-BREAK SPACE}')}\"\n")
+    repo.write("desk.py", "is_open = status == 'open'\n")
+    assert Hints(repo.path).literals("tickets", "status") == ["open"]
+
+
 def proposed(repo):
     with repo.project() as project, project.lease() as world:
         return propose(world._store, world.tables(), Hints(repo.path))

@@ -115,7 +115,7 @@ class Scope:
             for name, added in inner.bindings.items():  # a function that fills the module's list or dict
                 if name in found and all(one.how in ("holds", "entry") for one in added) and _REGISTRY.fullmatch(name):
                     found[name] += added
-        return dict(found)
+        return {name: bindings for name, bindings in found.items() if bindings}
 
     def _bound_by(self, node: ast.AST) -> Iterator[tuple[str, Binding]]:
         match node:

@@ -8,6 +8,7 @@ from .newer import as_older
 _DEEPEST = 50
 _LONGEST = 1000
 _LEAVES = (ast.Name, ast.Constant)
+_FORMATTING = (ast.JoinedStr, ast.FormattedValue)  # `ast.unparse` takes nothing else in their places
 
 
 def children(node: ast.AST) -> list[ast.AST]:
@@ -39,7 +40,7 @@ def parse(source: bytes) -> tuple[ast.Module, list[ast.AST]]:
             if isinstance(node.value, int) and node.value.bit_length() > 64:  # str() may refuse it
                 node.value = None
             continue
-        if depth > _DEEPEST and isinstance(node, ast.expr):
+        if depth > _DEEPEST and isinstance(node, ast.expr) and not isinstance(node, _FORMATTING):
             node.__class__ = ast.Constant
             vars(node).update(value=None, kind=None)
         elif isinstance(node, ast.List | ast.Tuple | ast.Set):

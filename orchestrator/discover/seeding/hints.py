@@ -29,6 +29,13 @@ def _first(node: ast.AST | None) -> Any:
     return node.value if isinstance(node, ast.Constant) else None
 
 
+def _written(tree: ast.Module) -> str:
+    try:
+        return ast.unparse(tree)
+    except (ValueError, RecursionError):  # Python 3.11 cannot write every f-string that it can read
+        return ""
+
+
 def _simple(table: str) -> str:
     return "".join(words(table))
 
@@ -37,7 +44,7 @@ class Hints:
     def __init__(self, repo: Path) -> None:
         modules = Source(repo, ()).modules.values()
         nodes = [node for module in modules for node in module.nodes]
-        self._code = "\n".join(ast.unparse(module.tree) for module in modules).replace("\\'", "'")
+        self._code = "\n".join(_written(module.tree) for module in modules).replace("\\'", "'")
         self.sqlalchemy = bool(re.search(r"(?m)^\s*(from|import) (flask_)?(sqlalchemy|sqlmodel)", self._code))
         classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
         self._enums = {
