@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.plugin import Ending, Row, Runtime, Store, Table, WorldUnavailable, WorldUsageError, jsonable
+from world_kinds.serving.service import death, with_log
 
 from .messages import Ledger
 from .stdio import StdioServer
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from .client import Session
 
 _TOOLS = "tools.json"
-_LOG_LINES = 30
 
 
 class McpStore(Store):
@@ -51,22 +51,18 @@ class McpStore(Store):
         return options
 
     def _trouble(self, what: str) -> str:
-        lines = self._server.log().strip().splitlines()[-_LOG_LINES:]
-        log = "Its log ends:" + "".join(f"\n  {line}" for line in lines) if lines else "It printed nothing."
-        return f"the MCP server of the world {self._name} {what}\n{log}"
+        return with_log(f"the MCP server of the world {self._name} {what}", self._server.log())
 
     def _death(self, patience: float = 0) -> str:
         """How the server ended, if it has. A connection to it breaks a moment before that is known."""
         end = time.monotonic() + patience
         while (status := self._server.exit_status) is None and time.monotonic() < end:
             time.sleep(0.02)
-        if status is None:
-            return ""
-        return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        return death(status)
 
     def _require_running(self) -> None:
-        if self._session and (death := self._death()):
-            raise WorldUnavailable(self._trouble(death))
+        if self._session and (how := self._death()):
+            raise WorldUnavailable(self._trouble(how))
 
     def start(self) -> None:
         self._require_running()
@@ -85,8 +81,8 @@ class McpStore(Store):
         except TimeoutError:
             what = f"did not answer in {seconds:g}s. If it is only slow, raise `start_time`. {advice}"
         except ConnectionError as error:
-            death = self._death(patience=1)
-            what = f"{death} before it was ready" if death else f"did not open a session: {error}. {advice}"
+            how = self._death(patience=1)
+            what = f"{how} before it was ready" if how else f"did not open a session: {error}. {advice}"
         else:
             return
         complaint = self._trouble(what)

@@ -59,16 +59,25 @@ class CommandService:
             self._process.stop()
 
 
+def with_log(complaint: str, log: str) -> str:
+    lines = "".join(f"\n  {line}" for line in log.strip().splitlines()[-_LOG_LINES:])
+    return f"{complaint}\nIts log ends:{lines}" if lines else f"{complaint}\nIt printed nothing."
+
+
+def death(status: int | None) -> str:
+    """How a process ended. Empty if it has not."""
+    if status is None:
+        return ""
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
 def unavailable(service: Service, complaint: str) -> WorldUnavailable:
     """An error that shows the end of the service's log."""
-    lines = service.log().strip().splitlines()[-_LOG_LINES:]
-    log = "".join(f"\n  {line}" for line in lines)
-    return WorldUnavailable(f"{complaint}\nIts log ends:{log}" if lines else f"{complaint}\nIt printed nothing.")
+    return WorldUnavailable(with_log(complaint, service.log()))
 
 
 def require_running(service: Service, world: str, when: str = "") -> None:
-    if (status := service.exit_status) is not None:
-        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    if how := death(service.exit_status):
         raise unavailable(service, f"the service of the world {world} {how} {when}".rstrip())
 
 
