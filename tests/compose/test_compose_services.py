@@ -164,6 +164,13 @@ def test_an_engine_is_never_started_or_swapped_for_another(repo, image, worlds, 
     assert expected in complaint(repo)
 
 
+def test_an_engine_is_known_by_a_dockerfile_that_starts_with_a_byte_order_mark(repo):
+    repo.write("db/Dockerfile", "FROM orch-postgres:offline\n".encode("utf-8-sig"))
+    prepare(repo, {"api": {**API, "depends_on": ["db"]}, "db": {"build": "db"}})
+
+    assert "Add `db: {kind: postgres}` to `worlds`" in complaint(repo)
+
+
 def test_a_dependency_that_exits_before_it_is_healthy_is_named_with_its_log(repo):
     side = {"image": IMAGE, "command": "sh -c 'echo no licence; exit 3'", "healthcheck": {"test": "false"}}
     prepare(repo, {"api": {**API, "depends_on": {"side": {"condition": "service_healthy"}}}, "side": side})

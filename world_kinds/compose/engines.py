@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from orchestrator.plugin import WorldUsageError
+from orchestrator.plugin import read_text
 
 from .definition import Definition
 
@@ -36,13 +36,14 @@ _ENGINES = (
 )
 # The servers' own editions, and not mongo-express, redis-commander or postgres-exporter.
 _EDITION = r"(?:-(?:server|stack|community|enterprise|local|alpine|ha|repmgr|cluster|[\d.]+))*"
+_LARGEST_DOCKERFILE = 10 << 20
 
 
 def _image(service: Definition) -> str:
     if not service.build:
         return str(service.keys.get("image", ""))
-    with suppress(WorldUsageError, OSError):  # said later, if the service is one to be started
-        text = service.dockerfile().read_text("latin-1")
+    with suppress(Exception):  # whatever keeps it from being read is said later, if the service is one to be started
+        text = read_text(service.dockerfile(), _LARGEST_DOCKERFILE)
         return str(["", *re.findall(r"^\s*FROM\s+(?:--\S+\s+)*(\S+)", text, re.MULTILINE | re.IGNORECASE)][-1])
     return ""
 
