@@ -2,12 +2,15 @@ import os
 import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psycopg
 import pytest
 from pg_support import inventory, on_postgres, team_server
 from support import processes_with, wait_until
+
+from orchestrator import WorldUnavailable
 
 AGENTS = """
 import os, subprocess, sys, time
@@ -134,3 +137,15 @@ def test_listen_answers_at_a_hard_coded_address_with_hard_coded_credentials(libr
     with library.project() as project, project.lease() as world, project.lease() as other:
         assert world.call("set_phone", member_id=1, phone="1").status == "ok"
         assert (len(world.changes()), other.call("find_book", book_id=10).status, other.changes()) == (1, "ok", [])
+
+
+def test_a_server_with_only_its_reserved_connections_left_is_not_the_tools_fault(library, team, monkeypatch):
+    monkeypatch.setenv("ORCH_POSTGRES_URL", team)
+    with lend_only(library).project() as project, project.lease() as world, ExitStack() as others:
+        with suppress(psycopg.OperationalError):
+            while True:
+                last = others.enter_context(psycopg.connect(team, sslmode="disable"))
+        last.close()
+        with pytest.raises(WorldUnavailable, match="could not be connected"):
+            world.call("lend_book", book_id=10, member_id=1)
+            world.changes()

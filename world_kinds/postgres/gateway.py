@@ -132,8 +132,10 @@ class Gateway:
         while True:
             kind, body = _exactly(upstream, 1), _body(upstream)
             step = int.from_bytes(body[:4]) if kind == b"R" else None
-            if kind == b"E" and not admitted and (busy := re.search(rb"\0C(?:53|57)\w+\0M([^\0]*)", body)):
-                raise WorldUnavailable(busy[1].decode(errors="replace"))  # out of connections, or shutting down
+            # Out of connections (53), or shutting down (57). After the login, a 57 is orch's own ending of sessions.
+            ours = b"53" if admitted else b"53|57"
+            if kind == b"E" and (busy := re.search(rb"\0C(?:%b)\w+\0M([^\0]*)" % ours, body)):
+                raise WorldUnavailable(busy[1].decode(errors="replace"))
             if step in (None, _OK):
                 passed_on += _message(kind, body)
                 admitted |= step == _OK
