@@ -22,6 +22,9 @@ def test_writes_show_as_net_changes_and_only_in_their_own_lease(library):
         assert world.state("members")[-1] == {"id": 3, "name": "Third", "phone": "555-0103"}
         assert ops(other) == []
 
+        update.after.clear()
+        assert [change.after["copies"] for change in world.changes() if change.op == "update"] == [9]
+
 
 def test_a_call_sees_the_handles_writes_and_reports_its_own(library):
     with library.project() as project, project.lease() as world:

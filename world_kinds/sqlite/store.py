@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -125,7 +127,8 @@ class SqliteStore(Store):
         digest, tables = self._with_baseline("changes", unless=self._changes[0])
         if tables is not None:
             self._changes = digest, [change for table in tables for change in diff_rows(**table)]
-        return self._changes[1]
+        # They are kept for the next look, and a caller may edit what it is given.
+        return [replace(one, before=copy(one.before), after=copy(one.after)) for one in self._changes[1]]
 
     def query(self, text: str, params: Params, limits: QueryLimits) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
         sql = one_read(text, "sqlite")
