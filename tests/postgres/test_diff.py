@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from pg_support import postgres_world
 from support import Repo
 
-from orchestrator import WorldUsageError
+from orchestrator import WorldUnavailable, WorldUsageError
 from orchestrator.plugin.values import frozen
+from world_kinds.postgres import database
 
 SCHEMA = """
 CREATE EXTENSION citext;
@@ -143,3 +144,11 @@ def test_the_journal_leaves_lastval_to_the_agent(project):
     with project.lease() as world:
         world.execute("INSERT INTO things (n) VALUES (1); INSERT INTO elder VALUES (lastval())")
         assert world.state("elder") == [{"n": 3}]
+
+
+def test_a_script_does_not_wait_for_ever_behind_a_transaction_that_was_left_open(project, monkeypatch):
+    monkeypatch.setattr(database, "LOCK_TIME", "50ms")
+    with project.lease() as world, world._store.database.keeper() as idle:
+        idle.execute("SET idle_in_transaction_session_timeout = '2s'; BEGIN; TABLE elder")
+        with pytest.raises(WorldUnavailable, match="left a transaction open"):
+            world.execute("TRUNCATE elder")

@@ -10,7 +10,8 @@ from .cluster import Connection, Running, end_sessions, literal
 from .loading import Loader, mistake
 from .values import PINNED
 
-_KEEPER = {**PINNED, "row_security": "off", "lock_timeout": "5s", "statement_timeout": "0"}
+LOCK_TIME = "5s"
+_KEEPER = {**PINNED, "row_security": "off", "lock_timeout": LOCK_TIME, "statement_timeout": "0"}
 _KEEPER |= {"default_transaction_read_only": "off", "standard_conforming_strings": "on", "idle_session_timeout": "0"}
 _KEEPER |= {"idle_in_transaction_session_timeout": "0", "default_transaction_isolation": "read committed"}
 KEEPER_SETTINGS = "; ".join(f"SET {name} = {literal(value)}" for name, value in _KEEPER.items())
@@ -60,6 +61,8 @@ class Database:
     def loader(self) -> Iterator[Loader]:
         """A session of its own for each script, as a dump empties `search_path`."""
         with self.server.connect(self.name, self.name) as connection, self.blaming(connection):
+            # A tool's idle transaction can hold a lock, and no one would end it while this waits.
+            connection.execute(f"SET lock_timeout = {literal(LOCK_TIME)}")
             yield Loader(self.server, connection, self.name, lambda: self.server.connect(self.name))
 
     def end_sessions(self) -> None:

@@ -42,7 +42,12 @@ _MOST_NESTED = 20
 
 def mistake(error: psycopg.Error, connection: Connection, where: str = "") -> Exception:
     """Whose fault a failed statement is."""
-    if connection.broken or (error.sqlstate or "")[:2] in ("53", "58", "XX") or error.sqlstate == "55P03":
+    if error.sqlstate == "55P03":
+        return WorldUnavailable(
+            f"{where}the Postgres world is locked ({error.diag.message_primary}). Most often the repo's code has left "
+            "a transaction open: have it commit or roll back before it returns, even after a read"
+        )
+    if connection.broken or (error.sqlstate or "")[:2] in ("53", "58", "XX"):
         return WorldUnavailable(f"{where}the Postgres world does not answer: {' '.join(str(error).split())}")
     said = error.diag
     if (said.message_primary or "").startswith("query would be affected by row-level security"):
