@@ -3,6 +3,7 @@ from pg_support import postgres_world
 from support import Repo
 
 from orchestrator import WorldQueryRejected
+from world_kinds.postgres import reading
 
 SCHEMA = """
 CREATE TABLE cards (id serial PRIMARY KEY, face text, doc jsonb);
@@ -69,3 +70,10 @@ def test_anything_else_is_rejected_with_the_reason(world, sql, why):
         world.query(sql)
     assert world.changes() == []
     assert world.query("SELECT * FROM pg_locks WHERE locktype = 'advisory'") == []
+
+
+def test_an_answer_of_any_type_is_given_up_as_soon_as_it_is_too_large(world, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_ANSWER", 1_000_000)
+    for value in ("repeat('x', 50000)", "ARRAY[repeat('x', 50000)]", "json_build_object('k', repeat('x', 50000))"):
+        with pytest.raises(WorldQueryRejected, match="larger than 1 MB"):  # the fortieth row would be an error
+            world.query(f"SELECT {value}, 1 / (40 - n) FROM generate_series(1, 40) AS n")

@@ -1,5 +1,6 @@
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -61,3 +62,12 @@ def test_the_engine_refuses_a_write_even_if_the_front_lets_it_through(sql):
         connection.execute("CREATE TABLE t AS SELECT 1")
         with pytest.raises(Rejected):
             guarded_read(connection, sql, (), 5, 5)
+
+
+def test_a_query_whose_every_row_is_slow_is_stopped_within_a_few_of_them():
+    rows = []
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+        connection.create_function("slow", 1, lambda i: rows.append(time.sleep(0.02)))
+        with pytest.raises(Rejected, match="query_time"):
+            guarded_read(connection, COUNTING + "SELECT max(slow(i)) FROM n", (), 0.01, 5)
+    assert len(rows) < 10

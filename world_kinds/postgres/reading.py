@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import psycopg
@@ -15,13 +16,21 @@ from .routines import vet
 from .values import sent
 
 MAX_ANSWER = 100_000_000
-_BATCH = 500
+_FIRST_BATCH, _LARGEST_BATCH = 4, 500
 
 
 def positional(params: Params) -> list[Any]:
     if isinstance(params, Mapping):
         raise WorldUsageError("Postgres numbers its placeholders: write $1, $2 and give a list")
     return [sent(value) for value in params]
+
+
+def _size(cursor: psycopg.RawServerCursor[Any]) -> int:
+    """Of the last batch, as the server sent it, which measures arrays and JSON too."""
+    result = cursor.pgresult
+    assert result
+    cells = product(range(result.ntuples), range(result.nfields))
+    return sum(max(len(result.get_value(row, column) or b""), 8) for row, column in cells)
 
 
 def guarded_read(
@@ -31,7 +40,7 @@ def guarded_read(
     sql, values = one_read(text, "postgres"), positional(params)
     end = time.monotonic() + limits.seconds
     rows: list[Any] = []
-    size = 0
+    size, wanted = 0, _FIRST_BATCH
     try:
         connection.execute("BEGIN READ ONLY")
         vet(connection, sql)
@@ -39,14 +48,16 @@ def guarded_read(
             connection.execute(f"SET LOCAL statement_timeout = {int(limits.seconds * 1000) or 1}")
             cursor.execute(sql, values or None)
             while True:
-                rows += (batch := cursor.fetchmany(_BATCH))
-                size += sum(len(value) if isinstance(value, str | bytes) else 8 for row in batch for value in row)
+                rows += (batch := cursor.fetchmany(wanted))
+                size += _size(cursor)
                 if len(rows) > limits.rows:
                     raise WorldQueryRejected(f"the answer has more than {limits.rows:,} rows (limits.query_rows)")
                 if size > MAX_ANSWER:
                     raise WorldQueryRejected(f"the answer is larger than {MAX_ANSWER // 1_000_000} MB")
-                if len(batch) < _BATCH:
+                if len(batch) < wanted:
                     return [column.name for column in cursor.description or ()], rows
+                # A batch is in memory before it can be measured, so ask for little more than should still fit.
+                wanted = min(4 * wanted, _LARGEST_BATCH, (MAX_ANSWER - size) * len(rows) // (size + 1) + 1)
                 connection.execute(f"SET LOCAL statement_timeout = {max(1, int((end - time.monotonic()) * 1000))}")
     except psycopg.errors.QueryCanceled:
         raise WorldQueryRejected(f"the query ran for more than {limits.seconds:g}s (limits.query_time)") from None

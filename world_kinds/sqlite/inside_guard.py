@@ -9,6 +9,7 @@ from typing import Any
 from .inside_schema import definitions
 
 MAX_ANSWER = 100_000_000  # bytes, roughly
+_STEPS = 50  # between two looks at the clock. On a large value, one step can take a good part of a second
 _RECURSIVE = 33
 _UNSAFE_FUNCTIONS = {"load_extension", "fts3_tokenizer", "optimize"}
 _PRAGMAS_THAT_ACT = {"optimize", "wal_checkpoint", "incremental_vacuum", "shrink_memory"}
@@ -39,7 +40,7 @@ def guarded_read(connection: sqlite3.Connection, sql: str, params: Any, seconds:
     if hasattr(connection, "setlimit"):  # from Python 3.11. A huge value is then refused before it is made
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_ANSWER)
     end = time.monotonic() + seconds
-    connection.set_progress_handler(lambda: time.monotonic() > end, 1000)
+    connection.set_progress_handler(lambda: time.monotonic() > end, _STEPS)
     rows, size = [], 0
     try:
         cursor = connection.execute(sql, params)
