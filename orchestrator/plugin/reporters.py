@@ -12,7 +12,8 @@ class Reporter:
     """What `--report ID=FILE` calls it."""
 
     reads_passes: bool = True
-    """Whether `finish` needs the evidence of the trials that passed. If no reporter does, it is not kept in memory."""
+    """Whether `finish` needs the trials that passed. If no reporter does, they are only counted: each is a blank with
+    its scenario, agent and verdict."""
 
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream

@@ -49,8 +49,8 @@ class Regrading:
         store = stack.enter_context(closing(RunStore.create(self.workspace.repo, self._report)))
         store.begin()
         collect(lab, lambda trial: regraded_on(lab, by_name[trial.scenario], trial), trials, store)
-        before = {trial.key: trial.verdict for trial in trials}
-        moved = sum(before[trial.key] != trial.verdict for trial in self._report.trials)
+        unpassed = {trial.key: trial.verdict for trial in self._report.trials if trial.verdict != "passed"}
+        moved = sum(unpassed.get(trial.key, "passed") != trial.verdict for trial in trials)
         lab.reporter.note(f"Regraded {self._stored.run}: {moved:,} of {len(trials):,} verdicts changed.")
         # What the agent never met must not pass by being left out.
         gaps = [f"{one.name}, which was blocked" for one in self._stored.scenarios if one.proof != "proved"]

@@ -23,7 +23,8 @@ from orchestrator.plugin.text import read_text, suggest
 from orchestrator.sandbox.disk import append_line, state_folder, write_atomically
 from orchestrator.worker import tree
 
-from .summary import conclude, counted_only
+from .passes import Passes
+from .summary import conclude
 
 FORMAT_VERSION = 1
 _RUN, _TRIALS, _EVENTS = "run.json", "trials.jsonl", "trajectories.jsonl"
@@ -44,7 +45,7 @@ class RunStore:
         self._forget_unfinished()
         self._events = (folder / _EVENTS).open("ab", buffering=0)
         self._lock = threading.Lock()
-        self._begun = False
+        self._begun, self._passes = False, Passes()
         self._failure: OSError | None = None
 
     @classmethod
@@ -83,7 +84,7 @@ class RunStore:
     def add(self, trial: Trial, whole: bool = True) -> None:
         """Unless it is wanted `whole`, the report keeps only what the statistics need of a trial that passed."""
         append_line(self._trials, {"version": FORMAT_VERSION, **trial.model_dump(mode="json")})
-        self.report.trials.append(trial if whole or trial.verdict != "passed" else counted_only(trial))
+        self.report.trials.append(trial if whole or trial.verdict != "passed" else self._passes.counted(trial))
         if self._failure:
             raise self._failure
 

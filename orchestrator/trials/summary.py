@@ -2,15 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from statistics import fmean
 from typing import Any
 
-from orchestrator.plugin.data import Call
 from orchestrator.plugin.errors import Exit
 from orchestrator.plugin.results import (
     AgentSummary,
-    CheckResult,
     Comparison,
     Report,
     ScenarioProof,
@@ -22,7 +19,6 @@ from orchestrator.plugin.results import (
 
 from .statistics import Counts, clustered, newcombe, pass_k
 
-_COUNTED = ("scenario", "agent", "number", "overlay", "stopped", "unknown_tools", "malformed_arguments")
 _Verdicts = Sequence[tuple[str, str]]
 """Each with its scenario."""
 
@@ -61,20 +57,6 @@ def _goals(trial: Trial, proof: ScenarioProof) -> dict[str, str]:
         if check.goal and results.get(check.goal, "passed") == "passed":
             results[check.goal] = "error" if check.status == "broken" else check.status
     return {**dict.fromkeys(proof.goals, trial.verdict), **results}
-
-
-@cache
-def _blank(calls: int, checked: tuple[str | None, ...]) -> Trial:
-    checks = [CheckResult(name="", status="passed", goal=goal) for goal in checked]
-    return Trial(scenario="", agent="", number=0, verdict="passed", calls=[Call("", {}, "ok")] * calls, checks=checks)
-
-
-def counted_only(trial: Trial) -> Trial:
-    """A trial that passed, with only what `summarize` reads. The copies share their lists."""
-    blank = _blank(len(trial.calls), tuple(check.goal for check in trial.checks))
-    kept = {name: getattr(trial, name) for name in _COUNTED}
-    kept |= {"usage": trial.usage} if trial.usage.calls else {}
-    return Trial.model_construct(blank.model_fields_set, **{**vars(blank), **kept})
 
 
 def summarize(trials: Sequence[Trial], scenarios: Sequence[ScenarioProof]) -> AgentSummary:

@@ -1,7 +1,9 @@
 import random
 
 from orchestrator.lease.lab import Lab
-from orchestrator.trials.summary import counted_only, summarize
+from orchestrator.plugin.results import Usage
+from orchestrator.trials.passes import Passes
+from orchestrator.trials.summary import summarize
 
 AGENTS = """
     from library import tools
@@ -50,5 +52,8 @@ def test_verdicts_are_the_same_after_a_cached_proof_and_with_passes_only_counted
     fresh, cached = library.do("run"), library.do("run")
     assert {trial.verdict for trial in fresh.trials} == {"passed", "failed"}
     assert [one.verdict for one in cached.trials] == [one.verdict for one in fresh.trials]
-    slim = [counted_only(one) if one.verdict == "passed" else one for one in fresh.trials]
-    assert summarize(slim, fresh.scenarios) == fresh.agents["run"]
+    many = [one.model_copy(update={"usage": Usage(calls=n, seconds=0.5)}) for one in fresh.trials for n in range(50)]
+    passes = Passes()
+    slim = [passes.counted(one) if one.verdict == "passed" else one for one in many]
+    assert summarize(slim, fresh.scenarios) == summarize(many, fresh.scenarios)
+    assert len({id(one) for one in slim if one.verdict == "passed"}) == 2 * fresh.agents["run"].passed

@@ -74,6 +74,7 @@ def test_a_judge_is_labelled_and_never_outweighs_the_data(library, monkeypatch):
     assert {name: trial.verdict for name, trial in trials.items()} == verdicts
     assert [check.judged for check in trials["yes"].checks] == [False, False, True]
     assert screen.count("1 check judged by a model") == 6 and "(judged) is unknown" in screen
+    assert "1 check judged by a model" in library.orch("run", "yes", "--model", "replay").stdout
     _, headers, body = next(one for one in provider.requests if one[0] == "/v1/messages")
     assert headers["x-api-key"] == KEY[::-1] and "lend_book" in body["messages"][0]["content"]
 
