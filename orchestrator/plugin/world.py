@@ -1,6 +1,8 @@
 """The world handle."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Any, Protocol, overload
 
 from .data import RESERVED, Call, Change, QueryRow, Row, Table, find_name
@@ -94,7 +96,11 @@ class World:
 
         The handle of the lease itself gives those of every world; `world["name"]` gives that world's.
         """
-        return [change for change in self._lease.changes() if self._name in (None, change.world)]
+        return [  # copies, so that one check cannot alter the evidence for the next
+            replace(change, before=copy(change.before), after=copy(change.after))
+            for change in self._lease.changes()
+            if self._name in (None, change.world)
+        ]
 
     def put(self, table: str, row: Mapping[str, Any]) -> None:
         """Insert a row."""

@@ -10,6 +10,7 @@ from orchestrator.lease.lab import Lab
 from orchestrator.plugin.results import CheckResult, Proof, ScenarioProof
 from orchestrator.sandbox.disk import file_digest, fingerprint
 
+from .blind import blind_checks
 from .grading import equality_checks, grade
 from .mutants import survivors
 from .play import Run, play
@@ -58,6 +59,7 @@ def _prove(lab: Lab, scenario: Scenario, references: list[Reference]) -> list[st
         with play(lab, scenario, steps) as run:
             references.append(Reference(lab, scenario, steps, run))
             results = grade(scenario, references, run)
+        results += blind_checks(scenario, run, lab.toolbox.found)
         _require_solved(scenario, run, results, who)  # an exception inside a lease would cost its sandbox
         if run.trial.changes and (problem := references[-1].rerun()):
             raise _Disproved("unsolvable", f"{who} worked once, and not when it was played again\n{problem}")

@@ -16,6 +16,9 @@ async def _awaited(world):
     assert False
 def wrapped(world, trial):
     return _awaited(world)
+def meddles(world, trial):
+    for change in world.changes():
+        change.row.clear()
 def skips(world, trial):
     pytest.skip()
 """
@@ -39,8 +42,14 @@ PROOFS = {
     "python that raises no Exception": ("broken", {"checks": [{"python": "../checks.py:skips"}]}),
     "an outcome in an ignored table": ("broken", {"checks": [{"outcome": "chat", "count": 0}]}),
     "an outcome in an ignored column": ("broken", {"checks": [{"outcome": "notes", "where": {"extra": 1}}]}),
+    "no insert into an ignored table": ("broken", {"checks": [{"inserted": "Chat", "count": 0}]}),
+    "a misspelt argument": ("broken", {"checks": [{"not_called": "lend_book", "args": {"bookid": 11}}]}),
     "an age past the calendar": ("broken", {"checks": [{"outcome": "loans", "within": "1s", "as_of": "SELECT 2e12"}]}),
     "may_change of no table": ("broken", {"may_change": ["lons"]}),
+    "meddled with": (
+        "proved",
+        {"checks": [{"python": "../checks.py:meddles"}, {"inserted": "loans", "where": LEND["args"]}]},
+    ),
     "loose": ("proved", {"checks": [{"inserted": "loans"}]}),
     "tight": ("proved", {"checks": [{"inserted": "loans", "where": LEND["args"]}]}),
 }
@@ -61,7 +70,7 @@ def test_a_scenario_gets_the_first_proof_state_that_applies(report, name):
 
 
 def test_unproved_scenarios_are_blocked_with_exit_3_and_the_rest_run(report):
-    assert {trial.scenario for trial in report.trials} == {"plain", "a refusal", "loose", "tight"}
+    assert {trial.scenario for trial in report.trials} == {"plain", "a refusal", "meddled with", "loose", "tight"}
     assert report.exit_status == 3
 
 
