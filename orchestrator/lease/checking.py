@@ -34,7 +34,10 @@ def name_and_goal(lease: Venue, written: Written[AnyCheck]) -> tuple[str, str | 
 
 
 def digest_of(lease: Venue, written: Written[AnyCheck]) -> str:
-    return fingerprint(written.raw, underlying(lease, written).raw)
+    """An edit to a var is an edit to the checks that use it."""
+    check = underlying(lease, written)
+    resolved = [check.preview.model_dump(exclude_unset=True, warnings=False)] if "${" in repr(check.raw) else []
+    return fingerprint(written.raw, check.raw, *resolved)
 
 
 def located(lease: Venue, written: Written[AnyCheck], result: CheckResult) -> CheckResult:

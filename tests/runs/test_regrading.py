@@ -68,6 +68,15 @@ def test_what_cannot_be_asked_again_is_kept_or_unknown(library):
     assert trial.outcomes[0] == first.trials[0].outcomes[0] and len(trial.outcomes) == 2
 
 
+def test_a_check_whose_var_was_edited_does_not_keep_its_result(library):
+    checks = [{"outcome": "loans", "where": {"book_id": 10, "days": "${days}"}}]
+    library.scenario(vars={"days": 7}, checks=checks)
+    assert library.do("run").exit_status == 0
+    solution = [{"call": "lend_book", "args": {"book_id": 10, "member_id": 1, "days": 8}}]
+    library.scenario(vars={"days": 8}, checks=checks, solution=solution)
+    assert [trial.verdict for trial in library.do("regrade", run="last").trials] == ["failed"]
+
+
 def test_a_time_that_has_passed_since_the_run_is_still_compared(library):
     library.agents("from library.tools import set_phone\nrun = lambda _: set_phone(1, '2001-01-02 09:00:00')", "run")
     call = {"call": "set_phone", "args": {"member_id": 1, "phone": "2001-01-02 10:00:00"}}
