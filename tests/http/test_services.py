@@ -98,7 +98,7 @@ def test_trials_record_requests_drain_them_and_blame_no_agent_for_a_dead_service
     ("keys", "words"),
     [
         ({"run": "echo no licence; exit 3"}, r"(?s)exited with status 3 before it was ready.*no licence"),
-        ({"run": "echo warming; sleep 60", "start_time": 0.2}, r"(?s)nothing listens.*start_time.*warming"),
+        ({"run": "echo warming; sleep 60", "start_time": "200ms"}, r"(?s)nothing listens.*start_time.*warming"),
         ({"state": {"notes": "/gone"}}, "state.notes of the world api: GET /gone answers 404"),
         ({"openapi": "/notes"}, "/notes is not an OpenAPI 3 document"),
         ({"openapi": "../api.yaml"}, "is not a file of the repo"),
@@ -148,6 +148,9 @@ def test_under_landlock_a_service_runs_and_a_taken_port_is_never_mistaken_for_it
         repo = notes(port=other.getsockname()[1])
         with pytest.raises(BuildError, match="is taken"), repo.project() as project, project.lease():
             pass
+        port = other.getsockname()[1]
+    with pytest.raises(BuildError, match="Landlock"), notes(run=f"python -S notes.py {port}", port=port).project():
+        pass
 
 
 POOLED = """

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from orchestrator.plugin import Address, Options, as_shell
+from orchestrator.plugin import Address, Duration, Options, as_shell
 from world_kinds.compose import ComposeRef
 
 
@@ -85,7 +85,7 @@ class HttpOptions(Options):
     """The port on which the service listens, if it cannot be told."""
     health: Annotated[str, AfterValidator(_path)] | None = None
     """A path that answers with a status under 400 once the service is ready."""
-    start_time: float = Field(60, gt=0, le=3600)
+    start_time: Duration = 60
     """The seconds that it may take to get ready."""
     uses: list[str] = []
     """The worlds behind it."""

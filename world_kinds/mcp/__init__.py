@@ -8,7 +8,18 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from orchestrator.plugin import Address, Kind, Options, Runtime, Sample, Store, WorldUnavailable, as_shell, hookimpl
+from orchestrator.plugin import (
+    Address,
+    Duration,
+    Kind,
+    Options,
+    Runtime,
+    Sample,
+    Store,
+    WorldUnavailable,
+    as_shell,
+    hookimpl,
+)
 
 
 class McpOptions(Options):
@@ -24,7 +35,7 @@ class McpOptions(Options):
     """The worlds behind it."""
     listen: list[Address] = []
     """Hard-coded addresses at which the agent expects it."""
-    start_time: float = Field(60, gt=0)
+    start_time: Duration = 60
     """The seconds that it may take to start."""
 
     quoting = {"run": as_shell}

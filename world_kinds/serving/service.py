@@ -1,5 +1,6 @@
 """A service of the repo's, however it is started."""
 
+import re
 import socket
 import time
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from orchestrator.plugin import Process, Runtime, WorldUnavailable
 from .client import fetch
 from .messages import Request
 
+_DENIED_A_PORT = re.compile(r"(?is)\b(bind|listen)\b.{0,200}permission denied")
+_OWN_PORT = "Under Landlock, a service can listen only on ${port}. Start it on that, or use bubblewrap or Docker."
 _LOG_LINES = 30
 
 
@@ -78,7 +81,8 @@ def unavailable(service: Service, complaint: str) -> WorldUnavailable:
 
 def require_running(service: Service, world: str, when: str = "") -> None:
     if how := death(service.exit_status):
-        raise unavailable(service, f"the service of the world {world} {how} {when}".rstrip())
+        error = unavailable(service, f"the service of the world {world} {how} {when}".rstrip())
+        raise WorldUnavailable(f"{error}\n{_OWN_PORT}") if _DENIED_A_PORT.search(str(error)) else error
 
 
 def wait_healthy(service: Service, world: str, health: Request | None, seconds: float) -> None:
