@@ -7,7 +7,7 @@ from .data import Call, Change, Column, ColumnType, Effect, Ending, Row, Table
 from .diff import diff_rows
 from .documents import parse_data
 from .durations import Duration
-from .errors import WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
+from .errors import InputError, WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
 from .faults import Fault
 from .frameworks import Framework
 from .functions import PythonFunction
@@ -48,6 +48,7 @@ __all__ = [
     "Helper",
     "HelperError",
     "Host",
+    "InputError",
     "Kind",
     "Launch",
     "Neighbour",

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from orchestrator.plugin import read_text
+from orchestrator.plugin import InputError, WorldError, read_text
 
 from .definition import Definition
 
@@ -42,7 +42,7 @@ _LARGEST_DOCKERFILE = 10 << 20
 def _image(service: Definition) -> str:
     if not service.build:
         return str(service.keys.get("image", ""))
-    with suppress(Exception):  # whatever keeps it from being read is said later, if the service is one to be started
+    with suppress(InputError, WorldError):  # the cause is given later, if the service is one to be started
         text = read_text(service.dockerfile(), _LARGEST_DOCKERFILE)
         return str(["", *re.findall(r"^\s*FROM\s+(?:--\S+\s+)*(\S+)", text, re.MULTILINE | re.IGNORECASE)][-1])
     return ""
