@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from orchestrator.plugin.text import natural
+
 from .building import Way, sql_effects
 from .engines import ENGINES, Engine
 from .flow.source import Source, Where, is_sideline
@@ -56,10 +58,6 @@ def _migrations(source: Source, folder: PurePosixPath) -> Iterator[Step]:
                 yield {"run": f"python {relative} loaddata {shlex.quote(fixture.name)}"}, {"rows"}, Where(str(fixture))
 
 
-def _natural(path: PurePosixPath) -> list[Any]:
-    return [int(part) if index % 2 else part.lower() for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]
-
-
 def _is_aside(path: PurePosixPath) -> bool:
     """Whether an SQL file is named for something other than the build. A numbered one may drop a column."""
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", path.stem).lower())
@@ -70,7 +68,7 @@ def _is_aside(path: PurePosixPath) -> bool:
 def _sql_files(source: Source, engine: Engine) -> list[Step]:
     steps = []
     for path in sorted(
-        (path for path in source.files if path.suffix.lower() == ".sql" and not is_sideline(path)), key=_natural
+        (path for path in source.files if path.suffix.lower() == ".sql" and not is_sideline(path)), key=natural
     ):
         text = text_of(source, path)
         others = [

@@ -1,7 +1,6 @@
 """Runs steps on a lease."""
 
 import glob
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from orchestrator.contract.seeds import seed_rows
 from orchestrator.contract.steps import Step
 from orchestrator.plugin.errors import InputError, WorldError, WorldUnavailable
 from orchestrator.plugin.functions import PythonFunction
-from orchestrator.plugin.text import show
+from orchestrator.plugin.text import natural, show
 from orchestrator.plugin.values import jsonable
 from orchestrator.plugin.world import World
 
@@ -35,10 +34,6 @@ def matching_files(pattern: str, place: Place) -> list[Path]:
     """In natural order, so that 2.sql comes before 10.sql."""
     folder = place.file.parent
     names = [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)
-
-    def natural(name: str) -> list[Any]:
-        return [int(part) if index % 2 else part.casefold() for index, part in enumerate(re.split(r"([0-9]+)", name))]
-
     return [folder / name for name in sorted(sorted(names), key=natural) if (folder / name).is_file()]
 
 

@@ -86,6 +86,11 @@ def read_text(path: Path, limit: int = 1 << 30) -> str:
         raise InputError(f"{path}: too large for the memory that is left. Split it into several files.") from None
 
 
+def natural(name: object) -> list[int | str]:
+    """A key by which 2.sql sorts before 10.sql."""
+    return [int(part) if index % 2 else part.casefold() for index, part in enumerate(re.split(r"([0-9]+)", str(name)))]
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that gives the nearest valid name, or the valid ones if none is near."""
     by_case = {one.lower(): one for one in known}
