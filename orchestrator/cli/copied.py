@@ -9,6 +9,8 @@ from typing import Any
 
 from orchestrator.plugin import QueryLimits, World, WorldQueryRejected, jsonable, one_read
 
+_LONGEST_VALUE = 100 << 20
+
 
 def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
@@ -31,7 +33,8 @@ def query_a_copy(world: World, sql: str, limits: QueryLimits) -> tuple[Sequence[
                 rows = ([_cell(row.get(name)) for name in names] for row in world.state(table.name))
                 copy.executemany(f"INSERT INTO {_quoted(table.name)} VALUES ({', '.join('?' * len(names))})", rows)
             end = time.monotonic() + limits.seconds
-            copy.set_progress_handler(lambda: time.monotonic() > end, 10_000)
+            copy.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)
+            copy.set_progress_handler(lambda: time.monotonic() > end, 100)
             cursor = copy.execute(text)
             found = cursor.fetchmany(limits.rows + 1)
         except sqlite3.Error as error:
