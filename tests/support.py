@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -30,6 +31,11 @@ def require(available, what):
     """A real part that is missing is a skip on a user's machine, and a failure in CI."""
     if not available:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+
+
+def require_own_network():
+    """Landlock, which orch takes otherwise, shares the machine's, and grants only the ports that orch chose."""
+    require(shutil.which("bwrap"), "bubblewrap")
 
 
 def wait_until(condition, seconds=30):

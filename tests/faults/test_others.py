@@ -92,8 +92,8 @@ def test_the_time_that_another_actor_takes_is_not_the_agents_nor_that_of_a_call_
     library.scenario(
         solution=[{"call": "find_book", "args": {"book_id": 10}}],
         checks=[{"called": "find_book"}],
-        others=[{"after": "find_book", "run": "sleep 2"}],
-        limits={"time": "2s", "tool_time": "2s"},
+        others=[{"after": "find_book", "run": "sleep 4"}],
+        limits={"time": "4s", "tool_time": "4s"},
     )
     (trial,) = library.trials()
     assert trial.verdict == "passed", trial.reason

@@ -1,6 +1,7 @@
 """LangChain, LangGraph, the OpenAI Agents SDK, pydantic-ai, MCP and raw schemas, on the real packages."""
 
 import pytest
+from support import require_own_network
 
 MEMBER = {"member": {"value": 2}}
 BOOK = {"book_id": 12}
@@ -93,6 +94,7 @@ def test_a_graphs_interrupt_is_its_reply_and_the_next_message_resumes_it(bench):
     ("name", "said"), [("unprovided", "inject: {member: {value: VALUE}}"), ("unserved", "APIConnectionError")]
 )
 def test_a_missing_provider_or_context_is_not_the_agents_failure(bench, name, said):
+    require_own_network()
     conversation, _ = bench.talk(name)
     assert conversation.failure == ""
     assert said in conversation.error

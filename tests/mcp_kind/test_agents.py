@@ -1,3 +1,5 @@
+from support import require_own_network
+
 from world_kinds.mcp import Mcp
 
 AGENTS = """
@@ -97,6 +99,7 @@ def test_the_client_of_sdk_2_is_recorded_over_stdio(depot):
 
 
 def test_calls_over_http_are_recorded_once_if_redirected_and_as_a_timeout_if_they_hang(depot):
+    require_own_network()
     repo = depot(**HTTP, listen="depot.internal:8123")
     agents = {"events": "trying:dials", "moved": dialling("http://localhost:8123/mcp/"), "waits": "trying:waits"}
     repo.contract(limits={"tool_time": 1})

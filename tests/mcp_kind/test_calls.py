@@ -2,6 +2,7 @@ import logging
 import sys
 
 import pytest
+from support import require_own_network
 
 from orchestrator.plugin.errors import BuildError, InputError
 
@@ -96,6 +97,7 @@ def test_every_page_of_a_low_level_server_is_read_and_its_own_result_key_is_kept
 
 
 def test_headers_reach_a_server_on_its_own_port_and_a_5xx_is_a_crash(depot):
+    require_own_network()
     run = "DEPOT_KEY=brass python depot/server.py 8765"
     repo = depot(run=run, endpoint="/mcp/", port=8765, headers={"X-Key": "brass"})
     with repo.project() as project, project.lease() as world:

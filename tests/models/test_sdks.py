@@ -7,7 +7,7 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from support import FIXTURES, ROOT, Repo
+from support import FIXTURES, ROOT, Repo, require_own_network
 
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.chorus import Chorus
@@ -160,6 +160,7 @@ def test_a_hard_coded_url_is_named_as_the_cause(play, listener):
 
 
 def test_workers_are_forked_warm_though_each_has_its_own_gateway(play):
+    require_own_network()
     trials = [play("warmth", "lend") for _ in range(3)]
     assert [trial.verdict for trial in trials] == ["passed"] * 3
     seen = [json.loads(trial.reply) for trial in trials[1:]]
