@@ -79,7 +79,7 @@ def discover(repo: Path, registry: Registry, choose: Chooser | None = None) -> D
     ]
     program = list(dict.fromkeys([*near, *rest]))
     examples = example_values(source, folder)
-    stores = Stores(wiring, read_compose(source, folder), examples, registry.kinds)
+    stores = Stores(wiring, read_compose(source, folder, draft), examples, registry.kinds)
     has_store = _write_stores(wiring, stores, tools, near, program)
     behind = [one.app for one in requests] + [tool.server for tool in tools if tool.route]
     if not has_store and not any(isinstance(app, Made) and services.tables(app) for app in behind):

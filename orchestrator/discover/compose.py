@@ -12,6 +12,7 @@ from orchestrator.plugin.errors import InputError
 
 from .engines import ENGINES, Engine
 from .flow.source import Source, Where, is_sideline
+from .found import Draft
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,30 @@ def _engine_of(image: str) -> Engine | None:
     return next((one for one in ENGINES if one.images and re.match(f"({one.images}){no_client}", name)), None)
 
 
-def read_compose(source: Source, root: PurePosixPath) -> Composition:
+def _services(source: Source, path: PurePosixPath, draft: Draft) -> Any:
+    line, problem = 1, "it has no `services` of its own"
+    try:
+        document = read_yaml(source.repo / path)
+        if isinstance(document, dict) and isinstance(document.get("services"), dict):
+            return document["services"]
+    except InputError as error:
+        problem = str(error).partition("\n")[0]
+        if placed := re.match(rf".*?{re.escape(path.name)}(?::(\d+))?: (.*)", problem):
+            line, problem = int(placed[1] or 1), placed[2]
+    draft.ask(
+        f"This Compose file was not read, so the worlds lack what it says of the databases: {problem}",
+        where=Where(str(path), line),
+    )
+    return {}
+
+
+def read_compose(source: Source, root: PurePosixPath, draft: Draft) -> Composition:
     composition = Composition()
     files = [path for path in source.files if re.fullmatch(r"(docker-)?compose([.-]\w+)?\.ya?ml", path.name)]
     files = [path for path in files if path.parent in (root, *root.parents) or not is_sideline(path)]
     for path in sorted(files, key=lambda path: (path.parent not in (root, *root.parents), len(path.name)))[:1]:
-        try:
-            services = read_yaml(source.repo / path)["services"]
-        except (InputError, TypeError, KeyError):
-            continue
-        for name, service in services.items() if isinstance(services, dict) else ():
+        services = _services(source, path, draft)
+        for name, service in services.items():
             if not isinstance(service, dict) or service.get("profiles"):
                 continue
             image = _plain(service.get("image"))

@@ -3,6 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from orchestrator.contract.document import Fields
+from orchestrator.contract.load import read_env
+from orchestrator.plugin.errors import InputError
+
 from .found import Draft
 
 _WAYS_IN = ("entry", "from", "dispatch", "http")
@@ -43,6 +47,11 @@ def drift(contract: Mapping[str, Any], draft: Draft) -> Iterator[str]:
     names = runtime.get("pass_env") or []
     variables = {name for part in (runtime, *worlds) for name in _section(part, "env")}
     variables |= set(map(str, names if isinstance(names, list) else [names]))
+    if isinstance(runtime, Fields) and isinstance(file := runtime.get("env_file"), str):
+        try:
+            variables.update(read_env(runtime.places["env_file"].file.parent / file))
+        except InputError as error:
+            yield f"the contract's env_file sets nothing: {error}"
     for path, where in draft.sources.items():
         value = draft.get(*map(str, path[:2]))[path[2]] if path[:2] == ("runtime", "pass_env") else path[-1]
         if (path[-2:-1] == ("env",) or path[:2] == ("runtime", "pass_env")) and value not in variables:

@@ -6,6 +6,7 @@ from discovery_support import STORE, asked, found
 from ruamel.yaml import YAML
 from support import ROOT
 
+from orchestrator.contract.document import read_yaml
 from orchestrator.discover.drift import drift
 from orchestrator.discover.writing import document, render
 from orchestrator.plugin.registry import Registry
@@ -83,6 +84,16 @@ def test_drift_is_read_from_a_contract_that_would_not_load(repo):
     draft = found(repo, FILES)
     (line,) = drift({**draft.contract, "runtime": {"pass_env": {"OPENAI_API_KEY": True}}}, draft)
     assert "OPENAI_API_KEY" in line
+
+
+def test_a_variable_in_the_env_file_is_no_drift(repo):
+    draft = found(repo, {**FILES, "test.env": "OPENAI_API_KEY=x\n"})
+    repo.contract(**{**draft.contract, "runtime": {"env_file": "test.env"}})
+    assert list(drift(read_yaml(repo.path / "orch.yaml"), draft)) == []
+    (repo.path / "test.env").unlink()
+    unread, unset = drift(read_yaml(repo.path / "orch.yaml"), draft)
+    assert "test.env: cannot be read" in unread
+    assert "OPENAI_API_KEY" in unset
 
 
 def test_the_command_shows_drift_and_runs_and_writes_nothing(repo):

@@ -154,6 +154,22 @@ def test_an_image_whose_tag_compose_takes_from_a_variable_is_a_question(discover
     assert "Which image" in questions(draft)
 
 
+@pytest.mark.parametrize(
+    ("text", "where", "why"),
+    [
+        ("services:\n  data:\n\timage: postgres\n", "compose.yaml:3", "not valid YAML"),
+        ("include: [other.yaml]\n", "compose.yaml:1", "no `services`"),
+        ("- data\n", "compose.yaml:1", "no `services`"),
+    ],
+)
+def test_a_compose_file_that_is_not_read_is_a_question(discovered, repo, text, where, why):
+    repo.path.joinpath("compose.yaml").write_text(text)
+    (asked,) = [one for one in discovered({"store.py": OPEN}).questions if "Compose" in one.question]
+    assert asked.where == where
+    assert why in asked.question
+    assert str(repo.path) not in asked.question
+
+
 def test_the_context_that_the_tools_set_is_the_world_and_a_table_that_they_only_read_is_not(discovered):
     tools = """
     from dataclasses import dataclass
