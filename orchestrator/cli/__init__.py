@@ -1,5 +1,6 @@
 """The `orch` command. This module only declares it: what each command needs is imported when it runs."""
 
+import atexit
 import gc
 import sys
 from dataclasses import replace
@@ -337,5 +338,7 @@ def plugin_check(
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # importing makes many objects and no garbage
+    # Imports make many objects and no garbage. Looking through them, now or at the exit, is a sixth of a short run.
+    gc.set_threshold(300_000)
+    atexit.register(gc.freeze)
     app(prog_name="orch")

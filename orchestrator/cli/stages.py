@@ -1,5 +1,6 @@
 """The commands that end in a report: provision, prove, run, regrade, merge and report."""
 
+import gc
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -37,6 +38,8 @@ def _reported(
 
 
 def run_stages(plan: Plan, outputs: Outputs) -> None:
+    gc.freeze()  # the imports are done, and a long run should not let garbage pile up
+    gc.set_threshold(20_000)
     _reported(
         plan.command, outputs, lambda reporter: execute(replace(plan, outputs=outputs.paths), reporter), [plan.run]
     )
