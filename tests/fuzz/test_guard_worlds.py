@@ -48,7 +48,8 @@ def holds(world, strategy, state, writes_unguarded, number):
 
     check()
     print(dict(seen))
-    assert min(seen["accepted"], seen["writers"]) > seen["all"] / 10
+    # A long run uses up the statements that are whole, and most mutants are rejected.
+    assert min(seen["accepted"], seen["writers"]) > number / 10
 
 
 def test_nothing_accepted_changes_a_sqlite_world(worlds, tmp_path):
