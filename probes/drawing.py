@@ -56,6 +56,8 @@ def _typed(value: Any, kind: str | None) -> Any:
 def _kind_of(name: str, sources: Sequence[Source]) -> str:
     if values := next((source.values for source in sources if source.values), None):
         return {bool: "boolean", int: "integer", float: "number"}.get(type(values[0]), "string")
+    if sources and sources[0].column.type in ("boolean", "integer", "number"):
+        return sources[0].column.type
     numeric = ("amount", "quantity", "qty", "count", "limit", "price", "total", "cents")
     return "integer" if any(word in name.lower() for word in numeric) else "string"
 
@@ -115,14 +117,16 @@ class _Drawer:
         about = f"{name} {declared.get('description', '')} {self._tool.name}"
         if kind == "string" and re.search("(?i)sql|query|statement", name) and _SQL.search(about):
             new = [*statements(self._tool.name, self._catalog), *new]
+        takes_table = kind == "string" and re.fullmatch("(?i)table_?(name)?", name)
+        tables = list(dict.fromkeys(one.table.name for one in self._catalog.sources))[:2] if takes_table else []
         real = [_typed(value, kind) for source in (keys or sources)[:3] for value in _spread(source.values)]
         real = list({repr(value): value for value in real if value is not None}.values())
         if keys:  # a tool that creates a row wants a key that is not taken
             untaken = _typed(unknown_key(keys[0], (real or new)[0]), kind)
             # A tool may take a key in another format than its column has, such as a month for a date.
             shaped = [value for value in new[:1] if isinstance(value, str) and value != _ANY_TEXT]
-            return [*real[:_ROWS], *filter(None, [untaken]), *shaped], True
-        return [*new, *real[:4], *_described(schema, declared, kind)], False
+            return [*real[:_ROWS], *filter(None, [untaken]), *shaped, *tables], True
+        return [*new, *tables, *real[:4], *_described(schema, declared, kind)], False
 
     def draws(self, schema: Mapping[str, Any], depth: int = 0) -> Iterator[dict[str, Any]]:
         properties = schema.get("properties", {})

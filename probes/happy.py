@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from orchestrator.plugin import Bench, Call, Probe, ProbeSuite, show
+from orchestrator.plugin import Bench, Call, Catalog, Probe, ProbeSuite, show
 
 from .findings import Finding, broke, dirty_refusal, evidence, probe
 from .working import BLOCKED, Search, searches
@@ -29,7 +29,7 @@ class Happy(ProbeSuite):
                 unmet = Finding("was not tried, as a step that it requires failed", tool.unmet, fix)
                 yield probe(self.id, name, "requires", unmet if tool.unmet else None)
             if search := found.get(name):
-                yield probe(self.id, name, "succeeds", _success(search))
+                yield probe(self.id, name, "succeeds", _success(search, bench.catalog))
                 if search.working and search.working.before and not search.working.in_sequence:
                     yield probe(self.id, name, "requires", _waits(search))
                 elif search.working and tool.example is not None:
@@ -58,7 +58,20 @@ def _waits(search: Search) -> Finding:
     )
 
 
-def _success(search: Search) -> Finding | None:
+def _lacking_rows(search: Search, catalog: Catalog) -> str:
+    """No `example` helps a tool whose key has no row to name."""
+    tool = search.tool
+    for name in tool.schema.get("required", ()):
+        key = next(catalog.keys(tool.name, name), None) if catalog.columns(tool.name, name) else None
+        if key and not key.rows:
+            return (
+                f"The baseline has no row in {key.table.name} for {name} to name. If it needs one, add a `rows` step "
+                f"to the `build` of {key.world}.\n"
+            )
+    return ""
+
+
+def _success(search: Search, catalog: Catalog) -> Finding | None:
     if search.working:
         return None
     broken = next(filter(broke, search.attempts), None)
@@ -78,7 +91,7 @@ def _success(search: Search) -> Finding | None:
             f"  worlds: {{{search.tool.world}: {{headers: {{Authorization: Bearer TOKEN}}}}}}"
         )
     else:
-        fix = (
+        fix = _lacking_rows(search, catalog) + (
             f"{'Mend the tool, or give' if broken else 'Give'} it values that work in place of these, in orch.yaml:\n"
             f"  tools: {{{search.tool.name}: {{example: {_arguments(call)}}}}}"
         )

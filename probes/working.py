@@ -17,6 +17,8 @@ _MOST_HINTED = 16
 _MOST_OPENERS = 12
 _CALLS_OF_AN_OPENER = 3
 _DRAWS_AFTER = 12
+_MOST_FULLER = 4
+_READS = re.compile(r"(?i)get|list|search|find|view|show|read|fetch|look_?up|count")
 _OPENS = re.compile(
     r"(?i)auth|log_?in|sign_?in|verif|identif|look_?up|select|connect|start|open|(set|get|find)_?\w*user"
 )
@@ -95,6 +97,16 @@ def _search(bench: Bench, tool: Tool) -> Search:
         return _search_with(caller, bench, tool)
 
 
+def _fuller(search: Search, draws: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The working call with its optional arguments, all and then each. Without them an update writes nothing."""
+    if not search.working or search.tool.writes is not None or _READS.match(search.tool.name):
+        return []
+    given = search.working.call.args
+    whole = next((args for args in draws if args.keys() > given.keys()), {})
+    options = {name: value for name, value in whole.items() if name not in given}
+    return [{**given, **more} for more in (options, *({name: value} for name, value in options.items()))][:_MOST_FULLER]
+
+
 def _search_with(caller: _Caller, bench: Bench, tool: Tool) -> Search:
     search, sequences, catalog = Search(tool), bench.sequences(), bench.catalog
 
@@ -111,13 +123,17 @@ def _search_with(caller: _Caller, bench: Bench, tool: Tool) -> Search:
                 search.consider(call, played.calls[:index])
     if tool.example is not None and search.attempts[0].status == "ok" and (search.is_writer or not tool.writes):
         return search
-    for args in drawn_arguments(tool, catalog):
+    draws = drawn_arguments(tool, catalog)
+    for args in draws:
         # A success that wrote nothing may have been a no-op, or an answer of "not found" with no marker.
         successes = sum(call.status == "ok" for call in search.attempts)
         enough = search.is_writer or (not tool.writes and successes >= (1 if tool.writes is False else 3))
         if enough or search.is_hopeless:
             break
         attempt(args)
+    for args in _fuller(search, draws):
+        if not (search.is_writer or search.is_hopeless or args in [call.args for call in search.attempts]):
+            attempt(args)
     hinted = [args for call in search.attempts[:3] for args in amended(call, tool, catalog)]
     most = len(search.attempts) + _MOST_HINTED
     while hinted and not (search.working or search.is_hopeless) and len(search.attempts) < most:

@@ -83,6 +83,10 @@ def plan(size: str, period: str, tint: str = ""):
 def report(text: str):
     assert str(text).startswith("SELECT"), "only SELECT is allowed"
     return len(sql(text))
+def describe(table_name: str):
+    assert sql("SELECT 1 FROM sqlite_master WHERE name = ?", str(table_name))
+def comments_on(draft_id):
+    assert isinstance(draft_id, int)
 def audited(book_id: int):
     sql("INSERT INTO audit VALUES ('asked')")
     return _one("books", "id", book_id)
@@ -107,6 +111,13 @@ def orphan(book_id: int):
 def pretends(book_id: int):
     sql("UPDATE books SET copies = 9 WHERE id = ?", book_id)
     return f"book {book_id} updated"
+def revise(book_id: int, shelf: str = "", copies: int = 0):
+    assert shelf in ("", "upper")
+    if copies:
+        sql("UPDATE books SET copies = ? WHERE id = ?", 70 + copies, book_id)
+    return "done"
+def publish(draft_id: int):
+    return _one("drafts", "id", draft_id)
 def dirty(book_id: int):
     return audited(book_id)
 def try_pin(card_id: int):
@@ -166,6 +177,7 @@ def test_a_sound_tool_passes_with_no_example(probes, tool):
         ("edge:careless:missing-book_id", "passed", ""),
         ("edge:orphan:unknown-book_id", "failed", "wrote for"),
         ("edge:pretends:unknown-book_id", "failed", "as it does for a real one"),
+        ("edge:revise:unknown-book_id", "failed", "as it does for a real one"),
         ("edge:dirty:unknown-book_id", "failed", "still changed the world"),
         ("edge:try_pin:unknown-card_id", "failed", "as it does for a real one"),
         ("edge:close_all:unknown-account_ids", "passed", ""),
@@ -186,6 +198,11 @@ def test_a_failure_gives_the_waiver_to_paste_and_a_waiver_keeps_its_reason(probe
     assert '"edge:careless:unknown-book_id": "your reason"' in probes["edge:careless:unknown-book_id"].fix
     waived = probes["edge:forgiven:unknown-book_id"]
     assert (waived.status, waived.waiver) == ("waived", "ids come from a menu")
+
+
+def test_a_tool_whose_key_is_in_an_empty_table_is_told_to_get_rows(probes):
+    assert "The baseline has no row in drafts for draft_id" in probes["happy:publish:succeeds"].fix
+    assert "The baseline has no row" not in probes["happy:never:succeeds"].fix
 
 
 def test_a_tool_that_waits_for_another_is_given_the_step_to_paste(probes):
