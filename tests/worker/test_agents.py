@@ -8,6 +8,8 @@ AGENTS = """
     def raises(message): return {}["k"]
     def dies(message): os._exit(3)
     def deaf(): pass
+    class Desk:
+        def serve(self, text): return agent.run(text)
 """
 
 
@@ -23,6 +25,8 @@ def test_an_agent_that_breaks_off_is_blamed_only_for_its_own_faults(library):
         "echoes": ({"command": "cat"}, "failed", ""),
         "provider": ("trying:provider", "error", "overloaded"),
         "deaf": ("trying:deaf", "error", "cannot be called with the message"),
+        "unbound": ("trying:Desk.serve", "error", 'inject: {self: "trying:Desk"}'),
+        "bound": ({"entry": "trying:Desk.serve", "inject": {"self": "trying:Desk"}}, "passed", ""),
         "misnamed": ("trying:diez", "error", "did you mean dies?"),
         "incomplete": ("incomplete:run", "error", "install: requirements.txt"),
         "no_program": ({"command": "no-such-program"}, "error", "cannot be run"),

@@ -19,11 +19,17 @@ def load(agent: Any, spec: dict[str, Any]) -> Turn:
             f"it is a {type(agent).__name__}: no function, no framework's agent, and with none of {', '.join(_METHODS)}"
         )
     every = context.parameter_names(function)
-    names = [name for name in every if name != spec["message"]] if spec["message"] else every[1:]
+    named = spec["message"]
+    if every[:1] == ["self"] and spec["entry"]:  # a method that is named through its class
+        if "self" not in spec["inject"]:
+            owner = spec["entry"].rpartition(".")[0]
+            raise entries.Unreachable(f'it is a method, and needs an object. Add:  inject: {{self: "{owner}"}}')
+        named = named or next(iter(every[1:]), None)
+    names = [name for name in every if name != named] if named else every[1:]
     injected = context.supply(spec["inject"], names, rest=context.takes_any(function))
 
     def turn(message: str, args: dict[str, Any]) -> Any:
-        taker = spec["message"]
+        taker = named
         if not taker and every and every[0] in args:  # as in answer(user_id, message)
             taker = next((name for name in names if name not in args and name not in injected), None)
         if taker:
