@@ -39,7 +39,7 @@ class _Rank(IntEnum):
     UNSETTLED_FACTORY = auto()
     UNSETTLED_FUNCTION = auto()
     GUARDED_ROUTE = auto()
-    BY_NAME = auto()
+    GUESS = auto()
     HELPER = auto()
 
 
@@ -81,6 +81,14 @@ class _Finder:
             self._runs_here(one) or (one in self._givers and not any(map(self._is_agent, self._flow.returns(one))))
             for one in self.calls.reached(function)
         )
+
+    def _seems_to_run(self, function: Scope) -> bool:
+        """By its name; or it asks something like a model and then calls the tools itself, as from an answer in JSON."""
+        if re.fullmatch(r"(run|chat|respond|reply|ask|handle)(_agent|_message)?", function.name):
+            return True
+        reached = self.calls.reached(function)
+        own = (call for scope in reached if scope not in self._in_tools for call in scope.calls)
+        return len(set(reached) & set(self._bodies)) > 1 and any(_RUNS.fullmatch(last_name(call)) for call in own)
 
     def _with_context(self, keys: dict[str, Any], agent: Made) -> Keys:
         """The framework passes on to the tools what a run is given."""
@@ -141,8 +149,8 @@ class _Finder:
                 keys, settled = partial(self._function, scope, message, True), self._function(scope, message, False)
                 if self.runs(scope):
                     yield _Candidate(_Rank.FUNCTION if settled else _Rank.UNSETTLED_FUNCTION, name, where, keys, scope)
-                elif settled and re.fullmatch(r"(run|chat|respond|reply|ask|handle)(_agent|_message)?", scope.name):
-                    yield _Candidate(_Rank.BY_NAME, name, where, keys, scope)
+                elif settled and self._seems_to_run(scope):
+                    yield _Candidate(_Rank.GUESS, name, where, keys, scope)
 
     def objects(self, tops: Sequence[Scope]) -> Iterator[_Candidate]:
         named = {
@@ -206,8 +214,9 @@ def write_agents(
         draft.ask(question, "agents: {current: MODULE:FUNCTION}")
     elif len(names) > 1:
         draft.ask(f"Which of {', '.join(names[:12])} is the agent? The first is the default.")
-    elif top == _Rank.BY_NAME:
-        draft.ask(f"{names[0]} was taken for the agent by its name alone. Is it?", where=best[0].where)
+    elif top == _Rank.GUESS:
+        question = f"{names[0]} was taken for the agent, though it is not seen to give a model the tools. Is it?"
+        draft.ask(question, where=best[0].where)
     if top in (_Rank.FACTORY, _Rank.UNSETTLED_FACTORY):
         passed = (one.function for one in found if one.rank == _Rank.UNSETTLED_FUNCTION and one.function)
         if function := min(passed, key=lambda one: "stream" in one.name, default=None):

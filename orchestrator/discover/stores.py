@@ -117,6 +117,16 @@ class Stores:
                 self._draft.put(("runtime", "env", found[0]), ".", one.where, "moves its database under the root")
                 self._draft.put(("worlds", store.name, "path"), found[1], one.where, f"is fixed, under {found[0]}")
                 return
+        for one in store.connections:
+            fixed = _FILE_SCHEME.sub("", one.address.usual) if one.address and not one.address.settings else ""
+            if fixed.startswith("/") and "?" not in fixed and not self._file(fixed):
+                self._draft.ask(
+                    f"This database is fixed at {fixed}, outside the repo, where no world can be put. "
+                    "Have the code take the path from a variable, with that as its default. Which variable?",
+                    f'worlds: {{{store.name}: {{env: {{VARIABLE: "${{{"url" if one.is_url else "path"}}}"}}}}}}',
+                    one.where,
+                )
+                return
         question = "Where does the agent look for this database? It has to be told, or look under its root."
         named = named_file(source.imported_by(source.importing([one.module for one in store.connections])))
         unread = all(not one.address or not one.address.usual.strip("?") for one in store.connections)

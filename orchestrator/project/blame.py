@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from orchestrator.contract.load import Contract
+from orchestrator.discover.drivers import installed_scheme
+from orchestrator.discover.engines import engine_in
 from orchestrator.discover.flow.source import Source, Where
 from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.text import read_text
@@ -162,6 +164,11 @@ def _module(name: str, raised: _Raised, contract: Contract) -> str:
         )
     if not re.search(rf"\b{re.escape(name)}\b", "\n".join(_lines(contract.repo / raised.file))):
         imports = f"{raised.where} imports a package that needs {name}"
+        if scheme := _other_driver(name, contract.repo / runtime.install):
+            return (
+                f"{imports}, but {runtime.install} lists another driver. Name that in the URL in the world's `env`:\n"
+                f"  {scheme}://${{user}}:${{password}}@${{host}}:${{port}}/${{database}}"
+            )
     mention = re.compile(rf"(?im)(?:^|[\"'])\s*{name.replace('_', '[-_]')}(?![\w-])")
     folder = (contract.repo / runtime.install).parent
     for file in sorted({*folder.glob("requirements*.txt"), folder / "pyproject.toml", contract.repo / runtime.install}):
@@ -171,6 +178,14 @@ def _module(name: str, raised: _Raised, contract: Contract) -> str:
                 "bring it. Point `runtime.install` in orch.yaml at a requirements file that does."
             )
     return f"{_BROKEN}: {imports}, which is neither in the repo nor installed by {runtime.install}. Add it there."
+
+
+def _other_driver(missing: str, dependencies: Path) -> str:
+    """SQLAlchemy takes its driver from the URL, which is the contract's, and its default changes between versions."""
+    listed = installed_scheme("\n".join(_lines(dependencies)), is_async=False)
+    engine = engine_in(f"{listed}://")
+    schemes = [scheme for _, scheme in engine.drivers] if engine else []
+    return listed if any(one.endswith(f"+{missing.lower()}") and one != listed for one in schemes) else ""
 
 
 def _wrong_version(raised: _Raised, install: str | None) -> str:

@@ -125,6 +125,21 @@ def test_no_agent_is_a_question_with_the_line_to_fill_in(repo):
     assert (draft.get("agents"), asked(draft, "user's message").fill) == ({}, "agents: {current: MODULE:FUNCTION}")
 
 
+def test_a_loop_that_asks_a_model_and_calls_the_tools_itself_is_taken_with_a_question(repo):
+    source = """
+        def lend(book): ...
+        def renew(book): ...
+        TOOLS = {"lend": lend, "renew": renew}
+        def by_keyword(text): return TOOLS[text]("Tides")
+        def think(user_input):
+            wanted = json.loads(client.responses.create(input=user_input).output_text)
+            return TOOLS.get(wanted["name"])(**wanted["args"])
+    """
+    draft = found(repo, source)
+    assert draft.get("agents") == {"think": "app:think"}
+    assert asked(draft, "think was taken for the agent")
+
+
 def test_methods_that_are_named_through_their_class_are_run_and_recorded(repo):
     source = """
         import store

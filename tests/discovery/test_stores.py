@@ -148,6 +148,13 @@ def test_a_file_outside_the_repo_is_no_world_wherever_orch_is_run(discovered, mo
     assert discovered({"store.py": store}).get("worlds") == {}
 
 
+@pytest.mark.parametrize("store", [SQLITE.format('"/srv/shop.db"'), ENGINE.format('"sqlite:////srv/shop.db"')])
+def test_a_database_that_is_fixed_outside_the_repo_is_a_question_with_the_edit_that_it_needs(discovered, store):
+    asked = next(one for one in discovered({"store.py": store}).questions if "database" in one.question)
+    assert "fixed at /srv/shop.db" in asked.question
+    assert "path:" not in asked.fill
+
+
 def test_an_image_whose_tag_compose_takes_from_a_variable_is_a_question(discovered):
     draft = discovered({"store.py": OPEN, "compose.yaml": COMPOSE.replace("pg16", "pg${MAJOR}")})
     assert draft.get("worlds") == {"db": postgres(env={"SHOP_URL": "${url}"})}

@@ -95,6 +95,16 @@ def test_a_module_that_only_a_package_imports_is_not_said_to_be_the_repos_import
     assert "app.py:1 imports a package that needs inkpot" in whose_fault(error, Workspace(repo.path, None).contract)
 
 
+def test_a_driver_that_the_worlds_url_chose_is_not_blamed_on_a_repo_that_lists_another(repo):
+    repo.write("requirements.txt", "sqlalchemy\npsycopg2-binary\n")
+    repo.write("app.py", "import sqlalchemy\n")
+    repo.contract(runtime={"install": "requirements.txt"})
+    error = "importing it failed: ModuleNotFoundError: No module named 'psycopg'  (app.py:1)"
+    said = whose_fault(error, Workspace(repo.path, None).contract)
+    assert "postgresql+psycopg2://${user}:" in said
+    assert BROKEN not in said
+
+
 def test_a_requirements_file_in_utf_16_is_blamed_at_its_line(repo):
     (repo.path / "requirements.txt").write_text("quill\r\nidna<0\r\n", "utf-16")
     repo.contract(runtime={"install": "requirements.txt"})
