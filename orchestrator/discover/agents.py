@@ -182,7 +182,7 @@ def _candidates(finder: _Finder, wiring: Wiring, services: Services, homes: Sequ
     flow, source = wiring.flow, wiring.flow.source
     users = sorted(source.importing([one.module for one in homes]), key=lambda one: one.path)
     pages = [one for one in users if any(str(name).startswith(_PAGES) for name, _ in source.imports(one))]
-    unusable = set(pages) - {one.module for one in homes}
+    unusable = {*pages, *(one for one in users if wiring.prompts(flow.tops[one]))} - {one.module for one in homes}
     tops = [flow.tops[one] for one in users if one.path.is_relative_to(wiring.root) and one not in unusable]
     yield from finder.objects(tops)
     for top in tops:

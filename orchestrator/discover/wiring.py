@@ -75,7 +75,15 @@ class Wiring:
             return None
         names = [name for name, bindings in scope.bindings.items() if any(one.node is call for one in bindings)]
         guarded = any(call in ast.walk(node) for node in scope.module.tree.body if is_main_guard(node))
-        return self.entry(scope, names[0]) if names and not guarded else None
+        return self.entry(scope, names[0]) if names and not (guarded or self.prompts(scope)) else None
+
+    def prompts(self, top: Scope) -> bool:
+        """Whether importing a module starts its terminal loop, which never returns."""
+        guarded = {node for one in top.module.tree.body if is_main_guard(one) for node in ast.walk(one)}
+        named = [call.func for call in top.calls if call not in guarded and isinstance(call.func, ast.Name)]
+        started = (one.scope for name in named for one in self.flow.values(name, top) if isinstance(one, Function))
+        called = [*named, *(call.func for scope in started for call in scope.calls)]
+        return any(isinstance(one, ast.Name) and one.id == "input" for one in called)
 
     def required(self, target: Scope) -> list[tuple[str, ast.expr | None, Scope, int]]:
         """What a function or class cannot be called without: each name, annotation, scope and position."""

@@ -80,6 +80,11 @@ def whose_fault(text: str, contract: Contract) -> str:
             f"orch.yaml lacks a setting: {raised.where} needs {', '.join(names)}, and the agent is given none of your "
             f"variables or .env files. Add:\n  runtime: {{env: {{{', '.join(f'{one}: VALUE' for one in names)}}}}}"
         )
+    if raised.kind == "EOFError" and raised.message.startswith("EOF when reading a line"):
+        return (
+            f"{raised.where} waits for a person to type, and there is none. If that starts as a module is imported, "
+            'put it under  if __name__ == "__main__":'
+        )
     if raised.kind == "ImportError" and "-packages/" in raised.message:
         return _wrong_version(raised, install)
     if _is_a_packages(raised, text, contract.repo):

@@ -114,6 +114,13 @@ def test_a_script_that_draws_a_page_is_not_the_agent(repo):
     assert found(repo, files).get("agents") == {"build": {"from": "app:build"}}
 
 
+@pytest.mark.parametrize("loop", ["while True: desk.chat(input())", "def main(): desk.chat(input())\nmain()"])
+def test_a_script_that_waits_for_a_person_as_it_is_imported_is_not_the_way_to_the_agent(repo, loop):
+    desk = "class Desk:\n    def chat(self, message): return create_react_agent(model, [lend]).invoke(message)"
+    script = f"from app import Desk\ndesk = Desk()\ndef ask(message): return desk.chat(message)\n{loop}"
+    assert found(repo, {"app.py": GRAPH + desk, "cli.py": script}).get("agents") == {"Desk": {"from": "app:Desk"}}
+
+
 def test_equal_agents_are_all_written_and_asked_about(repo):
     draft = found(repo, GRAPH + "north = create_react_agent(model, [lend])\nsouth = create_react_agent(model, [lend])")
     assert list(draft.get("agents")) == ["north", "south"]

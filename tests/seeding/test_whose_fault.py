@@ -14,6 +14,7 @@ IMPORTS = {
     "key": ("os.environ['SHOP_REGION']", "runtime: {env: {SHOP_REGION: VALUE}}"),
     "none": ("int(os.getenv('SHOP_PORT'))", "runtime: {env: {SHOP_PORT: VALUE}}"),
     "told": ("raise RuntimeError('SHOP_MODE is not set')", "runtime: {env: {SHOP_MODE: VALUE}}"),
+    "prompt": ("input('> ')", "shop/prompt.py:2 waits for a person"),
     "root": ("import pricing", "runtime: {root: lib}"),
     "package": ("import left_uninstalled", "runtime: {install: requirements.txt}"),
 }
