@@ -89,6 +89,14 @@ class Allowances:
         """For an insert or a delete."""
         return bool(self._spend(change))
 
+    def may_set(self, change: Change, column: str) -> bool:
+        """Whether some rule lets an update set this column in some row."""
+        return any(
+            (rule.world, rule.table, rule.op) == (change.world, change.table, "update")
+            and column in ([rule.column] if rule.column else rule.to or [column])
+            for rule in self._rules
+        )
+
     def unexcused(self, change: Change, columns: Sequence[str]) -> list[str]:
         """For an update: those of the columns that no rule lets it set."""
         rules = self._spend(change) if columns else []

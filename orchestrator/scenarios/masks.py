@@ -1,65 +1,79 @@
-"""What in a solution's changes is chance, and so cannot be asked of an agent: generated keys, clocks, random ids."""
+"""A run's changes without what is chance in them: generated keys, clocks, random ids.
+
+One column may hold chance and substance together, as a document with a time stamp does, or a plan whose first payment
+is today. So such a column is taken apart into atoms, and those that every run of the solution has are still compared.
+"""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
-from orchestrator.lease.lease import Shape
 from orchestrator.lease.state import names_cover
 from orchestrator.plugin.catalog import words
 from orchestrator.plugin.data import Change, Row
-from orchestrator.plugin.values import frozen, jsonable, matches, moment, parsed
+from orchestrator.plugin.values import frozen, jsonable, moment, parsed
 
-from .offsets import fixed_offsets, nearest_offset
+from .links import Field, Links, is_id
+from .offsets import nearest_offset
 from .play import Run
 
-Field = tuple[str, str, str]  # world, table, column
-_Cells = dict[Field, list[tuple[Change, Any]]]
+Pairs = frozenset[tuple[str, Hashable]]
+See = Callable[[str | None, Any], Hashable]
+"""Given an atom and the name of its field in JSON, which is empty for a word or a key, and None outside JSON."""
+_CHANCE = ("chance",)
 _SLACK = timedelta(seconds=2)
-_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?")
+_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+|,\d{3}\b)?)?(?:Z|[-+]\d\d:\d\d)?")
+_WORD = re.compile(rf"{_STAMP.pattern}|(?:(?!{_STAMP.pattern})\S)+")
+_NUMBERED = re.compile(r"(\D*)([0-9]{1,18})(\D*)")
+_EDITED = {"updated", "update", "modified", "changed", "edited", "touched", "mtime"}
+DEEPEST = 3
 
 
 @dataclass(frozen=True)
 class Chance:
     clock: frozenset[Field] = frozenset()
-    """Compared only for being set or not; in a row as it was found, for being now or not."""
+    """The columns that hold the present time."""
     volatile: frozenset[Field] = frozenset()
-    """Not compared."""
+    """Those that differ between runs in something else."""
+    steady: Mapping[Field, frozenset[Hashable]] = field(default_factory=dict)
+    """For each column of either sort, the atoms that are no chance. Any other only has to be there."""
     offsets: Mapping[Field, Sequence[float]] = field(default_factory=dict)
-    """Those of the volatile columns that are compared by their distance from now."""
+    """The distances from now of the times that move with the clock."""
+    opaque: frozenset[Field] = frozenset()
+    """Not compared, as the chance in them cannot be told from the rest."""
 
 
 @dataclass(frozen=True)
 class Masks:
-    shape: Shape
+    links: Links
     ignore: Mapping[str, Sequence[str]]
+    unseen: frozenset[Field] = frozenset()
+    """Never compared."""
     generated: frozenset[Field] = frozenset()
     """Not compared in inserted rows."""
+    echoes: frozenset[Field] = frozenset()
+    """Text that has its row's generated key in it."""
+    numbered: Mapping[Field, frozenset[Hashable]] = field(default_factory=dict)
+    """Keys that a tool counted out, and that the new rows may have in any order."""
     written: Chance = Chance()
     """In the values that the solution leaves."""
     found: Chance = Chance()
     """In its rows as it found them. Apart, or cancelling today's booking would mask the date of the new one."""
     unstable_keys: frozenset[tuple[str, str]] = frozenset()
     """Tables in which the set-up gives rows another key each time, so that they are known by their content."""
+    made: Mapping[tuple[str, str], Pairs] = field(default_factory=dict)
+    """For each table that the set-up adds such rows to, the columns and values by which a reference knows them."""
+    purposes: frozenset[Field] = frozenset()
+    """Columns of chance that are all that some call changes in a row, as when it renews a token."""
 
     def ignored(self, change: Change, column: str) -> bool:
-        return names_cover(self.ignore[change.world], change.table, column)
-
-    def target(self, change: Change, column: str) -> Field | None:
-        """The key that a column refers to: as declared, or else by a name like `order_id`."""
-        table = self.shape.get((change.world, change.table))
-        declared = next((one.references for one in table.columns if one.name == column), None) if table else None
-        if declared:
-            return change.world, *declared
-        name = words(column)
-        for (world, other), found in self.shape.items() if name[-1:] == ["id"] else ():
-            if world == change.world and other != change.table and len(found.key) == 1 and words(other) == name[:-1]:
-                return world, other, found.key[0]
-        return None
+        place = (change.world, change.table, column)
+        return place in self.unseen or names_cover(self.ignore[change.world], change.table, column)
 
 
 @dataclass
@@ -69,41 +83,86 @@ class Masked:
     masks: Masks
     run: Run
     compared: Sequence[Run] = ()
-    _new: dict[Field, dict[Hashable, Change]] = field(default_factory=dict)
-    _targets: dict[Field, Field | None] = field(default_factory=dict)
+    _added: dict[Field, dict[str, list[tuple[Change, bool]]]] = field(default_factory=dict)
+    _contents: dict[tuple[int, int], Hashable] = field(default_factory=dict)
 
     @property
     def changes(self) -> Sequence[Change]:
         return self.run.trial.changes
 
-    def new_row(self, change: Change, column: str, value: Any) -> Change | None:
-        place = (change.world, change.table, column)
-        if place not in self._targets:
-            self._targets[place] = self.masks.target(change, column)
-        target = self._targets[place]
-        if target is None or value is None:
+    def referred(self, change: Change, column: str, value: Any, inner: str | None = None) -> tuple[Change | None, bool]:
+        """The row that a value refers to if its key may be chance, and whether this run made it and not the set-up."""
+        target = None if value is None or inner == "" else self.masks.links.target(change, column, inner)
+        if target is None:
+            return None, False
+        if target not in self._added:
+            self._added[target] = {}
+            for changes, is_new in (
+                (self.run.made if target[:2] in self.masks.made else (), False),
+                (self.changes, True),
+            ):
+                for one in changes:
+                    if (one.world, one.table, one.op) == (*target[:2], "insert"):
+                        self._added[target].setdefault(str(one.row.get(target[2])), []).append((one, is_new))
+        rows = self._added[target].get(str(value), ())
+        return rows[0] if len(rows) == 1 else (None, False)  # a part of a compound key may be that of several
+
+    def link(self, change: Change, column: str, value: Any, inner: str | None, depth: int = DEEPEST) -> Hashable:
+        """What stands for a reference whose value may be chance. None for any other value."""
+        other, is_new = self.referred(change, column, value, inner)
+        if other is None:
             return None
-        if target not in self._new:
-            inserted = [one for one in self.changes if (one.world, one.table, one.op) == (*target[:2], "insert")]
-            self._new[target] = {frozen(one.row.get(target[2])): one for one in inserted}
-        return self._new[target].get(frozen(value))
+        if not is_new:
+            return "set up", pairs(other.row) & self.masks.made[other.world, other.table]
+        if depth < DEEPEST and (id(other), depth) not in self._contents:
+            self._contents[id(other), depth] = self.content(other, other.row, depth + 1)
+        return "new", self._contents.get((id(other), depth))
+
+    def refers_to_set_up(self, change: Change, column: str) -> bool:
+        found = []
+        walk(change.row[column], lambda name, atom: found.append(self.referred(change, column, atom, name)))
+        return any(other and not is_new for other, is_new in found)
+
+    @cached_property
+    def _numbers(self) -> set[int]:
+        return {
+            value
+            for run in self.compared
+            for change in run.trial.changes
+            for column, value in change.key.items()
+            if change.op == "insert" and (change.world, change.table, column) in self.masks.generated
+        }
 
     def value(self, change: Change, column: str, row: Row, depth: int = 0) -> Hashable:
         place, value = (change.world, change.table, column), row.get(column)
-        if self.masks.ignored(change, column) or (change.op == "insert" and place in self.masks.generated):
-            return None
         is_found = row is change.before
         chance = self.masks.found if is_found else self.masks.written
-        if place in chance.clock and (not is_found or _is_now(value, self.run)):
-            return None if value is None else ("a time",)
-        if offsets := chance.offsets.get(place):
-            offset = nearest_offset(value, self.run, offsets, self.compared)
-            return by_value(value) if offset is None else ("from now", offset)
-        if place in chance.volatile:
+        if self.masks.ignored(change, column) or place in chance.opaque:
             return None
-        if other := self.new_row(change, column, value):
-            return "new", self.content(other, other.row, depth + 1) if depth < 3 else None
-        return by_value(value)
+        if change.op == "insert" and (
+            place in self.masks.generated or frozen(value) in self.masks.numbered.get(place, ())
+        ):
+            return None
+        if place in self.masks.echoes and spells_key(change, value):
+            return "its key", number_in(value)[0]
+        steady = chance.steady.get(place)
+
+        def see(name: str | None, atom: Any) -> Hashable:
+            if link := self.link(change, column, atom, name, depth):
+                return link
+            if steady is None or atom is None or atom == "":
+                return plain(atom)
+            if name is not None and (not name or is_id(name)) and number_in(atom)[1] in self._numbers:
+                return ("a key",)
+            if plain(atom) in steady:
+                return plain(atom)
+            if place in chance.clock and is_now(atom, self.run):
+                return _CHANCE
+            if (offset := nearest_offset(atom, self.run, chance.offsets.get(place, ()), self.compared)) is not None:
+                return "from now", offset
+            return plain(atom) if is_found and place not in chance.volatile else _CHANCE
+
+        return walk(value, see, loosely=steady is not None)
 
     def offset(self, change: Change, column: str) -> float | None:
         """A value's distance from now, if that is none or one that the solution leaves in this column."""
@@ -111,8 +170,15 @@ class Masked:
         return nearest_offset(change.row.get(column), self.run, [0.0, *offsets], self.compared)
 
     def is_stamp(self, change: Change, column: str) -> bool:
-        """Whether any edit of the row may have set this value, as it sets a time stamp or a random version."""
+        """Whether any edit of the row may have set this value, as it sets a time stamp or a random version.
+
+        A time where there was none, as in `deleted_at`, says more than that the row was edited.
+        """
+        if _EDITED & set(words(column)) and is_now(change.row.get(column), self.run):
+            return True
         place, chance = (change.world, change.table, column), self.masks.written
+        if (change.before or {}).get(column) is None and not _EDITED & set(words(column)):
+            return False
         fits = not chance.offsets.get(place) or self.offset(change, column) is not None
         return place in chance.clock or (place in chance.volatile and fits)
 
@@ -127,16 +193,52 @@ class Masked:
         return change.world, change.table, change.op, which
 
 
-def by_value(value: Any) -> Hashable:
-    """Equal for 50 and 50.0, for sums that differ in their last bit, and for JSON with its keys in another order."""
+def bag(items: Iterable[Hashable]) -> Hashable:
+    return frozenset(Counter(items).items())
+
+
+def walk(value: Any, see: See, loosely: bool = False, name: str | None = None) -> Hashable:
+    """A value with each atom as `see` has it.
+
+    `loosely`, keys and words are atoms too, and items and lines have no order: with time stamps, they are a log.
+    """
+
+    def part(item: Any, name: str | None) -> Hashable:
+        seen = walk(item, see, loosely, name)
+        return (bool, seen) if isinstance(item, bool) else seen
+
     value = parsed(value)
     if isinstance(value, Mapping):
-        return frozenset((key, by_value(item)) for key, item in value.items())
+        return bag((see("", key) if loosely else key, part(item, str(key))) for key, item in value.items())
     if isinstance(value, list | tuple):
-        return tuple(map(by_value, value))
-    if isinstance(value, float) and not value.is_integer():
-        return frozen(Decimal(f"{value:.14g}"))
-    return frozen(value)
+        items = tuple(part(item, name) for item in value)
+        return ("list", bag(items)) if loosely else items
+    if loosely and isinstance(value, str) and value and not _WORD.fullmatch(value):
+        return bag(tuple(see("", word) for word in _WORD.findall(line)) for line in value.splitlines())
+    return see(name, value)
+
+
+def plain(atom: Any) -> Hashable:
+    return frozen(Decimal(f"{atom:.14g}") if isinstance(atom, float) and not atom.is_integer() else atom)
+
+
+def by_value(value: Any) -> Hashable:
+    """Equal for 50 and 50.0, for sums that differ in their last bit, and for JSON with its keys in another order."""
+    return walk(value, lambda _, atom: plain(atom))
+
+
+def pairs(row: Row) -> Pairs:
+    return frozenset((column, by_value(value)) for column, value in row.items())
+
+
+def number_in(value: Any) -> tuple[tuple[str, str], int | None]:
+    """The text around the one number in a value such as `T-0042`, and that number."""
+    found = _NUMBERED.fullmatch(str(value)) if isinstance(value, int | str) else None
+    return ((found[1], found[3]), int(found[2])) if found else (("", ""), None)
+
+
+def spells_key(change: Change, value: Any) -> bool:
+    return change.op == "insert" and isinstance(value, str) and number_in(value)[1] in change.key.values()
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -161,106 +263,8 @@ def _is_between(value: Any, start: datetime, end: datetime, given: Sequence[Any]
     return any(when and (minute if len(stamp) == 16 else start) <= when <= end for stamp, when in instants)
 
 
-def _is_now(value: Any, run: Run, given: Sequence[Any] = ()) -> bool:
+def is_now(value: Any, run: Run, given: Sequence[Any] = ()) -> bool:
     """By the clock, or as `${now}` has it. What lies between the two, which in a regrade may be weeks, is not now."""
     now = run.lease.scope.now
     spans = (run.started - _SLACK, run.ended + _SLACK), (now - _SLACK, now + _SLACK)
-    return any(_is_between(leaf, *span, given) for leaf in leaves(value) for span in spans)
-
-
-def _cells(run: Run, part: Callable[[Change], Row | None]) -> _Cells:
-    cells: _Cells = {}
-    for change in run.trial.changes:
-        for column, value in (part(change) or {}).items():
-            cells.setdefault((change.world, change.table, column), []).append((change, value))
-    return cells
-
-
-def _found(run: Run) -> _Cells:
-    return _cells(run, lambda change: change.before)
-
-
-def _written(run: Run) -> _Cells:
-    def part(change: Change) -> Row | None:
-        return {name: change.row.get(name) for name in change.columns} if change.op == "update" else change.after
-
-    return _cells(run, part)
-
-
-def _left(run: Run) -> _Cells:
-    """A column with no change may have been written all the same, in the second in which the set-up wrote it."""
-    return {**_cells(run, lambda change: change.after), **_written(run)}
-
-
-def _wrote_now(run: Run) -> Iterator[Field]:
-    """A date that the solution passed in is part of the task, and so is one that a document held already."""
-    passed = list(leaves([call.args for call in run.trial.calls]))
-    for place, cells in _written(run).items():
-        for change, value in cells:
-            if _is_now(value, run, [*passed, *leaves(jsonable((change.before or {}).get(place[2])))]):
-                yield place
-
-
-def _found_now(run: Run) -> Iterator[Field]:
-    return (place for place, cells in _found(run).items() if any(_is_now(value, run) for _, value in cells))
-
-
-def _generated(masks: Masks, run: Run) -> Iterator[Field]:
-    """A key that the store could generate is no matter of chance if a call chose it, or if it names another row."""
-    chosen: defaultdict[tuple[str, str, Hashable], set[str]] = defaultdict(set)
-    for call in run.trial.calls:
-        inner = {name: item for one in call.args.values() if isinstance(one, Mapping) for name, item in one.items()}
-        for change in call.changes or ():
-            args = {**{name: inner[name] for name in change.key if name in inner}, **call.args}
-            free = [value for name, value in args.items() if name in change.key or name not in change.row]
-            free = [value for value in free if not isinstance(value, bool)]
-            for column, value in change.key.items():
-                others = [other for name, other in change.row.items() if name != column]
-                named = column in args or not any(matches(value, other) for other in others)
-                if change.op == "insert" and named and any(matches(value, one) for one in free):
-                    chosen[change.world, change.table, frozen(change.key)].add(column)
-    unchosen: dict[Field, Change] = {}
-    for change in run.trial.changes:
-        table = run.shape.get((change.world, change.table))
-        for found in table.columns if table and change.op == "insert" else ():
-            if found.generated and found.name not in chosen[change.world, change.table, frozen(change.key)]:
-                unchosen[change.world, change.table, found.name] = change
-    return (place for place, change in unchosen.items() if not masks.target(change, place[2]))
-
-
-def _spread(masks: Masks, run: Run, cells: _Cells) -> dict[Field, Counter[Hashable]]:
-    masked = Masked(masks, run)
-    return {
-        place: Counter(bool(masked.new_row(change, place[2], value)) or (by_value(value),) for change, value in values)
-        for place, values in cells.items()
-    }
-
-
-def _keys(run: Run) -> set[tuple[str, str, Hashable]]:
-    return {(change.world, change.table, frozen(change.key)) for change in run.trial.changes if change.op != "insert"}
-
-
-def _chance(masks: Masks, runs: Sequence[Run], cells_of: Callable[[Run], _Cells], clock: Iterator[Field]) -> Chance:
-    samples = [(run, cells_of(run)) for run in runs]
-    first, *others = (_spread(masks, run, cells) for run, cells in samples)
-    volatile = frozenset(place for again in others for place in first if again.get(place, first[place]) != first[place])
-
-    def offsets(place: Field) -> list[float]:
-        return fixed_offsets(
-            [(run, [value for _, value in cells.get(place, ()) if value is not None]) for run, cells in samples]
-        )
-
-    return Chance(frozenset(clock), volatile, {place: offsets(place) for place in volatile})
-
-
-def find_masks(first: Run, others: Sequence[Run]) -> Masks:
-    """From several runs of one solution."""
-    ignore = {name: world.keys.ignore for name, world in first.lease.contract.file.worlds.items()}
-    bare, runs = Masks(first.shape, ignore), [first, *others]
-    return replace(
-        bare,
-        generated=frozenset(_generated(bare, first)),
-        written=_chance(bare, runs, _left, _wrote_now(first)),
-        found=_chance(bare, runs, _found, _found_now(first)),
-        unstable_keys=frozenset(key[:2] for other in others for key in _keys(first) ^ _keys(other)),
-    )
+    return any(_is_between(leaf, *span, given) for leaf in leaves(parsed(value)) for span in spans)

@@ -17,7 +17,8 @@ _LEEWAY = 60.0  # a tool may round to the minute
 _UNIX_SCALES = (1, 1e3, 1e6, 1e9)
 
 
-def _seconds(value: Any) -> float | None:
+def seconds_of(value: Any) -> float | None:
+    """The Unix time that a value is, if it could be a time."""
     if isinstance(value, int | float | Decimal):
         return next((float(value) / scale for scale in _UNIX_SCALES if 1e9 <= float(value) / scale < 1e10), None)
     instant = moment(value)
@@ -29,14 +30,13 @@ def _duration(run: Run) -> float:
 
 
 def fixed_offsets(samples: Sequence[tuple[Run, Sequence[Any]]]) -> list[float]:
-    """Given a column's values in each run: their distances from the start, if all move with the clock."""
-    times = [sorted(when for value in values if (when := _seconds(value))) for _, values in samples]
-    if any(len(found) != len(values) for found, (_, values) in zip(times, samples, strict=True)):
-        return []
+    """Given a column's times in each run: their distances from the start, if all move with the clock."""
+    times = [sorted(when for value in values if (when := seconds_of(value))) for _, values in samples]
     first, *others = (
         [when - run.started.timestamp() for when in found] for found, (run, _) in zip(times, samples, strict=True)
     )
-    tolerance = _ROUNDING + max(_duration(run) for run, _ in samples)
+    in_minutes = all(when % 60 == 0 for found in times for when in found)
+    tolerance = _ROUNDING + _LEEWAY * in_minutes + max(_duration(run) for run, _ in samples)
     steady = all(
         len(other) == len(first) and all(abs(a - b) <= tolerance for a, b in zip(first, other, strict=True))
         for other in others
@@ -46,5 +46,5 @@ def fixed_offsets(samples: Sequence[tuple[Run, Sequence[Any]]]) -> list[float]:
 
 def nearest_offset(value: Any, run: Run, offsets: Sequence[float], runs: Sequence[Run]) -> float | None:
     """The offset that a value has, give or take how long the runs that are being compared took."""
-    when, tolerance = _seconds(value), _LEEWAY + sum(map(_duration, runs))
+    when, tolerance = seconds_of(value), _LEEWAY + sum(map(_duration, runs))
     return next((one for one in offsets if when and abs(when - run.started.timestamp() - one) <= tolerance), None)

@@ -15,7 +15,7 @@ from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease, Shape
 from orchestrator.lease.patterns import claim_in
 from orchestrator.lease.steps import StepFailed, resolved, run_step, run_steps
-from orchestrator.plugin.data import Call
+from orchestrator.plugin.data import Call, Change
 from orchestrator.plugin.errors import InputError, WorldQueryRejected, WorldUsageError
 from orchestrator.plugin.results import CheckResult, Trial
 
@@ -39,6 +39,10 @@ class Run:
     """The set-up step or the `ready` checks that did not pass."""
     problem: str = ""
     """The step of the solution that went wrong."""
+    made: list[Change] = field(default_factory=list)
+    """The rows that the set-up inserted."""
+    graded_before: list[CheckResult] = field(default_factory=list)
+    """The results that a stored trial had."""
     shape_before: Shape = field(default_factory=dict)
     shape: Shape = field(default_factory=dict)
     saved: dict[str, Any] = field(default_factory=dict)
@@ -74,7 +78,7 @@ class Run:
         trial.changes += [one for one in stored.changes if (one.world, one.table) in missed]
         self.lease.count_as_agents(trial.changes)
         trial.calls, trial.changes, self.started = stored.calls, self.lease.changes(), stored.started or self.started
-        self.ended = self.started + timedelta(seconds=stored.seconds)
+        self.ended, self.graded_before = self.started + timedelta(seconds=stored.seconds), stored.checks
 
     def _watch(self, saved: Mapping[str, Any], is_trial: bool) -> None:
         lease = self.lease
@@ -98,6 +102,9 @@ def set_up(lease: Lease, scenario: Scenario, trial: Trial) -> Run:
         run_steps(lease, scenario.file.setup)
     except StepFailed as failure:
         run.unready.append(CheckResult(name="setup", status="failed", detail=str(failure)))
+    if scenario.file.setup and not run.unready:
+        lease.start()
+        run.made = [change for change in lease.all_changes() if change.op == "insert"]
     lease.begin()
     if scenario.has_outcome or scenario.file.others:
         lease.keep_history()

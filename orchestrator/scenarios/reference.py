@@ -1,11 +1,9 @@
 """A solution as it was seen to run: what trials are compared with."""
 
-import re
 import threading
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from datetime import time as time_of_day
 from typing import Any
 
 from orchestrator.contract.reading import Written
@@ -18,8 +16,9 @@ from orchestrator.plugin.errors import OrchError
 from orchestrator.plugin.values import jsonable
 
 from .allowances import Rule
+from .chance import could_be_a_clock, find_masks
 from .compare import Comparison, compare
-from .masks import find_masks, leaves
+from .masks import leaves
 from .play import Run, play
 
 _TICK = 1.05
@@ -96,7 +95,7 @@ class Reference:
         unfound = [one.expected for one in result.differences if one.expected and not one.actual]
         by_content = [one for one in unfound if not one.key or (one.world, one.table) in self.masks.unstable_keys]
         values += [value for change in by_content for value in (change.before or {}).values()]
-        if not any(_could_be_a_clock(value) and jsonable(value) not in given for value in values):
+        if not any(could_be_a_clock(value) and jsonable(value) not in given for value in values):
             return result
         with self._lock:
             if len(self._reruns) < 2 or self._reruns[-1].started < run.started:
@@ -108,10 +107,3 @@ class Reference:
 def saved_by(references: Sequence[Reference]) -> dict[str, Any]:
     """Where solutions save under one name, the first one's result counts."""
     return {name: value for one in reversed(references) for name, value in one.run.saved.items()}
-
-
-def _could_be_a_clock(value: Any) -> bool:
-    if isinstance(value, int | float):
-        return value > 2_000_000  # Julian days and Unix time
-    text = str(jsonable(value))
-    return isinstance(value, time_of_day) or bool(re.search(r"\d\d[-:/.]\d\d[-:/. ]|\d\d:\d\d|\d{6}", text))
