@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import signal
 import socket
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -206,5 +207,12 @@ class HelperProcess:
                     raise WorldUnavailable(f"the world gave no answer in {self._patience:g}s") from None
                 raise
         if not line:
-            raise WorldUnavailable("the world's helper has stopped") if self._link.alive else self._link.unavailable()
+            raise self._lost()
         return helper_result(wire.decode(line))
+
+    def _lost(self) -> WorldUnavailable:
+        self.channel.wait_closed(1)
+        if not self._link.alive:
+            return self._link.unavailable()
+        killed = self.channel.ended and self.channel.ended.code == -signal.SIGKILL
+        return WorldUnavailable(f"the world's helper {'was killed' if killed else 'has stopped'}")

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
@@ -53,6 +54,9 @@ class ProcessStream:
             view = view[self._process.stdin.write(view) :]
 
     def diagnosis(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            if self._process.wait(1) in (-signal.SIGKILL, 128 + signal.SIGKILL):
+                return "its process was killed"
         with suppress(ValueError, OSError):
             return os.pread(self._errors.fileno(), 1 << 16, 0).decode(errors="replace").strip().rpartition("\n")[2]
         return ""

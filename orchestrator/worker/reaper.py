@@ -89,7 +89,7 @@ def guard_supervisor() -> None:
     if child:
         os.closerange(0, 2)
         signal.signal(signal.SIGTERM, lambda *_: os.kill(child, signal.SIGKILL))
-        while os.wait()[0] != child:
+        while (ended := os.wait())[0] != child:
             pass
         kill_children()
-        os._exit(0)
+        os._exit(128 + os.WTERMSIG(ended[1]) if os.WIFSIGNALED(ended[1]) else 0)

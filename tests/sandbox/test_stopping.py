@@ -111,3 +111,18 @@ def test_a_killed_sandbox_is_an_error_and_the_run_goes_on(library, mark, isolati
         report = run.result()
     assert ([trial.verdict for trial in report.trials], report.exit_status) == (["error", "passed"], 4)
     assert wait_until(lambda: not processes_with(mark))
+
+
+def test_a_sandbox_that_is_killed_under_a_build_is_not_the_repos_fault(repo, tmp_path, isolation):
+    mark = f"{tmp_path}-step"
+    repo.contract(
+        worlds={"db": {"kind": "sqlite", "build": [{"run": f"exec python -c 'import time; time.sleep(600)' {mark}"}]}}
+    )
+    with ThreadPoolExecutor() as pool:
+        provision = pool.submit(repo.do, "provision")
+        [step] = wait_until(lambda: processes_with(mark), 120)
+        supervisor, *_ = below(step, os.getpid())
+        os.kill(supervisor, signal.SIGKILL)
+        report = provision.result()
+    assert report.exit_status == 4
+    assert "killed" in report.error
