@@ -74,6 +74,7 @@ def test_each_unsound_worker_is_named_and_gives_no_verdict(cluster, library, tmp
 
 def test_no_scheduler_or_no_workers_is_an_error(cluster, library):
     import dask.config
+    import distributed  # noqa: F401  It adds its defaults now. Added inside `set`, they would go with it.
 
     with socket.socket() as unused, dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
         unused.bind(("127.0.0.1", 0))
