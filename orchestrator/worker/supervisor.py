@@ -10,7 +10,7 @@ import socket
 import sys
 from typing import Any
 
-from . import landlock, lowports, reaper, tree, usage, wire
+from . import landlock, ports, reaper, tree, usage, wire
 from .children import WAKING, Children
 from .relay import Relay
 
@@ -22,7 +22,7 @@ class Supervisor:
         self._mounts: list[str] = settings["mounts"]
         self._landlock = bool(settings.get("landlock"))
         self._shared_loopback = bool(settings.get("shared_loopback"))
-        self._reserved = lowports.reserve(settings.get("low_ports", []))
+        self._reserved = ports.hold_low(settings.get("low_ports", []))
         self._incoming = incoming
         self._frames = wire.Frames()
         self._relay = Relay(outgoing)
@@ -140,14 +140,17 @@ class Supervisor:
 
     def do_reserve(self) -> int:
         """On the machine's own loopback the port stays bound, so that no other sandbox is given it meanwhile."""
-        holder = socket.socket()
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        port: int = holder.getsockname()[1]
+        if self._shared_loopback:
+            holder = socket.socket()
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+            port: int = holder.getsockname()[1]
+            self._listeners.append(holder)
+            if sys.platform == "darwin":  # there the holder would shut the service out
+                self._listeners.pop().close()
+        else:
+            port = ports.spare(self._ports)
         self._ports.add(port)
-        self._listeners.append(holder)
-        if not self._shared_loopback or sys.platform == "darwin":
-            self._listeners.pop().close()
         return port
 
     def do_connect(self, number: int, port: int) -> None:
