@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.contract.cases import CellInteger, CellReal
 from orchestrator.contract.entrypoints import ToolEntry
 from orchestrator.plugin.data import Call, Ending
+from orchestrator.plugin.errors import WorldUnavailable
 from orchestrator.plugin.text import suggest
 from orchestrator.plugin.values import jsonable
 
 from .endings import describe_exception, python_ending, served_ending
+from .full_disk import full_disk
 from .processes import Died, OverLimit, deadline
 from .programs import IMPORT_TIME
 
@@ -86,7 +88,10 @@ class Tools:
             found = self.load(tool)
             ticket = self._lease.recorder.own(tool, _as_sent(args, found.get("schema", {})))
             ending = self._ending(found, tool, ticket.args, self._lease.contract.refusals(tool))
-            return self._lease.recorder.after(ticket, ending)
+            call = self._lease.recorder.after(ticket, ending)
+        if call.status != "ok" and (why := full_disk(str(call), [call])):  # or a probe or a proof would keep it
+            raise WorldUnavailable(f"{why}\nThe tool said: {call.detail}")
+        return call
 
     def call_unknown(self, tool: str, name: str) -> Ending:
         """Ask the world or the dispatcher behind `tool` for a tool that it does not have."""

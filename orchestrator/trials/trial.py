@@ -9,6 +9,7 @@ from functools import partial
 
 from orchestrator.contract.document import shown
 from orchestrator.lease.conversation import converse
+from orchestrator.lease.full_disk import full_disk
 from orchestrator.lease.injection import Injector
 from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease
@@ -22,7 +23,6 @@ from orchestrator.scenarios.play import Run, set_up
 from orchestrator.scenarios.proof import Proved
 from orchestrator.scenarios.reference import saved_by
 
-from .full_disk import full_disk
 from .jobs import Job
 from .modelling import cast_of, hard_coded_url, judged, lasting_outage, lay_blame, open_gateway, secret_names, user_of
 from .redaction import without_secrets
@@ -95,7 +95,8 @@ def _run(lab: Lab, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verd
         trial.messages, trial.claim, trial.log = conversation.messages, conversation.claim, conversation.log
         lay_blame(gateway, conversation)
         conversation.error = others.problem or conversation.error
-        conversation.error = conversation.error or full_disk(trial, conversation.failure, lab.sandbox.isolation)
+        if lab.sandbox.isolation != "container":  # whose folders are the agent's own to fill
+            conversation.error = conversation.error or full_disk("the trial", trial.calls, conversation.failure)
         trial.stopped = None if conversation.error else conversation.stopped
         count_slips(lab, lease, gateway, trial)
         try:

@@ -4,16 +4,21 @@ import errno
 import json
 import os
 import resource
+import shutil
 import signal
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pg_support import binaries
 from support import require, wait_until
 
 from chaos.shared_server import installed_server
+from orchestrator.plugin.errors import WorldUnavailable
 from orchestrator.plugin.results import Report, Trial
+from orchestrator.project.workspace import Workspace
+from orchestrator.report.chorus import Chorus
 from orchestrator.sandbox.disk import state_folder
 from orchestrator.sandbox.janitor import Janitor, ledgers, listed, remove_folder
 from orchestrator.trials.store import RunStore, load_run
@@ -71,6 +76,25 @@ def test_an_agent_that_meets_a_full_disk_has_not_failed(library):
     [trial] = library.trials()
     assert (trial.verdict, trial.stopped) == ("error", None)
     assert "the disk was full" in trial.reason
+
+
+@pytest.mark.parametrize("words", [os.strerror(errno.ENOSPC), "database or disk is full"])
+def test_a_tool_that_meets_a_full_disk_gives_the_gate_no_result(library, words):
+    library.write("rooms.py", f"def book(size: int):\n    if size == 77:\n        raise OSError({words!r})")
+    library.contract(tools={"book": {"entry": "rooms:book", "example": {"size": 77}}})
+    report = library.do("provision")
+    assert (report.exit_status, report.probes) == (4, [])
+    assert "the disk was full during book(size=77)" in report.error
+
+
+def test_a_refusal_that_only_repeats_its_argument_counts_unless_the_disk_is_full(library, monkeypatch):
+    library.write("rooms.py", "def book(topic):\n    return {'error': f'no course on {topic}'}")
+    library.contract(tools={"book": "rooms:book"})
+    with ExitStack() as stack, Workspace(library.path, None).open(stack, Chorus()).lease() as lease:
+        assert lease.call("book", {"topic": os.strerror(errno.ENOSPC)}).status == "refused"
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=1 << 30, free=0))
+        with pytest.raises(WorldUnavailable, match="the disk was full"):
+            lease.call("book", {"topic": "clay"})
 
 
 def test_a_step_under_which_the_server_dies_does_not_take_the_blame_alone(repo):

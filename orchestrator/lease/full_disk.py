@@ -1,0 +1,28 @@
+"""A full disk can stop a right agent or tool, and keep a wrong one from its mistake. Neither has then been tested."""
+
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable
+
+from orchestrator.plugin.data import Call
+
+_LEAST_FREE = 1 << 20
+_SIGNS = (os.strerror(errno.ENOSPC), "database or disk is full")
+
+
+def _tells(call: Call) -> bool:
+    """A refusal too, as tools pass errors on. But a help desk's tool may only repeat what it was asked."""
+    return not call.fault and any(sign in call.detail and sign not in str(call.args) for sign in _SIGNS)
+
+
+def full_disk(during: str, calls: Iterable[Call], failure: str = "") -> str:
+    """Why the calls do not count, if they do not."""
+    folder = tempfile.gettempdir()  # it holds the local servers, and some kinds of sandbox
+    # Room may have been made since, and then only what went wrong still tells.
+    told = any(sign in failure for sign in _SIGNS) or any(map(_tells, calls))
+    usage = shutil.disk_usage(folder)
+    if usage.free < min(_LEAST_FREE, usage.total) or told:
+        return f"the disk was full during {during}. Make room in {folder}, or set TMPDIR to a folder that has some."
+    return ""
