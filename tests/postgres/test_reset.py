@@ -91,6 +91,7 @@ def mode(request):
 @pytest.fixture(scope="module")
 def project(mode, tmp_path_factory):
     repo = postgres_world(Repo(tmp_path_factory.mktemp("reset")), SCHEMA, reset=mode.split()[0])
+    others = set(threading.enumerate())  # a project that other tests share may be open
     with ExitStack() as stack:
         if shared := "superuser" in mode:
             team = stack.enter_context(team_server())
@@ -101,7 +102,7 @@ def project(mode, tmp_path_factory):
         with repo.project() as project:
             yield project
         assert not shared or inventory(team) == before
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("postgres")]
+    assert not [thread for thread in set(threading.enumerate()) - others if thread.name.startswith("postgres")]
 
 
 @pytest.fixture(scope="module")
