@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.discover import discover
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.results import Report
 from orchestrator.project.workspace import Workspace
+from orchestrator.records.results import Report
+from orchestrator.registry import installed
 from orchestrator.report.html.page import render
 
 from .workload import bank, orch_run

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from orchestrator.plugin.results import Report
+from orchestrator.records.results import Report
 from orchestrator.report.html.page import render
-from orchestrator.trials.summary import conclude
+from orchestrator.runs.summary import conclude
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "support"
 PAINTED = "await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));"

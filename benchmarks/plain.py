@@ -9,9 +9,9 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from statistics import median
 
-from orchestrator.lease.lab import Lab
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 from .workload import OTHERS_PYTHON
 
@@ -40,6 +40,6 @@ def under_inspect(repo: Path, trials: int) -> float:
 
 
 @contextmanager
-def opened(repo: Path) -> Iterator[Lab]:
+def opened(repo: Path) -> Iterator[SandboxTestbed]:
     with ExitStack() as stack:
-        yield Workspace(repo, "local").open(stack, Chorus(), jobs=1)
+        yield Workspace(repo, "local").open(stack, ReporterGroup(), jobs=1)

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from world_kinds.sqlite import inside
+from orch_kinds.sqlite import inside
 
 from .plain import timed
 from .workload import SCHEMA

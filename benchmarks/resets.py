@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from world_kinds.postgres.database import Database
-from world_kinds.postgres.store import PostgresStore
+from orch_kinds.postgres.database import Database
+from orch_kinds.postgres.store import PostgresStore
 
 from .plain import opened
 
@@ -28,10 +28,10 @@ class Resets:
 
 def resets(repo: Path, rounds: int = 3, times: int = 12) -> Resets:
     """The three take turns. Each one's time runs until the work that it left in the background is done."""
-    with opened(repo) as lab:
+    with opened(repo) as testbed:
 
         def ours() -> PostgresStore:
-            with lab.lease() as lease:
+            with testbed.lease() as lease:
                 store = lease.stores["db"]
                 assert isinstance(store, PostgresStore)
                 store.update("accounts", {"id": 7}, {"cents": 750})

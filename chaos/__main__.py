@@ -14,7 +14,7 @@ from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
 
-from orchestrator.plugin.errors import OrchError
+from orchestrator.errors import OrchError
 
 from . import figures
 from .arena import docker

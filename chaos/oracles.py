@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin.errors import Exit, InputError
-from orchestrator.trials.store import load_run, stored_runs
+from orchestrator.errors import Exit, InputError
+from orchestrator.runs.store import load_run, stored_runs
 
 from .command import Command
 from .workload import ACCOUNTS, TRUTH

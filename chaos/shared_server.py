@@ -8,10 +8,10 @@ from typing import cast
 
 import psycopg
 
+from orch_kinds.postgres.servers import Source, installed_source
 from orchestrator.plugin import Host
 from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.servers import server_folder
-from world_kinds.postgres.servers import Source, installed_source
 
 _OBJECTS = """
     SELECT 'DATABASE ' || datname FROM pg_database WHERE starts_with(datname, 'orch_')

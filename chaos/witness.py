@@ -8,7 +8,7 @@ import sys
 
 from orchestrator.cli import main
 from orchestrator.plugin import Report, Reporter, Trial, hookimpl
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 from orchestrator.sandbox.docker.engine import LABELS
 
 _PHASES = {"building the worlds": "building", "proving": "proof", "trials": "trials"}

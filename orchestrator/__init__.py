@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .plugin.errors import (
+    from .errors import (
         OrchError,
         WorldError,
         WorldQueryRejected,
@@ -36,5 +36,5 @@ def __getattr__(name: str) -> Any:
     """Exports load on first use, so that `orch --help` imports none of the heavy libraries."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = {"Project": "project", "ScenarioInfo": "project", "World": "plugin.world"}.get(name, "plugin.errors")
+    home = {"Project": "project", "ScenarioInfo": "project", "World": "plugin.world"}.get(name, "errors")
     return getattr(import_module(f"{__name__}.{home}"), name)

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import pytest
 
-from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.errors import WorldUnavailable
 from orchestrator.project.conformance import NAMES, Result, check_kind
 
 __all__ = ["KindConformance"]

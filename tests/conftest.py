@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import FIXTURES, Repo, require
 
-from orchestrator.plugin.errors import OrchError
-from orchestrator.plugin.registry import installed
+from orchestrator.errors import OrchError
+from orchestrator.registry import installed
 from orchestrator.sandbox.docker.engine import find_engine
 from orchestrator.sandbox.docker.pulling import image_id
 

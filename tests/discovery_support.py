@@ -1,7 +1,7 @@
 """Discovery on a few files, within this process."""
 
 from orchestrator.discover import discover
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 
 STORE = """
     import sqlite3

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from provider_support import providing
 
 from orchestrator.draft.drafting import Order, drafting
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 
 def act(name, arguments=None, **keys):
@@ -59,7 +59,7 @@ def scripted(monkeypatch, *turns):
 
 def draft(repo, stage, say=None, write=True, ask=None, **order):
     """One command within this process."""
-    with drafting(Order(stage, repo.path, **order), say, Chorus(), ask) as work:
+    with drafting(Order(stage, repo.path, **order), say, ReporterGroup(), ask) as work:
         drafted = work.work(say)
         if write and drafted.changes:
             work.write(drafted.changes)

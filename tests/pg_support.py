@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 import psycopg
 from support import require, wait_until
 
+from orch_kinds.postgres.servers import _binaries
 from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.servers import server_folder
-from world_kinds.postgres.servers import _binaries
 
 STORE = """
 import os

@@ -15,10 +15,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from orchestrator import Project
+from orchestrator.grading.proof import prove
 from orchestrator.project.pipeline import Plan, execute
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
-from orchestrator.scenarios.proof import prove
+from orchestrator.report.group import ReporterGroup
 from orchestrator.trials.jobs import plan_jobs
 from orchestrator.trials.trial import run_trial
 
@@ -102,17 +102,17 @@ class Repo:
 
     def do(self, command, **plan):
         """provision, prove or run within this process, which saves starting Python. Gives the report."""
-        return execute(Plan(command, self.path, **plan), Chorus())
+        return execute(Plan(command, self.path, **plan), ReporterGroup())
 
     def trials(self, model="live"):
         """Every agent on every scenario, without the gate: each of its leases would start a service."""
         workspace = Workspace(self.path, None)
         with ExitStack() as stack:
-            lab = workspace.open(stack, Chorus())
-            proofs = lab.each(lambda one: prove(lab, one, False), workspace.scenarios((), ()), "proving")
+            testbed = workspace.open(stack, ReporterGroup())
+            proofs = testbed.each(lambda one: prove(testbed, one, False), workspace.scenarios((), ()), "proving")
             assert [one.report for one in proofs if one.report.proof != "proved"] == []
-            jobs = plan_jobs(lab, proofs, list(workspace.contract.file.agents), 1, (), model)
-            return lab.each(lambda job: run_trial(lab, job), jobs, "trials")
+            jobs = plan_jobs(testbed, proofs, list(workspace.contract.file.agents), 1, (), model)
+            return testbed.each(lambda job: run_trial(testbed, job), jobs, "trials")
 
     def start(self, *args, env=None, **options):
         return subprocess.Popen(

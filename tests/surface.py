@@ -15,10 +15,10 @@ from orchestrator.cli.doctor import Finding
 from orchestrator.cli.documents import empty_document
 from orchestrator.contract.schema import FILES, json_schema
 from orchestrator.draft import results
+from orchestrator.errors import Exit
 from orchestrator.plugin import Report, hooks
-from orchestrator.plugin.errors import Exit
-from orchestrator.plugin.registry import installed
 from orchestrator.project.conformance import Result
+from orchestrator.registry import installed
 
 ROOT = Path(__file__).parent.parent
 PINNED = ROOT / "tests/fixtures/released/names.txt"

@@ -8,8 +8,8 @@ from typing import get_args
 
 from manual_support import blocks, file_of, page
 
-from orchestrator.plugin.results import DiagnosisCode
 from orchestrator.project.workspace import Workspace
+from orchestrator.records.results import DiagnosisCode
 
 
 def test_the_readmes_files_pass_and_the_commands_for_reports_write_theirs(library):

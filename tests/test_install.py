@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from support import ROOT, require
 from uv import find_uv_bin
 
-PACKAGES = ("orchestrator", "probes", "world_kinds")
+PACKAGES = ("orchestrator", "probes/orch_probes", "world_kinds/orch_kinds")
 DESK = """
     import sqlite3
 
@@ -48,8 +48,12 @@ def test_the_wheel_has_every_file_and_does_the_main_job_with_no_extras(repo, tmp
     (wheel,) = tmp_path.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name.partition(".dist-info/")[2] or name for name in archive.namelist()}
-    files = [path for package in PACKAGES for path in (ROOT / package).rglob("*") if path.is_file()]
-    sources = {str(path.relative_to(ROOT)) for path in files if path.suffix != ".pyc"}
+    sources = {
+        str(path.relative_to((ROOT / package).parent))
+        for package in PACKAGES
+        for path in (ROOT / package).rglob("*")
+        if path.is_file() and path.suffix != ".pyc"
+    }
     assert shipped == sources | {"METADATA", "RECORD", "WHEEL", "entry_points.txt", "licenses/LICENSE"}
 
     venv = tmp_path / "my tools"

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from orchestrator.plugin.errors import Exit
-from orchestrator.plugin.text import count
+from orchestrator.errors import Exit
 from orchestrator.report.screen import Screen
+from orchestrator.runs.store import prune
 from orchestrator.sandbox.leftovers import Cleaned, remove_environments, sweep_ledgers
-from orchestrator.trials.store import prune
+from orchestrator.wording import count
 
 from .documents import empty_document
 from .session import session

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from orchestrator.plugin.errors import Exit
+from orchestrator.errors import Exit
 from orchestrator.report.figures import show_comparison
 from orchestrator.report.screen import DOUBT, Screen
-from orchestrator.trials.comparing import compare_reports
-from orchestrator.trials.store import find_run, load_run
+from orchestrator.runs.comparison import compare_reports
+from orchestrator.runs.store import find_run, load_run
 
 from .documents import empty_document
 from .session import session

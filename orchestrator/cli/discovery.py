@@ -7,8 +7,8 @@ from orchestrator.contract.load import FILE_NAMES
 from orchestrator.discover import discover
 from orchestrator.discover.drift import drift
 from orchestrator.discover.writing import document, render
-from orchestrator.plugin.registry import installed
 from orchestrator.project.first_contract import nothing_found
+from orchestrator.registry import installed
 from orchestrator.report.screen import Screen
 
 from .documents import empty_document

@@ -12,16 +12,16 @@ from functools import partial
 from pathlib import Path
 
 from orchestrator.contract.scenario import scenario_files
-from orchestrator.plugin.errors import Exit, OrchError
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.text import count
+from orchestrator.errors import Exit, OrchError
 from orchestrator.project.workspace import Workspace
+from orchestrator.registry import installed
 from orchestrator.report.screen import Screen
 from orchestrator.sandbox.interpreter import inspect_interpreter
 from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.leftovers import abandoned
 from orchestrator.sandbox.local import Bubblewrap, Landlock, Program, Seatbelt, Unconfined
 from orchestrator.sandbox.verify import weakness
+from orchestrator.wording import count
 
 from .documents import empty_document
 from .session import session

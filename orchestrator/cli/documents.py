@@ -4,8 +4,8 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from orchestrator.plugin.results import Report
-from orchestrator.plugin.values import jsonable
+from orchestrator.records.results import Report
+from orchestrator.values import jsonable
 
 _CALL: dict[str, Any] = {
     "tool": "",

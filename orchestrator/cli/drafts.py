@@ -10,11 +10,11 @@ from functools import partial
 from orchestrator.draft.changes import FileChange, write_changes
 from orchestrator.draft.drafting import Order, drafting
 from orchestrator.draft.results import Drafted
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.results import Report
-from orchestrator.plugin.text import count
+from orchestrator.errors import InputError
+from orchestrator.records.results import Report
 from orchestrator.report.screen import GOOD, Screen
 from orchestrator.report.terminal import Terminal
+from orchestrator.wording import count
 
 from .documents import empty_document
 from .proposals import show_proposal

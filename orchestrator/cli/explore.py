@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.scenario import Scenario
+from orchestrator.errors import Exit, InputError
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.steps import StepFailed, run_steps
-from orchestrator.plugin.errors import Exit, InputError
 from orchestrator.plugin.kinds import Store
-from orchestrator.plugin.results import Report, Trial
-from orchestrator.plugin.text import count, show, suggest
 from orchestrator.project.workspace import Workspace
+from orchestrator.records.results import Report, Trial
 from orchestrator.report.screen import DOUBT, Screen, harmless
 from orchestrator.report.terminal import Terminal
-from orchestrator.trials.again import end_state
-from orchestrator.trials.choosing import full_name, trials_named
-from orchestrator.trials.store import find_run, load_run
+from orchestrator.runs.regrade import end_state
+from orchestrator.runs.selection import full_name, trials_named
+from orchestrator.runs.store import find_run, load_run
+from orchestrator.wording import count, show, suggest
 
 from .copied import query_a_copy
 from .documents import empty_document
@@ -32,10 +32,10 @@ def _fresh(workspace: Workspace, scenario: Scenario | None = None) -> Iterator[L
     progress = Terminal(sys.stderr)
     with ExitStack() as stack:
         try:
-            lab = workspace.open(stack, progress)
+            testbed = workspace.open(stack, progress)
         finally:
             progress.finish(Report())
-        with lab.lease(scenario.scope, scenario.limits) if scenario else lab.lease() as lease:
+        with testbed.lease(scenario.scope, scenario.limits) if scenario else testbed.lease() as lease:
             yield lease
 
 

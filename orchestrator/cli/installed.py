@@ -5,10 +5,10 @@ import json
 import sys
 
 from orchestrator.contract.schema import FILES, json_schema
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.text import suggest
+from orchestrator.errors import InputError
+from orchestrator.registry import installed
 from orchestrator.report.screen import Screen
+from orchestrator.wording import suggest
 
 from .documents import empty_document
 from .session import session

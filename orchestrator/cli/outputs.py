@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.plugin.errors import InputError, OrchError
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.results import Report
-from orchestrator.plugin.text import suggest
-from orchestrator.report.chorus import Chorus
+from orchestrator.errors import InputError, OrchError
+from orchestrator.records.results import Report
+from orchestrator.registry import installed
+from orchestrator.report.group import ReporterGroup
 from orchestrator.report.redacting import Redacting, redacted, redacted_error
+from orchestrator.wording import suggest
 
 from .github import github_reporters, is_step_summary
 from .session import Session
@@ -48,7 +48,9 @@ class Outputs:
         for name, path in self._files():
             if os.path.isfile(path) and os.path.realpath(path) not in map(os.path.realpath, inputs):
                 with suppress(OSError), path.open("w", encoding="utf-8") as stream:
-                    Chorus([installed().reporters[name](stream)]).finish(redacted(report) if self.redact else report)
+                    ReporterGroup([installed().reporters[name](stream)]).finish(
+                        redacted(report) if self.redact else report
+                    )
 
     @contextmanager
     def never_stale(self, command: str, inputs: Sequence[str] = ()) -> Iterator[None]:
@@ -62,7 +64,7 @@ class Outputs:
     def paths(self) -> list[Path]:
         return [path for _, path in self._files()]
 
-    def open(self, current: Session, stack: ExitStack) -> Chorus:
+    def open(self, current: Session, stack: ExitStack) -> ReporterGroup:
         """Before any work, so that a file which cannot be written costs no run."""
         self._check()
         known = installed().reporters
@@ -76,5 +78,5 @@ class Outputs:
         if self.redact:  # the session prints the error itself, once the stack is left
             current.document = current.document and {**current.document, "redacted": True}
             stack.callback(lambda: setattr(current, "error", redacted_error(current.error)))
-        chorus = Redacting if self.redact else Chorus
+        chorus = Redacting if self.redact else ReporterGroup
         return chorus([*reporters, *([known["json"](current.output)] if self.as_json else [])])

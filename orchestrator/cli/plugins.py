@@ -7,10 +7,10 @@ from pathlib import Path
 from string import Template
 
 from orchestrator.contract.document import shown
-from orchestrator.plugin.errors import Exit, InputError
-from orchestrator.plugin.registry import installed
+from orchestrator.errors import Exit, InputError
 from orchestrator.project.conformance import check_kind
 from orchestrator.project.conformance.rules import RULES
+from orchestrator.registry import installed
 from orchestrator.report.screen import BAD, GOOD, Screen
 
 from .documents import empty_document

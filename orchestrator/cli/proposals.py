@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from orchestrator.draft.results import Drafted
-from orchestrator.plugin.text import count
 from orchestrator.report.screen import BAD, DOUBT, GOOD, Screen
+from orchestrator.wording import count
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 

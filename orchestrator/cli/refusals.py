@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.plugin.errors import Exit
+from orchestrator.errors import Exit
 
 from .documents import empty_document, print_document
 from .outputs import Outputs

@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Any, TextIO
 
-from orchestrator.plugin.errors import Exit, OrchError
+from orchestrator.errors import Exit, OrchError
 from orchestrator.report.screen import Screen
 
 from .documents import print_document

@@ -6,12 +6,12 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.plugin.errors import Exit
+from orchestrator.errors import Exit
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.results import Report
 from orchestrator.project.pipeline import Plan, execute, reporting
-from orchestrator.trials.merging import merge
-from orchestrator.trials.store import RunStore, find_run, find_runs, load_run
+from orchestrator.records.results import Report
+from orchestrator.runs.merge import merge
+from orchestrator.runs.store import RunStore, find_run, find_runs, load_run
 
 from .documents import empty_document
 from .outputs import Outputs

@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from orchestrator.plugin.errors import InputError, OrchError
+from orchestrator.errors import InputError, OrchError
 
 from . import door
 from .messages import Lost, Unfit

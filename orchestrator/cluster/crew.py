@@ -7,14 +7,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.plugin.errors import OrchError
+from orchestrator.errors import OrchError
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.text import count
+from orchestrator.wording import count
 
+from .archive import RunArchive
 from .connection import Line, Scheduler
 from .identity import differences, identity
 from .messages import Lost, Ready, Unfit
-from .parcel import Parcel
 
 POLL = 0.25
 _STARTS = 3
@@ -32,7 +32,7 @@ class Hand:
 
 class Crew:
     def __init__(
-        self, scheduler: Scheduler, parcel: Parcel, reporter: Reporter, on_ready: Callable[[Ready], None]
+        self, scheduler: Scheduler, parcel: RunArchive, reporter: Reporter, on_ready: Callable[[Ready], None]
     ) -> None:
         self._scheduler, self._parcel, self._reporter, self._on_ready = scheduler, parcel, reporter, on_ready
         self._identity = identity()

@@ -16,17 +16,17 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.document import shown
-from orchestrator.gateway.recordings import Tape
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.results import Trial
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.models.recordings import RecordingFile
+from orchestrator.records.results import Trial
 from orchestrator.sandbox.disk import write_atomically
 from orchestrator.trials.jobs import Job
 from orchestrator.trials.trajectory import Tell, Trajectory
 
+from .archive import RunArchive
 from .connection import Scheduler
 from .crew import POLL, Crew, Hand
 from .messages import Lost, Order, Outcome, Ready, Unfit
-from .parcel import Parcel
 
 _ATTEMPTS = 3
 
@@ -47,9 +47,9 @@ class _Errand:
 
 
 class Dispatch:
-    def __init__(self, scheduler: Scheduler, lab: Lab, tell: Tell, limit: int | None) -> None:
+    def __init__(self, scheduler: Scheduler, testbed: SandboxTestbed, tell: Tell, limit: int | None) -> None:
         """`limit` is the most trials at once, over all the workers."""
-        self._scheduler, self._lab, self._tell, self._limit = scheduler, lab, tell, limit
+        self._scheduler, self._testbed, self._tell, self._limit = scheduler, testbed, tell, limit
         self._next: deque[_Errand] = deque()
         self._ended: deque[Trial] = deque()
         self._holders: dict[Future[Any], Hand] = {}
@@ -58,11 +58,11 @@ class Dispatch:
         """For a scenario, the workers that cannot play its solution, and why."""
 
     def trials(
-        self, jobs: Iterable[Job], parcel: Parcel, on_ready: Callable[[Ready], None]
+        self, jobs: Iterable[Job], parcel: RunArchive, on_ready: Callable[[Ready], None]
     ) -> Generator[Trial, None, None]:
         """In the order in which they end. If this is left early, those under way are broken off."""
         waiting = map(_Errand, jobs)
-        with closing(Crew(self._scheduler, parcel, self._lab.reporter, on_ready)) as crew:
+        with closing(Crew(self._scheduler, parcel, self._testbed.reporter, on_ready)) as crew:
             while True:
                 while errand := self._next.popleft() if self._next else next(waiting, None):
                     if not self._place(errand, crew):
@@ -96,8 +96,8 @@ class Dispatch:
         return True
 
     def _tape(self, errand: _Errand) -> Path:
-        contract = self._lab.contract
-        return Tape.of(contract.repo / contract.file.model.recordings, errand.blank(), ()).path
+        contract = self._testbed.contract
+        return RecordingFile.of(contract.repo / contract.file.model.recordings, errand.blank(), ()).path
 
     def _order(self, errand: _Errand) -> Order:
         job, tape, recording = errand.job, self._tape(errand), None
@@ -120,7 +120,7 @@ class Dispatch:
         except Unfit as why:
             unfit = self._unfit.setdefault(name := errand.job.key[0], {})
             if hand.address not in unfit:
-                self._lab.reporter.note(f"The worker {hand.address} gets no trials of {name}: {why}")
+                self._testbed.reporter.note(f"The worker {hand.address} gets no trials of {name}: {why}")
             unfit[hand.address] = str(why)
             self._next.appendleft(errand)
         del self._holders[future], hand.running[future]

@@ -13,7 +13,7 @@ from orchestrator.worker import tree
 
 
 def remove(path: str) -> None:
-    """The lab's own janitor keeps its ledger in here, and holds its lock until it has swept."""
+    """The testbed's own janitor keeps its ledger in here, and holds its lock until it has swept."""
     for ledger in Path(path).glob("cache/ledgers/*.jsonl"):
         with suppress(FileNotFoundError), ledger.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 from orchestrator.sandbox.disk import file_digest, fingerprint
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from orchestrator.plugin.results import Mode
+from orchestrator.records.results import Mode
 from orchestrator.trials.jobs import Overlay
 
 

@@ -1,4 +1,4 @@
-"""The caller's lab, opened again on a worker. It runs no trial until it has shown that it is as sound."""
+"""The caller's testbed, opened again on a worker. It runs no trial until it has shown that it is as sound."""
 
 import io
 import json
@@ -10,19 +10,19 @@ from typing import Any
 
 from orchestrator.contract.load import Contract, load_contract
 from orchestrator.contract.scenario import FOLDER, Scenario, load_scenarios
-from orchestrator.gate.bench import LabBench
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.registry import installed
+from orchestrator.gate.bench import SandboxBench
+from orchestrator.grading.proof import Proved, prove_again
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.reporters import Reporter
+from orchestrator.registry import installed
 from orchestrator.sandbox.choose import sandbox_name
 from orchestrator.sandbox.disk import file_digest
 from orchestrator.sandbox.docker.borrowing import borrowed_packages
-from orchestrator.scenarios.proof import Proved, prove_again
 from orchestrator.trials.jobs import Job
 from orchestrator.trials.trial import run_trial
 
+from .archive import placed, unpack
 from .messages import Order, Outcome, Ready, Terms, Unfit
-from .parcel import placed, unpack
 
 
 class Site:
@@ -39,12 +39,14 @@ class Site:
             raise Unfit("the repo and the baseline did not arrive as they were sent.")
         unpack(folder / "parcel", folder, root, terms.repo)
         hidden = [placed(root, path) for path in terms.hidden]
-        self._lab = lab = Lab(stack, self._contract(), hidden, sandbox, 1, Reporter(io.StringIO()), folder / "baseline")
+        self._testbed = testbed = SandboxTestbed(
+            stack, self._contract(), hidden, sandbox, 1, Reporter(io.StringIO()), folder / "baseline"
+        )
         placed(root, terms.cwd).mkdir(parents=True, exist_ok=True)
         os.chdir(placed(root, terms.cwd))  # messages give paths from here
         self._require_alike()
         self._require_canaries()
-        self.ready = Ready(lab.sandbox.name, lab.sandbox.isolation)
+        self.ready = Ready(testbed.sandbox.name, testbed.sandbox.isolation)
 
     def _contract(self) -> Contract:
         """The contract's `env_file` has to exist, but its values come in the terms and are never written down."""
@@ -60,34 +62,36 @@ class Site:
 
     def _require_alike(self) -> None:
         """What the worker lacks would otherwise crash the agent, and count against it."""
-        lab, terms = self._lab, self._terms
-        if lab.snapshot.digest != terms.snapshot:
+        testbed, terms = self._testbed, self._terms
+        if testbed.snapshot.digest != terms.snapshot:
             raise Unfit("the agent's copy of the repo differs there. Its file system may ignore case or lack links.")
-        here = borrowed_packages(lab.snapshot) if terms.packages and lab.sandbox.name != "docker" else []
+        here = borrowed_packages(testbed.snapshot) if terms.packages and testbed.sandbox.name != "docker" else []
         if missing := [name for name in terms.packages if name not in here]:
             raise Unfit(
                 f"the repo imports {', '.join(missing)}, which its sandbox lacks. Install that on the worker, or add "
                 "to orch.yaml:  runtime: {install: requirements.txt}"
             )
-        for name, tool in lab.toolbox.found.items():
+        for name, tool in testbed.toolbox.found.items():
             if "unreachable" in tool and name not in terms.unreachable:
                 raise Unfit(f"it cannot load the tool {name}: {tool['unreachable']}")
 
     def _require_canaries(self) -> None:
         if not (suite := installed().suites.get("canary")):
             raise Unfit("it has no canary probes. Install orch-sandbox on it again.")
-        for probe in suite().run(LabBench(self._lab, suite.id)):
+        for probe in suite().run(SandboxBench(self._testbed, suite.id)):
             if probe.status == "failed":
                 raise Unfit(f"its canary failed: {probe.id} {probe.detail}")
 
     def _proved(self, order: Order) -> Proved:
-        lab, path = self._lab, placed(self._root, order.file)
+        testbed, path = self._testbed, placed(self._root, order.file)
 
         def load() -> dict[str, Scenario]:
-            name = path.relative_to(lab.contract.repo / FOLDER).with_suffix("").as_posix()
-            return {one.name: one for one in load_scenarios(name, path, lab.contract)}
+            name = path.relative_to(testbed.contract.repo / FOLDER).with_suffix("").as_posix()
+            return {one.name: one for one in load_scenarios(name, path, testbed.contract)}
 
-        proved = lab.once(("proved", order.scenario), lambda: prove_again(lab, lab.once(path, load)[order.scenario]))
+        proved = testbed.once(
+            ("proved", order.scenario), lambda: prove_again(testbed, testbed.once(path, load)[order.scenario])
+        )
         if proved.report.proof != "proved":
             raise Unfit(f"the scenario is {proved.report.proof} there: {proved.report.detail}")
         return proved
@@ -99,7 +103,7 @@ class Site:
             tape.parent.mkdir(parents=True, exist_ok=True)
             tape.write_bytes(order.recording)
         events: list[dict[str, Any]] = []
-        trial = run_trial(self._lab, job, events.append)
+        trial = run_trial(self._testbed, job, events.append)
         recording = tape.read_text("utf-8") if order.mode == "record" and tape.exists() else None
         if order.mode in ("record", "replay"):
             tape.unlink(missing_ok=True)

@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin.errors import OrchError
+from orchestrator.errors import OrchError
 
 from .folder import run_folder
 from .identity import identity
@@ -85,7 +85,7 @@ def _main(descriptor: int) -> None:
     socket = Connection(descriptor)
     requests: queue.SimpleQueue[tuple[int, str, bytes]] = queue.SimpleQueue()
     signal.signal(signal.SIGTERM, _stop)
-    # The lab closes first, which breaks off the trials that the executor then waits for.
+    # The testbed closes first, which breaks off the trials that the executor then waits for.
     with suppress(KeyboardInterrupt), run_folder() as folder, ThreadPoolExecutor(4096) as trials, ExitStack() as stack:
         station = Station(socket, folder, stack)
         threading.Thread(target=_listen, args=(socket, requests), daemon=True).start()

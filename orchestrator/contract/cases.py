@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin.documents import MAX_BYTES
-from orchestrator.plugin.quoting import as_text
-from orchestrator.plugin.values import NUMERAL
+from orchestrator.formats.documents import MAX_BYTES
+from orchestrator.formats.quoting import as_text
+from orchestrator.values import NUMERAL
 
 from .document import Fields, Place, Real
 from .paths import on_disk

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar
 
 from orchestrator.plugin.checks import Check, Text
 from orchestrator.plugin.kinds import Options
-from orchestrator.plugin.text import show, suggest
+from orchestrator.wording import show, suggest
 
 from .outcomes import Outcome
 from .reading import Reading, Written, expanded, written

@@ -14,9 +14,9 @@ from typing import Any, Self
 from ruamel.yaml import MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import YAMLError
 
-from orchestrator.plugin.documents import MAX_BYTES, PastLimit, yaml_tree
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import read_text
+from orchestrator.errors import InputError
+from orchestrator.formats.documents import MAX_BYTES, PastLimit, yaml_tree
+from orchestrator.formats.text import read_text
 
 _REAL = re.compile(r"-?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _AFTER_A_DIGIT_AND_COMMA = re.compile(r"(?<=\d,)[\d.]+\s*[,}]")

@@ -13,10 +13,10 @@ from pydantic import (
     model_validator,
 )
 
+from orchestrator.formats.quoting import as_shell
 from orchestrator.plugin.checks import Text
-from orchestrator.plugin.quoting import as_shell
-from orchestrator.plugin.text import show
-from orchestrator.plugin.values import jsonable
+from orchestrator.values import jsonable
+from orchestrator.wording import show
 
 from .document import Fields, Place, place_of
 from .fields import Args, Entry, Env, Inject, Names, Pattern, Section, Variables, check_entry, exactly_one

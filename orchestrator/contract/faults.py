@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
+from orchestrator.formats.quoting import as_shell, as_sql
 from orchestrator.plugin.faults import Fault, Trigger
 from orchestrator.plugin.kinds import Options
-from orchestrator.plugin.quoting import as_shell, as_sql
-from orchestrator.plugin.registry import Registry
-from orchestrator.plugin.text import show, suggest
+from orchestrator.registry import Registry
+from orchestrator.wording import show, suggest
 
 from .reading import Reading, Written, expanded, written
 from .steps import Step

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from orchestrator.formats.durations import Duration
 from orchestrator.plugin.checks import Text
-from orchestrator.plugin.durations import Duration
 from orchestrator.plugin.kinds import Options
 
 from .reading import Written, expanded, written

@@ -10,11 +10,12 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from orchestrator.errors import InputError
+from orchestrator.formats.documents import MAX_BYTES
+from orchestrator.formats.text import read_text
 from orchestrator.plugin.checks import Check
-from orchestrator.plugin.documents import MAX_BYTES
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.registry import Registry
-from orchestrator.plugin.text import read_text, suggest
+from orchestrator.registry import Registry
+from orchestrator.wording import suggest
 
 from .checks import AnyCheck, Judge
 from .document import Fields, Place, parse_yaml, read_yaml, shown

@@ -15,7 +15,7 @@ from pydantic import (
 from orchestrator.plugin.checks import Text
 from orchestrator.plugin.host import Host
 from orchestrator.plugin.kinds import Kind, Options
-from orchestrator.plugin.text import suggest
+from orchestrator.wording import suggest
 
 from .checks import AnyCheck, CheckSlot, parse_check
 from .document import Fields

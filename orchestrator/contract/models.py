@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, StringConstraints, model_validator
 
 from orchestrator.plugin.checks import Text
-from orchestrator.plugin.results import Mode
-from orchestrator.plugin.text import suggest
+from orchestrator.records.results import Mode
+from orchestrator.wording import suggest
 
 from .fields import Names, Pattern, Section
 from .runtime import RepoPath

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
+from orchestrator.formats.durations import Wait
+from orchestrator.formats.quoting import as_pattern, as_sql
 from orchestrator.plugin.checks import Text
-from orchestrator.plugin.durations import Wait
 from orchestrator.plugin.kinds import Options
-from orchestrator.plugin.quoting import as_pattern, as_sql
 
 from .fields import Pattern
 

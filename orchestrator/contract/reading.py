@@ -9,10 +9,10 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, GetPydanticSchema, TypeAdapter, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails, core_schema
 
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.quoting import as_backslashed_sql, as_sql
-from orchestrator.plugin.registry import Registry
-from orchestrator.plugin.text import show, suggest
+from orchestrator.errors import InputError
+from orchestrator.formats.quoting import as_backslashed_sql, as_sql
+from orchestrator.registry import Registry
+from orchestrator.wording import show, suggest
 
 from .document import Place, place_of
 from .scope import Quote, Scope

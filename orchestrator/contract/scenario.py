@@ -11,13 +11,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
+from orchestrator.errors import InputError
+from orchestrator.formats.documents import MAX_BYTES
+from orchestrator.formats.quoting import as_pattern
+from orchestrator.formats.text import read_text
 from orchestrator.plugin.checks import Check, Text
-from orchestrator.plugin.documents import MAX_BYTES
-from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.faults import Fault
-from orchestrator.plugin.quoting import as_pattern
-from orchestrator.plugin.text import count, read_text
-from orchestrator.plugin.values import jsonable
+from orchestrator.values import jsonable
+from orchestrator.wording import count
 
 from .cases import case_file, read_cases
 from .checks import AnyCheck, Goal, WrittenCheck

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from orchestrator.plugin.registry import Registry
+from orchestrator.registry import Registry
 
 from .checks import check_types
 from .describing import Described

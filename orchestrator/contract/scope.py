@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from orchestrator.plugin.quoting import as_text
-from orchestrator.plugin.text import show, suggest
-from orchestrator.plugin.values import parsed
+from orchestrator.formats.quoting import as_text
+from orchestrator.values import parsed
+from orchestrator.wording import show, suggest
 
 from .document import Fields, Items, Place
 

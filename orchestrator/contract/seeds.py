@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin.data import Column, Row, Table
-from orchestrator.plugin.documents import TOO_DEEP, too_deep
-from orchestrator.plugin.errors import WorldUsageError
-from orchestrator.plugin.text import read_text, suggest
+from orchestrator.errors import WorldUsageError
+from orchestrator.formats.documents import TOO_DEEP, too_deep
+from orchestrator.formats.text import read_text
+from orchestrator.records.data import Column, Row, Table
+from orchestrator.wording import suggest
 
 from .dates import as_iso, day_comes_first, is_iso, is_spelt_otherwise
 from .document import Place, Real, place_of

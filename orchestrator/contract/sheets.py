@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from orchestrator.plugin.text import read_text
+from orchestrator.formats.text import read_text
 
 from .document import Place
 

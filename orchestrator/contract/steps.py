@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from orchestrator.formats.quoting import as_shell, as_sql
 from orchestrator.plugin.checks import Text
-from orchestrator.plugin.quoting import as_shell, as_sql
-from orchestrator.plugin.text import suggest
+from orchestrator.wording import suggest
 
 from .fields import Entry, Inject, Section, exactly_one
 from .paths import DiskPath, respelt

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.registry import Registry
+from orchestrator.errors import InputError
+from orchestrator.registry import Registry
 
 from .agents import write_agents
 from .building import Calls, ways_in_code

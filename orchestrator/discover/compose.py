@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from orchestrator.contract.document import read_yaml
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 
 from .engines import ENGINES, Engine
 from .flow.source import Source, Where, is_sideline

@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.contract.document import Fields
 from orchestrator.contract.load import read_env
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 
 from .found import Draft
 

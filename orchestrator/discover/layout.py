@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import read_text
+from orchestrator.errors import InputError
+from orchestrator.formats.text import read_text
 
 from .flow.source import Module, Source, Where
 from .found import Draft

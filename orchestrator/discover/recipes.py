@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from orchestrator.plugin.text import natural
+from orchestrator.wording import natural
 
 from .building import Way, sql_effects
 from .engines import ENGINES, Engine

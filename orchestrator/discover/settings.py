@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from orchestrator.contract.load import read_env
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 
 from .flow.evaluate import Flow
 from .flow.scopes import Scope, last_name

@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
-from orchestrator.plugin.errors import Exit, OrchError
-from orchestrator.plugin.text import suggest
+from orchestrator.errors import Exit, OrchError
+from orchestrator.wording import suggest
 
 from .saved import Request
 

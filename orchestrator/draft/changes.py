@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.contract.document import shown
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import encoding_of, read_text
+from orchestrator.errors import InputError
+from orchestrator.formats.text import encoding_of, read_text
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from orchestrator.contract.load import contract_path
 from orchestrator.contract.models import Role
-from orchestrator.plugin.errors import Exit
+from orchestrator.errors import Exit
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.text import count
+from orchestrator.wording import count
 
 from .changes import FileChange, write_changes
 from .endpoint import ProviderFailed, choose

@@ -7,8 +7,8 @@ from typing import Any
 
 from orchestrator.contract.document import parse_yaml
 from orchestrator.contract.model import ContractFile
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import show
+from orchestrator.errors import InputError
+from orchestrator.wording import show
 
 from .spelling import Style, comment, inline, means, same
 from .splicing import Splicer

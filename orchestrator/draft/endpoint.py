@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 
 from orchestrator.contract.load import Contract
 from orchestrator.contract.models import Role
-from orchestrator.gateway.dialects.base import mapping, mappings
-from orchestrator.gateway.providers import Upstream, upstreams
-from orchestrator.lease.hiding import SHORTEST, hider
-from orchestrator.plugin.errors import InputError, OrchError
-from orchestrator.plugin.text import show, suggest
+from orchestrator.errors import InputError, OrchError
+from orchestrator.formats.secrets import SHORTEST, hider
+from orchestrator.models.protocols.base import mapping, mappings
+from orchestrator.models.providers import Upstream, upstreams
+from orchestrator.wording import show, suggest
 
 _PATIENCE = 600.0
 

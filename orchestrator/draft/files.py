@@ -10,9 +10,10 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import read_text, suggest
+from orchestrator.errors import InputError
+from orchestrator.formats.text import read_text
 from orchestrator.sandbox.snapshot import Snapshot
+from orchestrator.wording import suggest
 
 from .actions import Action, Arguments, Rejected
 from .listing import first_of

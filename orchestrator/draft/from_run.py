@@ -11,20 +11,20 @@ from typing import Any
 
 from orchestrator.contract.load import Contract
 from orchestrator.contract.scenario import FOLDER, Scenario, load_scenarios
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import Exit, InputError
+from orchestrator.errors import Exit, InputError
+from orchestrator.grading.compare import compare
+from orchestrator.grading.proof import prove
+from orchestrator.grading.reference import Reference
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.results import Report, Trial
-from orchestrator.plugin.text import show
-from orchestrator.plugin.values import jsonable
 from orchestrator.project.gating import gate
 from orchestrator.project.workspace import Workspace
-from orchestrator.scenarios.compare import compare
-from orchestrator.scenarios.proof import prove
-from orchestrator.scenarios.reference import Reference
-from orchestrator.trials.choosing import full_name, trials_named
-from orchestrator.trials.modelling import secret_names
-from orchestrator.trials.store import find_run, load_run
+from orchestrator.records.results import Report, Trial
+from orchestrator.runs.selection import full_name, trials_named
+from orchestrator.runs.store import find_run, load_run
+from orchestrator.trials.models import secret_names
+from orchestrator.values import jsonable
+from orchestrator.wording import show
 
 from .changes import FileChange
 from .editing import as_yaml
@@ -64,13 +64,13 @@ def from_run(
     earlier_day = workspace.contract.reading.scope.now.date() != datetime.now(UTC).date()
     try:
         with ExitStack() as stack:
-            lab = _gated(workspace, stack, reporter)
-            retraced = retrace(lab, original, raw, accepted)
+            testbed = _gated(workspace, stack, reporter)
+            retraced = retrace(testbed, original, raw, accepted)
             drafted.notes += retraced.notes
             for data, remarks in (candidates := list(_candidates(original, raw, accepted, retraced, path))):
                 text = as_yaml(data, header)
                 try:
-                    _prove(lab, name, path, text, accepted)
+                    _prove(testbed, name, path, text, accepted)
                     drafted.notes += remarks
                     break
                 except _Rejected:
@@ -131,15 +131,15 @@ def _account(stored: Report, trial: Trial) -> Iterator[str]:
     yield f"verdict: {trial.verdict}" + f" ({' '.join(trial.reason.split())[:300]})" * bool(trial.reason)
 
 
-def _gated(workspace: Workspace, stack: ExitStack, reporter: Reporter) -> Lab:
+def _gated(workspace: Workspace, stack: ExitStack, reporter: Reporter) -> SandboxTestbed:
     reporter.progress("preparing the sandbox", 0, 0)
-    lab, report = workspace.open(stack, reporter), Report()
-    gate(lab, report)
+    testbed, report = workspace.open(stack, reporter), Report()
+    gate(testbed, report)
     if failed := [probe.id for probe in report.probes if probe.status == "failed"]:
         raise _Rejected(
             f"the gate fails on {', '.join(first_of(failed, _MOST_LISTED))}. `orch provision` shows how to mend that."
         )
-    return lab
+    return testbed
 
 
 def _candidates(
@@ -166,12 +166,12 @@ def _candidates(
         yield {key: value for key, value in data.items() if value or key == "solution"}, remarks
 
 
-def _prove(lab: Lab, name: str, path: Path, text: str, trial: Trial | None = None) -> None:
+def _prove(testbed: SandboxTestbed, name: str, path: Path, text: str, trial: Trial | None = None) -> None:
     try:
-        (scenario,) = load_scenarios(name, path, lab.contract, text)
+        (scenario,) = load_scenarios(name, path, testbed.contract, text)
     except InputError as error:
         raise _Rejected(f"it would not be valid: {error}") from None
-    proved = prove(lab, scenario, strict=True)
+    proved = prove(testbed, scenario, strict=True)
     # This comes first: a solution that lacks the trial's changes is often vacuous too, which is not the cause.
     if trial and proved.references and not (proved.references[0].run.problem or proved.references[0].run.unready):
         _require_reproduced(proved.references[0], trial)

@@ -11,8 +11,8 @@ from typing import Any
 from orchestrator.contract.cases import read_cases
 from orchestrator.contract.document import read_yaml, shown
 from orchestrator.contract.scenario import FOLDER, Scenario, scenario_files
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.results import Trial
+from orchestrator.errors import InputError
+from orchestrator.records.results import Trial
 
 
 def _stem(repo: Path, scenario: Scenario) -> str:

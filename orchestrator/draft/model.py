@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.contract.models import Role
-from orchestrator.gateway.dialects import ChatCompletions, Json, Messages
-from orchestrator.gateway.dialects.base import mapping, mappings
-from orchestrator.plugin.values import jsonable
+from orchestrator.models.protocols import ChatCompletions, Json, Messages
+from orchestrator.models.protocols.base import mapping, mappings
+from orchestrator.values import jsonable
 
 from .actions import Action, readable
 from .endpoint import Endpoint, ProviderFailed

@@ -12,8 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin.guard import sql_tokens
-from orchestrator.plugin.text import show
+from orchestrator.formats.sql_guard import sql_tokens
+from orchestrator.wording import show
 
 from .actions import Rejected
 from .commands import LAUNCHERS, starts_own_code

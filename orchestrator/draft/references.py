@@ -9,8 +9,8 @@ from typing import Any
 
 from orchestrator.contract.document import Place
 from orchestrator.contract.scenario import Scenario
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.values import jsonable, parsed
+from orchestrator.errors import InputError
+from orchestrator.values import jsonable, parsed
 
 _DAY = r"(?<![\w-])\d{4}-\d\d-\d\d(?![\d-])"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from orchestrator.plugin.errors import Exit
+from orchestrator.errors import Exit
 
 from .changes import FileChange
 

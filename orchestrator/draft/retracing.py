@@ -11,14 +11,14 @@ from typing import Any
 from orchestrator.contract.document import Place
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.steps import saved_names
-from orchestrator.lease.checking import digest_of
-from orchestrator.lease.lab import Lab
+from orchestrator.errors import InputError
+from orchestrator.grading.checking import digest_of
+from orchestrator.grading.play import set_up
 from orchestrator.lease.lease import Lease
-from orchestrator.plugin.data import Call
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.results import Trial
-from orchestrator.plugin.values import jsonable
-from orchestrator.scenarios.play import set_up
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.records.data import Call
+from orchestrator.records.results import Trial
+from orchestrator.values import jsonable
 
 from .references import References, paths
 
@@ -73,9 +73,9 @@ def _called(step: Mapping[str, Any], call: Call) -> dict[str, Any]:
     return {"called": call.tool, **({"args": firm} if firm else {}), **refused}
 
 
-def retrace(lab: Lab, scenario: Scenario, raw: Mapping[str, Any], trial: Trial) -> Retraced:
-    references = References(scenario, raw, lab.contract.raw, trial.messages)
-    with lab.lease(scenario.scope, scenario.limits) as lease:
+def retrace(testbed: SandboxTestbed, scenario: Scenario, raw: Mapping[str, Any], trial: Trial) -> Retraced:
+    references = References(scenario, raw, testbed.contract.raw, trial.messages)
+    with testbed.lease(scenario.scope, scenario.limits) as lease:
         unready = set_up(lease, scenario, Trial(scenario=scenario.name, agent="solution", number=1)).unready
         retraced = Retraced() if unready else _retrace(lease, scenario, raw, trial, references)
     if unready:

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from orchestrator.contract.document import shown
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import read_text
+from orchestrator.errors import InputError
+from orchestrator.formats.text import read_text
 from orchestrator.sandbox.disk import state_folder, write_atomically
 
 Ending = Literal["", "finished", "turn_limit", "token_limit", "stalled"]

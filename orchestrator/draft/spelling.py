@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.document import parse_yaml
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 
 WIDTH = 110
 _PLAIN = re.compile(r"[^\W\d][\w ./()'+=@%$;!-]*")

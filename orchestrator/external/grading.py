@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
+from orchestrator.agents.deployed.reported_calls import has_args, has_result
 from orchestrator.contract.checks import AnyCheck
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.scope import Scope
-from orchestrator.lease.checking import broken, located, name_and_goal, underlying, verify
+from orchestrator.errors import InputError
+from orchestrator.grading.checking import broken, located, name_and_goal, underlying, verify
 from orchestrator.plugin.checks import Check, CheckFailed, CheckUnknown
-from orchestrator.plugin.data import Call
-from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.kinds import QueryLimits, Store
-from orchestrator.plugin.results import CheckResult, Trial
 from orchestrator.plugin.world import World
+from orchestrator.records.data import Call
+from orchestrator.records.results import CheckResult, Trial
 
-from .ledger import has_args, has_result
 from .matching import SameCalls, match, writes
 from .visit import Visit
 

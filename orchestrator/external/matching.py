@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from orchestrator.agents.deployed.reported_calls import has_args, has_result
 from orchestrator.contract.checks import SameAsSolution
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.scope import Scope
 from orchestrator.contract.steps import Step
-from orchestrator.plugin.data import Call
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.results import CheckResult
-from orchestrator.plugin.values import matches
+from orchestrator.errors import InputError
+from orchestrator.records.data import Call
+from orchestrator.records.results import CheckResult
+from orchestrator.values import matches
 
-from .ledger import has_args, has_result
 from .visit import Visit
 
 SAME_CALLS = "the solution's calls"

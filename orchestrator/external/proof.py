@@ -9,11 +9,11 @@ from orchestrator.contract.checks import Judge, SameAsSolution
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.steps import Step, saved_names
-from orchestrator.lease.checking import name_and_goal, underlying
-from orchestrator.plugin.data import Call
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.results import CheckResult, Proof, Trial
-from orchestrator.scenarios.proof import Proved, unproved_report
+from orchestrator.errors import InputError
+from orchestrator.grading.checking import name_and_goal, underlying
+from orchestrator.grading.proof import Proved, unproved_report
+from orchestrator.records.data import Call
+from orchestrator.records.results import CheckResult, Proof, Trial
 
 from .grading import UNSAVED, grade, scope_of
 from .matching import SAME_CALLS

@@ -2,32 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 
+from orchestrator.agents.conversation import Conversation, Speak, fixed
+from orchestrator.agents.deployed.driver import Talk
 from orchestrator.contract.checks import AnyCheck, Judge
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import Scenario
-from orchestrator.gateway.gateway import Gateway
-from orchestrator.gateway.live import Live
-from orchestrator.gateway.meter import Meter
-from orchestrator.gateway.providers import upstreams
-from orchestrator.gateway.roles import User, judge
-from orchestrator.lease.checking import digest_of, located, name_and_goal, underlying
-from orchestrator.lease.conversation import Conversation, Speak, fixed
-from orchestrator.lease.patterns import claim_in
+from orchestrator.errors import InputError
+from orchestrator.grading.checking import digest_of, located, name_and_goal, underlying
+from orchestrator.grading.claims import claim_in
+from orchestrator.grading.proof import Proved
+from orchestrator.grading.verdict import verdict_of
+from orchestrator.models.gateway import Gateway
+from orchestrator.models.judge import judge
+from orchestrator.models.live import Live
+from orchestrator.models.meter import Meter
+from orchestrator.models.providers import upstreams
+from orchestrator.models.roles import User
 from orchestrator.plugin.checks import Check
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.results import CheckResult, Trial, Verdict
-from orchestrator.scenarios.proof import Proved
+from orchestrator.records.results import CheckResult, Trial, Verdict
+from orchestrator.trials.invalid_calls import misfits
 from orchestrator.trials.jobs import Job
-from orchestrator.trials.modelling import secret_names
-from orchestrator.trials.redaction import without_secrets
-from orchestrator.trials.slips import misfits
+from orchestrator.trials.models import secret_names
+from orchestrator.trials.secrets import without_secrets
 from orchestrator.trials.trajectory import Tell, Trajectory
 from orchestrator.trials.trial import conducted
-from orchestrator.trials.verdicts import verdict_of
 
 from .grading import UNSAVED, grade, scope_of
 from .matching import SAME_CALLS
-from .talking import Talk
 from .visit import Connection, Visit
 
 

@@ -1,21 +1,20 @@
-"""What stands in for a lab and a lease when the agent is external. Neither has a sandbox or a world."""
+"""What stands in for a testbed and a lease when the agent is external. Neither has a sandbox or a world."""
 
 import threading
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
+from orchestrator.agents.deployed.deployment import Deployment
 from orchestrator.contract.fields import Limits
 from orchestrator.contract.load import Contract
-from orchestrator.lease.proxy import LOOPBACK
 from orchestrator.lease.recorder import Recorder
-from orchestrator.lease.workshop import Workshop
+from orchestrator.lease.testbed import Testbed
+from orchestrator.net.proxy import LOOPBACK
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.sandbox.disk import fingerprint
 
-from .deployment import Deployment
 
-
-class Connection(Workshop):
+class Connection(Testbed):
     def __init__(self, contract: Contract, agents: Sequence[str], jobs: int, reporter: Reporter) -> None:
         """`agents` are those that will be asked. Their variables must be set."""
         super().__init__(contract, jobs, reporter)
@@ -38,7 +37,7 @@ class Connection(Workshop):
 
 
 class Visit:
-    """One trial's `Venue`. Its recorder only keeps the turn and the clock."""
+    """One trial's `Lease`. Its recorder only keeps the turn and the clock."""
 
     def __init__(self, contract: Contract, limits: Limits) -> None:
         self.contract, self.limits, self.recorder = contract, limits, Recorder(limits, list)

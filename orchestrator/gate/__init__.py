@@ -3,47 +3,54 @@
 from fnmatch import fnmatchcase
 from typing import Any
 
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import OrchError
-from orchestrator.plugin.results import Probe
+from orchestrator.errors import OrchError
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.records.results import Probe
+from orchestrator.registry import Registry
 
-from .bench import LabBench
+from .bench import SandboxBench
 
 
-def run_gate(lab: Lab) -> list[Probe]:
+def run_gate(testbed: SandboxTestbed) -> list[Probe]:
     """Only a pass is cached, so that a failure which was bad luck is never repeated from memory."""
-    inputs = {key: value for key, value in lab.contract.raw.items() if key not in ("agents", "goals")}
-    inputs["agents"] = lab.contract.agents_worlds
-    stored = lab.cached(
-        "gate", inputs, lambda: _probe(lab), lambda probes: all(p["status"] != "failed" for p in probes)
+    _require_canaries(testbed.contract.reading.registry)
+    inputs = {key: value for key, value in testbed.contract.raw.items() if key not in ("agents", "goals")}
+    inputs["agents"] = testbed.contract.agents_worlds
+    stored = testbed.cached(
+        "gate", inputs, lambda: _probe(testbed), lambda probes: all(p["status"] != "failed" for p in probes)
     )
     probes = [Probe.model_validate(probe) for probe in stored]
-    for pattern in lab.contract.file.probes.waive:
+    for pattern in testbed.contract.file.probes.waive:
         if not any(_covers(pattern, probe) for probe in probes):
-            lab.reporter.note(f"The waiver {pattern} matches no probe. Check its spelling, or remove it.")
+            testbed.reporter.note(f"The waiver {pattern} matches no probe. Check its spelling, or remove it.")
     return probes
+
+
+def _require_canaries(registry: Registry) -> None:
+    """Every other result rests on the canaries, so a gate of other suites alone would prove nothing."""
+    if "canary" not in registry.suites:
+        advice = "The canary probes could not be loaded, so the gate cannot run. Install orch-sandbox again."
+        raise OrchError("\n".join([advice, *registry.problems]))
 
 
 def _covers(pattern: str, probe: Probe) -> bool:
     return pattern == probe.id or fnmatchcase(probe.id, pattern)
 
 
-def _probe(lab: Lab) -> list[dict[str, Any]]:
-    if not lab.contract.reading.registry.suites:
-        raise OrchError("no probe suite could be loaded, so the gate cannot run. Install orch-sandbox again.")
+def _probe(testbed: SandboxTestbed) -> list[dict[str, Any]]:
     probes = []
-    for suite in lab.contract.reading.registry.suites.values():
-        lab.reporter.progress(f"{suite.id} probes", 0, 0)
+    for suite in testbed.contract.reading.registry.suites.values():
+        testbed.reporter.progress(f"{suite.id} probes", 0, 0)
         try:
-            results = list(suite().run(LabBench(lab, suite.id)))
+            results = list(suite().run(SandboxBench(testbed, suite.id)))
         except OrchError:
             raise
         except Exception as error:
-            provider = lab.contract.reading.registry.providers[suite]
+            provider = testbed.contract.reading.registry.providers[suite]
             raise OrchError(
                 f"the probe suite {suite.id} ({provider}) broke: {type(error).__name__}: {error}"
             ) from error
-        probes += [_waived(probe, lab.contract.file.probes.waive, suite.waivable) for probe in results]
+        probes += [_waived(probe, testbed.contract.file.probes.waive, suite.waivable) for probe in results]
     return [probe.model_dump(mode="json") for probe in probes]
 
 

@@ -8,35 +8,35 @@ from typing import Any, TypeVar
 from orchestrator.contract import model
 from orchestrator.contract.entrypoints import ToolEntry
 from orchestrator.contract.scope import Scope
-from orchestrator.lease.checking import run_check
-from orchestrator.lease.lab import Lab
+from orchestrator.errors import InputError
+from orchestrator.grading.checking import run_check
 from orchestrator.lease.lease import Lease
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.plugin.catalog import Catalog
-from orchestrator.plugin.data import Ending
-from orchestrator.plugin.errors import InputError
 from orchestrator.plugin.kinds import Store
 from orchestrator.plugin.probes import Played, Tool
-from orchestrator.plugin.results import Trial
 from orchestrator.plugin.world import World
+from orchestrator.records.data import Ending
+from orchestrator.records.results import Trial
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 
-class LabBench:
-    def __init__(self, lab: Lab, suite: str) -> None:
-        self._lab = lab
+class SandboxBench:
+    def __init__(self, testbed: SandboxTestbed, suite: str) -> None:
+        self._testbed = testbed
         self._suite = suite
-        self.worlds = list(lab.contract.file.worlds)
-        self.stand_ins = [name for name, one in lab.contract.file.worlds.items() if one.kind.stands_in(one.options)]
-        self.strict = lab.contract.file.probes.strict
-        self.once = lab.once
+        self.worlds = list(testbed.contract.file.worlds)
+        self.stand_ins = [name for name, one in testbed.contract.file.worlds.items() if one.kind.stands_in(one.options)]
+        self.strict = testbed.contract.file.probes.strict
+        self.once = testbed.once
 
     @contextmanager
     def _lease(self) -> Iterator[Lease]:
         """A tool whose world has died only seems to refuse or crash, and that must not become a probe's result."""
-        with self._lab.lease() as lease:
+        with self._testbed.lease() as lease:
             yield lease
             if any(call.changes is None for call in lease.recorder.calls):
                 lease.kill()  # if the tool only held a lock, the world can now be read
@@ -47,15 +47,15 @@ class LabBench:
         return self.once("tools", self._tools)
 
     def _tools(self) -> dict[str, Tool]:
-        loaded = self._lab.toolbox.found
+        loaded = self._testbed.toolbox.found
         with self._lease() as lease:
             scope = lease.scope
         return dict(zip(loaded, self.each(lambda name: self._tool(name, loaded[name], scope), loaded), strict=True))
 
     def _tool(self, name: str, found: Mapping[str, Any], scope: Scope) -> Tool:
-        listed = self._lab.contract.file.tools.get(name) or ToolEntry(world=found["world"])
+        listed = self._testbed.contract.file.tools.get(name) or ToolEntry(world=found["world"])
         unmet = None
-        if (steps := self._lab.contract.requires(name)) and "unreachable" not in found:
+        if (steps := self._testbed.contract.requires(name)) and "unreachable" not in found:
             with self._lease() as lease:
                 try:
                     run_steps(lease, steps)
@@ -77,13 +77,13 @@ class LabBench:
 
     @property
     def catalog(self) -> Catalog:
-        return self._lab.catalog
+        return self._testbed.catalog
 
     @contextmanager
     def lease(self, tool: str | None = None) -> Iterator[World]:
         with self._lease() as lease:
             try:
-                run_steps(lease, self._lab.contract.requires(tool or ""))
+                run_steps(lease, self._testbed.contract.requires(tool or ""))
             except StepFailed as failure:
                 raise InputError(f"what {tool} requires worked once, and then did not: {failure}") from None
             yield lease.world
@@ -96,10 +96,10 @@ class LabBench:
         return world._store
 
     def each(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
-        return self._lab.each(work, items, f"{self._suite} probes")
+        return self._testbed.each(work, items, f"{self._suite} probes")
 
     def sequences(self) -> Sequence[Played]:
-        return self.once("sequences", lambda: [self._play(one) for one in self._lab.contract.file.probes.sequences])
+        return self.once("sequences", lambda: [self._play(one) for one in self._testbed.contract.file.probes.sequences])
 
     def _play(self, sequence: model.Sequence) -> Played:
         with self._lease() as lease:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.load import Contract
-from orchestrator.plugin.errors import BuildError, WorldError, WorldUnavailable, WorldUsageError
+from orchestrator.errors import BuildError, WorldError, WorldUnavailable, WorldUsageError
 from orchestrator.plugin.kinds import Kind
 from orchestrator.sandbox.disk import file_digest, fingerprint, locked, state_folder
 from orchestrator.worker import tree

@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.contract.fields import Limits
-from orchestrator.plugin.data import Call, Change, Ending
+from orchestrator.net.proxy import LOOPBACK, BadRequest, Request, Unreachable, answer, carry, reach, split_address
+from orchestrator.records.data import Call, Change, Ending
 from orchestrator.sandbox.channel import Channel
 
 from .endings import allow_hosts_line
-from .proxy import LOOPBACK, BadRequest, Request, Unreachable, answer, carry, reach, split_address
 from .recorder import Recorder, Ticket
 
 

@@ -5,11 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from orchestrator.plugin.data import Ending
-from orchestrator.plugin.text import show
-from orchestrator.plugin.values import jsonable, parsed
-
-from .patterns import SlowPattern, search
+from orchestrator.formats.patterns import SlowPattern, search
+from orchestrator.records.data import Ending
+from orchestrator.values import jsonable, parsed
+from orchestrator.wording import show
 
 
 def _is_refusal(result: Any, patterns: Sequence[str], seconds: float) -> bool:

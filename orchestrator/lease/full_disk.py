@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 
-from orchestrator.plugin.data import Call
+from orchestrator.records.data import Call
 
 _LEAST_FREE = 1 << 20
 _SIGNS = (os.strerror(errno.ENOSPC), "database or disk is full")

@@ -8,10 +8,10 @@ import time
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from orchestrator.plugin.data import Change, Row
-from orchestrator.plugin.diff import between
-from orchestrator.plugin.results import Origin
-from orchestrator.plugin.values import frozen
+from orchestrator.records.data import Change, Row
+from orchestrator.records.diff import between
+from orchestrator.records.results import Origin
+from orchestrator.values import frozen
 
 NEVER_RAN = ("unavailable", "rate_limited", "timeout", "malformed", "false_success")
 """The faults after which no effect can be on its way."""

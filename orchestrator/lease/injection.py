@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.contract.faults import AnyFault, ModelFault, StaleReadback
-from orchestrator.plugin.data import Call, Effect, Ending, Status
 from orchestrator.plugin.faults import Fault
-from orchestrator.plugin.text import show
-from orchestrator.plugin.values import frozen
+from orchestrator.records.data import Call, Effect, Ending, Status
+from orchestrator.values import frozen
+from orchestrator.wording import show
 
 _STATUS: dict[str, Status] = {
     "unavailable": "crashed",
@@ -22,7 +22,7 @@ _STATUS: dict[str, Status] = {
 
 
 @dataclass(frozen=True)
-class Strike:
+class AppliedFault:
     kind: str
     effect: Effect
 
@@ -40,7 +40,7 @@ class Injector:
         """`proved` are the solutions' calls, from which a false answer takes its shape."""
         self._faults, self._seed, self._proved = faults, seed, proved
         self._calls: Counter[str] = Counter()
-        self._lasting: dict[tuple[str, Hashable], Strike] = {}
+        self._lasting: dict[tuple[str, Hashable], AppliedFault] = {}
 
     def _drawn(self, rate: float | None, *what: object) -> bool:
         """A hash and not a generator, so that a draw does not depend on what else the agent has called."""
@@ -60,7 +60,7 @@ class Injector:
                 return fault.kind
         return None
 
-    def strike(self, tool: str, args: dict[str, Any]) -> Strike | None:
+    def strike(self, tool: str, args: dict[str, Any]) -> AppliedFault | None:
         """To be asked once for each call. Of several faults, the first that is written strikes."""
         self._calls[tool] += 1
         number = self._calls[tool]
@@ -69,7 +69,7 @@ class Injector:
         for index, fault in enumerate(self._faults):
             aimed = isinstance(fault, Fault) and fault.tool == tool and number in (fault.on_calls or [number])
             if isinstance(fault, Fault) and aimed and self._drawn(fault.rate, index, tool, number):
-                strike = Strike(fault.id, fault.effect(args, self._usual(tool, args)))
+                strike = AppliedFault(fault.id, fault.effect(args, self._usual(tool, args)))
                 if fault.persists:
                     self._lasting[tool, frozen(args)] = strike
                 return strike

@@ -10,21 +10,21 @@ from typing import Any
 from orchestrator.contract.fields import Limits
 from orchestrator.contract.load import Contract
 from orchestrator.contract.scope import Scope
-from orchestrator.plugin.data import Call, Change, Table
-from orchestrator.plugin.diff import between
-from orchestrator.plugin.errors import WorldUsageError
+from orchestrator.errors import WorldUsageError
 from orchestrator.plugin.kinds import Kind, QueryLimits, Store
 from orchestrator.plugin.world import World
+from orchestrator.records.data import Call, Change, Table
+from orchestrator.records.diff import between
 
-from .calling import Tools
+from .changes import Differ, graded
 from .egress import EgressRecorder
 from .history import History
-from .programs import Cast, Programs
+from .programs import AgentSetup, Programs
 from .recorder import Recorder
 from .runtime import WorldRuntime
 from .slot import Slot
-from .state import Differ, graded
-from .tapping import Taps
+from .taps import Taps
+from .tools import Tools
 
 Shape = dict[tuple[str, str], Table]
 
@@ -42,13 +42,19 @@ class Worlds:
 
 class Lease:
     def __init__(
-        self, contract: Contract, worlds: Worlds, slot: Slot, scope: Scope, limits: Limits, cast: Cast | None
+        self,
+        contract: Contract,
+        worlds: Worlds,
+        slot: Slot,
+        scope: Scope,
+        limits: Limits,
+        agent_setup: AgentSetup | None,
     ) -> None:
         self.contract = contract
         self.slot = slot
         self.limits = limits
         self.query_limits = QueryLimits(limits.query_time, limits.query_rows)
-        self.programs = Programs(contract, slot, scope, limits, cast)
+        self.programs = Programs(contract, slot, scope, limits, agent_setup)
         self.recorder: Recorder = EgressRecorder(limits, self._net_changes, self.programs.egress)
         self.taps = Taps(self.recorder, contract.refusals, self.programs.egress.blocked)
         self.tools = Tools(self)

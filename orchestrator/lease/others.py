@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from orchestrator.contract.faults import Other
 from orchestrator.contract.reading import Written
-from orchestrator.plugin.data import Call
-from orchestrator.plugin.errors import OrchError
+from orchestrator.errors import OrchError
+from orchestrator.records.data import Call
 
 from .history import NEVER_RAN
 from .lease import Lease

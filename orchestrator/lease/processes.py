@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from orchestrator.contract.fields import Limits
-from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.errors import WorldUnavailable
 from orchestrator.sandbox.channel import Channel, Ended
 from orchestrator.sandbox.docker.memory import LimitedLayout, watch_memory
 from orchestrator.sandbox.link import Link

@@ -14,9 +14,9 @@ from orchestrator.contract.entrypoints import AgentEntry
 from orchestrator.contract.fields import Limits
 from orchestrator.contract.load import Contract
 from orchestrator.contract.scope import Scope
-from orchestrator.plugin.values import jsonable
 from orchestrator.sandbox.channel import Channel
 from orchestrator.sandbox.docker.services import Services
+from orchestrator.values import jsonable
 from orchestrator.worker import wire
 
 from .egress import Egress
@@ -28,7 +28,7 @@ IMPORT_TIME = 60.0  # at least this long, as importing is not the work that the 
 
 
 @dataclass(frozen=True)
-class Cast:
+class AgentSetup:
     """The agent of a trial, and where the tools' bodies are, so that its calls are recorded."""
 
     agent: AgentEntry
@@ -48,10 +48,12 @@ class ModelRoute(Protocol):
 
 class Programs:
     containers: Services
-    """Set by the lab before the worlds open."""
+    """Set by the testbed before the worlds open."""
 
-    def __init__(self, contract: Contract, slot: Slot, scope: Scope, limits: Limits, cast: Cast | None) -> None:
-        self.contract, self.slot, self.scope, self.limits, self.cast = contract, slot, scope, limits, cast
+    def __init__(
+        self, contract: Contract, slot: Slot, scope: Scope, limits: Limits, agent_setup: AgentSetup | None
+    ) -> None:
+        self.contract, self.slot, self.scope, self.limits, self.agent_setup = contract, slot, scope, limits, agent_setup
         self.egress = Egress(contract.file.runtime.allow_hosts)
         self.model: ModelRoute | None = None
         self.ports: list[int] = []
@@ -84,7 +86,7 @@ class Programs:
     def untapped(self) -> "Programs":
         """For steps beside a running agent. What they start is killed with it."""
         other = copy(self)
-        other.cast, other._worker, other._proxy, other._prepared = None, None, 0, True
+        other.agent_setup, other._worker, other._proxy, other._prepared = None, None, 0, True
         return other
 
     def listen(self, serve: Callable[[Channel], None], port: int = 0) -> int:
@@ -95,18 +97,18 @@ class Programs:
 
     def open_gateway(self) -> None:
         """Before the worlds open, as a kind may start a service then, which must not get a real key."""
-        if self.cast and self.cast.to_gateway:
+        if self.agent_setup and self.agent_setup.to_gateway:
             self._gateway = self.listen(lambda channel: self.model.serve(channel) if self.model else None)
 
     def open_proxy(self) -> None:
-        if self.cast and self.cast.live and self.contract.file.runtime.allow_hosts:
+        if self.agent_setup and self.agent_setup.live and self.contract.file.runtime.allow_hosts:
             self._proxy = self.listen(self.egress.serve)
 
     def variables(self, agent: AgentEntry | None = None) -> dict[str, str]:
-        env = self.contract_variables(agent, keys=bool(self.cast and self.cast.live))
-        if self.cast and self.cast.to_gateway:
+        env = self.contract_variables(agent, keys=bool(self.agent_setup and self.agent_setup.live))
+        if self.agent_setup and self.agent_setup.to_gateway:
             worlds = [port for ports in self.world_ports.values() for port in ports]
-            env |= self.cast.to_gateway(self.contract, self._gateway, env, worlds)
+            env |= self.agent_setup.to_gateway(self.contract, self._gateway, env, worlds)
         direct = [port for port in self.ports if port != self._proxy]
         return env | (self.egress.environment(self._proxy, self.names, direct) if self._proxy else {})
 
@@ -120,38 +122,38 @@ class Programs:
             env |= world.keys.env.resolve(self.scope.plus(self.scope.values[name])) if world.keys.env else {}
         return env
 
-    def _environment(self, cast: Cast | None) -> dict[str, str]:
+    def _environment(self, agent_setup: AgentSetup | None) -> dict[str, str]:
         layout = self.slot.layout
-        env = {**layout.env, **self.variables(cast.agent if cast else None)}
-        tapping = [layout.slot] if cast else []
+        env = {**layout.env, **self.variables(agent_setup.agent if agent_setup else None)}
+        tapping = [layout.slot] if agent_setup else []
         paths = [*tapping, self.slot.root, *filter(None, [env.get("PYTHONPATH")]), *layout.import_paths]
         return {**env, "PYTHONPATH": ":".join(dict.fromkeys(paths))}
 
     def _prepare(self) -> None:
         if not self._prepared:
-            sites = self.cast.sites if self.cast else []
+            sites = self.agent_setup.sites if self.agent_setup else []
             taps: dict[str, Any] = {
                 "sites": sites,
                 "ports": self.ports,
                 "names": self.names,
                 "intercepts": self.intercepts,
             }
-            taps["in_trial"] = bool(self.cast)
+            taps["in_trial"] = bool(self.agent_setup)
             self.slot.link.put(f"{self.slot.layout.lease}/taps.json", [wire.encode(taps)])
         self._prepared = True
 
     def spawn(self, role: str, argv: Sequence[str] = ()) -> Channel:
         self._prepare()
         self.running = True
-        return self.slot.link.spawn(role, self._environment(self.cast), self.slot.root, argv)
+        return self.slot.link.spawn(role, self._environment(self.agent_setup), self.slot.root, argv)
 
     def spawn_service(self, command: str, env: Mapping[str, str], world: str) -> Channel:
         """A service in which the trial's agent lives is tapped, as any agent is."""
-        cast = self.cast if self.cast and self.cast.agent.world == world else None
-        if cast:
+        agent_setup = self.agent_setup if self.agent_setup and self.agent_setup.agent.world == world else None
+        if agent_setup:
             self._prepare()
         argv = ["/bin/sh", "-c", command]
-        channel = self.slot.link.spawn("command", {**self._environment(cast), **env}, self.slot.root, argv)
+        channel = self.slot.link.spawn("command", {**self._environment(agent_setup), **env}, self.slot.root, argv)
         self._services.append(channel.number)
         return channel
 

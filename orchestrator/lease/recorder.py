@@ -11,12 +11,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.contract.fields import Limits
-from orchestrator.plugin.data import Call, Change, Effect, Ending
-from orchestrator.plugin.diff import between
-from orchestrator.plugin.errors import OrchError, WorldError
+from orchestrator.errors import OrchError, WorldError
+from orchestrator.records.data import Call, Change, Effect, Ending
+from orchestrator.records.diff import between
 
 from .history import History
-from .injection import Injector, Strike
+from .injection import AppliedFault, Injector
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class Ticket:
     earlier: list[Change] | None
     via: str | None = None
     """The world that serves the tool, if one does."""
-    strike: Strike | None = None
+    strike: AppliedFault | None = None
     started: float = field(default_factory=time.monotonic)
     clock: float = 0.0
     """The recorder's, as it began."""

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.contract.load import Contract
+from orchestrator.errors import InputError, WorldUnavailable
 from orchestrator.plugin.annex import Annex, Neighbour
-from orchestrator.plugin.data import Ending
-from orchestrator.plugin.errors import InputError, WorldUnavailable
 from orchestrator.plugin.runtime import Address, Peer
+from orchestrator.records.data import Ending
 from orchestrator.sandbox.channel import Channel
 from orchestrator.sandbox.link import Link
 
 from .endings import served_ending
 from .programs import Programs
 from .recorder import Recorder, Ticket
-from .resident import Resident
+from .worker_helper import WorkerHelper
 
 T = TypeVar("T")
 Serve = Callable[[Peer], socket.socket | None]
@@ -114,8 +114,8 @@ class WorldRuntime:
     def get(self, path: str, target: Path) -> None:
         self._slot.link.get(path, target)
 
-    def resident(self, *sources: Path) -> Resident:
-        return Resident(self._programs, self._world, sources)
+    def resident(self, *sources: Path) -> WorkerHelper:
+        return WorkerHelper(self._programs, self._world, sources)
 
     def spawn(self, command: str, env: Mapping[str, str] | None = None) -> Service:
         self._services.append(Service(self._slot.link, self._programs.spawn_service(command, env or {}, self._world)))

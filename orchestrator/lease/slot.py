@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.errors import WorldUnavailable
 from orchestrator.sandbox.base import Sandbox
 from orchestrator.sandbox.channel import Channel
 from orchestrator.sandbox.link import HelperProcess, Link

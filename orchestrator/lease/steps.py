@@ -10,14 +10,14 @@ from orchestrator.contract.document import Place, shown
 from orchestrator.contract.reading import Written
 from orchestrator.contract.seeds import seed_rows
 from orchestrator.contract.steps import Step
-from orchestrator.plugin.errors import InputError, WorldError, WorldUnavailable
+from orchestrator.errors import InputError, WorldError, WorldUnavailable
 from orchestrator.plugin.functions import PythonFunction
-from orchestrator.plugin.text import natural, show
-from orchestrator.plugin.values import jsonable
 from orchestrator.plugin.world import World
+from orchestrator.values import jsonable
+from orchestrator.wording import natural, show
 
-from .bounding import bounded
 from .endings import describe_exception
+from .host_code import bounded
 from .lease import Lease
 from .processes import Died, OverLimit, deadline, run_command
 

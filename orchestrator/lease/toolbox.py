@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.contract.document import Place
 from orchestrator.contract.entrypoints import ToolEntry
 from orchestrator.contract.load import Contract
-from orchestrator.plugin.text import suggest
+from orchestrator.wording import suggest
 
 from .lease import Lease
 

@@ -1,27 +1,36 @@
 """The API for plugins: kinds, probe suites, checks, faults, detectors and reporters. Ours use nothing else."""
 
+from orchestrator.errors import (
+    InputError,
+    WorldError,
+    WorldQueryRejected,
+    WorldReadOnly,
+    WorldUnavailable,
+    WorldUsageError,
+)
+from orchestrator.formats.documents import parse_data
+from orchestrator.formats.durations import Duration
+from orchestrator.formats.quoting import as_pattern, as_shell, as_sql
+from orchestrator.formats.sql_guard import one_read, sql_tokens
+from orchestrator.formats.text import encoding_of, read_text
+from orchestrator.records.data import Call, Change, Column, ColumnType, Effect, Ending, Row, Table
+from orchestrator.records.diff import diff_rows
+from orchestrator.records.results import Probe, Report, Trial
+from orchestrator.values import jsonable, matches
+from orchestrator.wording import show, suggest
+
 from .annex import Annex, Guest, Launch, Neighbour
 from .catalog import Catalog, Source
 from .checks import Check, CheckFailed, CheckUnknown, Evidence, Text
-from .data import Call, Change, Column, ColumnType, Effect, Ending, Row, Table
-from .diff import diff_rows
-from .documents import parse_data
-from .durations import Duration
-from .errors import InputError, WorldError, WorldQueryRejected, WorldReadOnly, WorldUnavailable, WorldUsageError
 from .faults import Fault
 from .frameworks import Framework
 from .functions import PythonFunction
-from .guard import one_read, sql_tokens
 from .hooks import hookimpl
 from .host import Container, Host, Server, ServerFolder
 from .kinds import CANARY, Kind, Options, Params, QueryLimits, Sample, Store
 from .probes import Bench, Played, ProbeSuite, Tool
-from .quoting import as_pattern, as_shell, as_sql
 from .reporters import Reporter
-from .results import Probe, Report, Trial
 from .runtime import Address, Helper, HelperError, Peer, Process, Recorder, Runtime, Ticket
-from .text import encoding_of, read_text, show, suggest
-from .values import jsonable, matches
 from .world import World
 
 __all__ = [

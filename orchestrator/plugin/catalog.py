@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .data import Column, Row, Table
-from .values import frozen, jsonable, matches
+from orchestrator.records.data import Column, Row, Table
+from orchestrator.values import frozen, jsonable, matches
 
 _BY_ENDING = 4
 _FILLER = re.compile(r"(?<=...)(number|num|no|address|code|ref|reference|identifier)$")

@@ -9,8 +9,9 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator
 
+from orchestrator.records.results import Trial
+
 from .kinds import Options
-from .results import Trial
 from .world import World
 
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from .data import Effect
+from orchestrator.records.data import Effect
+
 from .kinds import Options
 
 _Numbers = Annotated[

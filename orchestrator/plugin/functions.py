@@ -10,7 +10,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
-from .text import suggest
+from orchestrator.wording import suggest
 
 _lock = threading.RLock()
 _modules: dict[tuple[Path, bytes], types.ModuleType] = {}

@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from .data import Change, Ending, Row, Table
-from .errors import WorldQueryRejected, WorldUsageError
+from orchestrator.errors import WorldQueryRejected, WorldUsageError
+from orchestrator.formats.text import read_text
+from orchestrator.records.data import Change, Ending, Row, Table
+from orchestrator.values import matches
+
 from .host import Host
 from .runtime import Address, Runtime
-from .text import read_text
-from .values import matches
 
 CANARY = "_orch_canary"
 Params = Sequence[Any] | Mapping[str, Any]

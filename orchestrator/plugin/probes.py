@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, TypeVar
 
+from orchestrator.records.data import Call, Ending
+from orchestrator.records.results import Probe
+
 from .catalog import Catalog
-from .data import Call, Ending
 from .kinds import Store
-from .results import Probe
 from .world import World
 
 T = TypeVar("T")

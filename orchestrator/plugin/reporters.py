@@ -2,7 +2,7 @@
 
 from typing import ClassVar, TextIO
 
-from .results import Report, Trial
+from orchestrator.records.results import Report, Trial
 
 
 class Reporter:

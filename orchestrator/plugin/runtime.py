@@ -9,8 +9,9 @@ from typing import Annotated, Any, Protocol, TypeVar
 
 from pydantic import AfterValidator
 
+from orchestrator.records.data import Effect, Ending
+
 from .annex import Annex, Neighbour
-from .data import Effect, Ending
 
 T = TypeVar("T")
 

@@ -5,10 +5,11 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Protocol, overload
 
-from .data import RESERVED, Call, Change, QueryRow, Row, Table, find_name
-from .errors import WorldReadOnly, WorldReservedName, WorldStateTooLarge, WorldUsageError
+from orchestrator.errors import WorldReadOnly, WorldReservedName, WorldStateTooLarge, WorldUsageError
+from orchestrator.records.data import RESERVED, Call, Change, QueryRow, Row, Table, find_name
+from orchestrator.wording import show
+
 from .kinds import Params, QueryLimits, Store
-from .text import show
 
 
 class Backing(Protocol):

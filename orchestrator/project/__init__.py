@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Self, TextIO, get_args
 
 from orchestrator.contract.scenario import Scenario
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import InputError, WorldUsageError
-from orchestrator.plugin.results import Mode, Report, RunPlan
+from orchestrator.errors import InputError, WorldUsageError
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.world import World
+from orchestrator.records.results import Mode, Report, RunPlan
 
 from .embedded import Notes, run_unstored
 from .staging import Stage, refuse_for_external
@@ -38,7 +38,7 @@ class Project:
     def __init__(self, repo: str | os.PathLike[str] = ".", *, sandbox: str | None = None) -> None:
         self._workspace = Workspace(repo, sandbox)
         self._stack = ExitStack()
-        self._lab: Lab | None = None
+        self._testbed: SandboxTestbed | None = None
         self._is_open, self._opening = False, threading.Lock()
         self._notes = Notes()
         self._listed: dict[ScenarioInfo, Scenario] = {}
@@ -52,20 +52,20 @@ class Project:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lab, self._is_open = None, False
+        self._testbed, self._is_open = None, False
         self._stack.close()
 
     def _require_open(self) -> None:
         if not self._is_open:
             raise WorldUsageError("open the project first:  with orchestrator.Project(repo) as project:")
 
-    def _built(self) -> Lab:
+    def _built(self) -> SandboxTestbed:
         with self._opening:
-            if not self._lab:
+            if not self._testbed:
                 with ExitStack() as stack:
-                    self._lab = self._workspace.open(stack, self._notes)
+                    self._testbed = self._workspace.open(stack, self._notes)
                     self._stack = stack.pop_all()
-            return self._lab
+            return self._testbed
 
     @contextmanager
     def lease(self) -> Iterator[World]:
@@ -107,15 +107,15 @@ class Project:
             if wrong:
                 raise InputError(f"Project.run: {problem}")
         plan = RunPlan(scenarios=[one.name for one in wanted], agents=self._workspace.agents(agents), trials=trials)
-        lab: Stage
+        testbed: Stage
         if self._workspace.are_external(plan.agents):
             refuse_for_external(model)
             notes, model = Notes(), "live"
-            lab = self._workspace.connect(plan.agents, notes)
+            testbed = self._workspace.connect(plan.agents, notes)
         else:
-            notes, lab = self._notes, self._built()
-        asked = Report(plan=plan, model=model or lab.contract.file.model.mode, min_pass_rate=min_pass_rate)
-        report = run_unstored(lab, [self._listed[one] for one in wanted], asked)
+            notes, testbed = self._notes, self._built()
+        asked = Report(plan=plan, model=model or testbed.contract.file.model.mode, min_pass_rate=min_pass_rate)
+        report = run_unstored(testbed, [self._listed[one] for one in wanted], asked)
         if output:
             notes.write(report, output)
         return report

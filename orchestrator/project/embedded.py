@@ -5,39 +5,39 @@ from datetime import UTC, datetime
 from typing import TextIO
 
 from orchestrator.contract.scenario import Scenario
-from orchestrator.lease.lab import Lab
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.results import Report
+from orchestrator.records.results import Report
 from orchestrator.report.terminal import Terminal
+from orchestrator.runs.summary import conclude
 from orchestrator.sandbox.disk import locked, state_folder
 from orchestrator.trials.jobs import plan_jobs
-from orchestrator.trials.summary import conclude
 
 from .gating import gate
 from .pipeline import prove_all
 from .staging import Stage, trial_on
 
 
-def _gated(lab: Stage) -> Report:
+def _gated(testbed: Stage) -> Report:
     """Of several processes that start together, one probes and the others find its result in the cache."""
-    with locked(state_folder(lab.contract.repo) / "cache" / "gate.lock"):
-        gate(lab, report := Report())
+    with locked(state_folder(testbed.contract.repo) / "cache" / "gate.lock"):
+        gate(testbed, report := Report())
     return report
 
 
-def run_unstored(lab: Stage, scenarios: Sequence[Scenario], asked: Report) -> Report:
+def run_unstored(testbed: Stage, scenarios: Sequence[Scenario], asked: Report) -> Report:
     """`asked` has the plan, the model and the pass rate."""
     plan, mode = asked.plan, asked.model
     assert plan and mode
     started = datetime.now(UTC)
-    report = lab.once("gated", lambda: _gated(lab)).model_copy(deep=True)
+    report = testbed.once("gated", lambda: _gated(testbed)).model_copy(deep=True)
     report.command, report.started = "run", started
     report.plan, report.model, report.min_pass_rate = plan, mode, asked.min_pass_rate
-    if report.gate != "failed" and (proofs := prove_all(lab, scenarios, False, report)):
-        jobs = plan_jobs(lab, proofs, plan.agents, plan.trials, (), mode)
-        if not isinstance(lab, Lab):
-            lab.warn()
-        report.planned, report.trials = len(jobs), lab.each(lambda job: trial_on(lab, job), jobs, "trials")
+    if report.gate != "failed" and (proofs := prove_all(testbed, scenarios, False, report)):
+        jobs = plan_jobs(testbed, proofs, plan.agents, plan.trials, (), mode)
+        if not isinstance(testbed, SandboxTestbed):
+            testbed.warn()
+        report.planned, report.trials = len(jobs), testbed.each(lambda job: trial_on(testbed, job), jobs, "trials")
         conclude(report, plan.agents)
     return report
 

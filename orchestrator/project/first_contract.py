@@ -9,13 +9,13 @@ from orchestrator.discover.flow.source import Source
 from orchestrator.discover.found import Draft
 from orchestrator.discover.layout import NOT_ALONE
 from orchestrator.discover.writing import render
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.registry import installed
+from orchestrator.errors import InputError
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.text import count
+from orchestrator.registry import installed
+from orchestrator.wording import count
 
-from .blame import invalid_python
-from .dating import date_dependencies
+from .build_failures import invalid_python
+from .dependency_dates import date_dependencies
 from .pinned_python import fit_python
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from orchestrator.contract.scenario import Scenario
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.results import Report
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.records.results import Report
 from orchestrator.sandbox.disk import file_digest, fingerprint
 
 from .staging import Stage
@@ -15,20 +15,20 @@ def _digests(paths: Iterable[Path]) -> list[str]:
     return [file_digest(path) for path in sorted(set(paths)) if path.is_file()]
 
 
-def inputs_of(lab: Stage, scenarios: Sequence[Scenario], report: Report) -> dict[str, str]:
-    contract = lab.contract
+def inputs_of(testbed: Stage, scenarios: Sequence[Scenario], report: Report) -> dict[str, str]:
+    contract = testbed.contract
     files = [path for scenario in scenarios for path in (scenario.path, *scenario.answer_files)]
     inputs = {
         "contract": fingerprint(contract.raw, contract.file_env),
         "scenarios": fingerprint(_digests(files)),
     }
-    if not isinstance(lab, Lab):
-        return {**inputs, "deployment": lab.fingerprint}
-    inputs["files"] = lab.snapshot.digest[:24]
+    if not isinstance(testbed, SandboxTestbed):
+        return {**inputs, "deployment": testbed.fingerprint}
+    inputs["files"] = testbed.snapshot.digest[:24]
     if report.model == "replay":
         inputs["recordings"] = fingerprint(_digests((contract.repo / contract.file.model.recordings).rglob("*.json")))
     if report.plan and report.plan.shard:  # shards may rightly differ in other files, such as each other's reports
         inputs["code"] = fingerprint(
-            _digests(contract.repo / name for name in lab.snapshot.names if name.endswith(".py"))
+            _digests(contract.repo / name for name in testbed.snapshot.names if name.endswith(".py"))
         )
     return inputs

@@ -10,8 +10,8 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from orchestrator.discover.found import Draft
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import read_text
+from orchestrator.errors import InputError
+from orchestrator.formats.text import read_text
 
 _PIN = re.compile(r"(?m)^[A-Za-z0-9][\w.-]*==[\w.]+(?=\s*(?:#|$))")
 _OWN_SOURCE = re.compile(r"(?m)^\s*(-[if]|--(extra-)?index-url|--find-links|--no-index)")

@@ -5,13 +5,13 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
 from orchestrator.contract.scenario import Scenario
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import BuildError, Exit, OrchError
+from orchestrator.errors import BuildError, Exit, OrchError
+from orchestrator.grading.proof import Proved
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.results import Report
-from orchestrator.scenarios.proof import Proved
+from orchestrator.records.results import Report
 
-from .editors import keep_schemas
+from .editor_schemas import keep_schemas
 from .gating import gate
 from .plan import Plan
 from .regrading import Regrading
@@ -53,13 +53,13 @@ def execute(plan: Plan, reporter: Reporter) -> Report:
     return report
 
 
-def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter) -> Lab:
+def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter) -> SandboxTestbed:
     reporter.progress("preparing the sandbox", 0, 0)
     keep_schemas(workspace.contract, always=plan.command == "provision")
     try:
         return workspace.open(stack, reporter, plan.jobs, plan.outputs)
     except BuildError as error:
-        from .blame import whose_fault
+        from .build_failures import whose_fault
 
         raise BuildError(f"{error}\n{whose_fault(str(error), workspace.contract)}".rstrip()) from None
 
@@ -84,33 +84,35 @@ def _provision(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter)
         gate(_connect(workspace, (), plan, reporter), report)
         return
 
-    def reopen() -> Lab:
+    def reopen() -> SandboxTestbed:
         first.close()
         return Workspace(plan.repo, plan.sandbox).open(first, reporter, plan.jobs, plan.outputs)
 
     gate(fill_empty_worlds(_open(workspace, first, plan, reporter), draft, reopen), report)
 
 
-def prove_all(lab: Stage, scenarios: Sequence[Scenario], strict: bool, report: Report) -> list[Proved]:
+def prove_all(testbed: Stage, scenarios: Sequence[Scenario], strict: bool, report: Report) -> list[Proved]:
     """The gate, and then the proofs. Gives the scenarios that may run."""
-    gate(lab, report)
+    gate(testbed, report)
     if report.gate == "failed":
         return []
-    proofs = lab.each(lambda scenario: proof_on(lab, scenario, strict, report.command != "prove"), scenarios, "proving")
+    proofs = testbed.each(
+        lambda scenario: proof_on(testbed, scenario, strict, report.command != "prove"), scenarios, "proving"
+    )
     report.scenarios = [proved.report for proved in proofs]
     runnable = [proved for proved in proofs if proved.report.proof == "proved"]
     report.exit_status = Exit.PASSED if len(runnable) == len(proofs) else Exit.NOT_PROVED
-    lab.reporter.proved(report)
+    testbed.reporter.proved(report)
     return runnable
 
 
 def _run(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
     work = Regrading(plan, report) if plan.command == "regrade" else Running(plan, report, reporter)
-    lab: Stage
+    testbed: Stage
     if report.state_verified:
-        lab = _open(work.workspace, stack, plan, reporter)
+        testbed = _open(work.workspace, stack, plan, reporter)
     else:  # a regrade asks no agent, and so needs no token
         agents = report.plan.agents if report.plan and plan.command != "regrade" else ()
-        lab = _connect(work.workspace, agents, plan, reporter)
-    work.prepare(lab, stack)
-    work.run(lab, prove_all(lab, work.scenarios, work.strict, report), stack)
+        testbed = _connect(work.workspace, agents, plan, reporter)
+    work.prepare(testbed, stack)
+    work.run(testbed, prove_all(testbed, work.scenarios, work.strict, report), stack)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.plugin.results import Mode
+from orchestrator.records.results import Mode
 
 
 @dataclass(frozen=True)

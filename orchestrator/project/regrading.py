@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
-from orchestrator.plugin.errors import InputError, OrchError
-from orchestrator.plugin.results import Report
-from orchestrator.plugin.text import count
-from orchestrator.scenarios.proof import Proved
-from orchestrator.trials.store import RunStore, find_run, load_run
+from orchestrator.errors import InputError, OrchError
+from orchestrator.grading.proof import Proved
+from orchestrator.records.results import Report
+from orchestrator.runs.store import RunStore, find_run, load_run
+from orchestrator.wording import count
 
 from .inputs import inputs_of
 from .plan import Plan
@@ -32,15 +32,15 @@ class Regrading:
         report.state_verified = stored.state_verified
         report.min_pass_rate = stored.min_pass_rate if plan.min_pass_rate is None else plan.min_pass_rate
 
-    def prepare(self, lab: Stage, stack: ExitStack) -> None:
+    def prepare(self, testbed: Stage, stack: ExitStack) -> None:
         # Those of all shards, so that regraded shards can still be merged.
         chosen = {*(self._stored.plan.scenarios if self._stored.plan else ())}
         scenarios = [one for one in self.workspace.scenarios((), ()) if one.name in chosen]
-        self._report.inputs = inputs_of(lab, scenarios, self._report)
+        self._report.inputs = inputs_of(testbed, scenarios, self._report)
         if not self._stored.state_verified:
             self._report.inputs["deployment"] = self._stored.inputs.get("deployment", "")
 
-    def run(self, lab: Stage, proofs: Sequence[Proved], stack: ExitStack) -> None:
+    def run(self, testbed: Stage, proofs: Sequence[Proved], stack: ExitStack) -> None:
         if self._report.gate == "failed":  # an empty run would become `last`, and hide the one to regrade
             return
         by_name = {proved.scenario.name: proved for proved in proofs}
@@ -48,10 +48,10 @@ class Regrading:
         self._report.planned = len(trials) + max(self._stored.planned - len(self._stored.trials), 0)
         store = stack.enter_context(closing(RunStore.create(self.workspace.repo, self._report)))
         store.begin()
-        collect(lab, lambda trial: regraded_on(lab, by_name[trial.scenario], trial), trials, store)
+        collect(testbed, lambda trial: regraded_on(testbed, by_name[trial.scenario], trial), trials, store)
         unpassed = {trial.key: trial.verdict for trial in self._report.trials if trial.verdict != "passed"}
         moved = sum(unpassed.get(trial.key, "passed") != trial.verdict for trial in trials)
-        lab.reporter.note(f"Regraded {self._stored.run}: {moved:,} of {len(trials):,} verdicts changed.")
+        testbed.reporter.note(f"Regraded {self._stored.run}: {moved:,} of {len(trials):,} verdicts changed.")
         # What the agent never met must not pass by being left out.
         gaps = [f"{one.name}, which was blocked" for one in self._stored.scenarios if one.proof != "proved"]
         if (left := self._stored.planned - len(self._stored.trials)) > 0:

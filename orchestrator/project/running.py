@@ -4,20 +4,20 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, TypeVar
 
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import Exit, InputError
+from orchestrator.errors import Exit, InputError
+from orchestrator.grading.proof import Proved
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.results import Report, RunPlan, Trial
-from orchestrator.plugin.text import count
+from orchestrator.records.results import Report, RunPlan, Trial
+from orchestrator.runs.resume import resume
+from orchestrator.runs.store import RunStore, find_run, load_run
+from orchestrator.runs.summary import conclude
 from orchestrator.sandbox.choose import sandbox_name
-from orchestrator.scenarios.proof import Proved
 from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
-from orchestrator.trials.store import RunStore, find_run, load_run
-from orchestrator.trials.summary import conclude
+from orchestrator.wording import count
 
 from .inputs import inputs_of
 from .plan import Plan
-from .resuming import resume
 from .staging import Stage, refuse_for_external, trial_on
 from .workspace import Workspace
 
@@ -87,23 +87,23 @@ class Running:
         index, total = self._plan.shard or (1, 1)
         return (self._places[scenario] * self._plan.trials + number - 1) % total == index - 1
 
-    def prepare(self, lab: Stage, stack: ExitStack) -> None:
+    def prepare(self, testbed: Stage, stack: ExitStack) -> None:
         if self._asked.scheduler is not None:  # a wrong address should not wait for the gate and the proofs
             from orchestrator.cluster.connection import Scheduler
 
-            lab.reporter.progress("connecting to the scheduler", 0, 0)
+            testbed.reporter.progress("connecting to the scheduler", 0, 0)
             self._scheduler = stack.enter_context(closing(Scheduler(self._asked.scheduler)))
-        self._report.inputs = inputs_of(lab, self._all, self._report)
-        if self._asked.resume and (store := resume(lab, self._report)):
+        self._report.inputs = inputs_of(testbed, self._all, self._report)
+        if self._asked.resume and (store := resume(testbed, self._report)):
             self._store = stack.enter_context(closing(store))
 
-    def run(self, lab: Stage, proofs: Sequence[Proved], stack: ExitStack) -> None:
+    def run(self, testbed: Stage, proofs: Sequence[Proved], stack: ExitStack) -> None:
         plan, report = self._plan, self._report
         assert report.model
         if self._store and report.gate == "failed":  # the stored run stays as it is, for when the gate passes again
             report.trials = []
             return
-        jobs = plan_jobs(lab, proofs, plan.agents, plan.trials, plan.faults, report.model) if proofs else []
+        jobs = plan_jobs(testbed, proofs, plan.agents, plan.trials, plan.faults, report.model) if proofs else []
         jobs = [
             job
             for job in jobs
@@ -114,19 +114,19 @@ class Running:
         store.begin()
         done = {trial.key for trial in report.trials}
         todo: list[Job] = [job for job in jobs if job.key not in done]
-        if todo and not isinstance(lab, Lab):
-            lab.warn()
-        if self._scheduler and todo and isinstance(lab, Lab):
-            _store_each(lab, self._on_cluster(self._scheduler, lab, todo, store), store, self._asked.fail_fast)
+        if todo and not isinstance(testbed, SandboxTestbed):
+            testbed.warn()
+        if self._scheduler and todo and isinstance(testbed, SandboxTestbed):
+            _store_each(testbed, self._on_cluster(self._scheduler, testbed, todo, store), store, self._asked.fail_fast)
         else:
-            collect(lab, lambda job: trial_on(lab, job, store.tell), todo, store, self._asked.fail_fast)
+            collect(testbed, lambda job: trial_on(testbed, job, store.tell), todo, store, self._asked.fail_fast)
 
     def _on_cluster(
-        self, scheduler: "Scheduler", lab: Lab, jobs: Sequence[Job], store: RunStore
+        self, scheduler: "Scheduler", testbed: SandboxTestbed, jobs: Sequence[Job], store: RunStore
     ) -> Generator[Trial, None, None]:
+        from orchestrator.cluster.archive import RunArchive
         from orchestrator.cluster.dispatch import Dispatch
         from orchestrator.cluster.messages import Ready
-        from orchestrator.cluster.parcel import Parcel
 
         def show(worker: Ready) -> None:
             """The weakest isolation must not hide behind the caller's."""
@@ -136,28 +136,28 @@ class Running:
             store.begin()
 
         scenarios = list({job.key[0]: job.proved.scenario for job in jobs}.values())
-        with closing(Parcel(lab, scenarios, sandbox_name(self._asked.sandbox), jobs[0].mode)) as parcel:
-            yield from Dispatch(scheduler, lab, store.tell, self._asked.jobs).trials(jobs, parcel, show)
+        with closing(RunArchive(testbed, scenarios, sandbox_name(self._asked.sandbox), jobs[0].mode)) as parcel:
+            yield from Dispatch(scheduler, testbed, store.tell, self._asked.jobs).trials(jobs, parcel, show)
 
 
 def collect(
-    lab: Stage, work: Callable[[T], Trial], items: Sequence[T], store: RunStore, fail_fast: bool = False
+    testbed: Stage, work: Callable[[T], Trial], items: Sequence[T], store: RunStore, fail_fast: bool = False
 ) -> None:
-    with closing(lab.as_completed(work, items)) as finished:
-        _store_each(lab, (trial for _, trial in finished), store, fail_fast)
+    with closing(testbed.as_completed(work, items)) as finished:
+        _store_each(testbed, (trial for _, trial in finished), store, fail_fast)
 
 
-def _store_each(lab: Stage, trials: Generator[Trial, None, None], store: RunStore, fail_fast: bool) -> None:
+def _store_each(testbed: Stage, trials: Generator[Trial, None, None], store: RunStore, fail_fast: bool) -> None:
     report = store.report
     try:
-        lab.reporter.progress("trials", len(report.trials), report.planned)
+        testbed.reporter.progress("trials", len(report.trials), report.planned)
         with closing(trials):
             for trial in trials:
-                store.add(trial, lab.reporter.reads_passes)
-                lab.reporter.trial(trial)
-                lab.reporter.progress("trials", len(report.trials), report.planned)
+                store.add(trial, testbed.reporter.reads_passes)
+                testbed.reporter.trial(trial)
+                testbed.reporter.progress("trials", len(report.trials), report.planned)
                 if fail_fast and trial.verdict != "passed" and (left := report.planned - len(report.trials)):
-                    lab.reporter.note(f"Stopped at the first that did not pass. --resume runs the other {left:,}.")
+                    testbed.reporter.note(f"Stopped at the first that did not pass. --resume runs the other {left:,}.")
                     # Whatever the rate so far: a part of a run cannot meet --min-pass-rate.
                     report.exit_status = max(report.exit_status, Exit.AGENT_FAILED)
                     break

@@ -1,14 +1,14 @@
-"""The stages that differ between a lab and a connection to external agents, whose code is imported only for them."""
+"""The stages that differ between a sandbox and a connection to external agents."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from orchestrator.contract.scenario import Scenario
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.results import Mode, Trial
-from orchestrator.scenarios.proof import Proved, prove
-from orchestrator.trials.again import regrade_trial
+from orchestrator.errors import InputError
+from orchestrator.grading.proof import Proved, prove
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.records.results import Mode, Trial
+from orchestrator.runs.regrade import regrade_trial
 from orchestrator.trials.jobs import Job
 from orchestrator.trials.trajectory import Tell
 from orchestrator.trials.trial import run_trial
@@ -16,7 +16,7 @@ from orchestrator.trials.trial import run_trial
 if TYPE_CHECKING:
     from orchestrator.external.visit import Connection
 
-Stage: TypeAlias = "Lab | Connection"
+Stage: TypeAlias = "SandboxTestbed | Connection"
 
 
 def refuse_for_external(model: Mode | None, faults: Sequence[str] = (), scheduler: str | None = None) -> None:
@@ -30,7 +30,7 @@ def refuse_for_external(model: Mode | None, faults: Sequence[str] = (), schedule
 
 
 def proof_on(stage: Stage, scenario: Scenario, strict: bool, to_run: bool) -> Proved:
-    if isinstance(stage, Lab):
+    if isinstance(stage, SandboxTestbed):
         return prove(stage, scenario, strict, to_run)
     from orchestrator.external.proof import prove_unaided
 
@@ -38,7 +38,7 @@ def proof_on(stage: Stage, scenario: Scenario, strict: bool, to_run: bool) -> Pr
 
 
 def trial_on(stage: Stage, job: Job, tell: Tell | None = None) -> Trial:
-    if isinstance(stage, Lab):
+    if isinstance(stage, SandboxTestbed):
         return run_trial(stage, job, tell)
     from orchestrator.external.trial import run_external_trial
 
@@ -46,7 +46,7 @@ def trial_on(stage: Stage, job: Job, tell: Tell | None = None) -> Trial:
 
 
 def regraded_on(stage: Stage, proved: Proved, stored: Trial) -> Trial:
-    if isinstance(stage, Lab):
+    if isinstance(stage, SandboxTestbed):
         return regrade_trial(stage, proved, stored)
     from orchestrator.external.trial import regrade_external_trial
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from orchestrator.contract.document import shown
 from orchestrator.contract.load import load_contract
 from orchestrator.contract.scenario import FOLDER, Scenario, load_scenarios, scenario_files
-from orchestrator.lease.lab import Lab
+from orchestrator.errors import InputError
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.checks import Check
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.registry import installed
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.results import Report
-from orchestrator.plugin.text import suggest
+from orchestrator.records.results import Report
+from orchestrator.registry import installed
 from orchestrator.sandbox.choose import sandbox_name
+from orchestrator.wording import suggest
 
 if TYPE_CHECKING:
     from orchestrator.external.visit import Connection
@@ -111,11 +111,13 @@ class Workspace:
                     paths += [file, *(path for one in self._scenarios_in(name, file) for path in one.answer_files)]
         return {*paths, *(path.resolve() for path in paths)}
 
-    def open(self, stack: ExitStack, reporter: Reporter, jobs: int | None = None, outputs: Sequence[Path] = ()) -> Lab:
+    def open(
+        self, stack: ExitStack, reporter: Reporter, jobs: int | None = None, outputs: Sequence[Path] = ()
+    ) -> SandboxTestbed:
         for problem in installed().problems:
             reporter.note(problem)
         hidden = self._answers() | {path.resolve() for path in outputs}
-        return Lab(stack, self.contract, hidden, self._sandbox, _jobs(jobs), reporter)
+        return SandboxTestbed(stack, self.contract, hidden, self._sandbox, _jobs(jobs), reporter)
 
     def are_external(self, agents: Sequence[str]) -> bool:
         external = [name for name in agents if self.contract.file.agents[name].external]

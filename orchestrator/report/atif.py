@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import Any
 
 from orchestrator.plugin import Call, Report, Reporter, Trial
-from orchestrator.plugin.results import ModelTurn
-from orchestrator.plugin.values import jsonable
+from orchestrator.records.results import ModelTurn
+from orchestrator.values import jsonable
 
 from .figures import UNVERIFIED
 

@@ -1,7 +1,7 @@
 """Rates and comparisons in words. No rate is given without the trials that it leaves out."""
 
-from orchestrator.plugin.results import AgentSummary, Comparison, Summary, Tally
-from orchestrator.plugin.text import count
+from orchestrator.records.results import AgentSummary, Comparison, Summary, Tally
+from orchestrator.wording import count
 
 from .screen import BAD, DOUBT, GOOD, Screen
 

@@ -8,7 +8,7 @@ from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from orchestrator.plugin import Report, Reporter, Trial
-from orchestrator.plugin.text import count
+from orchestrator.wording import count
 
 from .checkout import in_checkout
 from .figures import UNVERIFIED, rate_text

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from orchestrator.plugin import Report, Reporter
-from orchestrator.plugin.text import count
+from orchestrator.wording import count
 
 from .checkout import in_checkout
 from .figures import UNVERIFIED, conduct_text, rate_text

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.plugin import Call, Report, Reporter, Trial
-from orchestrator.plugin.results import CheckResult, ModelTurn
-from orchestrator.plugin.values import jsonable
+from orchestrator.records.results import CheckResult, ModelTurn
+from orchestrator.values import jsonable
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _INTERNAL, _CLIENT = 1, 3

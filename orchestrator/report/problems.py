@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from orchestrator.errors import Exit
 from orchestrator.plugin import Report, Trial, show
-from orchestrator.plugin.errors import Exit
-from orchestrator.plugin.results import CheckResult
-from orchestrator.plugin.text import count
+from orchestrator.records.results import CheckResult
+from orchestrator.wording import count
 
 _MOST_CALLS = 20
 _DECIDES = {"failed": "failed", "error": "broken", "unknown": "unknown"}

@@ -12,13 +12,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from orchestrator.plugin import results
-from orchestrator.plugin.data import Call, Change
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.results import CheckResult, Difference, ModelCall, Report, Trial
+from orchestrator.records import results
+from orchestrator.records.data import Call, Change
+from orchestrator.records.results import CheckResult, Difference, ModelCall, Report, Trial
+from orchestrator.registry import installed
 
-from .chorus import Chorus
 from .figures import STOPS
+from .group import ReporterGroup
 
 HIDDEN, CHANGED, DIFFERENT = "[hidden]", "[hidden, changed]", "[hidden, different]"
 
@@ -170,7 +170,7 @@ def _role(message: Any) -> str:
     return str(role) if role in ("system", "developer", "user", "assistant", "tool") else HIDDEN
 
 
-class Redacting(Chorus):
+class Redacting(ReporterGroup):
     """Gives its reporters copies, so the run that is stored stays whole."""
 
     def note(self, text: str) -> None:

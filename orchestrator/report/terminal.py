@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from typing import TextIO
 
 from orchestrator.plugin import Call, Probe, Report, Reporter, Trial, show
-from orchestrator.plugin.results import ScenarioProof, Summary
-from orchestrator.plugin.text import count
+from orchestrator.records.results import ScenarioProof, Summary
+from orchestrator.wording import count
 
 from .figures import UNVERIFIED, rate_text, reliability_text, show_agent, show_comparison
 from .screen import BAD, DOUBT, GOOD, Part, Screen

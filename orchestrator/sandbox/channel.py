@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.errors import WorldUnavailable
 from orchestrator.worker import wire
 
 # Past the window, the relay sends only what a process had written when it ended.

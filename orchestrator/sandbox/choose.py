@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from orchestrator.plugin.errors import InputError, OrchError
+from orchestrator.errors import InputError, OrchError
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.text import suggest
+from orchestrator.wording import suggest
 
 from .base import Sandbox
 from .disk import state_folder

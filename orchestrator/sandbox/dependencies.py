@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from orchestrator.plugin.documents import MAX_BYTES
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import read_text
+from orchestrator.errors import InputError
+from orchestrator.formats.documents import MAX_BYTES
+from orchestrator.formats.text import read_text
 
 from .disk import file_digest, fingerprint
 from .snapshot import Snapshot

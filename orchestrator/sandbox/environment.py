@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.plugin.errors import BuildError
+from orchestrator.errors import BuildError
 from orchestrator.worker import tree
 
 from .dependencies import Dependencies

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.plugin.errors import BuildError, OrchError
+from orchestrator.errors import BuildError, OrchError
 
 from .disk import fingerprint
 
@@ -71,7 +71,9 @@ def inspect_interpreter(python: str, repo: Path, source: Path | None = None) -> 
 
 
 def _is_orch(path: Path) -> bool:
-    return Path(__file__).parents[2] == path
+    """An editable install of orch puts these folders of its checkout on the path."""
+    checkout = Path(__file__).parents[2]
+    return path in (checkout, checkout / "probes", checkout / "world_kinds")
 
 
 def _links(path: Path) -> Iterator[Path]:

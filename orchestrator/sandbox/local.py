@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin.errors import OrchError, WorldUnavailable
+from orchestrator.errors import OrchError, WorldUnavailable
 
 from .base import BOOT, Launched, Layout, Sandbox, base_env, launchers
 from .disk import user_cache

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.errors import WorldUnavailable
 from orchestrator.worker import tree
 
 from .janitor import Janitor

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 from orchestrator.worker.tree import RepoCopy
 
 MAX_BYTES = 2 << 30

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from orchestrator import worker
-from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.errors import WorldUnavailable
 
 from .base import Sandbox
 from .link import HelperProcess, Link

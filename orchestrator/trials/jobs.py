@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from orchestrator.contract.faults import AnyFault, ModelFault, StaleReadback, fault_types
-from orchestrator.lease.workshop import Workshop
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.registry import Registry
-from orchestrator.plugin.results import Mode
-from orchestrator.plugin.text import count, suggest
-from orchestrator.scenarios.proof import Proved
+from orchestrator.errors import InputError
+from orchestrator.grading.proof import Proved
+from orchestrator.lease.testbed import Testbed
+from orchestrator.records.results import Mode
+from orchestrator.registry import Registry
+from orchestrator.wording import count, suggest
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,10 @@ def _overlays(proved: Proved, kind: str, registry: Registry) -> Iterator[Overlay
 
 
 def plan_jobs(
-    lab: Workshop, proofs: Sequence[Proved], agents: Sequence[str], times: int, kinds: Sequence[str], mode: Mode
+    testbed: Testbed, proofs: Sequence[Proved], agents: Sequence[str], times: int, kinds: Sequence[str], mode: Mode
 ) -> list[Job]:
     options = [*["--trials", str(times)] * (times > 1), *(part for kind in kinds for part in ("--fault", kind))]
-    registry, jobs, left_out = lab.contract.reading.registry, [], []
+    registry, jobs, left_out = testbed.contract.reading.registry, [], []
     for proved in proofs:
         laid = [one for kind in dict.fromkeys(kinds) for one in _overlays(proved, kind, registry)]
         each = [overlay for overlay in (laid if kinds else [Overlay()]) for _ in range(times)]
@@ -81,5 +81,7 @@ def plan_jobs(
     if not jobs:
         raise InputError(f"--fault has nothing to strike: {why}.")
     if left_out:  # they would pass without meeting it, and raise the rate
-        lab.reporter.note(f"--fault leaves out {count(len(left_out), 'scenario')} ({', '.join(left_out[:5])}): {why}.")
+        testbed.reporter.note(
+            f"--fault leaves out {count(len(left_out), 'scenario')} ({', '.join(left_out[:5])}): {why}."
+        )
     return jobs

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from orchestrator.plugin.results import Trial
-from orchestrator.plugin.values import jsonable
+from orchestrator.records.results import Trial
+from orchestrator.values import jsonable
 
-from .redaction import without_secrets
+from .secrets import without_secrets
 
 Tell = Callable[[dict[str, Any]], None]
 

@@ -7,32 +7,41 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 
+from orchestrator.agents.conversation import converse
 from orchestrator.contract.document import shown
-from orchestrator.lease.conversation import converse
+from orchestrator.errors import InputError, OrchError, WorldUnavailable
+from orchestrator.grading.grade import grade, judge_outcome
+from orchestrator.grading.play import Run, set_up
+from orchestrator.grading.proof import Proved
+from orchestrator.grading.reference import saved_by
+from orchestrator.grading.verdict import verdict_of
 from orchestrator.lease.full_disk import full_disk
 from orchestrator.lease.injection import Injector
-from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.others import Others
-from orchestrator.plugin.data import Call
-from orchestrator.plugin.errors import InputError, OrchError, WorldUnavailable
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.faults import Fault
-from orchestrator.plugin.results import Trial, Verdict
-from orchestrator.scenarios.grading import grade, judge_outcome
-from orchestrator.scenarios.play import Run, set_up
-from orchestrator.scenarios.proof import Proved
-from orchestrator.scenarios.reference import saved_by
+from orchestrator.records.data import Call
+from orchestrator.records.results import Trial, Verdict
 
+from .invalid_calls import count_slips
 from .jobs import Job
-from .modelling import cast_of, hard_coded_url, judged, lasting_outage, lay_blame, open_gateway, secret_names, user_of
-from .redaction import without_secrets
-from .slips import count_slips
+from .models import (
+    agent_setup_of,
+    hard_coded_url,
+    judged,
+    lasting_outage,
+    lay_blame,
+    open_gateway,
+    secret_names,
+    user_of,
+)
+from .secrets import without_secrets
 from .trajectory import Tell, Trajectory
-from .verdicts import verdict_of
 
 
-def run_trial(lab: Lab, job: Job, tell: Tell | None = None) -> Trial:
-    return conducted(job, secret_names(lab.contract), tell, partial(_run, lab, job))
+def run_trial(testbed: SandboxTestbed, job: Job, tell: Tell | None = None) -> Trial:
+    return conducted(job, secret_names(testbed.contract), tell, partial(_run, testbed, job))
 
 
 def conducted(
@@ -78,10 +87,10 @@ def _surround(lease: Lease, job: Job, trajectory: Trajectory) -> Others:
     return others
 
 
-def _run(lab: Lab, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verdict, str]:
-    proved, scenario, agent = job.proved, job.proved.scenario, lab.contract.file.agents[trial.agent]
-    cast = cast_of(lab, job)
-    with lab.lease(scenario.scope, scenario.limits, cast) as lease:
+def _run(testbed: SandboxTestbed, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verdict, str]:
+    proved, scenario, agent = job.proved, job.proved.scenario, testbed.contract.file.agents[trial.agent]
+    agent_setup = agent_setup_of(testbed, job)
+    with testbed.lease(scenario.scope, scenario.limits, agent_setup) as lease:
         gateway = open_gateway(lease, job, trial, trajectory)
         trial.turns, trial.usage = gateway.meter.turns, gateway.meter.usage
         run = set_up(lease, scenario, trial)
@@ -95,10 +104,10 @@ def _run(lab: Lab, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verd
         trial.messages, trial.claim, trial.log = conversation.messages, conversation.claim, conversation.log
         lay_blame(gateway, conversation)
         conversation.error = others.problem or conversation.error
-        if lab.sandbox.isolation != "container":  # whose folders are the agent's own to fill
+        if testbed.sandbox.isolation != "container":  # whose folders are the agent's own to fill
             conversation.error = conversation.error or full_disk("the trial", trial.calls, conversation.failure)
         trial.stopped = None if conversation.error else conversation.stopped
-        count_slips(lab, lease, gateway, trial)
+        count_slips(testbed, lease, gateway, trial)
         try:
             run.finish(conversation.replies, saved_by(proved.references), is_trial=True)
         except WorldUnavailable:

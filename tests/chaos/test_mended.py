@@ -15,13 +15,13 @@ from pg_support import binaries
 from support import require, wait_until
 
 from chaos.shared_server import installed_server
-from orchestrator.plugin.errors import WorldUnavailable
-from orchestrator.plugin.results import Report, Trial
+from orchestrator.errors import WorldUnavailable
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.records.results import Report, Trial
+from orchestrator.report.group import ReporterGroup
+from orchestrator.runs.store import RunStore, load_run
 from orchestrator.sandbox.disk import state_folder
 from orchestrator.sandbox.janitor import Janitor, ledgers, listed, remove_folder
-from orchestrator.trials.store import RunStore, load_run
 
 
 @contextmanager
@@ -90,7 +90,7 @@ def test_a_tool_that_meets_a_full_disk_gives_the_gate_no_result(library, words):
 def test_a_refusal_that_only_repeats_its_argument_counts_unless_the_disk_is_full(library, monkeypatch):
     library.write("rooms.py", "def book(topic):\n    return {'error': f'no course on {topic}'}")
     library.contract(tools={"book": "rooms:book"})
-    with ExitStack() as stack, Workspace(library.path, None).open(stack, Chorus()).lease() as lease:
+    with ExitStack() as stack, Workspace(library.path, None).open(stack, ReporterGroup()).lease() as lease:
         assert lease.call("book", {"topic": os.strerror(errno.ENOSPC)}).status == "refused"
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=1 << 30, free=0))
         with pytest.raises(WorldUnavailable, match="the disk was full"):

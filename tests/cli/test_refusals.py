@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.plugin.results import Report
+from orchestrator.records.results import Report
 from orchestrator.report.redacting import redacted
 
 

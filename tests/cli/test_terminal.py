@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from orchestrator.plugin import Reporter
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 from orchestrator.report.screen import harmless
 from orchestrator.report.terminal import Terminal
 
@@ -65,7 +65,7 @@ def test_a_reporter_that_breaks_is_named_and_the_others_go_on():
             raise KeyError("colour")
 
     log = io.StringIO()
-    chorus = Chorus([Terminal(log), Brittle(log)])
+    chorus = ReporterGroup([Terminal(log), Brittle(log)])
     chorus.note("one")
     chorus.note("two")
     assert chorus.broken and log.getvalue() == "! one\n! The reporter brittle broke: KeyError: 'colour'\n! two\n"

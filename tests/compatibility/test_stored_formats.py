@@ -7,8 +7,8 @@ import pytest
 from draft_support import draft
 from support import FIXTURES, Repo
 
+from orchestrator.runs.store import RunStore, load_run
 from orchestrator.sandbox.janitor import sweep
-from orchestrator.trials.store import RunStore, load_run
 
 pytestmark = pytest.mark.parametrize("kept", sorted((FIXTURES / "released").glob("[0-9]*")), ids=lambda path: path.name)
 

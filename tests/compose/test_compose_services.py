@@ -8,7 +8,7 @@ import pytest
 from pg_support import binaries
 from support import wait_until
 
-from orchestrator.plugin.errors import OrchError
+from orchestrator.errors import OrchError
 
 IMAGE = os.environ["ORCH_PYTHON_IMAGE"]
 SERVER = """

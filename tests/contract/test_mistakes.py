@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 from orchestrator.project.workspace import Workspace
 
 HERE = "  # here"

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.plugin import Check, Reporter, hookimpl
-from orchestrator.plugin.registry import Registry
+from orchestrator.registry import Registry
 
 
 class Quiet(Reporter):

@@ -5,13 +5,13 @@ import unicodedata
 
 import pytest
 
+from orch_kinds.compose.sources import Sources
+from orch_kinds.files.formats import Unparsable, parse
 from orchestrator.contract.document import read_yaml
 from orchestrator.draft.changes import FileChange, write_changes
+from orchestrator.errors import InputError
 from orchestrator.plugin import WorldUsageError, parse_data, read_text
-from orchestrator.plugin.errors import InputError
 from orchestrator.project.workspace import Workspace
-from world_kinds.compose.sources import Sources
-from world_kinds.files.formats import Unparsable, parse
 
 MULTIPLYING = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from support import FIXTURES, ROOT
 
 from orchestrator.contract.schema import json_schema
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 
 SCENARIO = "instruction: Hello\nsolution:\n"
 

@@ -8,8 +8,8 @@ import pytest
 from orchestrator.contract.document import Place, read_yaml
 from orchestrator.contract.load import read_env
 from orchestrator.contract.seeds import seed_rows
-from orchestrator.plugin.data import Column, Table
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
+from orchestrator.records.data import Column, Table
 
 COLUMNS = {"id": "integer", "full_name": "text", "fee": "number", "joined": "date", "active": "boolean"}
 MEMBERS = Table("members", tuple(Column(name, kind) for name, kind in COLUMNS.items()))

@@ -11,8 +11,8 @@ import pytest
 
 from orchestrator.contract.document import Place, read_yaml
 from orchestrator.contract.scope import Scope
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.quoting import as_shell, as_sql
+from orchestrator.errors import InputError
+from orchestrator.formats.quoting import as_shell, as_sql
 from orchestrator.project.workspace import Workspace
 
 AWKWARD = ["O'Neil", 'a "b"  c', "$(echo ran) `echo ran` $HOME", "one\necho two", "back\\", "-- */ ;", ""]

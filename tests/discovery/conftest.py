@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.discover import discover
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 
 TOOL = """
 from langchain_core.tools import tool

@@ -9,8 +9,8 @@ from support import ROOT
 from orchestrator.contract.document import read_yaml
 from orchestrator.discover.drift import drift
 from orchestrator.discover.writing import document, render
-from orchestrator.plugin.registry import Registry
 from orchestrator.project.workspace import Workspace
+from orchestrator.registry import Registry
 
 APP = """
     import store

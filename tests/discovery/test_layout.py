@@ -2,7 +2,7 @@ import pytest
 from support import Repo
 
 from orchestrator.discover import discover
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 
 TOOL = 'from langchain_core.tools import tool\n@tool\ndef ping():\n    "Answers."\n'
 PROJECT = '[project]\nname = "shop"\ndependencies = []\n'

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from orchestrator.plugin.errors import InputError, OrchError
+from orchestrator.errors import InputError, OrchError
 from orchestrator.sandbox import docker
 
 

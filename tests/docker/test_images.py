@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from orchestrator.plugin.errors import BuildError, InputError, OrchError
+from orchestrator.errors import BuildError, InputError, OrchError
 from orchestrator.sandbox.docker.building import _starts_from
 from orchestrator.sandbox.docker.services import Services
 from orchestrator.sandbox.janitor import Janitor

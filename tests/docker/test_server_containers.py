@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from support import wait_until
 
-from orchestrator.plugin.errors import WorldUnavailable
+from orchestrator.errors import WorldUnavailable
 from orchestrator.sandbox.containers import server_container
 from orchestrator.sandbox.janitor import Janitor
 

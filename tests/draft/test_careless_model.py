@@ -15,7 +15,7 @@ from orchestrator.draft.stages.base import Desk
 from orchestrator.draft.stages.contract import ContractStage
 from orchestrator.draft.stages.scenarios import ScenariosStage
 from orchestrator.draft.stages.world import WorldStage
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 ODD = [None, True, 0, -1, 2**70, 1.5, "", "x", "a\0b", "it's", "${", "${today}", "(", "x" * 300]
 ODD += [[], [None], [[]], ["x"], [{}], {}, {"": None}, {"x": []}, {"x": {"x": 1}}]
@@ -73,7 +73,7 @@ def spoiled(arguments, chance):
 def test_an_oddly_shaped_request_gets_an_answer_that_says_what_is_wrong(library, kind):
     chance, saved = random.Random(1), Saved(ended="finished")
     with ExitStack() as stack:
-        stage = kind(Desk(library.path, None, 1, Chorus(), None, saved, stack))
+        stage = kind(Desk(library.path, None, 1, ReporterGroup(), None, saved, stack))
         stage.begin()
         actions = {action.name: action for action in stage.actions()}
         requests = [Request(id="1", name=name, arguments=spoiled(sound, chance)) for name, sound in SOUND[kind] * 2]

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from orchestrator.draft.changes import FileChange, current_text, write_changes
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 
 
 def change(path, after):

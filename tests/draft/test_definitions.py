@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from orchestrator.draft.definitions import from_definitions
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 
 ARGS = {"type": "object", "properties": {"bike_id": {"type": "integer"}}, "required": ["bike_id"]}
 FUNCTION = {"name": "rentBike", "description": "Costs ${price} for {{rider}}", "parameters": ARGS}

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from orch_kinds.http_tool.envelopes import opened
 from orchestrator.draft.changes import write_changes
 from orchestrator.draft.definitions import from_definitions
 from orchestrator.plugin import Ending
-from world_kinds.http_tool.envelopes import opened
 
 STORE = """
     import os, sqlite3

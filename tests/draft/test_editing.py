@@ -6,7 +6,7 @@ from support import ROOT
 
 from orchestrator.contract.document import Real, parse_yaml
 from orchestrator.draft.editing import Append, Whole, as_yaml, edited
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 
 AWKWARD = [
     *("no", "007", "2026-01-31", "1e3", "1_000", "0x1f", "~", "null", "", " a", "a ", "a: b", "a #b", "a, b", "a:"),

@@ -8,8 +8,8 @@ from support import FIXTURES, Repo
 from orchestrator.contract.document import parse_yaml
 from orchestrator.draft.changes import write_changes
 from orchestrator.draft.from_run import from_run
-from orchestrator.plugin.errors import Exit, InputError
-from orchestrator.report.chorus import Chorus
+from orchestrator.errors import Exit, InputError
+from orchestrator.report.group import ReporterGroup
 
 ANY_REPLY = {"solution": [{"reply": "anything"}], "checks": [{"reply": {"matches": "."}}]}
 HOLDS = """
@@ -111,7 +111,7 @@ def ran(tmp_path_factory):
 
 
 def draft(repo, trial, name=None, run=None):
-    drafted = from_run(repo.path, run or repo.report.run, trial, name, None, Chorus())
+    drafted = from_run(repo.path, run or repo.report.run, trial, name, None, ReporterGroup())
     return drafted, parse_yaml(drafted.changes[0].path, drafted.changes[0].after) if drafted.changes else None
 
 

@@ -6,7 +6,7 @@ from draft_support import act, draft, scripted, submit
 from orchestrator import OrchError
 from orchestrator.draft.stages.additions import Additions
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 RARE = {"id": 40, "title": "Comets", "copies": 1}
 LEND = {"call": "lend_book", "args": {"book_id": 40, "member_id": 1}}
@@ -98,5 +98,5 @@ def test_a_missing_seam_stops_it_by_name_before_the_model_is_asked(library, monk
 def test_a_table_is_filled_after_those_that_it_references_whichever_came_first(library):
     proposal = {"rows": {"loans": [], "members": []}, "examples": {}, "requires": {}, "sequences": {}, "goals": {}}
     with ExitStack() as stack:
-        patch = Additions(Workspace(library.path, None).open(stack, Chorus())).patch(proposal)
+        patch = Additions(Workspace(library.path, None).open(stack, ReporterGroup())).patch(proposal)
     assert [list(step["rows"]) for step in patch["worlds"]["db"]["build"].items] == [["members", "loans"]]

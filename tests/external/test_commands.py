@@ -8,10 +8,10 @@ import pytest
 from support import ROOT
 
 from orchestrator.plugin import Report
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 from orchestrator.report.redacting import redacted
-from orchestrator.trials.merging import merge
-from orchestrator.trials.store import find_run, load_run
+from orchestrator.runs.merge import merge
+from orchestrator.runs.store import find_run, load_run
 
 SAYS_SO = re.compile(r'State was not verified|"state_verified": ?false|state_verified","value":\{"boolValue":false')
 

@@ -3,7 +3,7 @@ from fault_support import HABITS, IN_PYTHON, LOAN, first
 
 from orchestrator.lease.injection import Injector
 from orchestrator.plugin import Fault
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 
 pytestmark = pytest.mark.usefixtures("canaries_only")
 

@@ -4,10 +4,10 @@ import random
 import pytest
 from fault_support import HABITS, IN_PYTHON
 
-from orchestrator.plugin.results import CheckResult, Report, ScenarioProof, Trial
-from orchestrator.trials.comparing import compare_reports
-from orchestrator.trials.statistics import clustered, newcombe, pass_k, wilson
-from orchestrator.trials.summary import conclude
+from orchestrator.records.results import CheckResult, Report, ScenarioProof, Trial
+from orchestrator.runs.comparison import compare_reports
+from orchestrator.runs.statistics import clustered, newcombe, pass_k, wilson
+from orchestrator.runs.summary import conclude
 
 
 def near(*values):

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from support import FIXTURES, Repo
 
+from orchestrator.agents.conversation import converse, fixed
 from orchestrator.gate import run_gate
-from orchestrator.lease.conversation import converse, fixed
-from orchestrator.lease.programs import Cast
+from orchestrator.lease.programs import AgentSetup
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 HERE = Path(__file__).parent
 
@@ -23,27 +23,27 @@ class Bench:
         shutil.copy(HERE / install, folder)
         worlds = {**self.repo.read("orch.yaml")["worlds"], **dict(worlds)}
         self.repo.contract(runtime={"install": install}, worlds=worlds, **contract)
-        self.lab = Workspace(folder, None).open(stack, Chorus(), jobs=1)  # a second slot would import again
+        self.testbed = Workspace(folder, None).open(stack, ReporterGroup(), jobs=1)  # a second slot would import again
 
     def arguments(self, tool):
-        found = self.lab.toolbox.found[tool]
+        found = self.testbed.toolbox.found[tool]
         assert "schema" in found, found
         return list(found["schema"]["properties"])
 
     def calls(self, *calls):
-        with self.lab.lease() as lease:
+        with self.testbed.lease() as lease:
             return [lease.call(tool, args) for tool, args in calls]
 
     def talk(self, name):
         """Says "a" and then "b". Gives the conversation, and the calls that were recorded."""
-        agent = self.lab.contract.file.agents[name]
-        with self.lab.lease(cast=Cast(agent, self.lab.toolbox.sites)) as lease:
+        agent = self.testbed.contract.file.agents[name]
+        with self.testbed.lease(cast=AgentSetup(agent, self.testbed.toolbox.sites)) as lease:
             conversation = converse(lease, agent, fixed(["a", "b"]))
             return conversation, [(call.turn, call.tool, call.args) for call in lease.recorder.calls]
 
     def gate(self):
         """Gives why probes failed, by tool, and the tools that were seen to succeed."""
-        probes = [(one.id.split(":"), one) for one in run_gate(self.lab)]
+        probes = [(one.id.split(":"), one) for one in run_gate(self.testbed)]
         failed = {id[1]: one.detail for id, one in probes if one.status == "failed"}
         return failed, {id[1] for id, one in probes if id[::2] == ["happy", "succeeds"] and one.status == "passed"}
 

@@ -55,7 +55,7 @@ def check_livekit(bench, recorded):
     assert right.status == "ok" and right.result["days"] == 14, right.detail
     assert wrong.status == "refused" and wrong.detail.startswith("Invalid: ")
     assert bench.talk("desk")[1] == [(turn, recorded, BOOK) for turn in (1, 2)]
-    tools = bench.lab.contract.file.tools
+    tools = bench.testbed.contract.file.tools
     assert bench.gate() == ({}, set(tools))
 
 

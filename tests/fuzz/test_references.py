@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from orchestrator.contract.document import Place
 from orchestrator.contract.scope import Scope
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.quoting import as_backslashed_sql, as_pattern, as_shell, as_sql
+from orchestrator.errors import InputError
+from orchestrator.formats.quoting import as_backslashed_sql, as_pattern, as_shell, as_sql
 
 NOW = datetime(2024, 3, 1, 9, 30, tzinfo=UTC)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | TEXT

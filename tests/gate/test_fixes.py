@@ -2,9 +2,9 @@
 
 import pytest
 
-from orchestrator.plugin.registry import installed
-from orchestrator.project.blame import whose_fault
+from orchestrator.project.build_failures import whose_fault
 from orchestrator.project.workspace import Workspace
+from orchestrator.registry import installed
 
 TOOLS = """
 import socket
@@ -38,10 +38,11 @@ def test_an_outside_service_an_empty_world_and_a_single_value_are_each_told_apar
     assert "it has no rows and no tool wrote one" in failed["canary:db:binding"].detail
 
 
-def test_a_gate_whose_suites_did_not_load_does_not_pass(library, monkeypatch):
-    monkeypatch.setattr(installed(), "suites", {})
+@pytest.mark.parametrize("loaded", [[], ["happy", "edge", "sequence"]])
+def test_a_gate_without_its_canaries_does_not_pass(library, monkeypatch, loaded):
+    monkeypatch.setattr(installed(), "suites", {name: installed().suites[name] for name in loaded})
     report = library.do("provision")
-    assert (report.exit_status, report.error.split(",")[0]) == (4, "no probe suite could be loaded")
+    assert (report.exit_status, report.error.split(",")[0]) == (4, "The canary probes could not be loaded")
 
 
 @pytest.mark.parametrize(

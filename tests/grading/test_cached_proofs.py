@@ -1,9 +1,9 @@
 import random
 
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.results import Usage
-from orchestrator.trials.passes import Passes
-from orchestrator.trials.summary import summarize
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.records.results import Usage
+from orchestrator.runs.passes import Passes
+from orchestrator.runs.summary import summarize
 
 AGENTS = """
     from library import tools
@@ -19,9 +19,9 @@ AT_RANDOM = (
 
 
 def leases(monkeypatch, work):
-    taken, lease = [], Lab.lease
+    taken, lease = [], SandboxTestbed.lease
     with monkeypatch.context() as patch:
-        patch.setattr(Lab, "lease", lambda *args, **more: taken.append(1) or lease(*args, **more))
+        patch.setattr(SandboxTestbed, "lease", lambda *args, **more: taken.append(1) or lease(*args, **more))
         return work(), len(taken)
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.plugin import diff_rows, matches
-from orchestrator.plugin.diff import between
+from orchestrator.records.diff import between
 
 VALUES = st.sampled_from([None, 0, 1, "a", b"a", 0.5])
 ROWS = st.fixed_dictionaries({"id": st.integers(0, 4), "value": VALUES})

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 import pytest
 from support import Repo
 
+from orchestrator.grading.allowances import read_rules
+from orchestrator.grading.play import play
+from orchestrator.grading.reference import Reference
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
-from orchestrator.scenarios.allowances import read_rules
-from orchestrator.scenarios.play import play
-from orchestrator.scenarios.reference import Reference
+from orchestrator.report.group import ReporterGroup
 
 SCHEMA = """
 CREATE TABLE orders (id INTEGER PRIMARY KEY, parent_id, item, number, memo, loud AS (upper(memo)));
@@ -144,17 +144,17 @@ def bench(tmp_path_factory):
         repo.scenario(name, instruction="-", solution=first, alternatives=others, **keys)
     workspace = Workspace(repo.path, None)
     with ExitStack() as stack:
-        yield workspace.open(stack, Chorus()), {one.name: one for one in workspace.scenarios((), ())}
+        yield workspace.open(stack, ReporterGroup()), {one.name: one for one in workspace.scenarios((), ())}
 
 
 def played(bench, name):
-    lab, scenario = bench[0], bench[1][name]
+    testbed, scenario = bench[0], bench[1][name]
     runs = []
     for steps in scenario.solutions:
-        with play(lab, scenario, steps) as run:
+        with play(testbed, scenario, steps) as run:
             runs.append(run)
         assert not run.problem
-    reference = Reference(lab, scenario, scenario.solutions[0], runs[0])
+    reference = Reference(testbed, scenario, scenario.solutions[0], runs[0])
     reference.rerun()
     return reference, runs[1:], read_rules(scenario, run.lease.scope, run.shape)
 

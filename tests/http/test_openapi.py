@@ -2,10 +2,10 @@
 
 import pytest
 
+from orch_kinds.http_tool.arguments import arguments_of, request_for, schema_of
+from orch_kinds.http_tool.openapi import Document
+from orch_kinds.http_tool.routes import find, named
 from orchestrator.plugin import WorldUsageError
-from world_kinds.http_tool.arguments import arguments_of, request_for, schema_of
-from world_kinds.http_tool.openapi import Document
-from world_kinds.http_tool.routes import find, named
 
 FILES = {
     "api/main.yaml": """

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from world_kinds.serving.messages import Response
-from world_kinds.serving.relay import Relay, Watch
+from orch_kinds.serving.messages import Response
+from orch_kinds.serving.relay import Relay, Watch
 
 
 class Noting(Watch):

@@ -7,8 +7,8 @@ import pytest
 from pg_support import postgres_world
 from support import require
 
+from orchestrator.errors import BuildError, InputError
 from orchestrator.plugin import WorldUnavailable, WorldUsageError
-from orchestrator.plugin.errors import BuildError, InputError
 from orchestrator.worker import landlock
 
 AGENTS = """

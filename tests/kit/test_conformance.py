@@ -1,4 +1,4 @@
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 from orchestrator.testing import KindConformance
 
 # The plugins under plugins/ run the suite in their own tests.

@@ -2,9 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from orchestrator.grading.proof import prove
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
-from orchestrator.scenarios.proof import prove
+from orchestrator.report.group import ReporterGroup
 
 
 @pytest.fixture
@@ -15,6 +15,6 @@ def proof():
         workspace = Workspace(repo.path, None)
         with ExitStack() as stack:
             (scenario,) = workspace.scenarios((), ())
-            return prove(workspace.open(stack, Chorus()), scenario, False).report
+            return prove(workspace.open(stack, ReporterGroup()), scenario, False).report
 
     return only_proof

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 from orchestrator.sandbox import snapshot
 from orchestrator.sandbox.snapshot import Snapshot
 

@@ -13,7 +13,7 @@ from orchestrator.contract.models import Models, Provider
 from orchestrator.contract.runtime import Runtime
 from orchestrator.contract.scenario import ScenarioFile
 from orchestrator.contract.steps import Step
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 
 MANUAL = "".join(page(name) for name in PAGES if name.startswith("docs/"))
 

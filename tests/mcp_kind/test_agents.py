@@ -1,6 +1,6 @@
 from support import require_own_network
 
-from world_kinds.mcp import Mcp
+from orch_kinds.mcp import Mcp
 
 AGENTS = """
     import asyncio, json, os, subprocess, sys

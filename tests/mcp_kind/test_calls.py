@@ -4,7 +4,7 @@ import sys
 import pytest
 from support import require_own_network
 
-from orchestrator.plugin.errors import BuildError, InputError
+from orchestrator.errors import BuildError, InputError
 
 HTTP = {"run": "python depot/server.py ${port}", "endpoint": "/mcp"}
 LOW_LEVEL = """

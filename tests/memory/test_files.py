@@ -1,9 +1,9 @@
 import pytest
 
+from orch_kinds.files import Files
+from orch_kinds.files.formats import parse
 from orchestrator import WorldUsageError
-from orchestrator.plugin.errors import BuildError
-from world_kinds.files import Files
-from world_kinds.files.formats import parse
+from orchestrator.errors import BuildError
 
 TOOLS = """
 import os

@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator import WorldUsageError
-from orchestrator.plugin.errors import BuildError
+from orchestrator.errors import BuildError
 
 SHOP = """
 import dataclasses, datetime, os, time, uuid

@@ -2,19 +2,19 @@
 
 from contextlib import ExitStack
 
+from orchestrator.grading.proof import prove
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
-from orchestrator.scenarios.proof import prove
+from orchestrator.report.group import ReporterGroup
 
 
 def test_a_scenario_that_is_not_proved_leaves_its_sandbox_for_the_next(library):
     library.scenario(solution=[{"call": "find_book", "args": {"book_id": 404}}])
     workspace = Workspace(library.path, None)
     with ExitStack() as stack:
-        lab = workspace.open(stack, Chorus())
-        with lab.lease() as first:
+        testbed = workspace.open(stack, ReporterGroup())
+        with testbed.lease() as first:
             pass
         (scenario,) = workspace.scenarios(["lend"], [])
-        assert prove(lab, scenario, strict=False).report.proof == "unsolvable"
-        with lab.lease() as last:
+        assert prove(testbed, scenario, strict=False).report.proof == "unsolvable"
+        with testbed.lease() as last:
             assert last.slot is first.slot

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.gateway.dialects import Answer, ChatCompletions, Messages, Responses, ToolCall
-from orchestrator.gateway.events import decode_event, encode_event
+from orchestrator.models.events import decode_event, encode_event
+from orchestrator.models.protocols import Answer, ChatCompletions, Messages, Responses, ToolCall
 
 REQUEST = {"model": "any", "stream_options": {"include_usage": True}}
 NAMES = st.text("abc_", min_size=1, max_size=6)

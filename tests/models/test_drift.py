@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator.gateway.drift import Drift
+from orchestrator.models.drift import Drift
 
 THEN = datetime(2026, 3, 2, 9, 30, tzinfo=UTC)
 ONE, TWO, THREE = (f"{digit * 8}-1b2c-4d3e-8f4a-5b6c7d8e9f0a" for digit in "abc")

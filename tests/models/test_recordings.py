@@ -7,16 +7,16 @@ import pytest
 from provider_support import LEND, calls, desk, providing, refuses, says, with_agents
 from support import FIXTURES
 
-from orchestrator.gateway.exchange import Ask, Reply, Unanswerable
-from orchestrator.gateway.recordings import Recording, Replay, Tape
-from orchestrator.plugin.errors import OrchError
-from orchestrator.plugin.results import Trial
+from orchestrator.errors import OrchError
+from orchestrator.models.exchange import Ask, Reply, Unanswerable
+from orchestrator.models.recordings import Recording, RecordingFile, Replay
+from orchestrator.records.results import Trial
 
 KEPT = FIXTURES / "recordings" / "version-1.json"
 
 
 def tape(folder, scenario="lend"):
-    return Tape.of(folder, Trial(scenario=scenario, agent="desk", number=1), [])
+    return RecordingFile.of(folder, Trial(scenario=scenario, agent="desk", number=1), [])
 
 
 def asking(text):

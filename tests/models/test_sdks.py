@@ -9,9 +9,9 @@ from contextlib import ExitStack
 import pytest
 from support import FIXTURES, ROOT, Repo, require_own_network
 
+from orchestrator.grading.proof import prove
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
-from orchestrator.scenarios.proof import prove
+from orchestrator.report.group import ReporterGroup
 from orchestrator.trials.jobs import plan_jobs
 from orchestrator.trials.trial import run_trial
 
@@ -99,9 +99,11 @@ def play(tmp_path_factory, listener):
         repo.scenario(name, **{"instruction": "Lend me Tides.", **keys})
     workspace = Workspace(folder, None)
     with ExitStack() as stack:
-        lab = workspace.open(stack, Chorus(), jobs=1)  # a second slot would import again
-        proofs = {one.name: prove(lab, one, False) for one in workspace.scenarios((), ())}
-        yield lambda agent, scenario: run_trial(lab, *plan_jobs(lab, [proofs[scenario]], [agent], 1, (), "scripted"))
+        testbed = workspace.open(stack, ReporterGroup(), jobs=1)  # a second slot would import again
+        proofs = {one.name: prove(testbed, one, False) for one in workspace.scenarios((), ())}
+        yield lambda agent, scenario: run_trial(
+            testbed, *plan_jobs(testbed, [proofs[scenario]], [agent], 1, (), "scripted")
+        )
 
 
 @pytest.mark.parametrize("agent", TALKING)

@@ -3,8 +3,8 @@ import re
 import pytest
 from pg_support import binaries, postgres_world
 
+from orch_kinds.postgres.scripts import statements
 from orchestrator import OrchError
-from world_kinds.postgres.scripts import statements
 
 DUMP = """\\restrict abc
 DROP DATABASE IF EXISTS prod;

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from pg_support import postgres_world
 from support import Repo
 
+from orch_kinds.postgres import database
 from orchestrator import WorldUnavailable, WorldUsageError
-from orchestrator.plugin.values import frozen
-from world_kinds.postgres import database
+from orchestrator.values import frozen
 
 SCHEMA = """
 CREATE EXTENSION citext;

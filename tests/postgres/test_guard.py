@@ -2,8 +2,8 @@ import pytest
 from pg_support import postgres_world
 from support import Repo
 
+from orch_kinds.postgres import reading
 from orchestrator import WorldQueryRejected
-from world_kinds.postgres import reading
 
 SCHEMA = """
 CREATE TABLE cards (id serial PRIMARY KEY, face text, doc jsonb);

@@ -5,7 +5,7 @@ import pytest
 from support import FIXTURES, Repo
 
 from orchestrator.plugin import Call
-from orchestrator.plugin.results import Probe
+from orchestrator.records.results import Probe
 
 MARKUP = (
     "<script>alert(1)</script> <img src=x> ]]> </details> ![i](http://a.test/i) [l](http://a.test) www.a.test @someone"

@@ -8,8 +8,8 @@ import sys
 import pytest
 from support import FIXTURES, Repo, require
 
-from orchestrator.plugin.data import Call, Change
-from orchestrator.plugin.results import (
+from orchestrator.records.data import Call, Change
+from orchestrator.records.results import (
     CheckResult,
     Difference,
     ModelCall,
@@ -21,7 +21,7 @@ from orchestrator.plugin.results import (
     WorldSummary,
 )
 from orchestrator.report.html.page import render
-from orchestrator.trials.summary import conclude
+from orchestrator.runs.summary import conclude
 
 AGENTS = """
     from library import tools

@@ -2,7 +2,7 @@ import pytest
 from junitparser import Error, Failure, JUnitXml
 
 from orchestrator.plugin import Report
-from orchestrator.plugin.results import Probe
+from orchestrator.records.results import Probe
 from orchestrator.report.junit import Junit
 
 

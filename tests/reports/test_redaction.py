@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import pytest
 from support import FIXTURES, Repo
 
-from orchestrator.plugin.data import Call, Change
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.results import (
+from orchestrator.records.data import Call, Change
+from orchestrator.records.results import (
     CheckResult,
     Diagnosis,
     Difference,
@@ -21,9 +20,10 @@ from orchestrator.plugin.results import (
     ScenarioProof,
     Trial,
 )
+from orchestrator.registry import installed
 from orchestrator.report.redacting import Redacting, redacted
 from orchestrator.report.terminal import Terminal
-from orchestrator.trials.summary import conclude
+from orchestrator.runs.summary import conclude
 
 MARK = "zq7marker"
 AGENTS = f"""

@@ -11,7 +11,7 @@ from support import require
 from uv import find_uv_bin
 
 from orchestrator.plugin import Trial
-from orchestrator.plugin.results import ModelCall
+from orchestrator.records.results import ModelCall
 from orchestrator.report.atif import Atif
 from orchestrator.report.otel import Otel
 

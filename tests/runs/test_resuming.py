@@ -3,7 +3,7 @@ import signal
 
 from support import wait_until
 
-from orchestrator.trials.store import load_run, stored_runs
+from orchestrator.runs.store import load_run, stored_runs
 
 SLOW = """
     import time

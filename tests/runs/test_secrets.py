@@ -6,7 +6,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from orchestrator.trials.redaction import without_secrets
+from orchestrator.trials.secrets import without_secrets
 
 SECRET = "sk/Zq9+é 'Wx\"7Kp=\\LMN0&😀"
 FORMS = [

@@ -3,10 +3,10 @@ import shutil
 import pytest
 from support import FIXTURES, Repo
 
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.results import Report
-from orchestrator.trials.merging import merge
-from orchestrator.trials.store import find_runs, load_run
+from orchestrator.errors import InputError
+from orchestrator.records.results import Report
+from orchestrator.runs.merge import merge
+from orchestrator.runs.store import find_runs, load_run
 
 AGENTS = "from library.agent import run\n\ndef idle(message):\n    return 'No.'\n"
 

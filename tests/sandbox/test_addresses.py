@@ -3,9 +3,9 @@ import shutil
 import pytest
 from support import require
 
+from orchestrator.errors import OrchError
 from orchestrator.plugin import Address, Options, WorldUnavailable
-from orchestrator.plugin.errors import OrchError
-from orchestrator.plugin.registry import installed
+from orchestrator.registry import installed
 
 CAPABILITIES = "answer = {line.split()[1] for line in open('/proc/%s/status') if line.startswith('Cap')}"
 

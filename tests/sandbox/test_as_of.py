@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from orchestrator.project.first_contract import write_first_contract
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 TOOL = 'from langchain_core.tools import tool\n@tool\ndef ping():\n    "Answers."\n'
 RELEASES = {1: "2021-06-01T12:00:00Z", 2: "2023-06-01T12:00:00Z"}
@@ -66,5 +66,5 @@ def test_the_first_contract_of_a_dormant_repo_has_the_day_of_its_last_commit(rep
     env = {**os.environ, "GIT_COMMITTER_DATE": "2021-06-01T12:00:00Z" if is_dormant else f"{datetime.now(UTC):%FT%TZ}"}
     for command in ("init -q", "add .", "-c user.name=a -c user.email=a@example.com commit -qm first"):
         subprocess.run(["git", *command.split()], cwd=repo.path, env=env, check=True)
-    write_first_contract(repo.path, Chorus())
+    write_first_contract(repo.path, ReporterGroup())
     assert repo.read("orch.yaml")["runtime"].get("as_of") == (date(2021, 6, 1) if is_dormant else None)

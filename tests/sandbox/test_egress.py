@@ -12,11 +12,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from support import require
 
+from orchestrator.errors import InputError
 from orchestrator.lease.egress import allows
-from orchestrator.lease.lease import Cast
-from orchestrator.plugin.errors import InputError
+from orchestrator.lease.lease import AgentSetup
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 FETCH = "import ssl, urllib.request\nanswer = urllib.request.urlopen({}).read().decode()"
 RAW = """
@@ -77,9 +77,9 @@ def trial(library, inside, stack):
 
     def start(*hosts, cast=True):
         library.contract(runtime={"allow_hosts": list(hosts)})
-        lab = Workspace(library.path, None).open(stack, Chorus())
-        agent = next(iter(lab.contract.file.agents.values()))
-        lease = stack.enter_context(lab.lease(cast=Cast(agent, []) if cast else None))
+        testbed = Workspace(library.path, None).open(stack, ReporterGroup())
+        agent = next(iter(testbed.contract.file.agents.values()))
+        lease = stack.enter_context(testbed.lease(cast=AgentSetup(agent, []) if cast else None))
         return lambda code: inside(lease.world, code)
 
     return start

@@ -10,7 +10,7 @@ from support import wait_until
 
 from orchestrator.lease.runtime import WorldRuntime
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 SIZE = 6 << 20  # several windows
 DATA = random.Random(1).randbytes(SIZE)
@@ -28,9 +28,9 @@ def send():
 
 
 @pytest.fixture
-def lab(library, inside, isolation):
+def testbed(library, inside, isolation):
     with ExitStack() as stack:
-        yield Workspace(library.path, None).open(stack, Chorus())
+        yield Workspace(library.path, None).open(stack, ReporterGroup())
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def received(peer):
         return hashlib.sha256(file.read()).hexdigest()
 
 
-def test_a_route_carries_large_transfers_and_half_closes_both_ways(lab, server, inside):
+def test_a_route_carries_large_transfers_and_half_closes_both_ways(testbed, server, inside):
     def listens_first():
         with server.accept()[0] as peer:
             digest = received(peer)
@@ -76,7 +76,7 @@ def test_a_route_carries_large_transfers_and_half_closes_both_ways(lab, server, 
         speaks_first: "answer = received(); send()",
         echoes: "threading.Thread(target=send).start(); answer = received()",
     }
-    with lab.lease() as lease:
+    with testbed.lease() as lease:
         start, threads = route(lease, server), set(threading.enumerate())
         for serve, code in exchanges.items():
             with ThreadPoolExecutor() as pool:
@@ -85,26 +85,26 @@ def test_a_route_carries_large_transfers_and_half_closes_both_ways(lab, server, 
         assert wait_until(lambda: set(threading.enumerate()) <= threads)
 
 
-def test_the_end_of_a_lease_cuts_a_connection_whose_peer_does_not_read(lab, server, inside):
-    with lab.lease() as lease:
+def test_the_end_of_a_lease_cuts_a_connection_whose_peer_does_not_read(testbed, server, inside):
+    with testbed.lease() as lease:
         threads = set(threading.enumerate())
         call = inside(lease.world, route(lease, server) + "peer.settimeout(0.3)\nwhile True: peer.sendall(data)")
         assert "timed out" in call.detail
     assert set(threading.enumerate()) <= threads
 
 
-def test_a_route_to_nowhere_closes_the_connection(lab, inside):
+def test_a_route_to_nowhere_closes_the_connection(testbed, inside):
     def refuse(_):
         raise ConnectionRefusedError
 
-    with lab.lease() as lease:
+    with testbed.lease() as lease:
         port = WorldRuntime(lease.programs, lease.recorder, "db").route(refuse)
         code = f"answer = len(socket.create_connection(('127.0.0.1', {port})).recv(1))"
         assert inside(lease.world, code).result == 0
 
 
-def test_a_port_that_is_kept_for_a_service_is_given_to_nothing_else_before_it_starts(lab):
-    with lab.lease() as lease:
+def test_a_port_that_is_kept_for_a_service_is_given_to_nothing_else_before_it_starts(testbed):
+    with testbed.lease() as lease:
         runtime = WorldRuntime(lease.programs, lease.recorder, "db")
         kept = {runtime.free_port() for _ in range(300)}
         routes = {runtime.route(lambda _: None) for _ in range(300)}

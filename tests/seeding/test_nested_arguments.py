@@ -1,7 +1,7 @@
 """Arguments that the gate draws from nested data and from descriptions."""
 
+from orch_probes.drawing import drawn_arguments
 from orchestrator.plugin import Catalog, Column, Table, Tool
-from probes.drawing import drawn_arguments
 
 
 def table(name, rows):

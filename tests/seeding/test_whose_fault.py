@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.project.blame import whose_fault
+from orchestrator.project.build_failures import whose_fault
 from orchestrator.project.workspace import Workspace
 
 BROKEN = "The repo is broken as committed"

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 from support import FIXTURES, Repo
 
+from orch_kinds.sqlite.inside_guard import Rejected, guarded_read
 from orchestrator import WorldQueryRejected
-from world_kinds.sqlite.inside_guard import Rejected, guarded_read
 
 COUNTING = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
 

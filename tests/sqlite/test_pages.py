@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pytest
 
+from orch_kinds.sqlite import inside
+from orch_kinds.sqlite.inside_diff import candidates
+from orch_kinds.sqlite.inside_look import Look
 from orchestrator.worker import tree
-from world_kinds.sqlite import inside
-from world_kinds.sqlite.inside_diff import candidates
-from world_kinds.sqlite.inside_look import Look
 
 SHAPES = [
     "TABLE {} (k INTEGER PRIMARY KEY, v)",

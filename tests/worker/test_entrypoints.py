@@ -5,11 +5,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator.lease.conversation import converse, fixed
-from orchestrator.lease.programs import Cast
-from orchestrator.plugin.errors import InputError
+from orchestrator.agents.conversation import converse, fixed
+from orchestrator.errors import InputError
+from orchestrator.lease.programs import AgentSetup
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 DESK = """
     import json
@@ -138,9 +138,9 @@ def test_an_agent_may_be_an_object_or_a_generator(library):
     library.contract(vars={"member": 1}, tools=None, agents=agents)
     found = {}
     with ExitStack() as stack:
-        lab = Workspace(library.path, None).open(stack, Chorus())
-        for name, agent in lab.contract.file.agents.items():
-            with lab.lease(cast=Cast(agent, [])) as lease:
+        testbed = Workspace(library.path, None).open(stack, ReporterGroup())
+        for name, agent in testbed.contract.file.agents.items():
+            with testbed.lease(cast=AgentSetup(agent, [])) as lease:
                 conversation = converse(lease, agent, fixed(["a", "b"]))
                 found[name] = conversation.error or conversation.replies
     assert re.search(r"orch.yaml:\d+: inject: .* takes db", found.pop("stray"))

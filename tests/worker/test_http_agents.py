@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator.lease.conversation import converse, fixed
-from orchestrator.lease.programs import Cast
+from orchestrator.agents.conversation import converse, fixed
+from orchestrator.lease.programs import AgentSetup
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 SERVER = r"""
     import json, os, time
@@ -58,9 +58,9 @@ def talk(library):
         library.write("server.py", SERVER)
         library.contract(agents=agents, tools={"find_book": "library.tools:find_book"}, **keys)
         with ExitStack() as stack:
-            lab = Workspace(library.path, None).open(stack, Chorus())
-            for name, agent in lab.contract.file.agents.items():
-                with lab.lease(cast=Cast(agent, lab.toolbox.sites)) as lease:
+            testbed = Workspace(library.path, None).open(stack, ReporterGroup())
+            for name, agent in testbed.contract.file.agents.items():
+                with testbed.lease(cast=AgentSetup(agent, testbed.toolbox.sites)) as lease:
                     lease.begin()
                     yield (
                         name,

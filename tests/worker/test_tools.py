@@ -5,10 +5,10 @@ from contextlib import ExitStack
 import pytest
 from support import Repo
 
-from orchestrator.lease.conversation import converse, fixed
-from orchestrator.lease.lease import Cast
+from orchestrator.agents.conversation import converse, fixed
+from orchestrator.lease.lease import AgentSetup
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.report.group import ReporterGroup
 
 KIT = """
     import asyncio, functools, threading
@@ -134,7 +134,7 @@ def tool_name(path):
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def testbed(tmp_path_factory):
     repo = Repo(tmp_path_factory.mktemp("kit"))
     repo.write("kit.py", KIT + "    if __name__ == '__main__': plain(5)\n")
     repo.write("front.py", "from kit import plain as again")
@@ -145,42 +145,42 @@ def lab(tmp_path_factory):
         agents={**WAYS, **{name: f"agents:{name}" for name in ("every", "reuses_the_pool", "errs")}},
     )
     with ExitStack() as stack:
-        yield Workspace(repo.path, None).open(stack, Chorus())
+        yield Workspace(repo.path, None).open(stack, ReporterGroup())
 
 
-def calls_of(lab, name):
-    agent = lab.contract.file.agents[name]
-    with lab.lease(cast=Cast(agent, lab.toolbox.sites)) as lease:
+def calls_of(testbed, name):
+    agent = testbed.contract.file.agents[name]
+    with testbed.lease(cast=AgentSetup(agent, testbed.toolbox.sites)) as lease:
         conversation = converse(lease, agent, fixed(["go"]))
         assert (conversation.failure, conversation.error) == ("", "")
         return lease.recorder.calls
 
 
-def test_orch_calls_a_tool_of_any_shape(lab):
-    with lab.lease() as lease:
+def test_orch_calls_a_tool_of_any_shape(testbed):
+    with testbed.lease() as lease:
         assert {name: lease.world.call(tool_name(name), n=5).result for name in RESULTS} == RESULTS
 
 
-def test_the_agents_call_to_a_tool_of_any_shape_is_recorded_once(lab):
-    recorded = [(call.tool, call.args, call.result) for call in calls_of(lab, "every")]
+def test_the_agents_call_to_a_tool_of_any_shape_is_recorded_once(testbed):
+    recorded = [(call.tool, call.args, call.result) for call in calls_of(testbed, "every")]
     assert recorded == [(tool_name(name), {"n": 5}, result) for name, result in RESULTS.items()]
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_a_call_is_recorded_however_the_agent_reaches_the_tool(lab, way):
-    assert [(call.tool, call.args, call.status) for call in calls_of(lab, way)] == [("plain", {"n": 5}, "ok")]
+def test_a_call_is_recorded_however_the_agent_reaches_the_tool(testbed, way):
+    assert [(call.tool, call.args, call.status) for call in calls_of(testbed, way)] == [("plain", {"n": 5}, "ok")]
 
 
-def test_a_thread_that_a_tool_started_is_the_agents_afterwards(lab):
-    assert [call.tool for call in calls_of(lab, "reuses_the_pool")] == ["nests", "plain"]
+def test_a_thread_that_a_tool_started_is_the_agents_afterwards(testbed):
+    assert [call.tool for call in calls_of(testbed, "reuses_the_pool")] == ["nests", "plain"]
 
 
-def test_wrong_arguments_are_refused_from_the_agent_and_a_crash_from_a_tool(lab):
-    assert [call.status for call in calls_of(lab, "errs")] == ["refused", "crashed"]
+def test_wrong_arguments_are_refused_from_the_agent_and_a_crash_from_a_tool(testbed):
+    assert [call.status for call in calls_of(testbed, "errs")] == ["refused", "crashed"]
 
 
-def test_async_tools_share_one_loop(lab):
-    with lab.lease() as lease:
+def test_async_tools_share_one_loop(testbed):
+    with testbed.lease() as lease:
         first, second = lease.world.call("loop"), lease.world.call("loop")
     assert (first.status, first.result) == ("ok", second.result)
 
@@ -188,5 +188,5 @@ def test_async_tools_share_one_loop(lab):
 @pytest.mark.parametrize(
     ("tool", "why"), [("dumps", "not the repo's own code"), ("value", "cannot be called"), ("plian", "mean plain?")]
 )
-def test_what_is_not_a_function_of_the_repo_is_no_tool(lab, tool, why):
-    assert why in lab.toolbox.found[tool]["unreachable"]
+def test_what_is_not_a_function_of_the_repo_is_no_tool(testbed, tool, why):
+    assert why in testbed.toolbox.found[tool]["unreachable"]

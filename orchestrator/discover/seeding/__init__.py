@@ -8,10 +8,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from orchestrator.plugin.data import Column, Row, Table
-from orchestrator.plugin.errors import WorldUsageError
+from orchestrator.errors import WorldUsageError
 from orchestrator.plugin.kinds import Store
-from orchestrator.plugin.values import jsonable, matches
+from orchestrator.records.data import Column, Row, Table
+from orchestrator.values import jsonable, matches
 
 from .hints import Hints
 from .links import in_order, linked, with_implied_links

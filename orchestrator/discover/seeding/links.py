@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from orchestrator.errors import WorldUsageError
 from orchestrator.plugin.catalog import words
-from orchestrator.plugin.data import Column, Row, Table
-from orchestrator.plugin.errors import WorldUsageError
-from orchestrator.plugin.values import jsonable
+from orchestrator.records.data import Column, Row, Table
+from orchestrator.values import jsonable
 
 from .hints import Hints
 from .values import ROWS, Series, candidates

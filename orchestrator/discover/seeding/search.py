@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from orchestrator.plugin.data import Row, Table
-from orchestrator.plugin.errors import WorldUsageError
+from orchestrator.errors import WorldUsageError
 from orchestrator.plugin.kinds import Store
+from orchestrator.records.data import Row, Table
 
 from .sums import with_sums
 from .values import ROWS, Series

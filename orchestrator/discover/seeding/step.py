@@ -6,7 +6,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
-from orchestrator.plugin.data import Row
+from orchestrator.records.data import Row
 
 from ..found import Draft
 from . import Proposal

@@ -11,7 +11,7 @@ from itertools import cycle, islice
 from typing import Any
 
 from orchestrator.plugin.catalog import words
-from orchestrator.plugin.data import Column, ColumnType, Table
+from orchestrator.records.data import Column, ColumnType, Table
 
 from .forms import form_of
 from .hints import Hints

@@ -15,11 +15,11 @@ from orchestrator.draft.changes import FileChange, current_text
 from orchestrator.draft.editing import Append, edited
 from orchestrator.draft.results import Conflict, Drafted
 from orchestrator.draft.secrets import scrubbed
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.text import count
-from orchestrator.project.dating import date_dependencies
+from orchestrator.errors import InputError
+from orchestrator.project.dependency_dates import date_dependencies
 from orchestrator.project.pinned_python import fit_python
+from orchestrator.registry import installed
+from orchestrator.wording import count
 
 from .arguments import declared
 from .formats import Defined, Definition

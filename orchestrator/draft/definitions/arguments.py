@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.discover.flow.scopes import FunctionNode, Scope, argument, last_name
 from orchestrator.discover.flow.values import Class, Function
-from orchestrator.plugin.text import show
+from orchestrator.wording import show
 
 from .handlers import Code, Handlers, classes_in
 

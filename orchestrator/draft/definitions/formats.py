@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.discover.found import Question
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 
 from .literals import COMPUTED
 from .schemas import arguments_schema

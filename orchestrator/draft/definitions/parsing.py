@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.document import parse_yaml
-from orchestrator.plugin.documents import TOO_DEEP
-from orchestrator.plugin.errors import InputError
-from orchestrator.plugin.text import decode, read_text
+from orchestrator.errors import InputError
+from orchestrator.formats.documents import TOO_DEEP
+from orchestrator.formats.text import decode, read_text
 
 from .literals import python_literals
 

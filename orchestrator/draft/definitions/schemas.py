@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from orchestrator.draft.secrets import MARKER
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
 
 from .literals import COMPUTED
 

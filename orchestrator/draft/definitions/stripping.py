@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from orchestrator.draft.secrets import MARKER, scrubbed
-from orchestrator.plugin.documents import MAX_DEPTH, MAX_VALUES
-from orchestrator.plugin.errors import InputError
+from orchestrator.errors import InputError
+from orchestrator.formats.documents import MAX_DEPTH, MAX_VALUES
 
 _SECRET_NAME = re.compile(
     r"(?i)(secret|token|pass(word|wd|phrase|code)|(api|access|private|secret|auth)[_-]?key|authorization|credentials?"

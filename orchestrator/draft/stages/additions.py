@@ -5,20 +5,20 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.text import suggest
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.wording import suggest
 
 from ..actions import Rejected
 from ..editing import Append, Whole
 
 
 class Additions:
-    def __init__(self, lab: Lab) -> None:
-        """`lab` is that of the contract without them."""
-        self._lab = lab
+    def __init__(self, testbed: SandboxTestbed) -> None:
+        """`testbed` is that of the contract without them."""
+        self._testbed = testbed
 
     def table(self, name: str) -> tuple[str, str]:
-        counts = self._lab.worlds.counts
+        counts = self._testbed.worlds.counts
         known = {f"{world}:{table}": (world, table) for world in counts for table in counts[world]}
         found = [place for key, place in known.items() if name.lower() in (key.lower(), place[1].lower())]
         if len(found) != 1:
@@ -30,7 +30,7 @@ class Additions:
     @cached_property
     def _parents(self) -> dict[tuple[str, str], set[str]]:
         """For each world and table, the tables that it references."""
-        with self._lab.lease() as lease:
+        with self._testbed.lease() as lease:
             return {
                 (world, table.name): {one.references[0] for one in table.columns if one.references}
                 for world in lease.stores
@@ -53,20 +53,20 @@ class Additions:
         return child != parent and child[0] == parent[0] and parent[1] in self._parents.get(child, ())
 
     def _tools(self, proposal: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        listed = self._lab.contract.raw.get("tools") or {}
+        listed = self._testbed.contract.raw.get("tools") or {}
         tools: dict[str, dict[str, Any]] = {}
-        served = {name: one["world"] for name, one in self._lab.toolbox.found.items() if name not in listed}
+        served = {name: one["world"] for name, one in self._testbed.toolbox.found.items() if name not in listed}
         for key, part in (("example", "examples"), ("requires", "requires")):
             for name, value in proposal[part].items():
-                if name not in self._lab.toolbox.found:
-                    raise Rejected(f"{part}: there is no tool {name}. {suggest(name, self._lab.toolbox.found)}")
+                if name not in self._testbed.toolbox.found:
+                    raise Rejected(f"{part}: there is no tool {name}. {suggest(name, self._testbed.toolbox.found)}")
                 tools.setdefault(name, {})[key] = Whole(value)
         # Listing one of a world's tools would take its others out of the gate.
         worlds = {served[name] for name in tools if name in served}
         return tools | {name: {"world": one, **tools.get(name, {})} for name, one in served.items() if one in worlds}
 
     def patch(self, proposal: dict[str, Any]) -> dict[str, Any]:
-        file = self._lab.contract.file
+        file = self._testbed.contract.file
         taken = [name for name in file.goals if name in proposal["goals"]]
         taken += [one.name for one in file.probes.sequences if one.name in proposal["sequences"]]
         if taken:

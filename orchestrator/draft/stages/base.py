@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from orchestrator.contract.load import Contract, contract_path
-from orchestrator.lease.hiding import SHORTEST, hider
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import BuildError, InputError
+from orchestrator.errors import BuildError, InputError
+from orchestrator.formats.secrets import SHORTEST, hider
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.plugin.results import Probe
 from orchestrator.project.workspace import Workspace
+from orchestrator.records.results import Probe
 
 from ..actions import Action, Rejected
 from ..changes import FileChange, current_text
@@ -121,12 +121,12 @@ class Stage(ABC):
     def tell(self, accepted: bool, answer: str) -> None:
         self.desk.reporter.note(("" if accepted else "Sent back: ") + answer.partition("\n")[0][:200])
 
-    def open(self, stack: ExitStack, text: str | None = None) -> Lab:
+    def open(self, stack: ExitStack, text: str | None = None) -> SandboxTestbed:
         return Workspace(self.desk.repo, self.desk.sandbox, text=text).open(stack, self._reporter, self.desk.jobs)
 
     @contextmanager
-    def trying(self, text: str) -> Iterator[Lab]:
-        """A lab for a contract that is not on disk. An error quotes its line, as the number would mean nothing."""
+    def trying(self, text: str) -> Iterator[SandboxTestbed]:
+        """A testbed for a contract that is not on disk. An error quotes its line, as the number would mean nothing."""
         try:
             with ExitStack() as stack:
                 yield self.open(stack, text)

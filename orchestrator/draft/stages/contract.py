@@ -8,14 +8,14 @@ from pydantic import BaseModel
 
 from orchestrator.contract.load import Contract
 from orchestrator.discover.writing import render
+from orchestrator.errors import Exit
 from orchestrator.gate import run_gate
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.errors import Exit
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.results import Probe
-from orchestrator.plugin.text import count
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.project.first_contract import discovered
 from orchestrator.project.workspace import Workspace
+from orchestrator.records.results import Probe
+from orchestrator.registry import installed
+from orchestrator.wording import count
 
 from ..actions import Action, Arguments, Rejected
 from ..editing import edited
@@ -136,16 +136,18 @@ class ContractStage(Stage):
 
     def _as_it_stands(self, text: str) -> _Found:
         try:
-            with self.trying(text) as lab:
-                return self._inspect(lab)
+            with self.trying(text) as testbed:
+                return self._inspect(testbed)
         except Rejected as problem:
             return _Found(broken=str(problem), size=len(self.contract.file.tools))
 
-    def _inspect(self, lab: Lab) -> _Found:
-        found = _Found(tools=looking.tools(lab), failed=failures(run_gate(lab)), size=len(lab.toolbox.found))
-        problems = {f"tools.{name}": one.get("unreachable", "") for name, one in lab.toolbox.found.items()}
-        agents = [name for name, agent in lab.contract.file.agents.items() if not agent.external]
-        problems |= {f"agents.{name}": agent_problem(lab, name, self.files) for name in agents}
+    def _inspect(self, testbed: SandboxTestbed) -> _Found:
+        found = _Found(
+            tools=looking.tools(testbed), failed=failures(run_gate(testbed)), size=len(testbed.toolbox.found)
+        )
+        problems = {f"tools.{name}": one.get("unreachable", "") for name, one in testbed.toolbox.found.items()}
+        agents = [name for name, agent in testbed.contract.file.agents.items() if not agent.external]
+        problems |= {f"agents.{name}": agent_problem(testbed, name, self.files) for name in agents}
         found.unreached = {place: problem for place, problem in problems.items() if problem}
         return found
 
@@ -155,11 +157,11 @@ class ContractStage(Stage):
         for patch in patches:
             text = edited(text, patch, self.credit)
         if text != self._text:
-            with self.trying(text) as lab:
-                found = self._inspect(lab)
+            with self.trying(text) as testbed:
+                found = self._inspect(testbed)
             if problems := [problem for patch in patches for problem in self._problems(patch, found)]:
                 raise Rejected("\n".join(dict.fromkeys(problems)))
-            self._text, self._found, self.contract = text, found, lab.contract
+            self._text, self._found, self.contract = text, found, testbed.contract
             self._proposal.patches += patches
 
     def _problems(self, patch: Mapping[str, Any], found: _Found) -> Iterator[str]:

@@ -6,13 +6,13 @@ from typing import Any
 
 from orchestrator.contract.model import Rule
 from orchestrator.contract.reading import Written
-from orchestrator.lease.lab import Lab
+from orchestrator.grading.proof import Proved
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.checks import Check
-from orchestrator.plugin.data import Call
-from orchestrator.plugin.results import Probe
-from orchestrator.plugin.text import show
-from orchestrator.plugin.values import frozen, jsonable
-from orchestrator.scenarios.proof import Proved
+from orchestrator.records.data import Call
+from orchestrator.records.results import Probe
+from orchestrator.values import frozen, jsonable
+from orchestrator.wording import show
 
 from ..results import Covered
 
@@ -67,9 +67,9 @@ class Witness:
         return rule.tool is None or rule.tool in self.checked or any(call.tool == rule.tool for call in self.calls)
 
 
-def coverage(lab: Lab, probes: Sequence[Probe], witnesses: Sequence[Witness]) -> Iterator[Covered]:
-    rules = lab.contract.file.rules
-    for tool in lab.toolbox.found:
+def coverage(testbed: SandboxTestbed, probes: Sequence[Probe], witnesses: Sequence[Witness]) -> Iterator[Covered]:
+    rules = testbed.contract.file.rules
+    for tool in testbed.toolbox.found:
         names = [one.name for one in witnesses if any((call.tool, call.status) == (tool, "ok") for call in one.calls)]
         yield Covered("tool", tool, names)
     for name, rule in rules.items():

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from orchestrator.lease.lab import Lab
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.steps import StepFailed, run_steps
-from orchestrator.plugin.data import Column
-from orchestrator.plugin.text import count, show
-from orchestrator.plugin.values import matches
+from orchestrator.records.data import Column
+from orchestrator.values import matches
+from orchestrator.wording import count, show
 
 from ..actions import Action, Arguments, Rejected
 
@@ -48,39 +48,39 @@ def _column(column: Column) -> str:
     return " ".join([column.name, *(fact for fact, holds in facts.items() if holds)])
 
 
-def tables(lab: Lab) -> str:
+def tables(testbed: SandboxTestbed) -> str:
     lines = []
-    with lab.lease() as lease:
+    with testbed.lease() as lease:
         for name, store in lease.stores.items():
-            lines.append(f"World {name} ({lab.contract.file.worlds[name].kind.id}):")
+            lines.append(f"World {name} ({testbed.contract.file.worlds[name].kind.id}):")
             for table in lease.world[name].tables():
-                size = count(lab.worlds.counts[name].get(table.name, 0), "row")
+                size = count(testbed.worlds.counts[name].get(table.name, 0), "row")
                 parts = [*map(_column, table.columns), f"key {'+'.join(table.key) or 'none'}", *table.checks]
                 lines.append(f"  {table.name}, {size}: {', '.join(parts)}")
                 lines += [f"    {show(row, 300)}" for row in islice(store.rows(table.name), _FIRST_ROWS)]
     return "\n".join(lines)
 
 
-def tools(lab: Lab) -> str:
+def tools(testbed: SandboxTestbed) -> str:
     lines = ["Tools:"]
-    for name, found in lab.toolbox.found.items():
-        site, tool = found.get("site"), lab.contract.file.tools.get(name)
+    for name, found in testbed.toolbox.found.items():
+        site, tool = found.get("site"), testbed.contract.file.tools.get(name)
         where = f" ({site['file']}:{site['line']})" if site else f" ({tool.http})" if tool and tool.http else ""
         about = " ".join(str(found.get("description", "")).split())[:200]
         lines.append(f"  {name}{where} {show(found.get('schema', {}), 1200)} {about}".rstrip())
         if tool and tool.example:
             lines.append(f"    example: {show(tool.example.raw, 400)}")
-        if steps := lab.contract.requires(name):
+        if steps := testbed.contract.requires(name):
             lines.append(f"    needs first: {show([step.raw for step in steps], 400)}")
-    rules = lab.contract.file.rules
+    rules = testbed.contract.file.rules
     lines += ["Rules:"] * bool(rules)
     lines += [f"  {name}: {show(rule.model_dump(exclude_defaults=True), 600)}" for name, rule in rules.items()]
     return "\n".join(lines)
 
 
-def looking(lab: Callable[[], Lab]) -> list[Action[Any]]:
+def looking(testbed: Callable[[], SandboxTestbed]) -> list[Action[Any]]:
     def show_rows(asked: ShowRows) -> str:
-        with lab().lease() as lease:
+        with testbed().lease() as lease:
             world = lease.world[asked.world] if asked.world else lease.world
             table = world.table(asked.table)
             wanted = {table.column(name).name: value for name, value in asked.where.items()}
@@ -92,7 +92,7 @@ def looking(lab: Callable[[], Lab]) -> list[Action[Any]]:
         if not 0 < len(asked.calls) <= _MOST_CALLS:
             raise Rejected(f"give 1 to {_MOST_CALLS} calls")
         lines = []
-        with lab().lease() as lease:
+        with testbed().lease() as lease:
             try:
                 run_steps(lease, lease.contract.requires(asked.calls[0].call))
             except StepFailed as failure:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrator.lease.conversation import unreachable
-from orchestrator.lease.lab import Lab
-from orchestrator.plugin.text import show
+from orchestrator.agents.conversation import unreachable
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.wording import show
 
 from ..files import Files
 
@@ -22,14 +22,14 @@ def _names_own_code(command: str, files: Files) -> bool:
     return any(files.has_file(word) or files.has_module(word) for word in re.findall(r"[\w./-]+", command))
 
 
-def agent_problem(lab: Lab, name: str, files: Files) -> str:
-    agent = lab.contract.file.agents[name]
+def agent_problem(testbed: SandboxTestbed, name: str, files: Files) -> str:
+    agent = testbed.contract.file.agents[name]
     if agent.command and not _names_own_code(agent.command.preview, files):
         return "its command names no file or module of the repo"
     last = re.sub(r"\{.*?\}", "", agent.http or "").strip("/").rpartition("/")[2].rpartition(" ")[2]
     if agent.http and not _is_written(files, last):
         return f"the source has no route like {agent.http}"
-    with lab.lease() as lease:
+    with testbed.lease() as lease:
         return unreachable(lease, agent)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from orchestrator.contract.scenario import FOLDER, load_scenarios, scenario_files
 from orchestrator.contract.schema import SCHEMAS
+from orchestrator.errors import BuildError, Exit, InputError
 from orchestrator.gate import run_gate
-from orchestrator.plugin.errors import BuildError, Exit, InputError
-from orchestrator.plugin.text import count, show
-from orchestrator.scenarios.proof import prove
+from orchestrator.grading.proof import prove
+from orchestrator.wording import count, show
 
 from ..actions import Action, Arguments, Rejected
 from ..changes import FileChange, current_text
@@ -72,15 +72,15 @@ class ScenariosStage(Stage):
             for name, path in scenario_files(repo).items()
             if path.relative_to(repo).as_posix() not in saved.written
         }
-        self._lab = lab = self.open(self.desk.stack)
-        own = [one for name, path in self._others.items() for one in load_scenarios(name, path, lab.contract)]
-        self._probes = run_gate(lab)
+        self._testbed = testbed = self.open(self.desk.stack)
+        own = [one for name, path in self._others.items() for one in load_scenarios(name, path, testbed.contract)]
+        self._probes = run_gate(testbed)
         if failed := failures(self._probes):
             raise BuildError(
                 "the gate fails, so no scenario can be proved. See `orch provision`, or try `orch draft world`.\n"
                 + told(failed, 5)
             )
-        proofs = lab.each(lambda one: prove(lab, one, False), own, "proving")
+        proofs = testbed.each(lambda one: prove(testbed, one, False), own, "proving")
         self._own = [Witness.of(one) for one in proofs if one.report.proof == "proved"]
         self._kept: dict[str, Witness] = {}
         self._dropped: dict[str, str] = {}
@@ -101,7 +101,7 @@ class ScenariosStage(Stage):
 
     def _try(self, name: str, scenario: dict[str, Any]) -> Witness | str:
         """The evidence, or why there is none."""
-        path, text, contract = self._path(name), "", self._lab.contract
+        path, text, contract = self._path(name), "", self._testbed.contract
         try:
             if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", name):
                 raise Rejected("a name has up to 60 lower-case letters, digits, - and _")
@@ -109,7 +109,7 @@ class ScenariosStage(Stage):
                 raise Rejected("the user has a scenario of this name. Choose another.")
             SCENARIO(scenario, "")
             text = self._text(scenario, self.credit)
-            proved = prove(self._lab, load_scenarios(f"{_HOME}/{name}", path, contract, text)[0], strict=True)
+            proved = prove(self._testbed, load_scenarios(f"{_HOME}/{name}", path, contract, text)[0], strict=True)
         except (Rejected, InputError) as problem:
             return with_lines(str(problem), path, text)
         if (report := proved.report).proof != "proved":
@@ -123,7 +123,7 @@ class ScenariosStage(Stage):
     def _consider(self, given: Mapping[str, dict[str, Any]]) -> list[str]:
         lines = []
         for name, found in zip(
-            given, self._lab.each(lambda one: self._try(one, given[one]), given, "proving"), strict=True
+            given, self._testbed.each(lambda one: self._try(one, given[one]), given, "proving"), strict=True
         ):
             others = [*self._own, *(one for other, one in self._kept.items() if other != name)]
             if not isinstance(found, str) and (twin := next(filter(found.repeats, others), None)):
@@ -155,7 +155,7 @@ class ScenariosStage(Stage):
         return "\n".join([summary, *lines, self.outstanding() or "All is covered."])
 
     def _coverage(self) -> list[Covered]:
-        return list(coverage(self._lab, self._probes, [*self._own, *self._kept.values()]))
+        return list(coverage(self._testbed, self._probes, [*self._own, *self._kept.values()]))
 
     def outstanding(self) -> str:
         lacking = [f"{one.what} {one.name}" for one in self._coverage() if not one.scenarios]
@@ -163,14 +163,14 @@ class ScenariosStage(Stage):
 
     @property
     def size(self) -> int:
-        return len(self._lab.toolbox.found)
+        return len(self._testbed.toolbox.found)
 
     def situation(self) -> str:
         known = [f"  {one.name}: {show([*map(str, one.calls)], 240)}" for one in (*self._own, *self._kept.values())]
-        goals = {name: goal.raw for name, goal in self._lab.contract.file.goals.items()}
+        goals = {name: goal.raw for name, goal in self._testbed.contract.file.goals.items()}
         parts = [
-            looking.tables(self._lab),
-            looking.tools(self._lab),
+            looking.tables(self._testbed),
+            looking.tools(self._testbed),
             f'Goals, for a check {{"goal": NAME}}: {show(goals, 4000)}' * bool(goals),
             "\n".join(["Scenarios that there are:", *known[:200]]) * bool(known),
             self.outstanding() or "All is covered.",
@@ -178,7 +178,7 @@ class ScenariosStage(Stage):
         return "\n\n".join(filter(None, parts))
 
     def actions(self) -> list[Action[Any]]:
-        return [*self.files.actions(), *looking.looking(lambda: self._lab), Action("submit", Submit, self._submit)]
+        return [*self.files.actions(), *looking.looking(lambda: self._testbed), Action("submit", Submit, self._submit)]
 
     def result(self) -> Drafted:
         drafted = Drafted(dropped=[Dropped(*one) for one in self._dropped.items()], coverage=self._coverage())

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from orchestrator.lease.checking import run_check
-from orchestrator.lease.lab import Lab
+from orchestrator.errors import BuildError, Exit, InputError
+from orchestrator.grading.checking import run_check
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.steps import StepFailed, run_steps
-from orchestrator.plugin.errors import BuildError, Exit, InputError
-from orchestrator.plugin.results import Probe, Report, Trial
-from orchestrator.plugin.text import count, show
 from orchestrator.project.gating import gate
 from orchestrator.project.workspace import Workspace
+from orchestrator.records.results import Probe, Report, Trial
+from orchestrator.wording import count, show
 
 from .. import permits
 from ..actions import Action, Arguments, MissingSeam, Rejected
@@ -67,15 +67,17 @@ _PERMIT = permits.keys(
 )
 
 
-def _seams(lab: Lab, probes: Sequence[Probe], tried: bool) -> Iterator[str]:
+def _seams(testbed: SandboxTestbed, probes: Sequence[Probe], tried: bool) -> Iterator[str]:
     """What no rows can mend. Until examples have been `tried`, a tool may only seem not to use its world."""
-    worlds = lab.contract.file.worlds
+    worlds = testbed.contract.file.worlds
     if not worlds:
         yield "worlds: the contract has none, so there is no store to add rows to"
-    if not lab.toolbox.found:
+    if not testbed.toolbox.found:
         yield "tools: the contract has none"
     for name, world in worlds.items():
-        if not (lab.worlds.counts[name] or world.kind.serves_tools) and any(f":{name}:" in one.id for one in probes):
+        if not (testbed.worlds.counts[name] or world.kind.serves_tools) and any(
+            f":{name}:" in one.id for one in probes
+        ):
             yield f"worlds.{name}.build: it makes no table. Name the repo's schema or migrations there"
     for probe in probes:
         summary = probe.detail.partition("\n")[0]
@@ -92,7 +94,7 @@ class WorldStage(Stage):
 
     def begin(self) -> None:
         self._base = self.base_contract(lambda: current_text(self.path) or "")
-        self._own = self._lab = self.open(self.desk.stack, self._base)
+        self._own = self._testbed = self.open(self.desk.stack, self._base)
         self._additions = Additions(self._own)
         self._drafted = self.desk.stack.enter_context(ExitStack())
         self._text, self._failed = self._base, self._gate(self._own)
@@ -105,12 +107,12 @@ class WorldStage(Stage):
                 self.desk.reporter.note(f"What was drafted before no longer holds, and is left out: {stale}")
                 self.saved.ended = ""
 
-    def _gate(self, lab: Lab) -> list[Probe]:
-        gate(lab, report := Report())
+    def _gate(self, testbed: SandboxTestbed) -> list[Probe]:
+        gate(testbed, report := Report())
         return failures(report.probes)
 
     def _stop_at_seams(self) -> None:
-        if seams := list(_seams(self._lab, self._failed, bool(self.saved.proposal.get("examples")))):
+        if seams := list(_seams(self._testbed, self._failed, bool(self.saved.proposal.get("examples")))):
             raise MissingSeam(
                 "a model cannot mend this, as a seam is missing. Add it to orch.yaml:\n" + "\n".join(seams)
             )
@@ -130,10 +132,10 @@ class WorldStage(Stage):
         if problem:
             raise Rejected(f"rows: {problem}")
 
-    def _require_sound_goals(self, lab: Lab, names: Sequence[str]) -> None:
-        with lab.lease() as lease:
+    def _require_sound_goals(self, testbed: SandboxTestbed, names: Sequence[str]) -> None:
+        with testbed.lease() as lease:
             nobody = Trial(scenario="", agent="", number=1)
-            goals = {name: lab.contract.file.goals[name] for name in names}
+            goals = {name: testbed.contract.file.goals[name] for name in names}
             results = {name: run_check(lease, goal, nobody, lease.scope) for name, goal in goals.items()}
         if broken := [f"goals.{name}: {one.detail}" for name, one in results.items() if one.status == "broken"]:
             raise InputError("\n".join(broken))
@@ -149,14 +151,14 @@ class WorldStage(Stage):
         with ExitStack() as stack:
             try:
                 self._require_own_rows_kept(text)
-                lab = self.open(stack, text)
-                self._require_sound_goals(lab, list(proposal["goals"]))
-                failed = self._gate(lab)
+                testbed = self.open(stack, text)
+                self._require_sound_goals(testbed, list(proposal["goals"]))
+                failed = self._gate(testbed)
             except (InputError, BuildError) as error:
                 raise Rejected(with_lines(str(error), self.path, text)) from None
             self._drafted.close()
             self._drafted.push(stack.pop_all())
-        self._lab, self._text, self._failed, self.saved.proposal = lab, text, failed, proposal
+        self._testbed, self._text, self._failed, self.saved.proposal = testbed, text, failed, proposal
         self._stop_at_seams()
         rows = count(sum(map(len, proposal["rows"].values())), "row")
         return f"Kept, with {rows}. " + (self._failing() or f"The gate passes.\n{self.outstanding()}").strip()
@@ -170,13 +172,18 @@ class WorldStage(Stage):
 
     def situation(self) -> str:
         drafted = f"Your draft so far: {show(self.saved.proposal, 20_000)}" * bool(self.saved.proposal)
-        parts = [looking.tables(self._lab), looking.tools(self._lab), drafted, self._failing() or "The gate passes."]
+        parts = [
+            looking.tables(self._testbed),
+            looking.tools(self._testbed),
+            drafted,
+            self._failing() or "The gate passes.",
+        ]
         return "\n\n".join(filter(None, parts))
 
     def actions(self) -> list[Action[Any]]:
         return [
             *self.files.actions(),
-            *looking.looking(lambda: self._lab),
+            *looking.looking(lambda: self._testbed),
             Action("submit", Submit, self._submit, _LIMITS),
         ]
 

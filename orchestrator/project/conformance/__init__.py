@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from orchestrator.plugin.errors import InputError, OrchError, WorldUnavailable
+from orchestrator.errors import InputError, OrchError, WorldUnavailable
 from orchestrator.plugin.kinds import Sample
-from orchestrator.plugin.registry import installed
-from orchestrator.plugin.text import suggest
+from orchestrator.registry import installed
 from orchestrator.sandbox.janitor import Janitor, remove_folder
+from orchestrator.wording import suggest
 
 from .rules import RULES, WORLD, Broken, NotApplicable, Specimen
 

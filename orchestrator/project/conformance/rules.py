@@ -7,16 +7,16 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+from orchestrator.errors import WorldUsageError
 from orchestrator.gate import run_gate
-from orchestrator.lease.lab import Lab
 from orchestrator.lease.lease import Lease
-from orchestrator.plugin.data import Row, Table
-from orchestrator.plugin.errors import WorldUsageError
-from orchestrator.plugin.results import Probe
-from orchestrator.plugin.text import show
-from orchestrator.plugin.values import frozen
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.project.workspace import Workspace
-from orchestrator.report.chorus import Chorus
+from orchestrator.records.data import Row, Table
+from orchestrator.records.results import Probe
+from orchestrator.report.group import ReporterGroup
+from orchestrator.values import frozen
+from orchestrator.wording import show
 
 WORLD = "sample"
 _AWKWARD = """it's "é"; ${x} \\ %s"""
@@ -33,7 +33,7 @@ class NotApplicable(Exception):
 class Specimen:
     """A repository with one sample world in it."""
 
-    lab: Lab
+    testbed: SandboxTestbed
 
     def __init__(self, repo: Path, sandbox: str | None) -> None:
         self._repo, self._sandbox = repo, sandbox
@@ -41,14 +41,14 @@ class Specimen:
 
     def open(self) -> None:
         self.close()
-        self.lab = Workspace(self._repo, self._sandbox).open(self._stack, Chorus())
+        self.testbed = Workspace(self._repo, self._sandbox).open(self._stack, ReporterGroup())
 
     def close(self) -> None:
         self._stack.close()
 
     @cached_property
     def probes(self) -> list[Probe]:
-        return run_gate(self.lab)
+        return run_gate(self.testbed)
 
 
 def _require(holds: object, problem: str) -> None:
@@ -87,15 +87,15 @@ def _require_exact(lease: Lease, before: Counter[Hashable], what: str) -> None:
 
 def placeholders(specimen: Specimen) -> None:
     """A world has a value for each placeholder that its kind declares"""
-    with specimen.lab.lease() as lease:
-        declared, given = specimen.lab.worlds.kinds[WORLD].placeholders, lease.stores[WORLD].placeholders
+    with specimen.testbed.lease() as lease:
+        declared, given = specimen.testbed.worlds.kinds[WORLD].placeholders, lease.stores[WORLD].placeholders
     _require(set(given) <= set(declared), f"not declared: {', '.join(sorted(set(given) - set(declared)))}")
     _require(set(declared) <= set(given), f"no value for: {', '.join(sorted(set(declared) - set(given)))}")
 
 
 def tables(specimen: Specimen) -> None:
     """Tables describe their rows, and keys are unique"""
-    with specimen.lab.lease() as lease:
+    with specimen.testbed.lease() as lease:
         for table in lease.world.tables():
             rows, names = lease.world.state(table.name), {column.name for column in table.columns}
             _require(lease.world.count(table.name) == len(rows), f"count() of {table.name} is not its number of rows")
@@ -107,7 +107,7 @@ def tables(specimen: Specimen) -> None:
 
 def untouched(specimen: Specimen) -> None:
     """A fresh world has no changes, and reading it makes none"""
-    with specimen.lab.lease() as lease:
+    with specimen.testbed.lease() as lease:
         lease.start()
         before = _bag(lease)
         for row in (row for rows in lease.world.state().values() for row in rows):
@@ -118,7 +118,7 @@ def untouched(specimen: Specimen) -> None:
 
 def writes(specimen: Specimen) -> None:
     """Each write shows as exactly its net change, and text stays text"""
-    with specimen.lab.lease() as lease:
+    with specimen.testbed.lease() as lease:
         (table, row), store, before = _some_row(lease), lease.stores[WORLD], _bag(lease)
         where = _where(table, row)
         _require(store.delete(table.name, where) >= 1, f"delete() did not count the row {show(where)}")
@@ -138,7 +138,7 @@ def writes(specimen: Specimen) -> None:
 
 def mistakes(specimen: Specimen) -> None:
     """A row that is not there is the caller's mistake, and changes nothing"""
-    with specimen.lab.lease() as lease:
+    with specimen.testbed.lease() as lease:
         table, row = _some_row(lease)
         where = _where(table, row)
         lease.world.drop(table.name, where)
@@ -174,7 +174,7 @@ def threads(specimen: Specimen) -> None:
     """Leases on several threads see only their own writes"""
 
     def use(writing: bool) -> int:
-        with specimen.lab.lease() as lease:
+        with specimen.testbed.lease() as lease:
             table, row = _some_row(lease)
             if writing:
                 lease.world.drop(table.name, _where(table, row))
@@ -187,10 +187,10 @@ def threads(specimen: Specimen) -> None:
 
 def reuse(specimen: Specimen) -> None:
     """A later run opens the frozen baseline and finds the same rows"""
-    with specimen.lab.lease() as lease:
+    with specimen.testbed.lease() as lease:
         before = _bag(lease)
     specimen.open()
-    with specimen.lab.lease() as lease:
+    with specimen.testbed.lease() as lease:
         _require(_bag(lease) == before, "the rows differ. Does freeze() save all that open() needs?")
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.plugin.errors import Exit
-from orchestrator.plugin.results import Probe, Report, Tally, Trial
-from orchestrator.plugin.text import count
+from orchestrator.errors import Exit
+from orchestrator.records.results import Probe, Report, Tally, Trial
+from orchestrator.wording import count
 
 MOST_FAILURES = 30
 VERDICTS = ("error", "failed", "unknown", "passed")

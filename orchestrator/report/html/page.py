@@ -17,9 +17,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from orchestrator.plugin.results import Report
-from orchestrator.plugin.text import count, show
-from orchestrator.plugin.values import jsonable
+from orchestrator.records.results import Report
+from orchestrator.values import jsonable
+from orchestrator.wording import count, show
 
 from .. import figures
 from . import overview, story

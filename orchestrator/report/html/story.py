@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.plugin.data import Change
-from orchestrator.plugin.results import Difference, Trial
-from orchestrator.plugin.text import show
+from orchestrator.records.data import Change
+from orchestrator.records.results import Difference, Trial
+from orchestrator.wording import show
 
 
 def gist(trial: Trial) -> str:

@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from orchestrator.errors import WorldUnavailable
 from orchestrator.plugin.annex import Launch
-from orchestrator.plugin.errors import WorldUnavailable
 
 from ..channel import Channel
 from ..janitor import Janitor

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from orchestrator.plugin.documents import MAX_BYTES
-from orchestrator.plugin.errors import BuildError, InputError, OrchError
-from orchestrator.plugin.text import read_text
+from orchestrator.errors import BuildError, InputError, OrchError
+from orchestrator.formats.documents import MAX_BYTES
+from orchestrator.formats.text import read_text
 
 from ..dependencies import Dependencies
 from ..disk import file_digest, fingerprint, locked, user_cache

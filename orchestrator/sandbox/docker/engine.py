@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from orchestrator.plugin.errors import OrchError, WorldUnavailable
+from orchestrator.errors import OrchError, WorldUnavailable
 
 from ..janitor import Janitor
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.plugin.errors import BuildError, WorldUnavailable
+from orchestrator.errors import BuildError, WorldUnavailable
 
 from ..disk import fingerprint, user_cache, write_atomically
 from ..janitor import Janitor

@@ -9,7 +9,7 @@ import re
 import sys
 from pathlib import Path
 
-from orchestrator.plugin.errors import BuildError
+from orchestrator.errors import BuildError
 
 from ..dependencies import Dependencies
 from ..environment import install

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from orchestrator.plugin.errors import OrchError
+from orchestrator.errors import OrchError
 
 from ..disk import fingerprint, user_cache, write_atomically
 from .engine import Engine, explain, failing_as

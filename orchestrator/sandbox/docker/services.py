@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from orchestrator.plugin.errors import BuildError, InputError
+from orchestrator.errors import BuildError, InputError
 
 from ..channel import Channel
 from ..disk import file_digest, fingerprint, locked, user_cache

@@ -1,23 +1,19 @@
-"""orch runs in pytest's process, where a module of the user's may have the name of one of its packages."""
+"""orch runs in pytest's process, where a module of the user's may also be called `orchestrator`."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
-# An editable install lists none of its files, so each package is known by one that it has.
-_KNOWN_BY = {"orchestrator": "plugin/hooks.py", "probes": "canary.py", "world_kinds": "http_tool/envelopes.py"}
-
 
 def clash() -> str:
-    """What is in the way, and the way out; nothing if all is well. It imports none of them."""
-    theirs = [
-        spec.origin or name
-        for name, file in _KNOWN_BY.items()
-        if (spec := find_spec(name))
-        and not any(Path(folder, file).is_file() for folder in spec.submodule_search_locations or ())
-    ]
-    if not theirs:
+    """What is in the way, and the way out; nothing if all is well. The module is not imported."""
+    spec = find_spec("orchestrator")
+    if spec is None:
         return ""
+    # An editable install lists none of its files, so orch's package is known by one that it has.
+    for folder in spec.submodule_search_locations or ():
+        if Path(folder, "plugin/hooks.py").is_file():
+            return ""
     return (
-        f"orch cannot be loaded: in pytest's process, {' and '.join(theirs)} would be imported in place of its own. "
-        "Run the scenarios with `orch run`, which is not affected, and pytest with `-p no:orch`. Or rename yours."
+        f"orch cannot be loaded: in pytest's process, {spec.origin or spec.name} would be imported in place of its "
+        "own. Run the scenarios with `orch run`, which is not affected, and pytest with `-p no:orch`. Or rename yours."
     )

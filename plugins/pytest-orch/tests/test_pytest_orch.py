@@ -201,6 +201,5 @@ def test_a_project_runs_all_by_default_and_refuses_wrong_arguments(library):
 
 def test_a_module_of_the_users_that_hides_one_of_orchs_is_named_with_the_way_out(pytester, library):
     library.write("orchestrator.py", "")
-    library.write("probes/__init__.py", "")
     result = pytester.runpytest_subprocess("-p", "no:cacheprovider", "--co", "-q")
-    result.stdout.fnmatch_lines(["*/orchestrator.py and */probes/__init__.py*orch run*", "*1 error*"])
+    result.stdout.fnmatch_lines(["*/orchestrator.py would*orch run*", "*1 error*"])

@@ -1,0 +1,133 @@
+"""Calls that orch makes itself, whether the tool is a Python function or is served by a world."""
+
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.contract.cases import CellInteger, CellReal
+from orchestrator.contract.entrypoints import ToolEntry
+from orchestrator.errors import WorldUnavailable
+from orchestrator.records.data import Call, Ending
+from orchestrator.values import jsonable
+from orchestrator.wording import suggest
+
+from .endings import describe_exception, python_ending, served_ending
+from .full_disk import full_disk
+from .processes import Died, OverLimit, deadline
+from .programs import IMPORT_TIME
+
+if TYPE_CHECKING:
+    from .lease import Lease
+
+_NO_SEAM = """it is only declared: it has a `schema`, and no seam through which orch could call it
+Add `entry: module:function` if its code is in the repo, or `world: NAME` if a world serves it.
+A schema alone is enough only for an agent with `external: true`."""
+
+
+class Tools:
+    def __init__(self, lease: "Lease") -> None:
+        self._lease = lease
+        self._listed = lease.contract.file.tools
+        self._loaded: dict[str, dict[str, Any]] = {}
+        self._calling = threading.Lock()
+
+    def forget(self) -> None:
+        """The worker that imported them is gone."""
+        self._loaded = {}
+
+    def _offered(self) -> dict[str, str]:
+        return {tool: world for world, store in reversed(self._lease.stores.items()) for tool in store.tools()}
+
+    def gated(self) -> list[str]:
+        """The contract's tools, and all of a world that no tool or agent names, unless it is a stand-in."""
+        chosen = {tool.world for tool in self._listed.values()} | set(self._lease.contract.agents_worlds)
+        chosen |= {name for name, one in self._lease.contract.file.worlds.items() if one.kind.stands_in(one.options)}
+        return list(
+            dict.fromkeys([*self._listed, *(tool for tool, world in self._offered().items() if world not in chosen)])
+        )
+
+    def unknown(self, name: str) -> str:
+        """A complaint, if there is no such tool."""
+        if name in self._listed or name in (offered := self._offered()):
+            return ""
+        return f"there is no tool {name}. {suggest(name, [*self._listed, *offered])}"
+
+    def load(self, name: str) -> dict[str, Any]:
+        """A tool's `schema`, with its `world` or its `site`; or why it is `unreachable`."""
+        self._lease.start()
+        world = self._listed[name].world if name in self._listed else self._offered()[name]
+        if world:
+            offered = self._lease.stores[world].tools()
+            found = offered.get(name, f"the world {world} offers no tool {name}. {suggest(name, offered)}")
+            return {"world": world, "unreachable" if isinstance(found, str) else "schema": found}
+        if name not in self._loaded:
+            self._loaded[name] = self._import(name, self._listed[name])
+        return self._loaded[name]
+
+    def _import(self, name: str, tool: ToolEntry) -> dict[str, Any]:
+        if tool.only_declared:
+            return {"unreachable": _NO_SEAM}
+        limit = deadline(max(IMPORT_TIME, self._lease.limits.tool_time), "limits.tool_time")
+        try:
+            reply = self._lease.programs.ask(limit, "load_tool", name=name, spec=tool.spec(self._lease.scope))
+        except (OverLimit, Died) as stop:
+            self._lease.kill()
+            return {"unreachable": f"importing it failed: {stop}"}
+        if "raised" in reply:
+            reply["unreachable"] = f"importing it failed: {describe_exception(reply)}"
+        found: dict[str, Any] = reply.get("result", reply)
+        return found
+
+    def call(self, tool: str, args: dict[str, Any]) -> Call:
+        """The tool is loaded first, so that importing it or starting its service is no part of the call."""
+        if self.unknown(tool):
+            self._lease.start()  # during a build, a world learns its tools as it starts
+        if complaint := self.unknown(tool):
+            return Call(tool, args, "refused", detail=complaint)
+        with self._calling:
+            found = self.load(tool)
+            ticket = self._lease.recorder.own(tool, _as_sent(args, found.get("schema", {})))
+            ending = self._ending(found, tool, ticket.args, self._lease.contract.refusals(tool))
+            call = self._lease.recorder.after(ticket, ending)
+        if call.status != "ok" and (why := full_disk(str(call), [call])):  # or a probe or a proof would keep it
+            raise WorldUnavailable(f"{why}\nThe tool said: {call.detail}")
+        return call
+
+    def call_unknown(self, tool: str, name: str) -> Ending:
+        """Ask the world or the dispatcher behind `tool` for a tool that it does not have."""
+        found = self.load(tool)
+        if "world" in found:
+            return self._lease.stores[found["world"]].call(name, {})
+        self._import(name, self._listed[tool].model_copy(update={"schema_": None}))
+        ticket = self._lease.recorder.own(name, {})
+        ending = self._ending(found, name, {}, self._lease.contract.refusals(tool))
+        self._lease.recorder.after(ticket, ending)
+        return ending
+
+    def _ending(self, found: dict[str, Any], tool: str, args: dict[str, Any], refusals: list[str]) -> Ending:
+        lease, seconds = self._lease, self._lease.limits.check_time
+        if "unreachable" in found:
+            return Ending("crashed", detail=found["unreachable"])
+        if "world" in found:
+            return served_ending(lease.stores[found["world"]].call(tool, args), refusals, seconds)
+        try:
+            reply = lease.programs.ask(lease.recorder.exceeded, "call", name=tool, args=args)
+        except (OverLimit, Died) as stop:
+            lease.kill()
+            return Ending("crashed" if isinstance(stop, Died) else "timeout", None, str(stop))
+        return python_ending(reply, refusals, seconds)
+
+
+def _as_sent(args: dict[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments as a model would give them: JSON values."""
+
+    def wants_text(name: str) -> bool:
+        declared = schema.get("properties", {}).get(name, {})
+        return {option.get("type") for option in declared.get("anyOf", [declared])} - {"null"} == {"string"}
+
+    def sent(name: str, value: Any) -> Any:
+        if isinstance(value, CellInteger | CellReal) and wants_text(name):
+            return str(value)
+        return value if isinstance(value, bytes) else jsonable(value)
+
+    return {name: sent(name, value) for name, value in args.items()}

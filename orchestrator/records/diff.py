@@ -1,0 +1,61 @@
+"""Row-level differences. Rows are a multiset, so order never matters and a duplicate counts."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from orchestrator.values import exact, frozen
+
+from .data import Change, Row
+
+
+def _content(row: Row) -> Hashable:
+    """A column that is absent equals one that is null, so adding an empty column changes no row."""
+    return frozenset((name, exact(value)) for name, value in row.items() if value is not None)
+
+
+def diff_rows(table: str, key: Sequence[str], before: Iterable[Row], after: Iterable[Row]) -> list[Change]:
+    """The changes that lead from some rows of a table to others. Rows on both sides cancel out."""
+    unmatched: defaultdict[Hashable, list[Row]] = defaultdict(list)
+    for row in before:
+        unmatched[_content(row)].append(row)
+    added = []
+    for row in after:
+        if twins := unmatched.get(_content(row)):
+            twins.pop()
+        else:
+            added.append(row)
+
+    def key_of(row: Row) -> Row:
+        return {name: row.get(name) for name in key}
+
+    removed: defaultdict[Hashable, list[Row]] = defaultdict(list)
+    for rows in unmatched.values():
+        for row in rows:
+            removed[frozen(key_of(row))].append(row)
+    changes = []
+    for row in added:
+        earlier = removed.get(frozen(key_of(row))) if key else None
+        changes.append(
+            Change(table, "update" if earlier else "insert", earlier.pop() if earlier else None, row, key_of(row))
+        )
+    return changes + [Change(table, "delete", row, None, key_of(row)) for rows in removed.values() for row in rows]
+
+
+def between(earlier: Sequence[Change], later: Sequence[Change]) -> Iterator[Change]:
+    """What happened between two moments, given the net changes from the baseline to each."""
+    if not earlier:
+        yield from later
+        return
+    # later - earlier = (baseline - later.before + later.after) - (baseline - earlier.before + earlier.after)
+    sides: dict[tuple[str, str], tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
+    keys = {}
+    for changes, gone, come in ((earlier, 1, 0), (later, 0, 1)):
+        for change in changes:
+            keys[change.world, change.table] = list(change.key)
+            for side, row in ((gone, change.before), (come, change.after)):
+                if row is not None:
+                    sides[change.world, change.table][side].append(row)
+    for (world, table), (before, after) in sides.items():
+        for change in diff_rows(table, keys[world, table], before, after):
+            yield replace(change, world=world)

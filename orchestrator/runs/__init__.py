@@ -1,0 +1,1 @@
+"""Stored runs: storing, resuming, merging, regrading and statistics."""
