@@ -21,7 +21,7 @@ from orchestrator.lease.steps import matching_files
 from orchestrator.plugin.checks import Check
 from orchestrator.records.results import Mode
 from orchestrator.sandbox.docker.borrowing import borrowed_packages
-from orchestrator.sandbox.snapshot import Snapshot
+from orchestrator.sandbox.repo_archive import RepoArchive
 from orchestrator.worker.tree import RepoCopy
 
 from .messages import Terms
@@ -40,18 +40,21 @@ def _read_by(step: Written[Any]) -> list[Path]:
     return [path for name in names if name and isinstance(name, str) for path in matching_files(name, step.place)]
 
 
-def _beside_the_scenarios(folder: Path, snapshot: Snapshot) -> list[Path]:
-    """A Python check may import or open any of them. A snapshot is what knows a secret file by its name."""
-    with closing(Snapshot(folder.resolve(), (), ())) as own:
-        allowed = {one.repo / name for one in (own, snapshot) for name in one.names}
+def _beside_the_scenarios(folder: Path, repo_archive: RepoArchive) -> list[Path]:
+    """A Python check may import or open any of them. A `RepoArchive` is what knows a secret file by its name."""
+    with closing(RepoArchive(folder.resolve(), (), ())) as own:
+        allowed = {one.repo / name for one in (own, repo_archive) for name in one.names}
         return [folder / name for name in (*own.names, *own.left_out) if (folder / name).resolve() in allowed]
 
 
-def _testers_files(contract: Contract, scenarios: Sequence[Scenario], snapshot: Snapshot) -> set[Path]:
+def _testers_files(contract: Contract, scenarios: Sequence[Scenario], repo_archive: RepoArchive) -> set[Path]:
     """What orch itself reads during a trial. The baseline stands in for the files that it was built from."""
     file = contract.file
     steps: list[Written[Any]] = [step for tool in file.tools.values() for step in tool.requires]
-    paths = [*(contract.repo / name for name in FILE_NAMES), *_beside_the_scenarios(contract.repo / FOLDER, snapshot)]
+    paths = [
+        *(contract.repo / name for name in FILE_NAMES),
+        *_beside_the_scenarios(contract.repo / FOLDER, repo_archive),
+    ]
     paths += [path for goal in file.goals.values() if isinstance(goal.preview, Check) for path in goal.preview.files()]
     for one in scenarios:
         paths += [one.path, *one.answer_files]
@@ -63,8 +66,8 @@ def _testers_files(contract: Contract, scenarios: Sequence[Scenario], snapshot: 
 class RunArchive:
     def __init__(self, testbed: SandboxTestbed, scenarios: Sequence[Scenario], sandbox: str, mode: Mode) -> None:
         contract, repo, runtime = testbed.contract, testbed.contract.repo, testbed.contract.file.runtime
-        copied = {repo, *repo.parents, *(repo / name for name in testbed.snapshot.names)}
-        extra = sorted(_testers_files(contract, scenarios, testbed.snapshot) - copied)
+        copied = {repo, *repo.parents, *(repo / name for name in testbed.repo_archive.names)}
+        extra = sorted(_testers_files(contract, scenarios, testbed.repo_archive) - copied)
         env_file = Path(os.path.normpath(repo / runtime.env_file)) if runtime.env_file else None
         unseen = [*extra, *filter(None, [env_file])]
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -78,12 +81,12 @@ class RunArchive:
             now=contract.reading.scope.now,
             sandbox=sandbox,
             confined=testbed.sandbox.isolation != "none",
-            snapshot=testbed.snapshot.digest,
+            repo_archive=testbed.repo_archive.digest,
             hidden=sorted({part for path in unseen for part in (path, *path.parents)} - copied),
             env_file=env_file,
             file_env={name: value for name, value in contract.file_env.items() if name not in runtime.pass_env},
             variables=[name for name in runtime.pass_env if mode in ("live", "record") and os.environ.get(name)],
-            packages=borrowed_packages(testbed.snapshot) if borrows else [],
+            packages=borrowed_packages(testbed.repo_archive) if borrows else [],
             unreachable=[name for name, tool in testbed.toolbox.found.items() if "unreachable" in tool],
         )
 
@@ -106,7 +109,7 @@ def _ownerless(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def _pack(file: IO[bytes], testbed: SandboxTestbed, extra: Sequence[Path]) -> None:
     assert testbed.worlds.folder
     with tarfile.open(fileobj=file, mode="w:gz", compresslevel=1) as archive, tempfile.TemporaryFile() as copy:
-        copy.writelines(testbed.snapshot.chunks())
+        copy.writelines(testbed.repo_archive.chunks())
         member = tarfile.TarInfo("repo.tar")
         member.size = copy.tell()
         copy.seek(0)

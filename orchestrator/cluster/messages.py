@@ -19,7 +19,7 @@ class Terms:
     now: datetime
     sandbox: str
     confined: bool
-    snapshot: str
+    repo_archive: str
     """The digest of the agent's copy."""
     hidden: Sequence[Path]
     env_file: Path | None

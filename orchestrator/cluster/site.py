@@ -63,9 +63,9 @@ class Site:
     def _require_alike(self) -> None:
         """What the worker lacks would otherwise crash the agent, and count against it."""
         testbed, terms = self._testbed, self._terms
-        if testbed.snapshot.digest != terms.snapshot:
+        if testbed.repo_archive.digest != terms.repo_archive:
             raise Unfit("the agent's copy of the repo differs there. Its file system may ignore case or lack links.")
-        here = borrowed_packages(testbed.snapshot) if terms.packages and testbed.sandbox.name != "docker" else []
+        here = borrowed_packages(testbed.repo_archive) if terms.packages and testbed.sandbox.name != "docker" else []
         if missing := [name for name in terms.packages if name not in here]:
             raise Unfit(
                 f"the repo imports {', '.join(missing)}, which its sandbox lacks. Install that on the worker, or add "

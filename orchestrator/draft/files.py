@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 
 from orchestrator.errors import InputError
 from orchestrator.formats.text import read_text
-from orchestrator.sandbox.snapshot import Snapshot
+from orchestrator.sandbox.repo_archive import RepoArchive
 from orchestrator.wording import suggest
 
 from .actions import Action, Arguments, Rejected
@@ -61,8 +61,8 @@ def _plain(text: str) -> str:
 class Files:
     def __init__(self, repo: Path, hidden: Sequence[Path], exclude: Sequence[str]) -> None:
         self._repo = repo
-        with closing(Snapshot(repo, hidden, exclude)) as snapshot:
-            names = [name for name in snapshot.names if name.isprintable() and self._is_plain(name)]
+        with closing(RepoArchive(repo, hidden, exclude)) as repo_archive:
+            names = [name for name in repo_archive.names if name.isprintable() and self._is_plain(name)]
         ignores = {
             name.removesuffix(".gitignore"): GitIgnoreSpec.from_lines(self._lines(name))
             for name in names

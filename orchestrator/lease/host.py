@@ -8,26 +8,26 @@ from orchestrator.plugin.host import Container, ServerFolder
 from orchestrator.sandbox.containers import server_container
 from orchestrator.sandbox.docker.services import Services
 from orchestrator.sandbox.janitor import Janitor
+from orchestrator.sandbox.repo_archive import RepoArchive
 from orchestrator.sandbox.servers import server_folder
-from orchestrator.sandbox.snapshot import Snapshot
 
 from .slot import Keeper
 
 
 class Machine(Keeper):
-    def __init__(self, sandbox: str, snapshot: Snapshot, janitor: Janitor, services: Services) -> None:
+    def __init__(self, sandbox: str, repo_archive: RepoArchive, janitor: Janitor, services: Services) -> None:
         super().__init__()
         self.sandbox = sandbox
-        self.repo = snapshot.repo
+        self.repo = repo_archive.repo
         self.own = janitor.own
         self.image, self.build = services.image, services.build
         self._janitor = janitor
-        self._snapshot = snapshot
+        self._repo_archive = repo_archive
 
     @contextmanager
     def repo_copy(self) -> Iterator[Path]:
         with self._janitor.folder() as folder:
-            self._snapshot.extract(folder / "repo")
+            self._repo_archive.extract(folder / "repo")
             yield folder / "repo"
 
     def server_folder(self) -> AbstractContextManager[ServerFolder]:

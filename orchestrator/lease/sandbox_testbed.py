@@ -23,7 +23,7 @@ from orchestrator.sandbox.disk import fingerprint, state_folder, write_atomicall
 from orchestrator.sandbox.docker.services import Services
 from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.needs import Needs, Resources
-from orchestrator.sandbox.snapshot import Snapshot
+from orchestrator.sandbox.repo_archive import RepoArchive
 
 from .baseline import baseline, baseline_inputs, received
 from .host import Machine
@@ -49,11 +49,11 @@ def _code_fingerprint(registry: Registry) -> str:
     )
 
 
-def _needs(contract: Contract, snapshot: Snapshot) -> Needs:
+def _needs(contract: Contract, repo_archive: RepoArchive) -> Needs:
     runtime, limits, worlds = contract.file.runtime, contract.file.limits, contract.file.worlds.values()
     return Needs(
-        snapshot,
-        Dependencies(snapshot, runtime.install, runtime.python, runtime.as_of) if runtime.install else None,
+        repo_archive,
+        Dependencies(repo_archive, runtime.install, runtime.python, runtime.as_of) if runtime.install else None,
         runtime.interpreter,
         runtime.image,
         runtime.dockerfile,
@@ -80,30 +80,30 @@ class SandboxTestbed(Testbed):
         super().__init__(contract, jobs, reporter)
         runtime, limits = contract.file.runtime, contract.file.limits
         janitor = stack.enter_context(closing(Janitor()))
-        snapshot = stack.enter_context(closing(Snapshot(contract.repo, hidden, runtime.exclude)))
-        self.snapshot = snapshot
-        if snapshot.left_out:
-            names = ", ".join(snapshot.left_out[:5])
+        repo_archive = stack.enter_context(closing(RepoArchive(contract.repo, hidden, runtime.exclude)))
+        self.repo_archive = repo_archive
+        if repo_archive.left_out:
+            names = ", ".join(repo_archive.left_out[:5])
             reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")
         root = os.path.relpath((contract.repo / runtime.root).resolve(), contract.repo.resolve())
-        if root != "." and root not in snapshot.names:
+        if root != "." and root not in repo_archive.names:
             raise InputError(
                 f"runtime.root: {runtime.root} is not in the agent's copy of the repo. Give a folder that "
                 "runtime.exclude does not cover, and that is no virtual environment or link out of the repo."
             )
-        needs = _needs(contract, snapshot)
+        needs = _needs(contract, repo_archive)
         self.sandbox = choose_sandbox(sandbox, needs, janitor, reporter, stack)
         self._services = Services(needs, janitor, lambda activity: reporter.progress(activity, 0, 0))
-        machine = stack.enter_context(closing(Machine(self.sandbox.name, snapshot, janitor, self._services)))
-        self._pool = SlotPool(lambda: Slot(self.sandbox, snapshot, runtime.root, limits.build_time))
+        machine = stack.enter_context(closing(Machine(self.sandbox.name, repo_archive, janitor, self._services)))
+        self._pool = SlotPool(lambda: Slot(self.sandbox, repo_archive, runtime.root, limits.build_time))
         stack.callback(self._pool.close)
 
         kinds = {name: contract.file.worlds[name].make(name, machine) for name in contract.order}
         tooling = _code_fingerprint(contract.reading.registry), self.sandbox.identity
-        built_from = fingerprint(baseline_inputs(contract, kinds, snapshot.digest), tooling)
+        built_from = fingerprint(baseline_inputs(contract, kinds, repo_archive.digest), tooling)
         worlds = received(frozen, kinds) if frozen else baseline(contract.repo, built_from, kinds, self._building)
         self.worlds = stack.enter_context(worlds)
-        self.fingerprint = fingerprint(built_from, snapshot.digest, contract.file_env, self.sandbox.isolation)
+        self.fingerprint = fingerprint(built_from, repo_archive.digest, contract.file_env, self.sandbox.isolation)
 
     def _building(self, worlds: Worlds) -> AbstractContextManager[Lease]:
         self.reporter.progress("building the worlds", 0, 0)

@@ -12,7 +12,7 @@ from orchestrator.errors import WorldUnavailable
 from orchestrator.sandbox.base import Sandbox
 from orchestrator.sandbox.channel import Channel
 from orchestrator.sandbox.link import HelperProcess, Link
-from orchestrator.sandbox.snapshot import Snapshot
+from orchestrator.sandbox.repo_archive import RepoArchive
 
 T = TypeVar("T")
 
@@ -42,9 +42,9 @@ class Keeper:
 
 
 class Slot(Keeper):
-    def __init__(self, sandbox: Sandbox, snapshot: Snapshot, root: str, patience: float) -> None:
+    def __init__(self, sandbox: Sandbox, repo_archive: RepoArchive, root: str, patience: float) -> None:
         super().__init__()
-        self.snapshot = snapshot
+        self.repo_archive = repo_archive
         self._patience = patience
         self._helpers: dict[tuple[Path, ...], HelperProcess] = {}
         try:
@@ -54,7 +54,7 @@ class Slot(Keeper):
             self.layout = self.link.layout
             self.root = posixpath.normpath(f"{self.layout.repo}/{root}")
             archive = f"{self.layout.slot}/repo.tar"
-            self.link.put(archive, snapshot.chunks())
+            self.link.put(archive, repo_archive.chunks())
             self.link.request("unpack", archive=archive)
         except BaseException:
             self.close()

@@ -7,20 +7,20 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.formats.text import read_text
-from orchestrator.sandbox.snapshot import Snapshot
+from orchestrator.sandbox.repo_archive import RepoArchive
 
 
 class Written:
-    def __init__(self, snapshot: Snapshot, hidden: Iterable[Path]) -> None:
-        """`hidden` are the files that the snapshot leaves out, such as the scenario."""
-        self._snapshot, self._hidden = snapshot, list(hidden)
+    def __init__(self, repo_archive: RepoArchive, hidden: Iterable[Path]) -> None:
+        """`hidden` are the files that the archive leaves out, such as the scenario."""
+        self._repo_archive, self._hidden = repo_archive, list(hidden)
         self._known: dict[str, bool] = {}
 
     def _contents(self) -> Iterator[bytes]:
         for path in self._hidden:
             with suppress(InputError):
                 yield read_text(path).encode()
-        yield from self._snapshot.chunks()
+        yield from self._repo_archive.chunks()
 
     def __call__(self, text: str) -> bool:
         if text not in self._known:

@@ -24,11 +24,11 @@ def inputs_of(testbed: Stage, scenarios: Sequence[Scenario], report: Report) -> 
     }
     if not isinstance(testbed, SandboxTestbed):
         return {**inputs, "deployment": testbed.fingerprint}
-    inputs["files"] = testbed.snapshot.digest[:24]
+    inputs["files"] = testbed.repo_archive.digest[:24]
     if report.model == "replay":
         inputs["recordings"] = fingerprint(_digests((contract.repo / contract.file.model.recordings).rglob("*.json")))
     if report.plan and report.plan.shard:  # shards may rightly differ in other files, such as each other's reports
         inputs["code"] = fingerprint(
-            _digests(contract.repo / name for name in testbed.snapshot.names if name.endswith(".py"))
+            _digests(contract.repo / name for name in testbed.repo_archive.names if name.endswith(".py"))
         )
     return inputs

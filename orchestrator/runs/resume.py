@@ -25,7 +25,7 @@ def _options(report: Report) -> dict[str, object]:
 
 def _touched_since(testbed: SandboxTestbed, earlier: Report) -> str:
     names, since = [], earlier.started.timestamp() if earlier.started else 0
-    for name in testbed.snapshot.names:
+    for name in testbed.repo_archive.names:
         with suppress(OSError):
             path = testbed.contract.repo / name
             names += [name] if path.is_file() and path.stat().st_mtime > since else []

@@ -82,7 +82,7 @@ def choose_sandbox(name: str, needs: Needs, janitor: Janitor, reporter: Reporter
 
 
 def _borrowed(needs: Needs) -> str:
-    names = [] if needs.dependencies else borrowed_packages(needs.snapshot)
+    names = [] if needs.dependencies else borrowed_packages(needs.repo_archive)
     return f"the repo imports {', '.join(names[:5])} from orch's own Python" if names else ""
 
 
@@ -93,7 +93,7 @@ def _docker(
     for image in filter(None, [base_image(needs), *needs.world_images]):
         obtain(engine, image, announce, retry=insist)
     sandbox = Docker(engine, Builder(engine, janitor, announce).agent_image(needs), needs, janitor)
-    if reason := weakness(sandbox, state_folder(needs.snapshot.repo), stack):
+    if reason := weakness(sandbox, state_folder(needs.repo_archive.repo), stack):
         raise OrchError(f"the Docker sandbox cannot be used: {reason}\n  Mend that, or use --sandbox local.")
     if engine.unenforced:
         reporter.note(f"This Docker engine cannot enforce {', '.join(engine.unenforced)}.")
@@ -114,7 +114,7 @@ def _local(name: str, program: Program, janitor: Janitor, stack: ExitStack) -> S
 
 
 def _program(needs: Needs, announce: Callable[[str], None]) -> Program:
-    repo = needs.snapshot.repo
+    repo = needs.repo_archive.repo
     if wanted := needs.dependencies:
         scripts = tuple(wanted.scripts().items())
         return Program(environment(wanted, announce), repo, wanted.import_paths(), scripts, needs.addresses)

@@ -12,7 +12,7 @@ from orchestrator.formats.documents import MAX_BYTES
 from orchestrator.formats.text import read_text
 
 from .disk import file_digest, fingerprint
-from .snapshot import Snapshot
+from .repo_archive import RepoArchive
 
 _INCLUDE = re.compile(r"^\s*(?:-r|-c|--requirement|--constraint)[ =]*(\S.*?)\s*(?: #.*)?$", re.MULTILINE)
 # Built from the repo's own files, and so out of date whenever they change.
@@ -27,14 +27,14 @@ _COMPANIONS = ("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "uv.toml", 
 class Dependencies:
     """The project itself is never installed: the agent must import the copy, not an older build of it."""
 
-    snapshot: Snapshot
+    repo_archive: RepoArchive
     file: str
     python: str | None
     as_of: date | None = None
 
     @property
     def _path(self) -> Path:
-        return self.snapshot.repo / self.file
+        return self.repo_archive.repo / self.file
 
     @property
     def is_project(self) -> bool:
@@ -52,11 +52,11 @@ class Dependencies:
             files += companions
         local = any(_LOCAL_PACKAGE.search(text) for text in texts)
         digests = [*map(file_digest, files), *([str(self.as_of)] if self.as_of else [])]
-        return fingerprint(self._path.name, digests, local and self.snapshot.digest)
+        return fingerprint(self._path.name, digests, local and self.repo_archive.digest)
 
     def extract(self, source: Path) -> None:
         """A copy of the repo for uv, which reads no requirements file in Windows-1252."""
-        self.snapshot.extract(source)
+        self.repo_archive.extract(source)
         for path in [] if self.is_project else list(_with_includes(source / self.file, set())):
             if path.resolve().is_relative_to(source.resolve()):
                 text = _text(path)
@@ -67,7 +67,7 @@ class Dependencies:
         """Where the project's packages are, relative to the repo."""
         folder = Path(self.file).parent
         candidates = [folder, folder / "src"] if self.is_project or _ITSELF.search(_text(self._path)) else []
-        return [str(path) for path in candidates if (self.snapshot.repo / path).is_dir()]
+        return [str(path) for path in candidates if (self.repo_archive.repo / path).is_dir()]
 
     def scripts(self) -> dict[str, str]:
         if not (self.is_project and (path := self._path.with_name("pyproject.toml")).exists()):

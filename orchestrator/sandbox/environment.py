@@ -62,4 +62,4 @@ def environment(dependencies: Dependencies, announce: Callable[[str], None]) -> 
             run_uv(dependencies, folder, "venv", "--no-project", "--python", _installed(python) or python, "venv")
             install(dependencies, folder / "source", "--python", executable, "--compile-bytecode")
             (folder / "ready").touch()
-    return inspect_interpreter(str(executable), dependencies.snapshot.repo, folder / "source")
+    return inspect_interpreter(str(executable), dependencies.repo_archive.repo, folder / "source")

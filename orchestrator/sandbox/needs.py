@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .dependencies import Dependencies
-from .snapshot import Snapshot
+from .repo_archive import RepoArchive
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Resources:
 
 @dataclass(frozen=True)
 class Needs:
-    snapshot: Snapshot
+    repo_archive: RepoArchive
     dependencies: Dependencies | None
     interpreter: str | None
     image: str | None

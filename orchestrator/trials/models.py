@@ -55,7 +55,7 @@ def open_gateway(lease: Lease, job: Job, trial: Trial, trajectory: Trajectory) -
         source = Script(job.proved.scenario, lease, saved_by(job.proved.references))
     elif job.mode == "replay":
         scenario = job.proved.scenario
-        written = Written(lease.slot.snapshot, [contract.repo / "orch.yaml", scenario.path, *scenario.answer_files])
+        written = Written(lease.slot.repo_archive, [contract.repo / "orch.yaml", scenario.path, *scenario.answer_files])
         try:
             source = Replay(tape, contract.file.model.ignore, written)
         except Unanswerable as problem:

@@ -3,26 +3,26 @@ import os
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.sandbox import snapshot
-from orchestrator.sandbox.snapshot import Snapshot
+from orchestrator.sandbox import repo_archive
+from orchestrator.sandbox.repo_archive import RepoArchive
 
 
 def test_a_huge_file_is_refused_unread_with_an_exclusion_that_spares_its_neighbours(library):
     os.truncate(library.write("library/data/a, b.bin", b""), 50 << 30)
     with pytest.raises(InputError, match="over the limit of 2 GB") as refusal:
-        Snapshot(library.path, (), [])
+        RepoArchive(library.path, (), [])
     library.write("advice.yaml", str(refusal.value).splitlines()[-1].strip())
-    copy = Snapshot(library.path, (), library.read("advice.yaml")["runtime"]["exclude"])
+    copy = RepoArchive(library.path, (), library.read("advice.yaml")["runtime"]["exclude"])
     copy.close()
     assert "library/tools.py" in copy.names
 
 
 def test_too_many_files_are_refused_by_the_folder_that_has_them(repo, monkeypatch):
-    monkeypatch.setattr(snapshot, "MAX_FILES", 50)
+    monkeypatch.setattr(repo_archive, "MAX_FILES", 50)
     for number in range(60):
         repo.write(f"src/cache/{number}", b"")
     with pytest.raises(InputError, match=r'(?s)limit of 50 files.*exclude: \["/src/cache"\]'):
-        Snapshot(repo.path, (), [])
+        RepoArchive(repo.path, (), [])
 
 
 def test_a_reply_past_the_limit_fails_the_agent_and_a_result_past_it_does_not(library):

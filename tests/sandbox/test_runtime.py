@@ -10,7 +10,7 @@ from support import require
 from uv import find_uv_bin
 
 from orchestrator.sandbox.dependencies import Dependencies
-from orchestrator.sandbox.snapshot import Snapshot
+from orchestrator.sandbox.repo_archive import RepoArchive
 
 # Read before a fixture empties the PATH. pyenv's shims hide the versions that are not selected.
 PYENV = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
@@ -103,8 +103,8 @@ def test_a_project_gets_its_dependencies_and_is_imported_from_the_copy(library, 
 @pytest.mark.parametrize("line", ["libs/own", "own @ ./libs/own", "own-1-py3-none-any.whl"])
 def test_a_package_in_the_repo_is_installed_again_when_it_changes(repo, line):
     def fingerprint():
-        with closing(Snapshot(repo.path, [], [])) as snapshot:
-            return Dependencies(snapshot, "requirements.txt", None).fingerprint()
+        with closing(RepoArchive(repo.path, [], [])) as repo_archive:
+            return Dependencies(repo_archive, "requirements.txt", None).fingerprint()
 
     repo.write("requirements.txt", line)
     before = fingerprint()

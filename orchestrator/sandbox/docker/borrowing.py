@@ -7,16 +7,16 @@ import tempfile
 from importlib.machinery import PathFinder
 from pathlib import PurePosixPath
 
-from ..snapshot import Snapshot
+from ..repo_archive import RepoArchive
 
 _IMPORT = re.compile(rb"^[ \t]*(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+))", re.MULTILINE)
 
 
-def borrowed_packages(snapshot: Snapshot) -> list[str]:
+def borrowed_packages(repo_archive: RepoArchive) -> list[str]:
     imported: set[str] = set()
     own: set[str] = set()
     with tempfile.TemporaryFile() as file:
-        file.writelines(snapshot.chunks())
+        file.writelines(repo_archive.chunks())
         file.seek(0)
         with tarfile.open(fileobj=file) as archive:
             for member in archive:

@@ -63,7 +63,7 @@ def named_bases(dockerfile: str, args: Mapping[str, str]) -> list[str]:
 
 def import_paths(needs: Needs, image: Image) -> list[str]:
     """Folders of the repo that the image may hold a copy of. The agent must import them from the fresh one."""
-    repo = needs.snapshot.repo
+    repo = needs.repo_archive.repo
     if needs.dependencies:
         return [*needs.dependencies.import_paths(), *json.loads(image.labels.get(_EDITABLE, "[]"))]
     if not (needs.image or needs.dockerfile):
@@ -92,10 +92,10 @@ class Builder:
     def _from_dockerfile(self, needs: Needs) -> Image:
         file = needs.dockerfile
         assert file
-        text = read_build_file(needs.snapshot.repo / file, needs.snapshot.repo)
+        text = read_build_file(needs.repo_archive.repo / file, needs.repo_archive.repo)
 
         def prepare(folder: Path) -> dict[str, Any]:
-            needs.snapshot.extract(folder / "context")
+            needs.repo_archive.extract(folder / "context")
             if not (folder / "context" / file).is_file():
                 raise BuildError(f"{file} is not in the agent's copy of the repo. Take it out of runtime.exclude.")
             return {"dockerfile": text, "labels": LABELS}
@@ -104,7 +104,7 @@ class Builder:
         for name in names:
             obtain(self._engine, name, self._announce)
         bases = [image_id(self._engine, name) for name in names]
-        return self._cached(fingerprint(text, needs.snapshot.digest, bases), file, prepare)
+        return self._cached(fingerprint(text, needs.repo_archive.digest, bases), file, prepare)
 
     def _with_packages(self, name: str, base: Image, dependencies: Dependencies) -> Image:
         if minor_version(dependencies.python) not in (None, base.python.minor):

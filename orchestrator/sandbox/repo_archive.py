@@ -30,7 +30,7 @@ def _is_secret(name: str) -> bool:
     return name in _NEVER or name.endswith(".env") or name.startswith((".env.", ".env-", ".env_"))
 
 
-class Snapshot:
+class RepoArchive:
     """Read once, so that every sandbox of a run gets the same files even if the user goes on editing."""
 
     def __init__(self, repo: Path, hidden: Collection[Path], exclude: Sequence[str]) -> None:
