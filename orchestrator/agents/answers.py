@@ -8,8 +8,8 @@ from typing import Any
 from orchestrator.lease.processes import Failed, NotItsFault
 from orchestrator.values import parsed
 from orchestrator.wording import show
+from orchestrator.worker import replies
 from orchestrator.worker.entries import Unreachable
-from orchestrator.worker.runners import replies
 
 _SESSION = re.compile(r"(?i)(session|thread|conversation|chat)_?id")
 

@@ -1,4 +1,4 @@
-"""A kind's modules within the worker; `worker/residents.py` has the other end."""
+"""A kind's modules within the worker; `worker/memory_worlds.py` has the other end."""
 
 import threading
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ class WorkerHelper:
     def _on_main_thread(self, request: dict[str, Any]) -> dict[str, Any]:
         limit = deadline(self._programs.limits.build_time, "limits.build_time")
         try:
-            reply = self._programs.ask(limit, "reside", world=self._world, request=request)
+            reply = self._programs.ask(limit, "call_world", world=self._world, request=request)
         except (OverLimit, Died) as stop:
             raise HelperError("Gone", str(stop)) from None
         result: dict[str, Any] = reply.get("result") or {"error": "SystemExit", "message": describe_exception(reply)}

@@ -24,7 +24,7 @@ def weakness(sandbox: Sandbox, folder: Path, keep: ExitStack | None = None) -> s
         bait.write_text(secret)
         with socket.create_server(("127.0.0.1", 0)) as listener, ExitStack() as stack:
             link = Link(stack.enter_context(sandbox.launch()))
-            helper = HelperProcess(link, [Path(worker.__file__).with_name("escape.py")], 30)
+            helper = HelperProcess(link, [Path(worker.__file__).with_name("isolation_check.py")], 30)
             seen = helper.call("attempt", path=str(bait), port=listener.getsockname()[1])
             poll = select.poll()
             poll.register(listener)

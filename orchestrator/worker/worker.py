@@ -8,7 +8,7 @@ import sys
 import traceback
 from typing import Any
 
-from . import context, entries, failures, helper, residents, runners, shadows, taps
+from . import context, entries, failures, helper, memory_worlds, runners, shadows, taps
 from .tools import Tool
 from .values import plain
 
@@ -52,9 +52,9 @@ class Worker:
         with taps.muted():
             return plain(context.run_step(entry, args, inject))
 
-    def do_reside(self, world: str, request: dict[str, Any]) -> Any:
+    def do_call_world(self, world: str, request: dict[str, Any]) -> Any:
         with taps.muted():
-            return residents.handle(world, request)
+            return memory_worlds.handle(world, request)
 
     def do_end(self) -> None:
         with taps.muted():

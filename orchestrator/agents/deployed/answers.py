@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.agents.answers import Answer
 from orchestrator.lease.processes import Failed, NotItsFault
 from orchestrator.wording import show
-from orchestrator.worker.runners.replies import field, words
+from orchestrator.worker.replies import field, words
 
 from .events import is_users, said_in
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from orchestrator.worker.runners import replies
+from orchestrator.worker import replies
 
 from .reported_calls import Entry, Ledger, ending_of
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import context, entries
-from . import Turn, message_field, replies
+from .. import context, entries, replies
+from . import Turn, message_field
 
 
 def load(agent: Any, spec: dict[str, Any]) -> Turn:

@@ -6,8 +6,8 @@ import importlib
 import uuid
 from typing import Any
 
-from .. import context, entries
-from . import Turn, message_field, replies
+from .. import context, entries, replies
+from . import Turn, message_field
 from .langgraph import configured
 
 _HISTORIES = ("chat_history", "history")

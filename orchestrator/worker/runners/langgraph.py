@@ -6,8 +6,8 @@ import importlib
 import uuid
 from typing import Any
 
-from .. import entries
-from . import Turn, message_field, options_for, replies
+from .. import entries, replies
+from . import Turn, message_field, options_for
 
 
 def configured(given: dict[str, Any], **configurable: str) -> dict[str, Any]:

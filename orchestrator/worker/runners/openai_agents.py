@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from .. import adapters, context, entries
+from .. import adapters, context, entries, replies
 from ..adapters import payloads
-from . import Turn, options_for, replies
+from . import Turn, options_for
 
 
 def load(agent: Any, spec: dict[str, Any]) -> Turn:

@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .. import context, entries
-from . import Turn, replies
+from .. import context, entries, replies
+from . import Turn
 
 _METHODS = ("chat", "run", "invoke", "achat", "arun", "ainvoke", "ask", "respond", "process_message", "handle_message")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import context, entries
-from . import Turn, options_for, replies
+from .. import context, entries, replies
+from . import Turn, options_for
 
 
 def load(agent: Any, spec: dict[str, Any]) -> Turn:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import context
-from . import Turn, replies
+from .. import context, replies
+from . import Turn
 
 
 def load(agent: Any, spec: dict[str, Any]) -> Turn:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..entries import Unreachable
+from .entries import Unreachable
 
 _FIELDS = (
     *("reply", "final_output", "response", "answer", "output", "content", "text", "delta", "token"),
