@@ -8,6 +8,7 @@ from orchestrator.contract.checks import AnyCheck, Judge
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scenario import Scenario
 from orchestrator.errors import InputError
+from orchestrator.formats.json_schema import misfits
 from orchestrator.grading.checking import digest_of, located, name_and_goal, underlying
 from orchestrator.grading.claims import claim_in
 from orchestrator.grading.proof import Proved
@@ -20,7 +21,6 @@ from orchestrator.models.providers import upstreams
 from orchestrator.models.roles import User
 from orchestrator.plugin.checks import Check
 from orchestrator.records.results import CheckResult, Trial, Verdict
-from orchestrator.trials.invalid_calls import misfits
 from orchestrator.trials.jobs import Job
 from orchestrator.trials.models import secret_names
 from orchestrator.trials.secrets import without_secrets

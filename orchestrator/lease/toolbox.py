@@ -7,6 +7,7 @@ from typing import Any
 from orchestrator.contract.document import Place
 from orchestrator.contract.entrypoints import ToolEntry
 from orchestrator.contract.load import Contract
+from orchestrator.formats.json_schema import types_of
 from orchestrator.wording import suggest
 
 from .lease import Lease
@@ -23,11 +24,6 @@ def _require_taken(tools: Mapping[str, ToolEntry], found: Mapping[str, Mapping[s
             raise place.error(f"inject: neither the tool nor a factory has a parameter {key}. Rename it, or remove it.")
 
 
-def _types(schema: Mapping[str, Any]) -> set[str]:
-    declared = [option.get("type") or [] for option in schema.get("anyOf", [schema]) if isinstance(option, dict)]
-    return {str(name) for one in declared for name in ([one] if isinstance(one, str) else one)}
-
-
 def _narrowed(contract: Contract, name: str, found: dict[str, Any]) -> dict[str, Any]:
     """With the contract's `arguments` laid over the tool's own schema, which they must not contradict."""
     tool = contract.file.tools.get(name)
@@ -41,8 +37,8 @@ def _narrowed(contract: Contract, name: str, found: dict[str, Any]) -> dict[str,
             continue
         if argument not in own and not is_open:
             raise place.error(f"{name} takes no {argument}. {suggest(argument, own)}")
-        real, said = _types(own.get(argument, {})), _types(facts)
-        if real and (wrong := said - real - {"null", "integer" * ("number" in real)}):
+        real, said = types_of(own.get(argument)), types_of(facts)
+        if real and (wrong := said - real - {"integer" * ("number" in real)}):
             raise place.error(f"{argument} of {name} is {' or '.join(sorted(real))}, not {min(wrong)}")
         own[argument] = {**own.get(argument, {}), **facts}
     return {**found, "schema": {**found["schema"], "properties": own}}

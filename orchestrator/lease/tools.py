@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.contract.cases import CellInteger, CellReal
 from orchestrator.contract.entrypoints import ToolEntry
 from orchestrator.errors import WorldUnavailable
+from orchestrator.formats.json_schema import types_of
 from orchestrator.records.data import Call, Ending
 from orchestrator.values import jsonable
 from orchestrator.wording import suggest
@@ -122,8 +123,7 @@ def _as_sent(args: dict[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
     """Arguments as a model would give them: JSON values."""
 
     def wants_text(name: str) -> bool:
-        declared = schema.get("properties", {}).get(name, {})
-        return {option.get("type") for option in declared.get("anyOf", [declared])} - {"null"} == {"string"}
+        return types_of(schema.get("properties", {}).get(name)) == {"string"}
 
     def sent(name: str, value: Any) -> Any:
         if isinstance(value, CellInteger | CellReal) and wants_text(name):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from orchestrator.formats.json_schema import simplest
 from orchestrator.plugin import Catalog, Source, Tool, jsonable, matches
 
 from .hints import statements
@@ -25,21 +26,6 @@ _BY_NAME = {
     "country": "US",
     "zip": "12345",
 }
-
-
-def simplest(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The schema behind a reference, or the first alternative that is not null."""
-    for _ in range(10):
-        options = [
-            one for key in ("anyOf", "oneOf", "allOf") for one in schema.get(key, ()) if one.get("type") != "null"
-        ]
-        if "$ref" in schema:
-            schema = {**root.get("$defs", {}), **schema.get("$defs", {})}.get(schema["$ref"].rpartition("/")[2], {})
-        elif options:
-            schema = options[0]
-        elif isinstance(schema.get("type"), list):
-            schema = {**schema, "type": next((one for one in schema["type"] if one != "null"), None)}
-    return schema
 
 
 def _typed(value: Any, kind: str | None) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestrator.discover.flow.scopes import FunctionNode, Scope, argument, last_name
 from orchestrator.discover.flow.values import Class, Function
+from orchestrator.formats.json_schema import choices_of, types_of
 from orchestrator.wording import show
 
 from .handlers import Code, Handlers, classes_in
@@ -45,12 +46,7 @@ class Arguments:
 
 def declared(schema: Mapping[str, Any]) -> Arguments:
     def one(name: str, inner: Any) -> Argument:
-        options = [inner, *inner.get("anyOf", ()), *inner.get("oneOf", ())] if isinstance(inner, dict) else []
-        options = [option for option in options if isinstance(option, dict)]
-        kinds = (option.get("type", []) for option in options)
-        types = {str(each) for kind in kinds for each in (kind if isinstance(kind, list) else [kind])} - {"null"}
-        values = (value for option in options for value in option.get("enum", ()) if value is not None)
-        return Argument(name in (schema.get("required") or ()), frozenset(types), tuple(values))
+        return Argument(name in (schema.get("required") or ()), frozenset(types_of(inner)), tuple(choices_of(inner)))
 
     return Arguments({name: one(name, inner) for name, inner in (schema.get("properties") or {}).items()}, ())
 

@@ -1,10 +1,10 @@
 """The schema of a tool's arguments, with only what describes them, and with its references written out."""
 
 from typing import Any
-from urllib.parse import unquote
 
 from orchestrator.draft.secrets import MARKER
 from orchestrator.errors import InputError
+from orchestrator.formats.json_schema import COMBINATORS, TYPES, convert_subschemas, look_up, merge_all_of
 
 from .literals import COMPUTED
 
@@ -18,7 +18,7 @@ _KEPT: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("enum", "examples"), list),
     **dict.fromkeys(("const", "default"), object),
 }
-_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
+_NESTING = ("properties", "items", "additionalProperties", *COMBINATORS)
 _MOST_PARTS = 5000
 
 
@@ -28,11 +28,10 @@ class _Writer:
         self.lost = False
 
     def _target(self, reference: str) -> Any:
-        found: Any = self._root if reference.partition("/")[0] == "#" else None
-        for part in reference.split("/")[1:]:
-            key = unquote(part).replace("~1", "/").replace("~0", "~")
-            found = dict(enumerate(found)).get(int(key)) if _is_index(found, key) else _as_dict(found).get(key)
-        return found
+        try:
+            return look_up(reference, self._root)
+        except LookupError:
+            return None
 
     def schema(self, node: Any, above: tuple[str, ...] = ("#",), depth: int = 0) -> dict[str, Any]:
         self._parts += 1
@@ -46,32 +45,22 @@ class _Writer:
             return self.schema({**inner, **beside}, (*above, reference), depth)
         found: dict[str, Any] = {}
         given = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
-        if types := [name for one in given if (name := str(one).lower()) in _TYPES]:
+        if types := [name for one in given if (name := str(one).lower()) in TYPES]:
             found["type"] = types if len(types) > 1 else types[0]
-        for key, one in node.items():
-            if key == "properties" and isinstance(one, dict):
-                found[key] = {name: self.schema(inner, above, depth + 1) for name, inner in one.items()}
-            elif key == "required" and isinstance(one, list):
-                found[key] = [name for name in one if isinstance(name, str)]
-            elif key in ("items", "additionalProperties") and isinstance(one, dict):
-                found[key] = self.schema(one, above, depth + 1)
-            elif key in ("anyOf", "oneOf", "allOf") and isinstance(one, list):
-                found[key] = [self.schema(inner, above, depth + 1) for inner in one]
-            elif key in _KEPT and isinstance(one, _KEPT[key]) and _is_whole(key, one):
-                found[key] = one
-        for part in found.pop("allOf", ()):
-            both = {key: part[key] | found[key] for key in ("properties",) if key in part and key in found}
-            required = list(dict.fromkeys([*part.get("required", ()), *found.get("required", ())]))
-            found = {**part, **found, **both, **({"required": required} if required else {})}
-        return found
+        nesting = {key: value for key, value in node.items() if key in _NESTING}
+        nested = convert_subschemas(nesting, lambda _, inner: self.schema(inner, above, depth + 1))
+        for key, value in node.items():
+            if key in nested:
+                found[key] = nested[key]
+            elif key == "required" and isinstance(value, list):
+                found[key] = [name for name in value if isinstance(name, str)]
+            elif key in _KEPT and isinstance(value, _KEPT[key]) and _is_whole(key, value):
+                found[key] = value
+        return merge_all_of(found)
 
 
 def _as_dict(node: Any) -> dict[str, Any]:
     return node if isinstance(node, dict) else {}
-
-
-def _is_index(node: Any, key: str) -> bool:
-    return isinstance(node, list) and key.isdecimal() and len(key) < 9
 
 
 def _is_whole(key: str, value: Any) -> bool:

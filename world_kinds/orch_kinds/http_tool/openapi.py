@@ -1,44 +1,61 @@
-"""Reads the operations out of an OpenAPI 3.0 or 3.1 document. Nothing that it points to is ever fetched."""
+"""Read the operations out of an OpenAPI 3.0 or 3.1 document.
+
+A `$ref` may lead to another file beside the document, but nothing on another host is ever fetched. Each reference is
+written out in place, so the rest of the kind sees only plain JSON Schema.
+"""
 
 import posixpath
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
+from orchestrator.formats.json_schema import COMBINATORS, Schema, convert_subschemas, look_up, merge_all_of
 from orchestrator.plugin import WorldUsageError, parse_data
 
 from .bodies import FORM, MULTIPART, is_json
-from .routes import VARIABLE, Operation, Parameter, Schema, name_for
+from .routes import VARIABLE, Operation, Parameter, name_for
 
 _SUCCESS = re.compile(r"2\d\d")
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _SEPARATORS = {"form": ",", "simple": ",", "spaceDelimited": " ", "pipeDelimited": "|"}
-_NOT_ARGUMENTS = ("accept", "content-type", "authorization")
-_DEEPEST = 5  # references are written out, which could otherwise make a schema of any size
+_RESERVED_HEADERS = ("accept", "content-type", "authorization")
+_OPENAPI_KEYWORDS = ("nullable", "example", "xml")
+_DEEPEST = 5  # References are written out, which could otherwise make a schema of any size.
 
 
 class Document:
+    """An OpenAPI document. `read` returns the bytes of the file `name`, and of any other that a `$ref` names."""
+
     def __init__(self, name: str, read: Callable[[str], bytes]) -> None:
-        """`read` gives this file, and any other that a `$ref` names."""
-        self._name, self._read = name, read
+        self._name = name
+        self._read = read
         self._files: dict[str, Any] = {}
 
     def operations(self) -> list[Operation]:
-        root = self._file(self._name)
-        if not isinstance(root, dict) or not str(root.get("openapi")).startswith("3."):
-            old = isinstance(root, dict) and "swagger" in root
-            advice = "Convert it from Swagger 2" if old else "Check `openapi`"
-            raise WorldUsageError(f"{self._name} is not an OpenAPI 3 document. {advice}, or give each tool its route.")
-        found: list[Operation] = []
-        for path, item in root["paths"].items() if isinstance(root.get("paths"), dict) else ():
+        root = self._root()
+        paths = root.get("paths")
+        if not isinstance(paths, dict):
+            return []
+        operations: list[Operation] = []
+        for path, item in paths.items():
             try:
-                found += self._at(path, item, root) if path.startswith("/") else ()
+                if path.startswith("/"):
+                    operations += self._operations_at(path, item, root)
             except (AttributeError, KeyError, TypeError, ValueError) as error:
                 raise WorldUsageError(
                     f"{self._name}: the entry for {path} is not valid OpenAPI ({error!r}). Mend the document."
                 ) from None
-        return found
+        return operations
+
+    def _root(self) -> dict[str, Any]:
+        root = self._file(self._name)
+        if isinstance(root, dict) and str(root.get("openapi")).startswith("3."):
+            return root
+        advice = "Check `openapi`"
+        if isinstance(root, dict) and "swagger" in root:
+            advice = "Convert it from Swagger 2"
+        raise WorldUsageError(f"{self._name} is not an OpenAPI 3 document. {advice}, or give each tool its route.")
 
     def _file(self, name: str) -> Any:
         if name not in self._files:
@@ -50,101 +67,153 @@ class Document:
         return self._files[name]
 
     def _follow(self, node: Any, file: str) -> tuple[Any, str]:
-        """What a node refers to, and the file that has it."""
+        """Follow a node's references to their end. Return what is there, and the name of the file that holds it."""
         seen = set()
-        while isinstance(node, dict) and isinstance(ref := node.get("$ref"), str):
-            complaint = f"{file}: the $ref {ref}"
-            other, _, pointer = ref.partition("#")
-            if urlsplit(other).netloc:
-                raise WorldUsageError(f"{complaint} is on another host, which is never asked. Bundle the document.")
-            if (file, ref) in seen:
-                raise WorldUsageError(f"{complaint} leads back to itself. Mend the document.")
-            seen.add((file, ref))
-            file = posixpath.normpath(posixpath.join(posixpath.dirname(file), other)) if other else file
-            target = self._file(file)
+        while _is_reference(node):
+            reference = node["$ref"]
+            where = f"{file}: the $ref {reference}"
+            other_file, _, pointer = reference.partition("#")
+            if urlsplit(other_file).netloc:
+                raise WorldUsageError(f"{where} is on another host, which is never asked. Bundle the document.")
+            if (file, reference) in seen:
+                raise WorldUsageError(f"{where} leads back to itself. Mend the document.")
+            seen.add((file, reference))
+            if other_file:
+                file = posixpath.normpath(posixpath.join(posixpath.dirname(file), other_file))
+            document = self._file(file)
             try:
-                for part in unquote(pointer).split("/")[1:]:
-                    target = target[
-                        int(part) if isinstance(target, list) else part.replace("~1", "/").replace("~0", "~")
-                    ]
-            except (LookupError, TypeError, ValueError):
-                raise WorldUsageError(f"{complaint} leads nowhere. Mend the document.") from None
-            node = {**target, **{k: v for k, v in node.items() if k != "$ref"}} if isinstance(target, dict) else target
+                target = look_up(f"#{pointer}", document)
+            except LookupError:
+                raise WorldUsageError(f"{where} leads nowhere. Mend the document.") from None
+            if not isinstance(target, dict):
+                return target, file
+            siblings = {key: value for key, value in node.items() if key != "$ref"}
+            node = {**target, **siblings}
         return node, file
 
-    def _at(self, path: str, item: Any, root: dict[str, Any]) -> Iterator[Operation]:
-        item, file = self._follow(item, self._name)
-        for method in (key for key in item or () if key in _METHODS):
-            entry, within = self._follow(item[method] or {}, file)
-            parameters = {(one.name, one.place): one for one in Operation.of(f"GET {path}").parameters}
-            for listed, source in ((item, file), (entry, within)):
-                parameters |= {(one.name, one.place): one for one in self._parameters(listed, source)}
-            body, within = self._follow(entry.get("requestBody") or {}, within)
-            content = body.get("content") or {}
-            media = min(content, key=lambda one: (not is_json(one), one != FORM, one != MULTIPART), default="")
+    def _operations_at(self, path: str, item: Any, root: dict[str, Any]) -> Iterator[Operation]:
+        item, item_file = self._follow(item, self._name)
+        for method in item or ():
+            if method not in _METHODS:
+                continue
+            entry, entry_file = self._follow(item[method] or {}, item_file)
+            # Each source of parameters overrides those before it.
+            declared = [
+                *Operation.of(f"GET {path}").parameters,
+                *self._parameters(item, item_file),
+                *self._parameters(entry, entry_file),
+            ]
+            parameters = {(parameter.name, parameter.place): parameter for parameter in declared}
+            request_body, body_file = self._follow(entry.get("requestBody") or {}, entry_file)
+            media_type, body = self._body(request_body, body_file)
             yield Operation(
                 name=str(entry.get("operationId") or name_for(method, path)),
                 method=method.upper(),
                 path=path,
-                base=_base(entry.get("servers") or item.get("servers") or root.get("servers")),
+                base=_base_path(entry.get("servers") or item.get("servers") or root.get("servers")),
                 parameters=list(parameters.values()),
-                media_type=media,
-                body=self._schema((content[media] or {}).get("schema"), within) if media else None,
-                success=min(
-                    (int(c) for c in map(str, entry.get("responses") or ()) if _SUCCESS.fullmatch(c)), default=200
-                ),
-                body_required=bool(body.get("required")),
+                media_type=media_type,
+                body=body,
+                success=_success_status(entry),
+                body_required=bool(request_body.get("required")),
                 documented=True,
                 description=entry.get("description") or entry.get("summary") or "",
             )
 
-    def _parameters(self, owner: dict[str, Any], file: str) -> Iterator[Parameter]:
-        for listed in owner.get("parameters") or ():
-            one, within = self._follow(listed, file)
-            name, place = str(one["name"]), one["in"].lower()
-            if place == "cookie" or (place == "header" and name.lower() in _NOT_ARGUMENTS):
-                continue
-            schema = self._schema(next(iter(one.get("content", {}).values()), one).get("schema"), within)
-            schema |= {"examples": [one["example"]]} if "example" in one else {}
-            style = one.get("style", "form" if place == "query" else "simple")
-            repeats = place == "query" and one.get("explode", style == "form")
-            required = place == "path" or bool(one.get("required"))
-            separator = "" if repeats else _SEPARATORS.get(style, ",")
-            yield Parameter(name, place, schema, required, separator, style == "deepObject")
+    def _body(self, request_body: dict[str, Any], file: str) -> tuple[str, Schema | None]:
+        """Return the media type in which to send a body, and the body's schema."""
+        content = request_body.get("content")
+        if not content:
+            return "", None
+        media_type = min(content, key=_preference)
+        media = content[media_type] or {}
+        return media_type, self._schema(media.get("schema"), file)
 
-    def _schema(self, node: Any, file: str, above: tuple[Any, ...] = (), depth: int = 0) -> Schema:
-        """Plain JSON Schema with no references. Where it would hold itself, only its type is given."""
-        written = node.get("$ref") if isinstance(node, dict) else None
-        node, file = self._follow(node, file)
+    def _parameters(self, owner: dict[str, Any], file: str) -> Iterator[Parameter]:
+        """Yield the parameters of a path or an operation that are a tool's arguments."""
+        for listed in owner.get("parameters") or ():
+            entry, entry_file = self._follow(listed, file)
+            name = str(entry["name"])
+            place = entry["in"].lower()
+            if place == "cookie" or (place == "header" and name.lower() in _RESERVED_HEADERS):
+                continue
+            yield Parameter(
+                name=name,
+                place=place,
+                schema=self._parameter_schema(entry, entry_file),
+                required=place == "path" or bool(entry.get("required")),
+                separator=_separator(entry, place),
+                deep=entry.get("style") == "deepObject",
+            )
+
+    def _parameter_schema(self, entry: dict[str, Any], file: str) -> Schema:
+        holder = entry
+        if entry.get("content"):
+            holder = next(iter(entry["content"].values()))
+        schema = self._schema(holder.get("schema"), file)
+        if "example" in entry:
+            schema["examples"] = [entry["example"]]
+        return schema
+
+    def _schema(self, written: Any, file: str, above: tuple[str, ...] = (), depth: int = 0) -> Schema:
+        """Return plain JSON Schema with no references. Where a schema would hold itself, only its type is given.
+
+        `above` has the references that are being written out around this schema.
+        """
+        node, file = self._follow(written, file)
         if not isinstance(node, dict):
             return {}
-        if isinstance(written, str):
-            ref = file, written.partition("#")[2]
-            if ref in above or depth > _DEEPEST:
+        if _is_reference(written):
+            address = file + "#" + written["$ref"].partition("#")[2]
+            if address in above or depth > _DEEPEST:
                 return {"type": node.get("type", "object")}
-            above = (*above, ref)
-        schema = {key: value for key, value in node.items() if key not in ("allOf", "nullable", "example", "xml")}
-        for key in ("items", "additionalProperties", "not"):
-            if isinstance(node.get(key), dict):
-                schema[key] = self._schema(node[key], file, above, depth + 1)
-        for key in node.keys() & {"anyOf", "oneOf", "prefixItems"}:
-            schema[key] = [self._schema(one, file, above, depth) for one in node[key]]
-        if "properties" in node:
-            inner = {name: self._schema(one, file, above, depth + 1) for name, one in node["properties"].items()}
-            schema["properties"] = {name: one for name, one in inner.items() if not one.get("readOnly")}
+            above = (*above, address)
+
+        def write_out(keyword: str, subschema: Any) -> Schema:
+            if keyword in COMBINATORS:
+                return self._schema(subschema, file, above, depth)
+            return self._schema(subschema, file, above, depth + 1)
+
+        schema = {keyword: value for keyword, value in node.items() if keyword not in _OPENAPI_KEYWORDS}
+        schema.update(convert_subschemas(node, write_out))
+        if "properties" in schema:
+            schema["properties"] = _writable(schema["properties"])
             schema.setdefault("type", "object")
         if not isinstance(schema.get("required", []), list):
             del schema["required"]
-        for part in (self._schema(one, file, above, depth) for one in node.get("allOf", ())):
-            properties = {**part.get("properties", {}), **schema.get("properties", {})}
-            required = list(dict.fromkeys([*part.get("required", ()), *schema.get("required", ())]))
-            schema = {**part, **schema, **({"properties": properties} if properties else {})}
-            schema |= {"required": required} if required else {}
-        return _modern(schema, node)
+        return _from_openapi_dialect(merge_all_of(schema), node)
 
 
-def _modern(schema: Schema, node: dict[str, Any]) -> Schema:
-    """3.0 has a dialect of its own."""
+def _is_reference(node: Any) -> bool:
+    return isinstance(node, dict) and isinstance(node.get("$ref"), str)
+
+
+def _writable(properties: dict[str, Schema]) -> dict[str, Schema]:
+    return {name: schema for name, schema in properties.items() if not schema.get("readOnly")}
+
+
+def _preference(media_type: str) -> int:
+    """Rank the media types in which a body may be sent, with the best lowest."""
+    if is_json(media_type):
+        return 0
+    return {FORM: 1, MULTIPART: 2}.get(media_type, 3)
+
+
+def _success_status(entry: dict[str, Any]) -> int:
+    statuses = [int(status) for status in entry.get("responses") or () if _SUCCESS.fullmatch(str(status))]
+    return min(statuses, default=200)
+
+
+def _separator(entry: dict[str, Any], place: str) -> str:
+    """Return what joins the items of an array parameter, or nothing if its name is repeated for each item."""
+    style = entry.get("style", "form")
+    if place == "query" and entry.get("explode", style == "form"):
+        return ""
+    return _SEPARATORS.get(style, ",")
+
+
+def _from_openapi_dialect(schema: Schema, node: dict[str, Any]) -> Schema:
+    """Put into standard JSON Schema what `node` says in the dialect of OpenAPI 3.0."""
     if node.get("nullable") is True and isinstance(schema.get("type"), str):
         schema["type"] = [schema["type"], "null"]
     if "example" in node:
@@ -152,14 +221,21 @@ def _modern(schema: Schema, node: dict[str, Any]) -> Schema:
     if not isinstance(schema.get("examples", []), list):
         del schema["examples"]
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
-            schema[flag] = schema.pop(bound)
+        if isinstance(schema.get(flag), bool):
+            is_exclusive = schema.pop(flag)
+            if is_exclusive and bound in schema:
+                schema[flag] = schema.pop(bound)
     return schema
 
 
-def _base(servers: Any) -> str:
+def _base_path(servers: Any) -> str:
+    """Return the path of the first server's URL, with each variable at its default."""
     if not servers:
         return ""
     variables = servers[0].get("variables") or {}
-    url = VARIABLE.sub(lambda match: str(variables.get(match[1], {}).get("default", "")), servers[0]["url"])
-    return posixpath.normpath("/" + urlsplit(url).path.strip("/")).rstrip("/")
+
+    def default_of(match: re.Match[str]) -> str:
+        return str(variables.get(match[1], {}).get("default", ""))
+
+    path = urlsplit(VARIABLE.sub(default_of, servers[0]["url"])).path
+    return posixpath.normpath("/" + path.strip("/")).rstrip("/")
