@@ -32,7 +32,7 @@ demo: $(BASE)
 	$(BIN)/orch run --repo examples/support --sandbox local --agent sloppy; test $$? -eq 1
 
 test: compiled
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/pytest --numprocesses auto --dist loadfile --durations 25
 
 test-frameworks: $(READY)
 	$(BIN)/pytest -m frameworks tests/frameworks

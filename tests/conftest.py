@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+from gate_support import reuse_passed_gates
 from hypothesis import HealthCheck, settings
 from support import FIXTURES, Repo, require
 
@@ -25,6 +26,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# The gate, or what it proves, is the subject of these tests, so they never reuse another test's gate.
+OWN_GATE = ("tests/gate/", "tests/sandbox/", "tests/chaos/", "tests/docker/", "tests/postgres/")
 
 
 @pytest.fixture(scope="session")
@@ -50,8 +54,10 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-def library(tmp_path):
+def library(tmp_path, request, monkeypatch):
     """A lending library: three tools, a right agent and the scenario `lend`."""
+    if not request.node.nodeid.startswith(OWN_GATE):
+        reuse_passed_gates(monkeypatch)
     return Repo(shutil.copytree(FIXTURES / "library", tmp_path / "repo", ignore=shutil.ignore_patterns(".orch")))
 
 
