@@ -9,7 +9,7 @@ from orchestrator.contract.fields import Limits
 from orchestrator.contract.load import Contract
 from orchestrator.lease.recorder import Recorder
 from orchestrator.lease.testbed import Testbed
-from orchestrator.net.proxy import LOOPBACK
+from orchestrator.net.addresses import LOOPBACK
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.sandbox.disk import fingerprint
 

@@ -6,73 +6,107 @@ that ignores the proxy reaches nothing.
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.contract.fields import Limits
-from orchestrator.net.proxy import LOOPBACK, BadRequest, Request, Unreachable, answer, carry, reach, split_address
+from orchestrator.net.addresses import LOOPBACK, split_address
+from orchestrator.net.proxy import BadRequest, ProxyConnection, ProxyRequest, Unreachable, connect_upstream
 from orchestrator.records.data import Call, Change, Ending
 from orchestrator.sandbox.channel import Channel
 
 from .endings import allow_hosts_line
 from .recorder import Recorder, Ticket
 
+_USUAL_PORTS = (80, 443)
+
 
 def allows(entries: Sequence[str], host: str, port: int) -> bool:
-    return any(
-        (host.endswith(name[1:]) if name.startswith("*.") else host == name) and port in ([only] if only else [80, 443])
-        for name, only in map(split_address, entries)
-    )
+    """Return whether any entry of `allow_hosts` opens this port of this host."""
+    return any(_entry_allows(entry, host, port) for entry in entries)
+
+
+def _entry_allows(entry: str, host: str, port: int) -> bool:
+    name, entry_port = split_address(entry)
+    open_ports = (entry_port,) if entry_port else _USUAL_PORTS
+    if port not in open_ports:
+        return False
+    if name.startswith("*."):
+        return host.endswith(name.removeprefix("*"))
+    return host == name
 
 
 class Egress:
+    """The proxy of one lease. It remembers each request that it blocked or could not deliver."""
+
     def __init__(self, entries: Sequence[str]) -> None:
         self.blocked: list[str] = []
         """The addresses that the agent tried in vain, through the proxy or not."""
         self._entries = entries
         self._setbacks: list[tuple[float, str]] = []
-        self._down: dict[str, str] = {}
+        """When each request failed, and why."""
+        self._outages: dict[str, str] = {}
+        """Why the latest request failed, by the address of an allowed host."""
 
     def environment(self, port: int, world_names: Sequence[str], world_ports: Sequence[int]) -> dict[str, str]:
-        """A loopback name that is allowed means the user's machine, such as a local model, except at a world's port."""
-        allowed = {split_address(entry)[0] for entry in self._entries}
+        """Return the variables that send the sandbox's clients to the proxy at `port`.
+
+        A loopback name that is allowed means the user's machine, such as a local model, except at a world's port.
+        """
+        allowed_names = {split_address(entry)[0] for entry in self._entries}
         direct: list[str] = []
         for name in dict.fromkeys([*LOOPBACK, *world_names]):
-            direct += [f"{name}:{one}" for one in world_ports] if name in allowed else [name]
+            if name in allowed_names:
+                direct += [f"{name}:{world_port}" for world_port in world_ports]
+            else:
+                direct.append(name)
         url = f"http://127.0.0.1:{port}"
-        env = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": ",".join(direct)}
-        return {**env, **{name.lower(): value for name, value in env.items()}, "NODE_USE_ENV_PROXY": "1"}
+        upper_case = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": ",".join(direct)}
+        lower_case = {name.lower(): value for name, value in upper_case.items()}
+        return {**upper_case, **lower_case, "NODE_USE_ENV_PROXY": "1"}
 
     def serve(self, channel: Channel) -> None:
+        """Serve one connection from the sandbox."""
+        connection = ProxyConnection(channel)
         try:
-            request = Request.read(channel)
+            request = connection.read_request()
         except BadRequest as error:
-            answer(channel, 400, f"orch's proxy cannot read this request: {error}")
+            connection.refuse(400, f"orch's proxy cannot read this request: {error}")
             return
-        address = request.address
-        if not allows(self._entries, request.host, request.port):
-            note = f"It tried to reach {address}, which the sandbox blocks. To open it:  {allow_hosts_line(address)}"
-            self._setbacks.append((time.monotonic(), note))
-            self.blocked.append(address)
-            answer(channel, 403, f"orch blocks {address}. To open it:  {allow_hosts_line(address)}")
+        if request is None:
             return
+        if allows(self._entries, request.host, request.port):
+            self._pass_on(connection, request)
+        else:
+            self._block(connection, request.address)
+
+    def _block(self, connection: ProxyConnection, address: str) -> None:
+        advice = f"To open it:  {allow_hosts_line(address)}"
+        self._setbacks.append((time.monotonic(), f"It tried to reach {address}, which the sandbox blocks. {advice}"))
+        self.blocked.append(address)
+        connection.refuse(403, f"orch blocks {address}. {advice}")
+
+    def _pass_on(self, connection: ProxyConnection, request: ProxyRequest) -> None:
         try:
-            onward = reach(request)
-            self._down.pop(address, None)
-            with suppress(BadRequest):
-                carry(request, channel, onward)
+            upstream = connect_upstream(request)
+            self._outages.pop(request.address, None)
+            connection.carry(request, upstream)
         except Unreachable as error:
-            note = self._down[address] = f"{address} is in runtime.allow_hosts, but could not be reached: {error}"
+            note = f"{request.address} is in runtime.allow_hosts, but could not be reached: {error}"
+            self._outages[request.address] = note
             self._setbacks.append((time.monotonic(), note))
-            answer(channel, 502, note)
+            connection.refuse(502, note)
 
     def setback(self, since: float) -> str:
-        """The last request since then that was blocked or came to nothing, in words."""
-        return next((note for when, note in reversed(self._setbacks) if when >= since), "")
+        """Describe the last request since that time that was blocked or failed. The text is empty if there was none."""
+        for when, note in reversed(self._setbacks):
+            if when >= since:
+                return note
+        return ""
 
     def outage(self) -> str:
-        """An allowed host whose latest request came to nothing, in words."""
-        return next(iter(list(self._down.values())), "")
+        """Describe an allowed host whose latest request failed. The text is empty if there is none."""
+        notes = list(self._outages.values())
+        return notes[0] if notes else ""
 
 
 class EgressRecorder(Recorder):
@@ -83,6 +117,7 @@ class EgressRecorder(Recorder):
         self._egress = egress
 
     def after(self, ticket: Ticket, ending: Ending) -> Call:
-        if ending.status in ("refused", "crashed") and (note := self._egress.setback(ticket.started)):
+        note = self._egress.setback(ticket.started)
+        if note and ending.status in ("refused", "crashed"):
             ending = replace(ending, status="crashed", detail=f"{ending.detail}\n{note}")
         return super().after(ticket, ending)

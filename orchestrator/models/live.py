@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from orchestrator.lease.programs import PLACEHOLDER
-from orchestrator.net.proxy import LOOPBACK
+from orchestrator.net.addresses import LOOPBACK
 
 from .exchange import Ask, Reply, Unanswerable
 from .providers import Upstream, real_url

@@ -1,226 +1,273 @@
-"""The HTTP of a forward proxy. `egress.py` decides what may pass.
+"""The HTTP of a forward proxy. `lease/egress.py` decides what may pass.
 
 A connection carries one tunnel or one plain request, and nothing that follows that request's body is sent on. So the
-host that was checked is the only one that it can reach, even through the user's own proxy.
+host that was checked is the only one that it can reach, even through the user's own proxy. For the same reason the
+body is framed afresh: the next hop cannot see it end anywhere else than we do.
+
+The onward half uses h11 and not the client, because a proxy sends the request's body while it reads the response.
 """
 
 import re
 import socket
 import threading
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
-from orchestrator.errors import WorldUnavailable
-from orchestrator.sandbox.channel import Channel
+import h11
 
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
+from orchestrator.errors import WorldUnavailable
+
+from .addresses import join_address, split_address, users_proxy
+from .messages import Headers, Request, Response, decode_headers, encode_headers, without_headers
+from .server import CHUNK_SIZE, LONGEST_HEAD, Peer, ServerConnection, next_event
+
 _CONNECT_TIME = 15.0
-_LONGEST_HEAD = 1 << 16
-_PIECE = 1 << 16
-_OF_THIS_HOP = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "upgrade")
-_AUTHORITY = r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d{1,5})?"
-_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[^\r\n\0]*", re.ASCII)
-_PROXY_FAILURES = ("407", "502", "503", "504")
+_HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "proxy-authorization", "upgrade")
+_PROXY_FAILURES = (407, 502, 503, 504)
+
+# Stricter than a URL parser, so that no next hop can read another host out of the same text.
+_AUTHORITY = r"(?P<authority>(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d{1,5})?)"
+_TUNNEL_TARGET = re.compile(_AUTHORITY, re.ASCII)
+_PLAIN_TARGET = re.compile(rf"http://{_AUTHORITY}(?P<path>[/?].*|)", re.ASCII)
 
 
 class BadRequest(Exception):
-    pass
+    """The client sent something that a proxy cannot act on."""
 
 
 class Unreachable(Exception):
-    """Raised only while the client has been sent no answer, so that it can still be told why."""
+    """The host gave no answer. This is raised only while the client has had none, so that it can still be told why."""
 
 
-def split_address(address: str) -> tuple[str, int | None]:
-    parts = urlsplit(f"//{address}")
-    return (parts.hostname or "").removesuffix("."), parts.port
+class ProxyPeer(Peer, Protocol):
+    """The client's end of a connection, such as a channel from the sandbox."""
 
+    def end(self) -> None:
+        """Say that nothing more will be written."""
 
-def _read_until(recv: Callable[[int], bytes], end: bytes) -> bytes:
-    """A byte at a time, as what follows belongs to someone else."""
-    data = bytearray()
-    while not data.endswith(end):
-        if len(data) > _LONGEST_HEAD:
-            raise BadRequest("its head is too long")
-        if not (byte := recv(1)):
-            raise ConnectionError("the connection was closed")
-        data += byte
-    return bytes(data)
+    def wait_closed(self, timeout: float | None) -> bool:
+        """Wait until the connection has been closed in both directions."""
 
-
-def _read_head(recv: Callable[[int], bytes]) -> list[str]:
-    return _read_until(recv, b"\r\n\r\n").decode("latin-1").split("\r\n")[:-2]
-
-
-def _head(*lines: str) -> bytes:
-    return "\r\n".join([*lines, "", ""]).encode("latin-1", "replace")
-
-
-def _without(headers: Sequence[str], *names: str) -> list[str]:
-    return [line for line in headers if line.partition(":")[0].lower() not in names]
-
-
-def _status(head: Sequence[str]) -> str:
-    return head[0].partition(" ")[2][:3]
+    def join(self, connection: socket.socket) -> None:
+        """Carry bytes both ways between the client and a socket, until both directions have ended."""
 
 
 @dataclass(frozen=True)
-class Request:
-    method: str
+class ProxyRequest:
+    """The head of a request, and where it is meant to go."""
+
+    head: Request
     host: str
     port: int
     authority: str
+    """The host and any port, as the client wrote them."""
     path: str
-    headers: Sequence[str]
-    length: int | None
-    """Of the body; None if it comes in chunks."""
+    """With the query."""
+
+    @property
+    def is_tunnel(self) -> bool:
+        return self.head.method == "CONNECT"
 
     @property
     def address(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-    @classmethod
-    def read(cls, channel: Channel) -> Self:
-        first, *headers = _read_head(channel.recv)
-        tunnel = re.fullmatch(rf"(CONNECT) ({_AUTHORITY})() HTTP/1\.[01]", first, re.ASCII)
-        match = tunnel or re.fullmatch(
-            rf"(?!CONNECT )([A-Z-]+) http://({_AUTHORITY})([/?][^\0- ]*|) HTTP/1\.[01]", first, re.ASCII
-        )
-        if not match or not all(map(_HEADER.fullmatch, headers)):
-            raise BadRequest("it takes CONNECT host:port, or a method and a whole http:// URL")
-        try:
-            host, port = split_address(match[2])
-        except ValueError as error:
-            raise BadRequest(error) from None
-        fields = [line.lower().partition(":") for line in headers]
-        sizes = [(name, value.strip()) for name, _, value in fields if name in ("content-length", "transfer-encoding")]
-        name, size = sizes[0] if sizes else ("content-length", "0")
-        if len(sizes) > 1 or not re.fullmatch("[0-9]{1,18}" if name == "content-length" else "chunked", size):
-            raise BadRequest("the length of its body is unclear")
-        port = port if port is not None else 443 if tunnel else 80
-        path = match[3] if match[3].startswith("/") else f"/{match[3]}"
-        return cls(match[1], host, port, match[2], path, headers, None if size == "chunked" else int(size))
+        return join_address(self.host, self.port)
 
 
-def answer(channel: Channel, status: int, text: str) -> None:
-    """The text is the reason phrase too, which is all that a client shows of a failed tunnel."""
-    text = " ".join(text.splitlines())
-    body = f"{text}\n".encode()
-    headers = ["Content-Type: text/plain; charset=utf-8", f"Content-Length: {len(body)}", "Connection: close"]
-    channel.sendall(_head(f"HTTP/1.1 {status} {text}", *headers) + body)
-    channel.end()
-    while channel.recv(_PIECE):  # closing on an unread body would reset the connection before the answer is read
-        pass
-
-
-@dataclass(frozen=True)
-class Onward:
-    connection: socket.socket
-    proxy_headers: Sequence[str] | None = None
-    """Set if the connection is to the user's own proxy."""
-
-
-def reach(request: Request) -> Onward:
-    """Connect as a program of the user's would: through their own proxy, unless their NO_PROXY covers the host."""
-    from urllib import request as urllib  # slow to import, and most runs have no proxy
-
-    proxies = urllib.getproxies_environment()
-    url = proxies.get("https" if request.method == "CONNECT" else "http") or proxies.get("all")
-    bypassed = urllib.proxy_bypass_environment(request.address, proxies)  # type: ignore[attr-defined]
-    if not url or bypassed or request.host in LOOPBACK:
-        return Onward(_connect(request.host, request.port, ""))
+def _proxy_request(head: Request) -> ProxyRequest:
+    if head.method == "CONNECT":
+        target = _TUNNEL_TARGET.fullmatch(head.target)
+        default_port = 443
+    else:
+        target = _PLAIN_TARGET.fullmatch(head.target)
+        default_port = 80
+    if not target:
+        raise BadRequest("it takes CONNECT host:port, or a method and a whole http:// URL")
+    if head.header("content-length") and head.header("transfer-encoding"):
+        raise BadRequest("the length of its body is unclear")
     try:
-        proxy = urlsplit(url if "://" in url else f"http://{url}")
-        host, port = proxy.hostname, proxy.port or 80
+        host, port = split_address(target["authority"])
+    except ValueError as error:
+        raise BadRequest(error) from None
+    if port is None:
+        port = default_port
+    path = "/" + target.groupdict().get("path", "").removeprefix("/")
+    return ProxyRequest(head, host, port, target["authority"], path)
+
+
+class Upstream:
+    """A connection to the next hop: the host itself, or the user's own proxy."""
+
+    def __init__(self, connection: socket.socket, is_proxy: bool = False, credentials: Headers = ()) -> None:
+        self.socket = connection
+        self.is_proxy = is_proxy
+        self.parser = h11.Connection(h11.CLIENT, LONGEST_HEAD)
+        self._credentials = credentials
+
+    def encode_head(self, method: str, target: str, headers: Headers) -> bytes:
+        head = h11.Request(method=method, target=target, headers=encode_headers([*headers, *self._credentials]))
+        return self.parser.send(head) or b""
+
+    def send(self, event: h11.Event) -> None:
+        self.socket.sendall(self.parser.send(event) or b"")
+
+    def read_head(self, complaint: str, on_interim: Callable[[h11.InformationalResponse], None]) -> h11.Response:
+        """Return the head of the final response. If none comes, raise `Unreachable` with the complaint."""
+        while True:
+            try:
+                event = next_event(self.parser, self.socket)
+            except OSError as error:
+                raise Unreachable(f"{complaint}: {error}") from None
+            except h11.RemoteProtocolError:
+                raise Unreachable(f"{complaint}: the connection was closed, or did not speak HTTP") from None
+            if isinstance(event, h11.Response):
+                return event
+            on_interim(event)
+
+
+def connect_upstream(request: ProxyRequest) -> Upstream:
+    """Connect as a program of the user's would: through their own proxy, unless their NO_PROXY covers the host."""
+    scheme = "https" if request.is_tunnel else "http"
+    proxy_url = users_proxy(request.host, request.port, scheme, "all")
+    if proxy_url is None:
+        return Upstream(_connect(request.host, request.port))
+    return _connect_to_proxy(proxy_url)
+
+
+def _connect_to_proxy(url: str) -> Upstream:
+    malformed = Unreachable("your own HTTP_PROXY or HTTPS_PROXY is not of the form http://host:port")
+    try:
+        proxy = urlsplit(url)
+        port = proxy.port or 80
     except ValueError:
-        host = None
-    if not host or proxy.scheme != "http":
-        raise Unreachable("your own HTTP_PROXY or HTTPS_PROXY is not of the form http://host:port")
-    login = b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
-    headers = [f"Proxy-Authorization: Basic {login}"] if proxy.username else []
-    return Onward(_connect(host, port, f"your own proxy at {host}:{port}: "), headers)
+        raise malformed from None
+    if not proxy.hostname or proxy.scheme != "http":
+        raise malformed
+
+    credentials = []
+    if proxy.username:
+        login = unquote(f"{proxy.username}:{proxy.password or ''}")
+        credentials.append(("Proxy-Authorization", f"Basic {b64encode(login.encode()).decode()}"))
+    try:
+        connection = _connect(proxy.hostname, port)
+    except Unreachable as error:
+        raise Unreachable(f"your own proxy at {proxy.hostname}:{port}: {error}") from None
+    return Upstream(connection, is_proxy=True, credentials=credentials)
 
 
-def _connect(host: str, port: int, lead: str) -> socket.socket:
+def _connect(host: str, port: int) -> socket.socket:
     try:
         connection = socket.create_connection((host, port), _CONNECT_TIME)
-    except (OSError, UnicodeError) as error:
-        raise Unreachable(f"{lead}{getattr(error, 'strerror', None) or error}") from None
+    except OSError as error:
+        raise Unreachable(error.strerror or error) from None
+    except UnicodeError as error:
+        raise Unreachable(error) from None
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return connection
 
 
-def carry(request: Request, channel: Channel, onward: Onward) -> None:
-    with onward.connection:
-        (_tunnel if request.method == "CONNECT" else _forward)(request, channel, onward)
+def _proxy_refusal(head: h11.Response) -> Unreachable:
+    status_line = f"HTTP/{head.http_version.decode()} {head.status_code} {head.reason.decode('latin-1')}"
+    return Unreachable(f"your own proxy answered {status_line[:200]}")
 
 
-def _tunnel(request: Request, channel: Channel, onward: Onward) -> None:
-    connection, address = onward.connection, request.address
-    if onward.proxy_headers is not None:
+class ProxyConnection:
+    """One client of the proxy. Read its request, and then either `refuse` it or `carry` it."""
+
+    def __init__(self, peer: ProxyPeer) -> None:
+        self._peer = peer
+        self._client = ServerConnection(peer)
+
+    def read_request(self) -> ProxyRequest | None:
+        """Return the request, or None if the client left without making one. Raises `BadRequest`."""
         try:
-            connection.sendall(_head(f"CONNECT {address} HTTP/1.1", f"Host: {address}", *onward.proxy_headers))
-            head = _read_head(connection.recv)
-        except (OSError, BadRequest) as error:
-            raise Unreachable(f"your own proxy gave no answer: {error}") from None
-        if not _status(head).startswith("2"):
-            raise Unreachable(f"your own proxy answered {head[0][:200]}")
-    channel.sendall(_head("HTTP/1.1 200 Connection established"))
-    channel.join(connection)
+            head = self._client.read_head()
+            if head is None:
+                return None
+            request = _proxy_request(head)
+            if request.is_tunnel:
+                self._client.read_body(head, 0)  # the parser lets go of the connection only at the request's end
+        except h11.RemoteProtocolError as error:
+            raise BadRequest(error) from None
+        return request
 
+    def refuse(self, status: int, text: str) -> None:
+        """Answer with a text. It is the reason phrase too, which is all that a client shows of a failed tunnel."""
+        text = " ".join(text.splitlines())
+        headers = [("Content-Type", "text/plain; charset=utf-8"), ("Connection", "close")]
+        self._client.respond(Response(status, headers, f"{text}\n".encode()), reason=text)
+        self._peer.end()
+        # Closing on an unread body would reset the connection before the answer is read.
+        while self._peer.recv(CHUNK_SIZE):
+            pass
 
-def _forward(request: Request, channel: Channel, onward: Onward) -> None:
-    connection, proxied = onward.connection, onward.proxy_headers is not None
-    target = f"http://{request.authority}{request.path}" if proxied else request.path
-    headers = [*_without(request.headers, "host", *_OF_THIS_HOP), *(onward.proxy_headers or ()), "Connection: close"]
+    def carry(self, request: ProxyRequest, upstream: Upstream) -> None:
+        """Pass the request on and the answer back, and then close the upstream. Raises `Unreachable`."""
+        with upstream.socket:
+            if request.is_tunnel:
+                self._tunnel(request, upstream)
+            else:
+                self._forward(request, upstream)
 
-    def send() -> None:
-        with suppress(OSError, WorldUnavailable):
-            connection.sendall(_head(f"{request.method} {target} HTTP/1.1", f"Host: {request.authority}", *headers))
-            with suppress(BadRequest):
-                _send_body(request.length, channel, connection)
-        channel.wait_closed(None)
+    def _tunnel(self, request: ProxyRequest, upstream: Upstream) -> None:
+        if upstream.is_proxy:
+            _open_tunnel_through_proxy(request.address, upstream)
+        self._client.queue(h11.Response(status_code=200, headers=[], reason="Connection established"))
+        self._client.flush()
+        # Each parser may have read past the end of its head.
+        self._peer.sendall(upstream.parser.trailing_data[0])
+        upstream.socket.sendall(self._client.parser.trailing_data[0])
+        self._peer.join(upstream.socket)
+
+    def _forward(self, request: ProxyRequest, upstream: Upstream) -> None:
+        target = request.path
+        if upstream.is_proxy:
+            target = f"http://{request.authority}{request.path}"
+        end_to_end = without_headers(request.head.headers, "host", *_HOP_BY_HOP)
+        headers = [("Host", request.authority), *end_to_end, ("Connection", "close")]
+        encoded_head = upstream.encode_head(request.head.method, target, headers)
+
+        upstream.socket.settimeout(None)
+        threading.Thread(target=self._send_request, args=(encoded_head, upstream), daemon=True).start()
+
+        head = upstream.read_head("it gave no answer", on_interim=self._send_back)
+        if upstream.is_proxy and head.status_code in _PROXY_FAILURES:
+            raise _proxy_refusal(head)
+        end_to_end = without_headers(decode_headers(head.headers.raw_items()), *_HOP_BY_HOP)
+        raw_headers = encode_headers([*end_to_end, ("Connection", "close")])
+        self._send_back(h11.Response(status_code=head.status_code, headers=raw_headers, reason=head.reason))
+        with suppress(h11.ProtocolError):  # a body that is cut short reaches the client cut short
+            while upstream.parser.their_state is h11.SEND_BODY:
+                self._send_back(next_event(upstream.parser, upstream.socket))
+
+    def _send_request(self, encoded_head: bytes, upstream: Upstream) -> None:
+        """Run on a thread of its own, as the host may answer before it has read everything."""
+        with suppress(OSError, WorldUnavailable, h11.ProtocolError):
+            upstream.socket.sendall(encoded_head)
+            while isinstance(event := self._client.next_event(), h11.Data):
+                upstream.send(event)
+            upstream.send(h11.EndOfMessage())
+        self._peer.wait_closed(None)
         with suppress(OSError):
-            connection.shutdown(socket.SHUT_RDWR)  # the lease has ended, and a silent server must not outlast it
+            upstream.socket.shutdown(socket.SHUT_RDWR)  # the lease has ended, and a silent server must not outlast it
 
-    connection.settimeout(None)
-    threading.Thread(target=send, daemon=True).start()
-    while True:
-        try:
-            head = _read_head(connection.recv)
-        except (OSError, BadRequest) as error:
-            raise Unreachable(f"it gave no answer: {error}") from None
-        if not _status(head).startswith("1"):
-            break
-        channel.sendall(_head(*head))
-    if proxied and _status(head) in _PROXY_FAILURES:
-        raise Unreachable(f"your own proxy answered {head[0][:200]}")
-    channel.sendall(_head(*_without(head, *_OF_THIS_HOP), "Connection: close"))
-    while data := connection.recv(_PIECE):
-        channel.sendall(data)
+    def _send_back(self, event: h11.Event) -> None:
+        if isinstance(event, h11.InformationalResponse):  # it may be of HTTP/1.0, which h11 does not write
+            event = h11.InformationalResponse(status_code=event.status_code, headers=event.headers, reason=event.reason)
+        self._client.queue(event)
+        self._client.flush()
 
 
-def _send_body(length: int | None, channel: Channel, connection: socket.socket) -> None:
-    def copy(size: int) -> None:
-        while size:
-            if not (data := channel.recv(min(size, _PIECE))):
-                raise BadRequest("its body was cut short")
-            connection.sendall(data)
-            size -= len(data)
-
-    if length is not None:
-        copy(length)
-        return
-    # Chunks are framed afresh, so that the next hop cannot see the body end anywhere else than we do.
-    while match := re.match(rb"[0-9a-fA-F]{1,15}\b", _read_until(channel.recv, b"\r\n")):
-        size = int(match[0], 16)
-        connection.sendall(b"%x\r\n" % size)
-        copy(size)
-        connection.sendall(b"\r\n")
-        if not size:
-            return
-        _read_until(channel.recv, b"\r\n")
+def _open_tunnel_through_proxy(address: str, upstream: Upstream) -> None:
+    complaint = "your own proxy gave no answer"
+    try:
+        upstream.socket.sendall(upstream.encode_head("CONNECT", address, [("Host", address)]))
+        upstream.send(h11.EndOfMessage())
+    except OSError as error:
+        raise Unreachable(f"{complaint}: {error}") from None
+    head = upstream.read_head(complaint, on_interim=lambda event: None)
+    if not 200 <= head.status_code < 300:
+        raise _proxy_refusal(head)

@@ -75,11 +75,11 @@ def host(stack):
 def trial(library, inside, stack):
     """Opens a trial's lease with these hosts allowed, and gives a function that runs code in it."""
 
-    def start(*hosts, cast=True):
+    def start(*hosts, for_agent=True):
         library.contract(runtime={"allow_hosts": list(hosts)})
         testbed = Workspace(library.path, None).open(stack, ReporterGroup())
         agent = next(iter(testbed.contract.file.agents.values()))
-        lease = stack.enter_context(testbed.lease(cast=AgentSetup(agent, []) if cast else None))
+        lease = stack.enter_context(testbed.lease(agent_setup=AgentSetup(agent, []) if for_agent else None))
         return lambda code: inside(lease.world, code)
 
     return start
@@ -136,6 +136,28 @@ def test_a_trial_reaches_an_allowed_host_and_no_other(library, trial, host, isol
     assert ([path for _, path, _ in allowed.seen], other.seen) == (["/a?b", "/"], [])
 
 
+def test_what_a_client_sends_along_with_its_connect_goes_through_the_tunnel(trial, host):
+    server = host()
+    both = f"CONNECT {server.address} HTTP/1.0\r\n\r\nGET /early HTTP/1.0\r\n\r\n"
+    answer = trial(server.address)(RAW.format(both)).result
+    assert answer.startswith("HTTP/1.1 200 Connection established\r\n") and answer.endswith("hello")
+    assert server.seen == [("GET", "/early", None)]
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "GET / HTTP/1.1\r\nHost: {0}",
+        "GET http://other.test@{0}/ HTTP/1.1\r\nHost: {0}",
+        "POST http://{0}/ HTTP/1.1\r\nHost: {0}\r\nContent-Length: 1\r\nTransfer-Encoding: chunked",
+    ],
+)
+def test_a_request_whose_host_or_length_is_unclear_is_not_passed_on(trial, host, head):
+    server = host()
+    answer = trial(server.address)(RAW.format(head.format(server.address) + "\r\n\r\n")).result
+    assert (answer.startswith("HTTP/1.1 400 orch's proxy cannot read this request"), server.seen) == (True, [])
+
+
 def test_tls_runs_from_the_agent_to_the_host(library, trial, host, tmp_path):
     require(shutil.which("openssl"), "openssl")
     key, certificate = tmp_path / "key", library.path / "host.txt"
@@ -150,7 +172,7 @@ def test_tls_runs_from_the_agent_to_the_host(library, trial, host, tmp_path):
 
 def test_an_allowed_host_is_closed_outside_trials(trial, host):
     server = host()
-    call = trial(server.address, cast=False)(fetch(f"http://{server.address}/"))
+    call = trial(server.address, for_agent=False)(fetch(f"http://{server.address}/"))
     assert (call.status, server.seen) == ("crashed", [])
 
 
@@ -165,7 +187,8 @@ def test_the_users_proxy_is_heeded_and_gets_one_request_to_a_connection(trial, h
     for name in ("HTTP_PROXY", "HTTPS_PROXY"):
         monkeypatch.setenv(name, f"http://me:p%40ss@{proxy.address}")
     monkeypatch.setenv("NO_PROXY", exempt.address)
-    twice = "".join(f"GET http://{one.address}/ HTTP/1.1\r\nConnection: keep-alive\r\n\r\n" for one in (allowed, other))
+    request = "GET http://{0}/ HTTP/1.1\r\nHost: {0}\r\nConnection: keep-alive\r\n\r\n"
+    twice = request.format(allowed.address) + request.format(other.address)
     answer = run(RAW.format(twice)).result
     assert (answer.count("hello"), "Connection: close" in answer) == (1, True)
     run(fetch(f"https://{allowed.address}/", ", timeout=5"))

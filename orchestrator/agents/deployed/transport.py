@@ -16,7 +16,7 @@ from urllib.parse import urljoin, urlsplit
 
 from orchestrator.agents.http_session import Request, Response
 from orchestrator.lease.processes import MAX_OUTPUT, NotItsFault, OverLimit, TooMuchOutput
-from orchestrator.net.proxy import LOOPBACK
+from orchestrator.net.addresses import LOOPBACK
 
 from .deployment import origin_of
 
