@@ -13,6 +13,7 @@ from orchestrator.plugin.checks import Check
 from orchestrator.plugin.faults import Fault
 from orchestrator.plugin.frameworks import Framework
 from orchestrator.plugin.kinds import Kind
+from orchestrator.plugin.models import ModelProtocol
 from orchestrator.plugin.probes import ProbeSuite
 from orchestrator.plugin.reporters import Reporter
 
@@ -27,6 +28,7 @@ class Registry:
     faults: dict[str, type[Fault]] = field(default_factory=dict)
     reporters: dict[str, type[Reporter]] = field(default_factory=dict)
     frameworks: dict[str, type[Framework]] = field(default_factory=dict)
+    protocols: dict[str, type[ModelProtocol]] = field(default_factory=dict)
     providers: dict[type, str] = field(default_factory=dict)
     """The distribution and version that each class came from."""
     problems: list[str] = field(default_factory=list)
@@ -43,6 +45,7 @@ class Registry:
             ("orch_checks", Check, "key", self.checks),
             ("orch_faults", Fault, "id", self.faults),
             ("orch_frameworks", Framework, "id", self.frameworks),
+            ("orch_model_protocols", ModelProtocol, "id", self.protocols),
             ("orch_reporters", Reporter, "id", self.reporters),
         ]
         accepted: dict[tuple[str, str], tuple[dict[str, Any], type]] = {}

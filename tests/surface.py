@@ -117,7 +117,7 @@ def _files_and_json():
 
 def _other_names():
     registry = installed()
-    for group in ("kinds", "suites", "checks", "faults", "frameworks", "reporters"):
+    for group in ("kinds", "suites", "checks", "faults", "frameworks", "protocols", "reporters"):
         yield from ((f"ids {group}", name) for name in getattr(registry, group))
     yield from ((f"placeholders {id}", name) for id, kind in registry.kinds.items() for name in kind.placeholders)
     yield from (("hooks", name) for name in vars(hooks) if name.startswith("orch_"))

@@ -11,6 +11,7 @@ from .checks import check_types
 from .describing import Described
 from .faults import fault_types
 from .model import ContractFile, WorldKeys
+from .models import Provider
 from .scenario import ScenarioFile
 
 SCHEMAS = ".orch/schemas"
@@ -55,6 +56,8 @@ def json_schema(file: str, registry: Registry) -> dict[str, Any]:
         }
         for name, fault in registry.faults.items():
             definition(fault)["properties"]["kind"] = {"const": name}
+    if file == "contract":
+        definition(Provider)["properties"]["api"]["enum"] = list(registry.protocols)
     for model in definitions.values():
         _as_people_write(model)
     top = definitions.pop(FILES[file].__name__)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from orchestrator.contract.models import BUILT_IN
+from orchestrator.contract.models import default_providers
+from orchestrator.registry import installed
 
 from .flow.source import Where
 from .flow.values import Setting
@@ -24,14 +25,15 @@ def _ways(stem: str, settings: Iterable[Setting]) -> Iterator[tuple[list[str], s
 
 def write_providers(settings: Collection[Setting], clients: dict[str, Where], draft: Draft) -> None:
     """`clients` has the keys that a library reads by itself."""
-    served = {provider.key_env for provider in BUILT_IN.values()}
+    defaults = default_providers(installed())
+    served = {provider.key_env for provider in defaults.values()}
     unknown = []
     for key in [one for one in draft.get("runtime", "pass_env") or () if one not in served]:
         stem = match[1] if (match := _KEY.fullmatch(key)) else ""
         ways = list(_ways(stem, settings))
         if key in clients and key in _CLIENTS:
             ways.append((*_CLIENTS[key], clients[key]))
-        if not ways or stem.lower() in BUILT_IN:
+        if not ways or stem.lower() in defaults:
             unknown.append(key)
             continue
         _, url, where = ways[0]

@@ -1,106 +1,154 @@
-"""Which model drafts, and the official client that reaches it."""
+"""Chooses the model that drafts, and reaches it with errors that say what the user can do."""
 
+import json
 import os
-from dataclasses import dataclass
-from functools import cached_property
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from orchestrator.contract.load import Contract
-from orchestrator.contract.models import Role
+from orchestrator.contract.models import Role, default_providers
 from orchestrator.errors import InputError, OrchError
 from orchestrator.formats.secrets import SHORTEST, hider
-from orchestrator.models.protocols.base import mapping, mappings
+from orchestrator.models.client import ModelClient, RequestFailed
+from orchestrator.models.exchange import Unanswerable
+from orchestrator.models.live import Live
 from orchestrator.models.providers import Upstream, upstreams
+from orchestrator.plugin.models import ModelAnswer, ModelPrompt
 from orchestrator.wording import show, suggest
 
-_PATIENCE = 600.0
+_TIMEOUT = 600.0
+_MAX_TOKENS = 8192
+_MOST_MODELS_SHOWN = 12
 
 
 class ProviderFailed(OrchError):
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int | None = None, body: str = "") -> None:
         super().__init__(message)
         self.status = status
+        """The status of the provider's answer, or None if it gave none."""
+        self.body = body
 
 
-@dataclass(frozen=True)
 class Endpoint:
-    provider: str
-    upstream: Upstream
+    """A live provider. Its methods raise `ProviderFailed`."""
 
-    @property
-    def host(self) -> str:
-        return urlsplit(self.upstream.url).netloc.rpartition("@")[2]
+    def __init__(self, upstream: Upstream) -> None:
+        self.host = upstream.host
+        self._upstream = upstream
+        self._client = ModelClient(upstream, Live({upstream.name: upstream}, lambda: _TIMEOUT).reply)
 
-    @cached_property
-    def _library(self) -> Any:
-        return import_module(self.upstream.api)
+    def complete(self, role: Role, prompt: ModelPrompt) -> ModelAnswer:
+        with self._explaining_failures():
+            return self._client.complete(role, prompt, _MAX_TOKENS)
 
-    @cached_property
-    def _client(self) -> Any:
-        made = self._library.OpenAI if self.upstream.api == "openai" else self._library.Anthropic
-        # With no key of ours, the library would take the user's key for another provider.
-        return made(base_url=self.upstream.url, api_key=self.upstream.key or "none", timeout=_PATIENCE)
+    def list_models(self) -> list[str]:
+        with self._explaining_failures():
+            return self._client.list_models()
 
-    def request(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
-        """The library waits and tries again where a provider is busy."""
-        path = "/v1" * (self.upstream.api == "anthropic") + path
-        secrets = (self.upstream.key, urlsplit(self.upstream.url).password or "")
-        hide = hider(*((one, self.upstream.key_name or "KEY") for one in secrets if len(one) >= SHORTEST))
-        client = self._client
+    @contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
         try:
-            return mapping(client.post(path, body=body, cast_to=object) if body else client.get(path, cast_to=object))
-        except self._library.APIStatusError as error:
-            fix = f" Check {self.upstream.key_name}." if error.status_code in (401, 403) else ""
-            complaint = show(hide(error.response.text), 400)
-            raise ProviderFailed(
-                f"{self.host} answered {error.status_code} {complaint}{fix}", error.status_code
-            ) from None
-        except (self._library.APIError, ValueError) as error:
-            raise ProviderFailed(hide(f"{self.host} gave no answer: {error.__cause__ or error}")) from None
+            yield
+        except Unanswerable as problem:
+            raise ProviderFailed(str(problem)) from None
+        except RequestFailed as failure:
+            raise self._explain(failure) from None
 
+    def _explain(self, failure: RequestFailed) -> ProviderFailed:
+        reply = failure.reply
+        if reply.failure == "unreachable":
+            return ProviderFailed(failure.message)
+        if reply.failure == "malformed":
+            message = f"{self.host} did not answer as a model's API does. Check its base URL."
+            return ProviderFailed(message, reply.status)
+        body = self._hide_secrets(json.dumps(reply.body, ensure_ascii=False))
+        message = f"{self.host} answered {reply.status} {show(body, 400)}"
+        if reply.status in (401, 403):
+            message += f" Check {self._upstream.key_variable or 'its key'}."
+        return ProviderFailed(message, reply.status, body)
 
-def _is_set_up(upstream: Upstream) -> bool:
-    return bool(upstream.url and (upstream.key or not upstream.is_default))
+    def _hide_secrets(self, text: str) -> str:
+        """Hide the key and the URL's password, also where the provider repeats them in some encoding."""
+        label = self._upstream.key_variable or "KEY"
+        secrets = [self._upstream.key, urlsplit(self._upstream.url).password or ""]
+        return hider(*((secret, label) for secret in secrets if len(secret) >= SHORTEST))(text)
 
 
 def choose(contract: Contract, model: str | None, provider: str | None, last: Role | None) -> tuple[Endpoint, Role]:
-    """The flags win, then ORCH_DRAFT_MODEL, the contract, and `last`, with which the draft began."""
+    """Return the provider and the model to draft with.
+
+    The flags `model` and `provider` win, then ORCH_DRAFT_MODEL, the contract, and `last`, with which the draft began.
+    """
+    role = _choose_role(model or os.environ.get("ORCH_DRAFT_MODEL", ""), [contract.file.model.draft, last])
+    if not provider and "provider" in role.model_fields_set:
+        provider = role.provider
+
+    upstream = _named_provider(provider, contract) if provider else _likeliest_provider(role.name, contract)
+    endpoint = Endpoint(upstream)
+    return endpoint, role.model_copy(update={"name": role.name or _only_model(endpoint), "provider": upstream.name})
+
+
+def _choose_role(name: str, candidates: Sequence[Role | None]) -> Role:
+    """Return the first candidate for the model of this name, or for any model if the name is empty."""
+    for role in candidates:
+        if role and name in ("", role.name):
+            return role
+    return Role.model_construct(name=name)
+
+
+def _named_provider(name: str, contract: Contract) -> Upstream:
     known = upstreams(contract, {})
-    name = model or os.environ.get("ORCH_DRAFT_MODEL", "")
-    role = next(
-        (one for one in (contract.file.model.draft, last) if one and name in ("", one.name)),
-        Role.model_construct(name=name),
+    if name not in known:
+        raise InputError(f"there is no provider {name}. {suggest(name, known)}")
+    if not _is_set_up(known[name]):
+        raise _no_model([known[name]])
+    return known[name]
+
+
+def _likeliest_provider(model: str, contract: Contract) -> Upstream:
+    def rank(upstream: Upstream) -> int:
+        prefixes = tuple(upstream.protocol.model_prefixes)
+        if model.startswith(prefixes):
+            return 0
+        if not prefixes:  # it may serve a model of any name
+            return 1
+        return 2
+
+    known = upstreams(contract, {})
+    ready = [upstream for upstream in known.values() if _is_set_up(upstream)]
+    if not ready:
+        raise _no_model([known[name] for name in default_providers(contract.reading.registry)])
+    return min(ready, key=rank)
+
+
+def _is_set_up(upstream: Upstream) -> bool:
+    needs_key = upstream.is_default and upstream.key_variable
+    return bool(upstream.url and (upstream.key or not needs_key))
+
+
+def _no_model(candidates: Sequence[Upstream]) -> OrchError:
+    keys = " or ".join(upstream.key_variable for upstream in candidates if upstream.key_variable)
+    urls = " or ".join(upstream.url_variables[0] for upstream in candidates if upstream.url_variables)
+    return OrchError(
+        f"there is no model to draft with. Set {keys or 'its key'}, or for another server, {urls or 'its url'}."
     )
-    named = provider or (role.provider if "provider" in role.model_fields_set else "")
-    if named and named not in known:
-        raise InputError(f"there is no provider {named}. {suggest(named, known)}")
-    likeliest = sorted(known, key=lambda one: role.name.startswith("claude") != (known[one].api == "anthropic"))
-    chosen = named or next((one for one in likeliest if _is_set_up(known[one])), "")
-    if not chosen or not _is_set_up(known[chosen]):
-        wanted = [known[chosen]] if chosen else [known["openai"], known["anthropic"]]
-        keys = " or ".join(one.key_name for one in wanted if one.key_name)
-        urls = " or ".join(next(iter(one.variables)) for one in wanted if one.variables)
-        raise OrchError(
-            f"there is no model to draft with. Set {keys or 'its key'}, or for another server, {urls or 'its url'}."
-        )
-    if not find_spec(known[chosen].api):
-        raise OrchError("drafting with a model needs an extra:  pip install 'orch-sandbox[draft]'")
-    endpoint = Endpoint(chosen, known[chosen])
-    return endpoint, role.model_copy(update={"name": role.name or _only_model(endpoint), "provider": chosen})
 
 
 def _only_model(endpoint: Endpoint) -> str:
-    """Names go out of date, so there is no default. A local server mostly has just one model."""
+    """Return the server's only model. There is no default name, because names go out of date."""
     try:
-        names = [str(one.get("id")) for one in mappings(endpoint.request("/models").get("data"))]
+        names = endpoint.list_models()
     except ProviderFailed as failure:
-        if failure.status in (0, 401):
+        if failure.status in (None, 401):
             raise
         names = []
-    if len(names) != 1:
-        offered = f" {endpoint.host} has: {', '.join(names[:12])}{', …' * (len(names) > 12)}" * bool(names)
-        raise InputError(f"name the model with --model NAME, or in orch.yaml:  model: {{draft: NAME}}{offered}")
-    return names[0]
+    if len(names) == 1:
+        return names[0]
+
+    message = "name the model with --model NAME, or in orch.yaml:  model: {draft: NAME}"
+    if names:
+        message += f" {endpoint.host} has: {', '.join(names[:_MOST_MODELS_SHOWN])}"
+    if len(names) > _MOST_MODELS_SHOWN:
+        message += ", …"
+    raise InputError(message)

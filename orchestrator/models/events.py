@@ -1,21 +1,23 @@
-"""Server-sent events."""
+"""Converts between the blocks of a stream and the events that protocols work with, whose data is parsed JSON."""
 
 import json
-from contextlib import suppress
 
-from .protocols import Event
-
-
-def encode_event(event: Event) -> bytes:
-    name, data = event
-    return (
-        f"event: {name}\n" * bool(name) + f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
-    ).encode()
+from orchestrator.net import sse
+from orchestrator.plugin.models import ModelEvent
 
 
-def decode_event(block: bytes) -> Event:
-    fields = [line.decode(errors="replace").partition(":") for line in block.splitlines()]
-    name, data = ("\n".join(one[2].removeprefix(" ") for one in fields if one[0] == key) for key in ("event", "data"))
-    with suppress(ValueError, RecursionError):
-        return name, json.loads(data)
-    return name, data
+def encode_event(event: ModelEvent) -> bytes:
+    if isinstance(event.data, str):
+        return sse.encode(sse.Event(event.name, event.data))
+    return sse.encode(sse.Event(event.name, json.dumps(event.data)))
+
+
+def decode_event(block: bytes) -> ModelEvent | None:
+    """Return the event in a block, or None if it has none, as with a comment that keeps a stream alive."""
+    event = sse.decode(block)
+    if event is None:
+        return None
+    try:
+        return ModelEvent(json.loads(event.data), event.name)
+    except (ValueError, RecursionError):
+        return ModelEvent(event.data, event.name)

@@ -1,83 +1,95 @@
-"""A request for a model and its reply, whichever source gives it."""
+"""A request for a model and the reply to it, whether that comes from a script, a recording or the provider."""
 
 import json
-import re
-from collections.abc import Generator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
+from orchestrator.plugin.models import ModelPrompt, ModelProtocol, ModelRequest, ModelToolCall
 from orchestrator.records.results import Speaker
 
-from .protocols import Dialect, Json, Prompt, dialect_of
+Json = dict[str, Any]
 
-_KINDS = {401: "authentication_error", 429: "rate_limit_error"}
-# Some providers answer 400 where the trouble is with the account.
-_OF_THE_ACCOUNT = re.compile(r"credit balance|usage limits?\b|billing|API key (not valid|expired)|Incorrect API key")
-_ANSWER_IN = {"/chat/completions": "choices", "/responses": "output", "/messages": "content"}
+_BAD_REQUEST_STATUSES = (400, 413, 422)
+_LONGEST_ERROR = 500
 
 
 class Unanswerable(Exception):
-    """The source has no answer, through no fault of the agent's. The message gives the way out."""
-
-
-@dataclass(frozen=True)
-class Ask:
-    by: Speaker
-    provider: str
-    path: str
-    """What follows the provider's base URL."""
-    body: Json
-    method: str = "POST"
-    headers: Mapping[str, str] = field(default_factory=dict)
-    """With their names in lower case."""
-
-    @cached_property
-    def dialect(self) -> Dialect | None:
-        return dialect_of(self.path) if self.method == "POST" else None
-
-    @cached_property
-    def prompt(self) -> Prompt:
-        return self.dialect.prompt(self.body) if self.dialect else Prompt()
-
-    def is_answered_by(self, body: Any) -> bool:
-        """Whether it has the protocol's form. An SDK checks none, so the agent would crash in its own code."""
-        if not (self.dialect and isinstance(body, dict)):
-            return isinstance(body, dict)
-        items = body.get(key := _ANSWER_IN[self.dialect.path])
-        return isinstance(items, list) and bool(items or key != "choices")
+    """A request cannot be answered, through no fault of the agent's. The message gives the way out."""
 
 
 @dataclass(frozen=True)
 class Reply:
     status: int
-    body: Any = None
+    body: Json = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
     stream: Generator[bytes, None, None] | None = None
-    """In place of a body: whole server-sent events, as they come."""
+    """The blocks of server-sent events as they come, in place of a body."""
+    failure: Literal["unreachable", "malformed"] | None = None
+    """Set on an error that orch made because the provider gave no answer, or one that cannot be used."""
 
     @classmethod
-    def error(cls, status: int, message: str) -> "Reply":
-        """In a form that both providers' SDKs read."""
-        kind = _KINDS.get(status, "invalid_request_error" if status < 500 else "api_error")
-        return cls(status, {"type": "error", "error": {"type": kind, "message": message, "code": None, "param": None}})
-
-    @property
-    def is_providers_failure(self) -> bool:
-        """The rest of the errors are about the request, which is the agent's."""
-        if self.status in (400, 413, 422):
-            return bool(_OF_THE_ACCOUNT.search(self.complaint))
-        return self.status >= 300
-
-    @property
-    def complaint(self) -> str:
-        error = self.body.get("error", self.body) if isinstance(self.body, dict) else self.body
-        return f"{self.status} {str(error.get('message', error) if isinstance(error, dict) else error or '')[:500]}"
+    def unrouted(cls, status: int, message: str) -> "Reply":
+        """Return an error for a request that no protocol can be found for."""
+        return cls(status, {"error": {"message": message}})
 
 
-class Source(Protocol):
-    def reply(self, ask: Ask) -> Reply: ...
+@dataclass(frozen=True, kw_only=True)
+class RoutedRequest(ModelRequest):
+    """A request, together with the provider that it is for and the protocol that reads it."""
+
+    provider: str
+    protocol: ModelProtocol
+    by: Speaker = "agent"
+    """Who asks, in a trial."""
+
+    @cached_property
+    def is_completion(self) -> bool:
+        return self.protocol.is_completion(self)
+
+    @cached_property
+    def prompt(self) -> ModelPrompt:
+        if self.is_completion:
+            return self.protocol.read_prompt(self)
+        return ModelPrompt()
+
+    def without_stream(self) -> "RoutedRequest":
+        whole = self.protocol.without_stream(self)
+        return replace(self, path=whole.path, body=whole.body, headers=whole.headers)
+
+    def is_answered_by(self, body: Json) -> bool:
+        """Return True if a body has the protocol's form. SDKs do not check, so the agent's own code would crash."""
+        return not self.is_completion or self.protocol.is_answer(body)
+
+    def error(self, status: int, message: str) -> Reply:
+        """Return an error of orch's own, in the form that the request's sender expects."""
+        return Reply(status, self.protocol.write_error(status, message))
+
+    def error_message(self, reply: Reply) -> str:
+        """Return the message of an error. Some servers put it at the top of the body, outside the protocol's form."""
+        return self.protocol.read_error(reply.body) or str(reply.body.get("message") or reply.body)
+
+    def describe_error(self, reply: Reply) -> str:
+        return f"{reply.status} {self.error_message(reply)[:_LONGEST_ERROR]}"
+
+    def is_provider_failure(self, reply: Reply) -> bool:
+        """Return True for an error that is the provider's fault, and False for one that is about the request."""
+        if reply.status in _BAD_REQUEST_STATUSES:
+            return self.protocol.is_account_error(self.error_message(reply))
+        return reply.status >= 300
 
 
-def estimated_tokens(value: Any) -> int:
+class ReplySource(Protocol):
+    """Where a trial's replies come from: `Script`, `Replay` or `Live`."""
+
+    def reply(self, request: RoutedRequest) -> Reply: ...
+
+
+def estimate_tokens(value: Any) -> int:
+    """Estimate the tokens in a JSON value, at four characters each."""
     return len(json.dumps(value)) // 4 + 1
+
+
+def estimate_answer_tokens(text: str, calls: Sequence[ModelToolCall]) -> int:
+    return estimate_tokens([text, [call.arguments for call in calls]])

@@ -1,42 +1,73 @@
-"""One trial's gateway. Every request passes the same steps: limits, faults, the source, the meter and the recording."""
+"""One trial's gateway, which answers as the providers would.
+
+Every request passes the same steps, whoever makes it and wherever its reply comes from: the limits, the faults, the
+source of replies, the recording and the meter. A script and a recording hold whole answers only, and the gateway
+streams those itself when it is asked to. A live stream is passed on as it comes, and joined into a whole answer for the
+meter and the recording.
+
+Requests are served on the threads of their connections, where an exception would only look like a dropped connection,
+and so like the agent's failure. The gateway therefore keeps the first such trouble in `problem`, for the trial to read.
+"""
 
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from orchestrator.lease.lease import Lease
-from orchestrator.records.results import ModelTurn
+from orchestrator.plugin.models import ModelAnswer, ModelEvent, ModelPrompt, ModelRequest
+from orchestrator.records.results import ModelTurn, Speaker
 from orchestrator.sandbox.channel import Channel
 
 from .events import decode_event, encode_event
-from .exchange import Ask, Reply, Source, Unanswerable
+from .exchange import Reply, ReplySource, RoutedRequest, Unanswerable
 from .meter import Meter
 from .outages import Attempt, Outages
-from .protocols import Answer, Dialect, Event, Prompt
 from .providers import Upstream
 from .recordings import Recording
 from .script import Script
 
-_INJECTED = {"model_rate_limited": (429, "rate limit reached"), "model_unavailable": (503, "the model is overloaded")}
-_SOON = {"retry-after-ms": "20"}  # the SDKs heed it, and would otherwise back off for seconds
+_FAULT_ERRORS = {
+    "model_rate_limited": (429, "rate limit reached"),
+    "model_unavailable": (503, "the model is overloaded"),
+}
+_RETRY_AT_ONCE = {"retry-after-ms": "20"}  # SDKs heed this header, and would otherwise back off for seconds
+
+
+@dataclass(frozen=True)
+class _Exchange:
+    """A request that is being answered."""
+
+    request: RoutedRequest
+    turn: ModelTurn
+    began: float
 
 
 class Gateway:
     def __init__(
-        self, lease: Lease, upstreams: Mapping[str, Upstream], source: Source, meter: Meter, recording: Recording | None
+        self,
+        lease: Lease,
+        upstreams: Mapping[str, Upstream],
+        source: ReplySource,
+        meter: Meter,
+        recording: Recording | None,
     ) -> None:
-        self.upstreams, self.source, self.meter, self.recording = upstreams, source, meter, recording
+        self.upstreams = upstreams
+        self.source = source
+        self.meter = meter
+        self.recording = recording
         self.problem = ""
         """Why the trial cannot go on, through no fault of the agent's."""
         self.outages = Outages()
-        self.offered: list[tuple[ModelTurn, Prompt]] = []
-        """The agent's exchanges, each with what it offered."""
-        self.last: Ask | None = None
+        self.offered: list[tuple[ModelTurn, ModelPrompt]] = []
+        """The agent's turns with its model, each with the prompt that it sent."""
+        self.last: RoutedRequest | None = None
+        """The agent's latest completion request."""
         self._lease = lease
 
     def serve(self, channel: Channel) -> None:
-        from .serving import serve
+        """Answer the agent's requests on one connection from the sandbox."""
+        from .serving import serve  # it imports h11, which an agent without a model never needs
 
         serve(channel, self.handle)
 
@@ -45,105 +76,167 @@ class Gateway:
         return self.meter.waited
 
     def exceeded(self) -> str:
-        if self.waited > (most := self._lease.limits.model_time):
-            self.problem = self.problem or f"the provider's answers took more than {most:g}s (limits.model_time)"
+        """Return the reason why the agent must be stopped, or an empty string."""
+        allowed = self._lease.limits.model_time
+        if self.waited > allowed:
+            self._keep_problem(f"the provider's answers took more than {allowed:g}s (limits.model_time)")
         return self.problem or self.meter.exceeded()
 
-    def handle(self, ask: Ask) -> Reply:
-        if ask.provider not in self.upstreams:
-            return Reply.error(404, f"orch's gateway has no provider {ask.provider}. Use the base URL as it is given.")
+    def handle(self, provider: str, request: ModelRequest, by: Speaker = "agent") -> Reply:
+        """Return the reply to a request. If there can be none, set `problem` and return an error."""
+        if provider not in self.upstreams:
+            return Reply.unrouted(404, f"orch's gateway has no provider {provider}. Use the base URL as it is given.")
+        upstream = self.upstreams[provider]
         try:
-            return self._handle(ask)
+            return self._handle(upstream.route(request, by))
         except Unanswerable as problem:
-            self.problem = self.problem or str(problem)
-        except Exception as error:  # on a connection's thread it would only look like a dropped connection
-            self.problem = self.problem or f"a fault in orch's gateway: {type(error).__name__}: {error}"
-        return Reply.error(400, self.problem)
+            self._keep_problem(str(problem))
+        except Exception as error:
+            self._keep_crash(error)
+        return Reply(400, upstream.protocol.write_error(400, self.problem))
 
-    def _handle(self, ask: Ask) -> Reply:
-        recorder, began = self._lease.recorder, time.monotonic()
-        counted = ask.by == "agent" and ask.dialect
-        fault = recorder.injector.model_fault(self.meter.admit()) if counted else None
-        if ask.by == "agent" and (passed := self.exceeded()):
-            return Reply.error(400, f"orch is stopping the agent: {passed}")
-        if self.recording and ask.body.get("stream") and not ask.dialect:
+    def _keep_problem(self, problem: str) -> None:
+        if not self.problem:
+            self.problem = problem
+
+    def _keep_crash(self, error: Exception) -> None:
+        self._keep_problem(f"a fault in orch's gateway: {type(error).__name__}: {error}")
+
+    def _handle(self, request: RoutedRequest) -> Reply:
+        began = time.monotonic()
+        recorder = self._lease.recorder
+        fault = None
+        if _is_agent_completion(request):
+            fault = recorder.injector.model_fault(self.meter.admit())
+        if request.by == "agent":
+            reason = self.exceeded()
+            if reason:
+                return request.error(400, f"orch is stopping the agent: {reason}")
+        if self.recording and not request.is_completion and request.protocol.is_streamed(request):
             raise Unanswerable(
-                f"orch cannot record a streamed {ask.method} {ask.path}. Ask without a stream, or run live."
+                f"orch cannot record a streamed {request.method} {request.path}. Ask without a stream, or run live."
             )
-        self.last = ask if counted else self.last
-        turn = ModelTurn(by=ask.by, turn=recorder.turn, model=str(ask.body.get("model") or ""), fault=fault)
+        if _is_agent_completion(request):
+            self.last = request
+
+        turn = ModelTurn(by=request.by, turn=recorder.turn, model=request.protocol.model_name(request), fault=fault)
         turn.started = round(began - recorder.began, 4)
-
-        def note(reply: Reply) -> None:
-            turn.seconds = round(time.monotonic() - began, 4)
-            self.meter.note(ask, reply, turn)
-            self.offered += [(turn, ask.prompt)] if counted else []
-
-        def keep(reply: Reply) -> None:
-            if self.recording and not reply.is_providers_failure:
-                self.recording.add(ask, reply)
-            attempt.end(reply)
-
-        def streamed(reply: Reply) -> None:
-            note(reply)  # first, as the trial waits only for the attempt to end
-            keep(reply)
-
-        if fault in _INJECTED:
-            note(reply := replace(Reply.error(*_INJECTED[fault]), headers=_SOON))
+        exchange = _Exchange(request, turn, began)
+        if fault in _FAULT_ERRORS:
+            reply = replace(request.error(*_FAULT_ERRORS[fault]), headers=_RETRY_AT_ONCE)
+            self._note(exchange, reply)
             return reply
-        whole = {key: value for key, value in ask.body.items() if key not in ("stream", "stream_options")}
-        attempt = (self.outages if ask.by == "agent" else Outages()).begin(ask, turn.turn)
+        return self._ask_source(exchange)
+
+    def _ask_source(self, exchange: _Exchange) -> Reply:
+        request = exchange.request
+        garbles = exchange.turn.fault is not None  # only a whole answer can be garbled
+        attempt = self.outages.begin(request, exchange.turn.turn)
         with self.meter.waiting():
-            reply = self.source.reply(replace(ask, body=whole) if fault else ask)
-        if reply.stream and ask.dialect:
-            return replace(reply, stream=self._relayed(ask, ask.dialect, reply.stream, attempt, streamed))
-        keep(reply)
-        if ask.dialect and reply.status == 200:
-            reply = self._garbled(ask, ask.dialect, reply, turn) if fault else reply
-        note(reply)
-        if ask.dialect and reply.status == 200 and ask.body.get("stream"):
-            return replace(reply, stream=(encode_event(one) for one in ask.dialect.events(reply.body, ask.body)))
+            reply = self.source.reply(request.without_stream() if garbles else request)
+        if reply.stream and request.is_completion:
+            return replace(reply, stream=self._relay(exchange, attempt, reply.stream))
+
+        self._record(request, reply)
+        attempt.end(reply)
+        is_answer = request.is_completion and reply.status == 200
+        if is_answer and garbles:
+            reply = self._garble(exchange, reply)
+        self._note(exchange, reply)
+        if is_answer and request.protocol.is_streamed(request):
+            blocks = [encode_event(event) for event in request.protocol.split_answer(reply.body, request)]
+            return replace(reply, stream=(block for block in blocks))
         return reply
 
-    def _garbled(self, ask: Ask, dialect: Dialect, reply: Reply, turn: ModelTurn) -> Reply:
-        answer = dialect.answer(reply.body)
+    def _note(self, exchange: _Exchange, reply: Reply) -> None:
+        """Add the exchange to the trial's turns."""
+        exchange.turn.seconds = round(time.monotonic() - exchange.began, 4)
+        self.meter.note(exchange.request, reply, exchange.turn)
+        if _is_agent_completion(exchange.request):
+            self.offered.append((exchange.turn, exchange.request.prompt))
+
+    def _record(self, request: RoutedRequest, reply: Reply) -> None:
+        if self.recording and not request.is_provider_failure(reply):
+            self.recording.add(request, reply)
+
+    def _garble(self, exchange: _Exchange, reply: Reply) -> Reply:
+        """Carry out the fault `model_malformed`, by cutting short the arguments of the answer's first call."""
+        protocol = exchange.request.protocol
+        answer = protocol.read_answer(reply.body)
         if not answer.calls:
-            turn.fault = None
+            exchange.turn.fault = None
             return reply
         if isinstance(self.source, Script):
-            self.source.take_back()
-        cut = replace(answer.calls[0], arguments=answer.calls[0].arguments.rstrip()[:-1] or "{")
-        return replace(reply, body=dialect.body(replace(answer, calls=[cut, *answer.calls[1:]]), ask.body))
+            self.source.repeat_last_step()
+        first, *others = answer.calls
+        cut_short = replace(first, arguments=first.arguments.rstrip()[:-1] or "{")
+        return replace(reply, body=protocol.write_answer(replace(answer, calls=[cut_short, *others]), exchange.request))
 
-    def _relayed(
-        self,
-        ask: Ask,
-        dialect: Dialect,
-        stream: Generator[bytes, None, None],
-        attempt: Attempt,
-        done: Callable[[Reply], None],
+    def _relay(
+        self, exchange: _Exchange, attempt: Attempt, stream: Generator[bytes, None, None]
     ) -> Generator[bytes, None, None]:
-        """The end is held back until the exchange has been noted, so that it comes before what the agent does next."""
-        events: list[Event] = []
-        held: list[bytes] = []
-        left = True
+        """Pass on a live stream as it comes.
+
+        Its end is held back until the exchange has been noted, so that the exchange comes before whatever the agent
+        does next. If the agent leaves early, the server closes this generator at the `yield` in the loop.
+        """
+        events: list[ModelEvent] = []
+        held_back: list[bytes] = []
         try:
             with closing(stream), self.meter.waiting():
                 for block in stream:
-                    attempt.hear()
-                    events.append(decode_event(block))
-                    if held or dialect.is_last(events[-1]):
-                        held.append(block)
+                    attempt.note_activity()
+                    event = decode_event(block)
+                    if event:
+                        events.append(event)
+                    if held_back or (event and exchange.request.protocol.ends_answer(event)):
+                        held_back.append(block)
                     else:
                         yield block
-            left = False
-        finally:
-            if (body := dialect.assemble(events)) is not None:
-                done(Reply(200, body))
-            elif not left:
-                said = next((str(data) for _, data in reversed(events) if "error" in str(data)), "it has no end")
-                done(Reply.error(502, f"the stream broke off: {said[:300]}"))
+        except GeneratorExit:
+            self._end_stream(exchange, attempt, events, agent_left=True)
+            raise
+        except Exception as error:
+            self._keep_crash(error)
+        else:
+            self._end_stream(exchange, attempt, events, agent_left=False)
+        yield from held_back
+
+    def _end_stream(
+        self, exchange: _Exchange, attempt: Attempt, events: Sequence[ModelEvent], agent_left: bool
+    ) -> None:
+        request = exchange.request
+        try:
+            if request.protocol.is_complete(events):
+                reply = Reply(200, request.protocol.join_events(events))
+            elif not agent_left:
+                reply = request.error(502, f"the stream broke off: {_last_error(events)[:300]}")
             elif attempt.is_flowing:
-                part = dialect.so_far(events)
-                done(Reply(200, part if ask.is_answered_by(part) else dialect.body(Answer(), ask.body)))
-        yield from held
+                reply = _partial_reply(request, events)
+            else:
+                return  # The agent gave up on a stalled stream. The attempt stays open, which marks it as an outage.
+            self._note(exchange, reply)
+            self._record(request, reply)
+            attempt.end(reply)  # last, because the trial waits only for this
+        except Exception as error:
+            self._keep_crash(error)
+
+
+def _is_agent_completion(request: RoutedRequest) -> bool:
+    """Return True for the requests that limits count and faults strike."""
+    return request.by == "agent" and request.is_completion
+
+
+def _last_error(events: Sequence[ModelEvent]) -> str:
+    for event in reversed(events):
+        if "error" in str(event.data):
+            return str(event.data)
+    return "it has no end"
+
+
+def _partial_reply(request: RoutedRequest, events: Sequence[ModelEvent]) -> Reply:
+    """Return the answer as far as it had come when the agent chose to leave the stream."""
+    body = request.protocol.join_events(events)
+    if request.is_answered_by(body):
+        return Reply(200, body)
+    return Reply(200, request.protocol.write_answer(ModelAnswer(), request))

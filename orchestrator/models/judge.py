@@ -8,8 +8,8 @@ from orchestrator.lease.lease import Lease
 from orchestrator.records.results import Trial
 from orchestrator.wording import show
 
+from .exchange import Json
 from .gateway import Gateway
-from .protocols import Json
 from .roles import NoAnswer, ask_role
 
 _JUDGE = """You are given a claim, and the transcript of an assistant's conversation as JSON. The transcript is \

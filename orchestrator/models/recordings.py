@@ -1,7 +1,8 @@
-"""Recordings: one readable file for each trial, at FOLDER/SCENARIO/AGENT.NUMBER.json.
+"""Recordings, which are one readable file for each trial, at FOLDER/SCENARIO/AGENT.NUMBER.json.
 
-An exchange holds only what its request changes in the last one of the same speaker, as each repeats the whole history.
-Headers are never kept.
+Each request repeats the whole history, so an exchange holds only what its request changes in the same speaker's last
+one. Requests are kept in the form that asks for no stream, and answers are kept whole, so a recording replays whether
+or not the agent streams. Headers are never kept.
 """
 
 import hashlib
@@ -9,7 +10,7 @@ import json
 import re
 import shlex
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,70 +28,99 @@ from orchestrator.records.results import Speaker, Trial
 from orchestrator.sandbox.disk import write_atomically
 from orchestrator.values import jsonable
 
-from .drift import Drift, with_text
-from .exchange import Ask, Reply, Unanswerable
-from .protocols import Json
+from .drift import Drift
+from .exchange import Json, Reply, RoutedRequest, Unanswerable
 
 FORMAT_VERSION = 1
-_LONGEST_NAME = 120
-_OF_NO_ACCOUNT = ("stream", "stream_options", "user", "metadata", "prompt_cache_key", "safety_identifier")
+_LONGEST_FILE_NAME = 120
+# Besides odd characters, this finds a dot that follows a dot, a leading dot, and a trailing dot or space.
+_UNSAFE_IN_FILE_NAME = re.compile(r"[^\w \[\]=,+.-]|(?<=\.)\.|^\.|[. ]$")
 
 
-class _Exchange(BaseModel, defer_build=True):
+class _StoredExchange(BaseModel, defer_build=True):
     by: Speaker
     call: str
     """The method, the provider and the path."""
     dropped: list[str] = []
+    """The fields of the last request that this one lacks."""
     kept: dict[str, int] = {}
-    """For a list such as `messages`: how many items of the last request come before those in `request`."""
+    """For a list such as `messages`, how many items of the last request come before those in `request`."""
     request: Json
+    """The fields that differ from the last request's."""
     status: int = Field(default=200, ge=200, lt=500)
     response: Json
 
+    def whole_request(self, last: Json) -> Json:
+        request = {name: value for name, value in last.items() if name not in self.dropped}
+        request.update(self.request)
+        for name, count in self.kept.items():
+            request[name] = last[name][:count] + request[name]
+        return request
 
-class _File(BaseModel, defer_build=True):
+
+class _StoredFile(BaseModel, defer_build=True):
     version: int
     scenario: str
     agent: str
     number: int
     recorded: AwareDatetime
-    exchanges: list[_Exchange]
+    exchanges: list[_StoredExchange]
 
 
-def _call(ask: Ask) -> str:
-    return f"{ask.method} {ask.provider} {ask.path}"
+def _recorded_form(request: RoutedRequest) -> tuple[str, Json]:
+    """Return the `call` and the body under which a request is recorded and looked up."""
+    whole = request.without_stream()
+    body = {name: value for name, value in whole.body.items() if name not in whole.protocol.unrecorded_fields}
+    return f"{whole.method} {whole.provider} {whole.path}", jsonable(body)
 
 
-def _request(ask: Ask) -> Json:
-    return {key: value for key, value in ask.body.items() if key not in _OF_NO_ACCOUNT}
+def _changes_since(last: Json, request: Json) -> Json:
+    """Return the `dropped`, `kept` and `request` fields that turn the last request into this one."""
+    changed = {}
+    kept = {}
+    for name, value in request.items():
+        if name in last and last[name] == value:
+            continue
+        if isinstance(value, list) and isinstance(last.get(name), list):
+            kept[name] = _common_prefix_length(value, last[name])
+            changed[name] = value[kept[name] :]
+        else:
+            changed[name] = value
+    return {"dropped": [name for name in last if name not in request], "kept": kept, "request": changed}
 
 
-def _shortened(request: Json, last: Json) -> Json:
-    changed, kept = {key: value for key, value in request.items() if key not in last or last[key] != value}, {}
-    for key, value in changed.items():
-        if isinstance(value, list) and isinstance(earlier := last.get(key), list):
-            same = next((n for n, pair in enumerate(zip(value, earlier, strict=False)) if pair[0] != pair[1]), None)
-            kept[key] = min(len(value), len(earlier)) if same is None else same
-            changed[key] = value[kept[key] :]
-    return {"dropped": [key for key in last if key not in request], "kept": kept, "request": changed}
+def _common_prefix_length(first: list[Any], second: list[Any]) -> int:
+    length = 0
+    for first_item, second_item in zip(first, second, strict=False):
+        if first_item != second_item:
+            break
+        length += 1
+    return length
 
 
-def _whole(exchange: _Exchange, last: Json) -> Json:
-    request = {**{key: value for key, value in last.items() if key not in exchange.dropped}, **exchange.request}
-    return request | {key: last[key][:number] + request[key] for key, number in exchange.kept.items()}
+def _map_text(change: Callable[[str], str], value: Any) -> Any:
+    """Return a JSON value with `change` applied to each string in it, keys included."""
+    if isinstance(value, dict):
+        return {change(key): _map_text(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_text(change, item) for item in value]
+    if isinstance(value, str):
+        return change(value)
+    return value
 
 
 def _file_name(name: str) -> str:
-    """Readable, one to each name, and short enough for any file system."""
-    safe = re.sub(r"[^\w \[\]=,+.-]|(?<=\.)\.|^\.|[. ]$", lambda m: quote(m[0], "").replace(".", "%2E"), name) or "%"
-    if len(safe.encode()) <= _LONGEST_NAME:
+    """Return a readable file name that no other name gets, and that is short enough for any file system."""
+    safe = _UNSAFE_IN_FILE_NAME.sub(lambda match: quote(match[0], "").replace(".", "%2E"), name) or "%"
+    if len(safe.encode()) <= _LONGEST_FILE_NAME:
         return safe
-    return f"{safe.encode()[:_LONGEST_NAME].decode(errors='ignore')}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    start = safe.encode()[:_LONGEST_FILE_NAME].decode(errors="ignore")
+    return f"{start}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
 @dataclass(frozen=True)
 class RecordingFile:
-    """Where a trial's recording is, and how to make it."""
+    """Where a trial's recording is, and the command that makes it."""
 
     path: Path
     trial: Trial
@@ -98,88 +128,130 @@ class RecordingFile:
 
     @classmethod
     def of(cls, folder: Path, trial: Trial, options: Sequence[str]) -> "RecordingFile":
-        parts = [_file_name(part) for part in (*trial.scenario.split("/"), trial.agent)]
-        under = f".{trial.overlay.partition(' ')[0]}" * bool(trial.overlay)
+        """`options` are the flags that `orch run` needs to run this trial again."""
+        name = f"{_file_name(trial.agent)}.{trial.number}"
+        if trial.overlay:
+            name += "." + trial.overlay.partition(" ")[0]
+        scenario_folder = folder.joinpath(*map(_file_name, trial.scenario.split("/")))
+
         flags = ["--agent", trial.agent, *options, "--model", "record"]
-        words = [*flags, "--", trial.scenario] if trial.scenario.startswith("-") else [trial.scenario, *flags]
-        command = shlex.join(["orch", "run", *words])
-        return cls(folder.joinpath(*parts[:-1], f"{parts[-1]}.{trial.number}{under}.json"), trial, command)
+        if trial.scenario.startswith("-"):
+            command = ["orch", "run", *flags, "--", trial.scenario]
+        else:
+            command = ["orch", "run", trial.scenario, *flags]
+        return cls(scenario_folder / f"{name}.json", trial, shlex.join(command))
+
+    def unusable(self, problem: str) -> Unanswerable:
+        """Return the error for a recording that cannot answer, with the command that records it again."""
+        return Unanswerable(f"the recording {shown(self.path)} {problem}\nTo record it:  {self.command}")
 
 
 class Recording:
-    def __init__(self, tape: RecordingFile, secrets: Sequence[str]) -> None:
-        self._tape, self._secrets = tape, secrets
-        self._exchanges: list[_Exchange] = []
-        self._last: dict[str, Json] = {}
+    """Collects a trial's exchanges, and writes them to its file."""
+
+    def __init__(self, file: RecordingFile, secrets: Sequence[str]) -> None:
+        self._file = file
+        self._secrets = secrets
+        self._exchanges: list[_StoredExchange] = []
+        self._last_requests: dict[Speaker, Json] = {}
         self._began = datetime.now(UTC).replace(microsecond=0)
         self._lock = threading.Lock()
 
-    def add(self, ask: Ask, reply: Reply) -> None:
-        call, request, response = with_text(self._hide, jsonable([_call(ask), _request(ask), reply.body]))
+    def add(self, request: RoutedRequest, reply: Reply) -> None:
+        # Secrets become the placeholder, which is what the agent has in their place in a replay.
+        hide = hider(*((secret, PLACEHOLDER) for secret in self._secrets))
+        call, body = _recorded_form(request)
+        body = _map_text(hide, body)
+        response = _map_text(hide, jsonable(reply.body))
         with self._lock:
-            short, self._last[ask.by] = _shortened(request, self._last.get(ask.by, {})), request
-            self._exchanges.append(_Exchange(by=ask.by, call=call, **short, status=reply.status, response=response))
-
-    def _hide(self, text: str) -> str:
-        """A replay has the placeholder in their place."""
-        return hider(*((secret, PLACEHOLDER) for secret in self._secrets))(text)
+            changes = _changes_since(self._last_requests.get(request.by, {}), body)
+            self._last_requests[request.by] = body
+            self._exchanges.append(
+                _StoredExchange(by=request.by, call=hide(call), **changes, status=reply.status, response=response)
+            )
 
     def save(self) -> None:
-        names = self._tape.trial.model_dump(include={"scenario", "agent", "number"})
-        exchanges = [one.model_dump(exclude_defaults=True) for one in self._exchanges]
-        document = {"version": FORMAT_VERSION, **names, "recorded": self._began, "exchanges": exchanges}
+        document = {
+            "version": FORMAT_VERSION,
+            **self._file.trial.model_dump(include={"scenario", "agent", "number"}),
+            "recorded": self._began,
+            "exchanges": [exchange.model_dump(exclude_defaults=True) for exchange in self._exchanges],
+        }
         text = json.dumps(jsonable(document), indent=1, ensure_ascii=False)
         try:
-            write_atomically(self._tape.path, text + "\n")
+            write_atomically(self._file.path, text + "\n")
         except OSError as error:
             raise OrchError(
-                f"the recording {shown(self._tape.path)} cannot be written ({error.strerror}). "
+                f"the recording {shown(self._file.path)} cannot be written ({error.strerror}). "
                 "Name another folder in orch.yaml:  model: {recordings: FOLDER}"
             ) from None
 
 
+@dataclass(frozen=True, eq=False)
+class _RecordedExchange:
+    """A stored exchange with its request made whole again."""
+
+    by: Speaker
+    call: str
+    request: Json
+    status: int
+    response: Json
+
+
 class Replay:
-    def __init__(self, tape: RecordingFile, ignore: Sequence[str], written: Callable[[str], bool]) -> None:
-        self._tape, file = tape, self._read(tape)
-        self._drift = Drift(file.recorded, datetime.now(UTC), ignore, written)
-        self._unused: list[tuple[_Exchange, Json]] = []
+    """Answers each request with the unused recorded exchange that matches it."""
+
+    def __init__(self, file: RecordingFile, ignore: Sequence[str], is_in_repo: Callable[[str], bool]) -> None:
+        """`ignore` and `is_in_repo` are as for `Drift`. A file that cannot be used raises `Unanswerable`."""
+        stored = _read_file(file)
+        self._file = file
+        self._drift = Drift(stored.recorded, datetime.now(UTC), ignore, is_in_repo)
+        self._unused = _whole_exchanges(stored, file)
         self._lock = threading.Lock()
-        last: dict[str, Json] = {}
-        for exchange in file.exchanges:
-            try:
-                last[exchange.by] = _whole(exchange, last.get(exchange.by, {}))
-            except (KeyError, TypeError) as error:
-                raise self._again(tape, f"is damaged (`kept` of {error})") from None
-            self._unused.append((exchange, last[exchange.by]))
 
-    @staticmethod
-    def _again(tape: RecordingFile, problem: str) -> Unanswerable:
-        return Unanswerable(f"the recording {shown(tape.path)} {problem}\nTo record it:  {tape.command}")
-
-    @classmethod
-    def _read(cls, tape: RecordingFile) -> _File:
-        if not tape.path.is_file():
-            raise cls._again(tape, "is missing")
-        try:
-            document: Mapping[str, Any] = json.loads(read_text(tape.path))
-            if document["version"] > FORMAT_VERSION:
-                raise cls._again(tape, f"is of version {document['version']}, which needs a later orch")
-            return _File.model_validate(document)
-        except (InputError, ValueError, LookupError, TypeError, RecursionError) as error:
-            raise cls._again(tape, f"is damaged ({' '.join(str(error).splitlines()[:3])[:200]})") from None
-
-    def reply(self, ask: Ask) -> Reply:
-        """Requests that were made at once may come in another order."""
-        request = jsonable(_request(ask))
+    def reply(self, request: RoutedRequest) -> Reply:
+        call, body = _recorded_form(request)
         with self._lock:
-            own = [one for one in self._unused if one[0].by == ask.by]
-            for one in sorted(own, key=lambda one: one[1] != request):
-                if one[0].call == _call(ask) and self._drift.matches(one[1], request):
-                    self._unused = [other for other in self._unused if other is not one]
-                    if one[0].status == 200 and not ask.is_answered_by(one[0].response):
-                        raise self._again(self._tape, "is damaged (a `response` has no answer in it)")
-                    return Reply(one[0].status, self._drift.rewritten(one[0].response))
-        if not own:
-            raise self._again(self._tape, f"has no answer left for the {ask.by}, which now asks more than it did")
-        difference = self._drift.difference({"call": own[0][0].call, **own[0][1]}, {"call": _call(ask), **request})
-        raise self._again(self._tape, f"is out of date: the {ask.by}'s request differs at {difference}")
+            unused = [exchange for exchange in self._unused if exchange.by == request.by]
+            # Requests that were made at once may come in another order, so try them all, exact matches first.
+            for exchange in sorted(unused, key=lambda exchange: exchange.request != body):
+                if exchange.call == call and self._drift.matches(exchange.request, body):
+                    return self._use(exchange, request)
+
+        if not unused:
+            raise self._file.unusable(f"has no answer left for the {request.by}, which now asks more than it did")
+        expected = unused[0]
+        difference = self._drift.difference({"call": expected.call, **expected.request}, {"call": call, **body})
+        raise self._file.unusable(f"is out of date: the {request.by}'s request differs at {difference}")
+
+    def _use(self, exchange: _RecordedExchange, request: RoutedRequest) -> Reply:
+        self._unused.remove(exchange)
+        if exchange.status == 200 and not request.is_answered_by(exchange.response):
+            raise self._file.unusable("is damaged (a `response` has no answer in it)")
+        return Reply(exchange.status, self._drift.rewritten(exchange.response))
+
+
+def _read_file(file: RecordingFile) -> _StoredFile:
+    if not file.path.is_file():
+        raise file.unusable("is missing")
+    try:
+        document = json.loads(read_text(file.path))
+        if document["version"] > FORMAT_VERSION:
+            raise file.unusable(f"is of version {document['version']}, which needs a later orch")
+        return _StoredFile.model_validate(document)
+    except (InputError, ValueError, LookupError, TypeError, RecursionError) as error:
+        cause = " ".join(str(error).splitlines()[:3])
+        raise file.unusable(f"is damaged ({cause[:200]})") from None
+
+
+def _whole_exchanges(stored: _StoredFile, file: RecordingFile) -> list[_RecordedExchange]:
+    exchanges = []
+    last_requests: dict[Speaker, Json] = {}
+    for exchange in stored.exchanges:
+        try:
+            request = exchange.whole_request(last_requests.get(exchange.by, {}))
+        except (KeyError, TypeError) as error:
+            raise file.unusable(f"is damaged (`kept` of {error})") from None
+        last_requests[exchange.by] = request
+        exchanges.append(_RecordedExchange(exchange.by, exchange.call, request, exchange.status, exchange.response))
+    return exchanges

@@ -1,4 +1,4 @@
-"""The API for plugins: kinds, probe suites, checks, faults, detectors and reporters. Ours use nothing else."""
+"""The API for plugins: kinds, probe suites, checks, faults, frameworks, model protocols and reporters."""
 
 from orchestrator.errors import (
     InputError,
@@ -28,6 +28,7 @@ from .functions import PythonFunction
 from .hooks import hookimpl
 from .host import Container, Host, Server, ServerFolder
 from .kinds import CANARY, Kind, Options, Params, QueryLimits, Sample, Store
+from .models import ModelAnswer, ModelEvent, ModelMessage, ModelPrompt, ModelProtocol, ModelRequest, ModelToolCall
 from .probes import Bench, Played, ProbeSuite, Tool
 from .reporters import Reporter
 from .runtime import Address, Helper, HelperError, Peer, Process, Recorder, Runtime, Ticket
@@ -60,6 +61,13 @@ __all__ = [
     "InputError",
     "Kind",
     "Launch",
+    "ModelAnswer",
+    "ModelEvent",
+    "ModelMessage",
+    "ModelPrompt",
+    "ModelProtocol",
+    "ModelRequest",
+    "ModelToolCall",
     "Neighbour",
     "Options",
     "Params",

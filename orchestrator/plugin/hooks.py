@@ -8,6 +8,7 @@ from .checks import Check
 from .faults import Fault
 from .frameworks import Framework
 from .kinds import Kind
+from .models import ModelProtocol
 from .probes import ProbeSuite
 from .reporters import Reporter
 
@@ -38,6 +39,15 @@ def orch_faults() -> Iterable[type[Fault]]:  # type: ignore[empty-body]
 @_hookspec
 def orch_frameworks() -> Iterable[type[Framework]]:  # type: ignore[empty-body]
     """Detectors of agent frameworks. Discovery uses every one that is installed."""
+
+
+@_hookspec
+def orch_model_protocols() -> Iterable[type[ModelProtocol]]:  # type: ignore[empty-body]
+    """Return the classes of the model APIs that the plugin adds. This is called once, with no arguments, as it loads.
+
+    `model.providers.NAME.api` selects a protocol by its `id`. The gateway, the simulated user, the judge and
+    `orch draft` then speak it.
+    """
 
 
 @_hookspec

@@ -15,16 +15,16 @@ from orchestrator.lease.endings import allow_hosts_line
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.programs import AgentSetup
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
-from orchestrator.models.exchange import Source, Unanswerable
+from orchestrator.models.exchange import ReplySource, Unanswerable
 from orchestrator.models.gateway import Gateway
 from orchestrator.models.judge import judge
 from orchestrator.models.live import Live
 from orchestrator.models.meter import Meter
 from orchestrator.models.providers import environment, key_names, model_host, upstreams
 from orchestrator.models.recordings import Recording, RecordingFile, Replay
+from orchestrator.models.repo_text import RepoText
 from orchestrator.models.roles import User
 from orchestrator.models.script import Script
-from orchestrator.models.written import Written
 from orchestrator.records.results import CheckResult, Trial, Verdict
 
 from .jobs import Job
@@ -50,12 +50,14 @@ def open_gateway(lease: Lease, job: Job, trial: Trial, trajectory: Trajectory) -
     meter = Meter(lease.limits, lambda turn: trajectory.add("model", **turn.model_dump(exclude={"started"})))
     where = [] if (repo := shown(contract.repo)) == "." else ["--repo", repo]
     tape = RecordingFile.of(contract.repo / contract.file.model.recordings, trial, [*job.options, *where])
-    source: Source = Live(found, lambda: lease.limits.model_time - meter.waited + 1)
+    source: ReplySource = Live(found, lambda: lease.limits.model_time - meter.waited + 1)
     if job.mode == "scripted":
         source = Script(job.proved.scenario, lease, saved_by(job.proved.references))
     elif job.mode == "replay":
         scenario = job.proved.scenario
-        written = Written(lease.slot.repo_archive, [contract.repo / "orch.yaml", scenario.path, *scenario.answer_files])
+        written = RepoText(
+            lease.slot.repo_archive, [contract.repo / "orch.yaml", scenario.path, *scenario.answer_files]
+        )
         try:
             source = Replay(tape, contract.file.model.ignore, written)
         except Unanswerable as problem:

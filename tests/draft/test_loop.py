@@ -53,7 +53,8 @@ def test_the_budget_grows_with_the_tools_up_to_a_cap():
     ]
 
 
-def test_anthropics_protocol_is_spoken_with_anthropics_key(library, monkeypatch):
+def test_anthropics_protocol_is_spoken_with_anthropics_key_and_no_sdk(library, monkeypatch):
+    monkeypatch.setitem(sys.modules, "anthropic", None)
     with scripted(monkeypatch, MOSS) as model:
         draft(library, "scenarios", model="claude-drafter")
     path, headers, body = model.server.requests[1]
@@ -73,13 +74,10 @@ def test_a_history_that_is_too_long_is_cut_and_a_providers_failure_loses_nothing
         assert (draft(library, "scenarios").status, drafted_files(library)) == (0, ["moss"])
 
 
-def test_with_no_model_no_extra_or_a_damaged_draft_the_message_gives_the_way_out(library, monkeypatch):
+def test_with_no_model_or_a_damaged_draft_the_message_gives_the_way_out(library, monkeypatch):
     with pytest.raises(OrchError, match="Set OPENAI_API_KEY or ANTHROPIC_API_KEY"):
         draft(library, "world")
     with scripted(monkeypatch):
-        with monkeypatch.context() as without, pytest.raises(OrchError, match=r"orch-sandbox\[draft\]"):
-            without.setitem(sys.modules, "openai", None)
-            draft(library, "world")
         library.write(".orch/drafts/world.json", '{"version": 2}')
         with pytest.raises(OrchError, match=r"world\.json is damaged, or was written by a later orch.*--restart"):
             draft(library, "world")

@@ -8,7 +8,8 @@ from provider_support import LEND, calls, desk, providing, refuses, says, with_a
 from support import FIXTURES
 
 from orchestrator.errors import OrchError
-from orchestrator.models.exchange import Ask, Reply, Unanswerable
+from orchestrator.models.exchange import Reply, RoutedRequest, Unanswerable
+from orchestrator.models.protocols import OpenAIChat
 from orchestrator.models.recordings import Recording, RecordingFile, Replay
 from orchestrator.records.results import Trial
 
@@ -20,7 +21,8 @@ def tape(folder, scenario="lend"):
 
 
 def asking(text):
-    return Ask("agent", "openai", "/v1/chat/completions", {"messages": [{"role": "user", "content": text}]})
+    body = {"messages": [{"role": "user", "content": text}]}
+    return RoutedRequest("/v1/chat/completions", body, provider="openai", protocol=OpenAIChat())
 
 
 def replay(one):

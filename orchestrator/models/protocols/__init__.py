@@ -1,14 +1,12 @@
-"""The providers' protocols."""
+"""The built-in model protocols. They register as any plugin's do."""
 
-from .anthropic import Messages
-from .base import Answer, Dialect, Event, Json, Prompt, ToolCall
-from .chat import ChatCompletions
-from .responses import Responses
+from orchestrator.plugin import ModelProtocol, hookimpl
 
-__all__ = ["Answer", "ChatCompletions", "Dialect", "Event", "Json", "Messages", "Prompt", "ToolCall", "dialect_of"]
-
-_ALL = ChatCompletions(), Responses(), Messages()
+from .anthropic import AnthropicMessages
+from .openai_chat import OpenAIChat
+from .openai_responses import OpenAIResponses
 
 
-def dialect_of(path: str) -> Dialect | None:
-    return next((one for one in _ALL if path.partition("?")[0].rstrip("/").endswith(one.path)), None)
+@hookimpl
+def orch_model_protocols() -> list[type[ModelProtocol]]:
+    return [OpenAIChat, OpenAIResponses, AnthropicMessages]
