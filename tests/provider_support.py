@@ -61,35 +61,53 @@ def desk(body):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = json.loads(self.rfile.read(int(self.headers["content-length"] or 0)) or "{}")
         self.server.requests.append((self.path, self.headers, body))
-        status, answer = self.server.models[body["model"]](body)
+        status, answer, *more = self.server.answer(self.path, body)
         with suppress(OSError):
             self.send_response(status)
             self.send_header("content-type", "application/json" if isinstance(answer, dict) else "text/event-stream")
+            for name, value in dict(*more).items():
+                self.send_header(name, value)
             self.end_headers()
             for part in [json.dumps(answer)] if isinstance(answer, dict) else answer:
                 self.wfile.write(part.encode())
+
+    do_GET = do_POST
 
     def log_message(self, *_):
         pass
 
 
 @contextmanager
-def providing(monkeypatch, **models):
-    """Each model is a function from a request's body to a status with JSON, or with the pieces of a stream."""
+def serving(monkeypatch, answer, base_paths):
+    """Run a provider, and set each variable in `base_paths` to its URL with that path.
+
+    `answer` takes a request's path and body. It returns a status, JSON or the pieces of a stream, and any headers.
+    """
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-    server.models, server.requests = {"desk": desk, **models}, []
+    server.answer = answer
+    server.requests = []
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{server.server_port}")
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY[::-1])
+    for variable, path in base_paths.items():
+        monkeypatch.setenv(variable, f"http://127.0.0.1:{server.server_port}{path}")
     try:
         yield server
     finally:
         server.shutdown()
         server.server_close()
+
+
+def providing(monkeypatch, **models):
+    """Stand in for OpenAI and Anthropic. Each model is a function from a request's body to what `serving` takes."""
+    models = {"desk": desk, **models}
+
+    def answer(_, body):
+        return models[body["model"]](body) if body else refuses(404)
+
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY[::-1])
+    return serving(monkeypatch, answer, {"OPENAI_BASE_URL": "/v1", "ANTHROPIC_BASE_URL": ""})
 
 
 def with_agents(library, more="", **agents):

@@ -57,7 +57,7 @@ def json_schema(file: str, registry: Registry) -> dict[str, Any]:
         for name, fault in registry.faults.items():
             definition(fault)["properties"]["kind"] = {"const": name}
     if file == "contract":
-        definition(Provider)["properties"]["api"]["enum"] = list(registry.protocols)
+        definitions[Provider.__name__]["properties"]["api"]["enum"] = list(registry.protocols)
     for model in definitions.values():
         _as_people_write(model)
     top = definitions.pop(FILES[file].__name__)
