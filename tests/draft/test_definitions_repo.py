@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orch_kinds.http_tool.envelopes import opened
+from orch_kinds.http_tool.envelopes import unwrap_ending
 from orchestrator.draft.changes import write_changes
 from orchestrator.draft.definitions import from_definitions
 from orchestrator.plugin import Ending
@@ -201,4 +201,4 @@ def test_tools_that_were_discovered_earlier_stay_beside_the_definitions_names(sh
 
 @pytest.mark.parametrize("answer", [{"ok": True}, {"results": [{"toolCallId": "other", "result": "fine"}]}, None])
 def test_an_answer_that_vapi_could_not_give_to_its_model_is_a_crash(answer):
-    assert opened("vapi", "c1", Ending("ok", answer)).status == "crashed"
+    assert unwrap_ending("vapi", "c1", Ending("ok", answer)).status == "crashed"

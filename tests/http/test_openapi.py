@@ -4,7 +4,7 @@ import pytest
 
 from orch_kinds.http_tool.arguments import arguments_of, request_for, schema_of
 from orch_kinds.http_tool.openapi import Document
-from orch_kinds.http_tool.routes import find, named
+from orch_kinds.http_tool.routes import find_operation, operations_by_tool
 from orchestrator.plugin import WorldUsageError
 
 FILES = {
@@ -40,7 +40,7 @@ Pot:
 
 
 def tools(routes, files=FILES):
-    return named(Document("api/main.yaml", lambda name: files[name].encode()).operations(), routes)
+    return operations_by_tool(Document("api/main.yaml", lambda name: files[name].encode()).operations(), routes)
 
 
 def test_a_schema_is_flat_and_has_no_references():
@@ -71,7 +71,7 @@ def test_arguments_become_a_request_that_is_recorded_as_the_same_call(tool, args
     operations = tools({"light": "POST /firings"})
     request = request_for(operations[tool], args, {})
     assert (request.target, request.body) == (target, body)
-    found = find(operations.values(), request)
+    found = find_operation(operations.values(), request)
     assert (found.name, arguments_of(found, request)) == (tool, args)
 
 

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from orch_kinds.serving.messages import Response
-from orch_kinds.serving.relay import Relay, Watch
+from orch_kinds.serving.relay import Relay
+from orch_kinds.serving.watch import Watch
+from orchestrator.net.messages import Response
 
 
 class Noting(Watch):

@@ -37,8 +37,9 @@ class HttpTool(Kind[HttpOptions]):
         if options.compose is not None:
             return compose_service(self.host, runtime, options.compose, options.uses, options.port)
         port = options.port or runtime.free_port()
-        own = {"port": port, "host": "127.0.0.1", "url": f"http://127.0.0.1:{port}"}
-        return CommandService(runtime, lambda: runtime.options(**own).run, port)
+        # Within `run`, the placeholders name the service itself and not its proxy.
+        own_placeholders = {"port": port, "host": "127.0.0.1", "url": f"http://127.0.0.1:{port}"}
+        return CommandService(runtime, lambda: runtime.options(**own_placeholders).run, port)
 
     @classmethod
     def uses(cls, options: HttpOptions) -> Sequence[str]:

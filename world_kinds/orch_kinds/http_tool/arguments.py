@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
-from orch_kinds.serving.messages import Request
 from orchestrator.formats.json_schema import Schema, alternatives, items_of, properties_of, types_of
+from orchestrator.net.messages import Request
 from orchestrator.plugin import matches
 
 from .bodies import FORM, JSON, MULTIPART, as_text, content, encode, flattened, form_fields, grouped, is_json

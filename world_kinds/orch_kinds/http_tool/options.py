@@ -8,9 +8,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from orch_kinds.compose import ComposeRef
 from orchestrator.plugin import Address, Duration, Options, as_shell
 
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\n-\x1f]")
+
 
 def _route(text: str) -> str:
-    if not (match := re.fullmatch(r"([A-Za-z]+)\s+(/\S*)", text.strip())):
+    match = re.fullmatch(r"([A-Za-z]+)\s+(/\S*)", text.strip())
+    if not match:
         raise ValueError(f"{text} is not a method and a path, such as GET /rates/{{currency}}")
     return f"{match[1].upper()} {match[2]}"
 
@@ -21,9 +25,11 @@ def _path(text: str) -> str:
     return text
 
 
-def _reading(text: str) -> str:
-    method, path = _route(f"GET {text}" if text.startswith("/") else text).split()
-    if method != "GET" or re.search(r"(?<!\$)\{", path):
+def _listing_path(text: str) -> str:
+    route = f"GET {text}" if text.startswith("/") else text
+    method, path = _route(route).split()
+    takes_arguments = re.search(r"(?<!\$)\{", path)  # `${…}` is a placeholder, not an argument
+    if method != "GET" or takes_arguments:
         raise ValueError(f"{text} should be a GET that takes no arguments and lists the rows, such as GET /orders")
     return path
 
@@ -36,12 +42,24 @@ def _document(text: str) -> str:
 
 def _headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or re.search(r"[\x00-\x08\n-\x1f]", value.strip()):
+        if not _HEADER_NAME.fullmatch(name) or _CONTROL_CHARACTER.search(value.strip()):
             raise ValueError(f"{name!r} cannot be sent as a header: it needs a one-word name and a one-line value")
     return {name: value.strip() for name, value in headers.items()}
 
 
-Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
+def _number_as_text(value: object) -> object:
+    if type(value) in (int, float):
+        return str(value)
+    return value
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, list):
+        return value
+    return [value]
+
+
+Text = Annotated[str, BeforeValidator(_number_as_text)]
 HeaderValues = Annotated[dict[str, Text], AfterValidator(_headers)]
 
 
@@ -65,7 +83,7 @@ class Answer(Options):
 Answers = Annotated[
     list[Answer],
     Field(min_length=1),
-    BeforeValidator(lambda one: one if isinstance(one, list) else [one], json_schema_input_type=Answer | list[Answer]),
+    BeforeValidator(_as_list, json_schema_input_type=Answer | list[Answer]),
 ]
 
 
@@ -89,7 +107,7 @@ class HttpOptions(Options):
     """The seconds that it may take to get ready."""
     uses: list[str] = []
     """The worlds behind it."""
-    state: dict[str, Annotated[str, AfterValidator(_reading)]] = {}
+    state: dict[str, Annotated[str, AfterValidator(_listing_path)]] = {}
     """For a service that keeps its data to itself: each table's name, and the GET that lists its rows."""
     openapi: Annotated[str, AfterValidator(_document)] | None = None
     """Its OpenAPI document: a path on the service if it starts with /, or else a file of the repo."""
@@ -104,8 +122,10 @@ class HttpOptions(Options):
     def _fits_together(self) -> Self:
         modes = [key for key in ("run", "compose", "responses") if getattr(self, key) is not None]
         if len(modes) != 1:
-            given = f", not {' and '.join(modes)}" if modes else ""
-            raise ValueError(f"an http_tool world needs exactly one of run, compose and responses{given}")
+            complaint = "an http_tool world needs exactly one of run, compose and responses"
+            if modes:
+                complaint += f", not {' and '.join(modes)}"
+            raise ValueError(complaint)
         if self.responses is not None:
             for key in ("port", "health", "state"):
                 if getattr(self, key):

@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from orch_kinds.serving.messages import Request
+from orchestrator.formats.json_schema import Schema
+from orchestrator.net.messages import Request
 
 VARIABLE = re.compile(r"\{([^{}/]+)\}")
-Schema = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """An argument that travels outside the body."""
+
     name: str
     place: str
     """`path`, `query` or `header`."""
@@ -28,6 +29,8 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Operation:
+    """A method and a path of the service, with its arguments. Each is a tool."""
+
     name: str
     method: str
     path: str
@@ -41,86 +44,136 @@ class Operation:
     body: Schema | None = None
     body_required: bool = False
     documented: bool = False
+    """Whether it comes from the OpenAPI document."""
     description: str = ""
     success: int = 200
     """The status of an answer when all is well."""
 
     @classmethod
     def of(cls, route: str, name: str = "") -> "Operation":
-        """From a route as a user writes it, such as `GET /orders/{id}` or `GET /search?kind=book&q={q}`."""
+        """Read a route as a user writes it, such as `GET /orders/{id}` or `GET /search?kind=book&q={q}`."""
         method, _, target = route.partition(" ")
         path, _, query = target.partition("?")
         pairs = parse_qsl(query, keep_blank_values=True)
         fixed = {key: value for key, value in pairs if not VARIABLE.fullmatch(value)}
-        parameters = [Parameter(one, "path", required=True) for one in VARIABLE.findall(path)]
+        parameters = [Parameter(variable, "path", required=True) for variable in VARIABLE.findall(path)]
         parameters += [Parameter(key, "query", required=True) for key, _ in pairs if key not in fixed]
-        return cls(name or name_for(method, " ".join([path, *fixed.values()])), method, path, "", fixed, parameters)
+        name = name or name_for(method, " ".join([path, *fixed.values()]))
+        return cls(name, method, path, fixed=fixed, parameters=parameters)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        path = "([^/]+)".join(re.escape(unquote(part)) for part in VARIABLE.split(self.path)[::2])
+        fixed_parts = VARIABLE.split(self.path)[::2]
+        path = "([^/]+)".join(re.escape(unquote(part)) for part in fixed_parts)
         return re.compile(f"(?:{re.escape(self.base)})?{path}")
 
     def match(self, request: Request) -> dict[str, str] | None:
-        """The arguments in its path, if the request is for this operation."""
+        """Return the arguments in the request's path, or None if the request is not for this operation."""
         if request.method != self.method:
             return None
         # A slash or a percent sign within a segment stays encoded until the segments have been told apart.
-        path = "/".join(unquote(one).replace("%", "%25").replace("/", "%2F") for one in request.path.split("/"))
-        found = self._pattern.fullmatch(path)
-        if not found or not set(self.fixed.items()) <= set(parse_qsl(request.query, keep_blank_values=True)):
+        segments = [unquote(segment).replace("%", "%25").replace("/", "%2F") for segment in request.path.split("/")]
+        found = self._pattern.fullmatch("/".join(segments))
+        if not found:
             return None
-        return dict(zip(VARIABLE.findall(self.path), map(unquote, found.groups()), strict=True))
+        query = parse_qsl(request.query, keep_blank_values=True)
+        if not all(pair in query for pair in self.fixed.items()):
+            return None
+        values = [unquote(value) for value in found.groups()]
+        return dict(zip(VARIABLE.findall(self.path), values, strict=True))
 
     def is_like(self, route: "Operation") -> bool:
-        """Whatever the arguments are called, and with or without the base path."""
-        shapes = [VARIABLE.sub("{}", path).rstrip("/") for path in (self.path, self.base + self.path)]
-        return self.method == route.method and VARIABLE.sub("{}", route.path).rstrip("/") in shapes
+        """Return whether the route is this one, whatever its arguments are called, with or without the base path."""
+        shapes = (_shape(self.path), _shape(self.base + self.path))
+        return self.method == route.method and _shape(route.path) in shapes
 
-    def called(self, route: "Operation") -> "Operation":
-        """With the names that the contract gives to it and to the arguments in its path."""
-        names = dict(zip(VARIABLE.findall(self.path), VARIABLE.findall(route.path), strict=True))
-        parameters = [
-            replace(one, name=names.get(one.name, one.name)) if one.place == "path" else one
-            for one in self.parameters
-            if one.name not in route.fixed
-        ]
-        path = VARIABLE.sub(lambda match: f"{{{names[match[1]]}}}", self.path)
+    def renamed_as(self, route: "Operation") -> "Operation":
+        """Return this operation with the names that the contract's route gives to it and to its path's arguments."""
+        new_names = dict(zip(VARIABLE.findall(self.path), VARIABLE.findall(route.path), strict=True))
+        parameters = []
+        for parameter in self.parameters:
+            if parameter.name in route.fixed:
+                continue
+            if parameter.place == "path" and parameter.name in new_names:
+                parameter = replace(parameter, name=new_names[parameter.name])
+            parameters.append(parameter)
+        path = VARIABLE.sub(lambda variable: "{" + new_names[variable[1]] + "}", self.path)
         return replace(self, name=route.name, path=path, fixed=route.fixed, parameters=parameters)
 
 
+def _shape(path: str) -> str:
+    return VARIABLE.sub("{}", path).rstrip("/")
+
+
 def name_for(method: str, path: str) -> str:
-    return "_".join([method.lower(), *re.findall(r"\w+", unquote(path))])
+    """Make up a tool's name, such as `get_orders_id` for GET /orders/{id}."""
+    words = re.findall(r"\w+", unquote(path))
+    return "_".join([method.lower(), *words])
 
 
-def find(operations: Iterable[Operation], request: Request) -> Operation | None:
-    """Of several that fit, the first with fixed text where the others have an argument."""
-
-    def vagueness(one: Operation) -> tuple[list[int], int]:
-        parts = (one.base + one.path).split("/")
-        return [bool(VARIABLE.search(part)) + bool(VARIABLE.fullmatch(part)) for part in parts], -len(one.fixed)
-
-    return min((one for one in operations if one.match(request) is not None), key=vagueness, default=None)
+def find_operation(operations: Iterable[Operation], request: Request) -> Operation | None:
+    """Return the operation that a request is for. Of several, fixed text wins over an argument, from the left."""
+    matching = [operation for operation in operations if operation.match(request) is not None]
+    return min(matching, key=_vagueness, default=None)
 
 
-def named(known: Sequence[Operation], routes: Mapping[str, str | None]) -> dict[str, Operation]:
-    """The contract's tools first, and then the other operations under their own names."""
-    tools, taken = {}, set()
-    for name, text in routes.items():
-        route = Operation.of(text, name) if text else None
-        alike = [one for one in known if (one.is_like(route) if route else one.name == name)]
-        if route:
-            alike = [one for one in alike if one.documented or one.fixed == route.fixed]
-            alike.sort(key=lambda one: (one.path != route.path, not one.documented))
-            tools[name] = alike[0].called(route) if alike and alike[0].documented else route
-        elif alike:
-            tools[name] = alike[0]
-        taken |= {id(one) for one in alike[:1] if one.fixed == tools[name].fixed}
-    for one in known:
-        if id(one) not in taken:
-            name, number = one.name, 1
-            while name in tools or name in routes:
-                number += 1
-                name = f"{one.name}_{number}"
-            tools[name] = replace(one, name=name)
+def _vagueness(operation: Operation) -> tuple[list[int], int]:
+    ranks = []
+    for segment in (operation.base + operation.path).split("/"):
+        if VARIABLE.fullmatch(segment):
+            ranks.append(2)
+        elif VARIABLE.search(segment):
+            ranks.append(1)
+        else:
+            ranks.append(0)
+    return ranks, -len(operation.fixed)
+
+
+def operations_by_tool(known: Sequence[Operation], routes: Mapping[str, str | None]) -> dict[str, Operation]:
+    """Return the contract's tools first, and then the other operations under their own names.
+
+    `routes` has each tool of the contract, with its `http` route if it gives one.
+    """
+    tools: dict[str, Operation] = {}
+    claimed: set[int] = set()  # by identity, as an operation cannot be hashed
+    for name, written_route in routes.items():
+        if written_route:
+            route = Operation.of(written_route, name)
+            source = _closest_to(route, known)
+            tools[name] = route
+            if source and source.documented:
+                tools[name] = source.renamed_as(route)
+        else:
+            source = _with_name(name, known)
+            if source:
+                tools[name] = source
+        if source and source.fixed == tools[name].fixed:
+            claimed.add(id(source))
+
+    for operation in known:
+        if id(operation) in claimed:
+            continue
+        name = operation.name
+        number = 1
+        while name in tools or name in routes:
+            number += 1
+            name = f"{operation.name}_{number}"
+        tools[name] = replace(operation, name=name)
     return tools
+
+
+def _closest_to(route: Operation, known: Sequence[Operation]) -> Operation | None:
+    """Return the known operation that a route stands for. The very same path wins, and then a documented one."""
+    alike = [
+        operation
+        for operation in known
+        if operation.is_like(route) and (operation.documented or operation.fixed == route.fixed)
+    ]
+    return min(alike, key=lambda operation: (operation.path != route.path, not operation.documented), default=None)
+
+
+def _with_name(name: str, known: Sequence[Operation]) -> Operation | None:
+    for operation in known:
+        if operation.name == name:
+            return operation
+    return None

@@ -31,12 +31,15 @@ class Notes(BaseHTTPRequestHandler):
 HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Notes).serve_forever()
 """
 _TOOLS = {"add_note": {"world": "sample", "http": "POST /notes", "example": {"text": "Sweep the yard"}}}
-_ASKED = [{"method": "POST", "path": f"/notes/{number}/pin", "status": 200} for number in (1, 2, 3)]
+_REQUESTS = [{"method": "POST", "path": f"/notes/{number}/pin", "status": 200} for number in (1, 2, 3)]
+
+_SERVICE_OPTIONS = {"run": "python notes.py", "state": {"notes": "GET /notes"}}
+_STAND_IN_OPTIONS = {
+    "responses": {"POST /notes": {"status": 201, "json": {"id": 3}}},
+    "build": [{"rows": {"requests": _REQUESTS}}],
+}
 
 SAMPLES = [
-    Sample({"run": "python notes.py", "state": {"notes": "GET /notes"}}, {"notes.py": _SERVICE}, _TOOLS),
-    Sample(
-        {"responses": {"POST /notes": {"status": 201, "json": {"id": 3}}}, "build": [{"rows": {"requests": _ASKED}}]},
-        tools=_TOOLS,
-    ),
+    Sample(_SERVICE_OPTIONS, {"notes.py": _SERVICE}, _TOOLS),
+    Sample(_STAND_IN_OPTIONS, tools=_TOOLS),
 ]

@@ -8,68 +8,95 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-from orch_kinds.serving.messages import Request, Response
+from orchestrator.net.messages import Request, Response
 from orchestrator.plugin import Change, Column, Kind, Row, Runtime, Table, diff_rows, jsonable, matches
 
 from .arguments import body_of, query_of
+from .base import HttpStore, not_found
 from .bodies import JSON
-from .front import Front, not_found
 from .options import Answer, HttpOptions
-from .routes import Operation, find
+from .routes import Operation, find_operation
 
 _REQUESTS = Table(
     "requests",
     (
-        *(Column(name, "text") for name in ("tool", "method", "path")),
-        *(Column(name, "json") for name in ("query", "body", "headers")),
+        Column("tool", "text"),
+        Column("method", "text"),
+        Column("path", "text"),
+        Column("query", "json"),
+        Column("body", "json"),
+        Column("headers", "json"),
         Column("status", "integer"),
     ),
 )
-_SAVED = "requests.json"
+_REQUESTS_FILE = "requests.json"
 
 
 def _effects(rows: Iterable[Row]) -> list[Row]:
-    """The requests that would have changed the real thing. Headers are left out, as every client sends others."""
-    writes = (row for row in rows if row.get("method") not in ("GET", "HEAD", "OPTIONS"))
-    return [{k: v for k, v in row.items() if k != "headers"} for row in writes if not _was_turned_down(row)]
+    """Return the requests that would have changed the real thing, without the headers, which vary by client."""
+    effects: list[Row] = []
+    for row in rows:
+        if row.get("method") not in ("GET", "HEAD", "OPTIONS") and not _was_turned_down(row):
+            effects.append({column: value for column, value in row.items() if column != "headers"})
+    return effects
 
 
 def _was_turned_down(row: Row) -> bool:
     return isinstance(row.get("status"), int) and row["status"] >= 400
 
 
+def _matches_all(row: Row, where: Row) -> bool:
+    return all(matches(wanted, row[column]) for column, wanted in where.items())
+
+
 def _response(answer: Answer) -> Response:
-    headers, body = list(answer.headers.items()), (answer.text or "").encode()
-    if answer.text is None and "body" in answer.model_fields_set:
+    body = b""
+    content_type = JSON
+    if answer.text is not None:
+        body = answer.text.encode()
+        content_type = "text/plain; charset=utf-8"
+    elif "body" in answer.model_fields_set:
         body = json.dumps(jsonable(answer.body)).encode()
-    if body and not Response(0, headers).header("content-type"):
-        headers.append(("Content-Type", JSON if answer.text is None else "text/plain; charset=utf-8"))
+    headers = list(answer.headers.items())
+    if body and not Response(answer.status, headers).header("content-type"):
+        headers.append(("Content-Type", content_type))
     return Response(answer.status, headers, body)
 
 
-class StandIn(Front):
+class StandIn(HttpStore):
+    """A world with no service. The proxy gives the canned answers, and each request becomes a row."""
+
     def __init__(self, kind: Kind[HttpOptions], runtime: Runtime, baseline: Path | None) -> None:
         super().__init__(kind, runtime, baseline, None)
-        self._baseline: list[Row] = json.loads((baseline / _SAVED).read_text()) if baseline else []
-        self._rows = list(self._baseline)
+        self._baseline_rows: list[Row] = []
+        if baseline:
+            self._baseline_rows = json.loads((baseline / _REQUESTS_FILE).read_text())
+        self._rows = list(self._baseline_rows)
         self._marks: list[str] = []
-        self._asked: Counter[str] = Counter()
+        self._times_asked: Counter[str] = Counter()
         self._lock = threading.Lock()
 
     @cached_property
     def _routes(self) -> list[Operation]:
-        """Each is named by its key in `responses`."""
-        bases = {one.base for one in self._operations.values()}
-        routes = [Operation.of(route, route) for route in self._options.responses or ()]
-        return [Operation(one.name, one.method, one.path, base, one.fixed) for one in routes for base in bases or [""]]
+        """The routes that have answers, under each of the document's base paths. Each is named by its key."""
+        bases = {operation.base for operation in self._operations.values()} or {""}
+        routes = []
+        for key in self._options.responses or ():
+            route = Operation.of(key)
+            for base in bases:
+                routes.append(Operation(key, route.method, route.path, base, route.fixed))
+        return routes
 
     def start(self) -> None:
-        self._learn([Operation.of(route) for route in self._options.responses or ()])
+        self._learn_operations([Operation.of(route) for route in self._options.responses or ()])
+
+    def _answer(self, request: Request) -> Response:
+        return self._send(request)
 
     def _send(self, request: Request) -> Response:
-        operation = self._operation(request)
+        operation = self._operation_of(request)
         with self._lock:
-            response = self._canned(request)
+            response = self._canned_response(request)
             self._rows.append(
                 {
                     "tool": operation.name,
@@ -83,17 +110,19 @@ class StandIn(Front):
             )
         return response
 
-    _answer = _send
-
-    def _canned(self, request: Request) -> Response:
+    def _canned_response(self, request: Request) -> Response:
+        """Return the route's next answer. The last one repeats."""
         responses = self._options.responses or {}
-        if not (route := find(self._routes, request)):
+        route = find_operation(self._routes, request)
+        if route is None:
             return not_found(
                 f"{self._world} is a stand-in, and has no answer for {request.method} {request.path}. "
                 f"Add one under its `responses` in orch.yaml, which has: {', '.join(responses) or 'none'}"
             )
-        self._asked[route.name] += 1
-        return _response(responses[route.name][: self._asked[route.name]][-1])
+        answers = responses[route.name]
+        index = min(self._times_asked[route.name], len(answers) - 1)
+        self._times_asked[route.name] += 1
+        return _response(answers[index])
 
     def tables(self) -> Sequence[Table]:
         return [_REQUESTS]
@@ -103,21 +132,23 @@ class StandIn(Front):
         return copy
 
     def changes(self) -> Sequence[Change]:
-        return diff_rows(_REQUESTS.name, (), _effects(self._baseline), _effects(self.rows(_REQUESTS.name)))
+        return diff_rows(_REQUESTS.name, (), _effects(self._baseline_rows), _effects(self.rows(_REQUESTS.name)))
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         with self._lock:
-            self._rows += [{one.name: jsonable(row.get(one.name)) for one in _REQUESTS.columns} for row in rows]
+            for row in rows:
+                self._rows.append({column.name: jsonable(row.get(column.name)) for column in _REQUESTS.columns})
 
     def delete(self, table: str, where: Row) -> int:
         with self._lock:
             before = len(self._rows)
-            self._rows = [row for row in self._rows if not all(matches(v, row[k]) for k, v in where.items())]
+            self._rows = [row for row in self._rows if not _matches_all(row, where)]
             return before - len(self._rows)
 
     def empty(self) -> None:
-        """Its answers are the data that a tool would miss."""
-        self._rows, self._routes = [], []
+        """Drop the answers as well as the rows, as the answers are the data that a tool would miss."""
+        self._rows = []
+        self._routes = []
 
     def mark(self, token: str) -> None:
         self._marks.append(token)
@@ -130,4 +161,4 @@ class StandIn(Front):
 
     def freeze(self, folder: Path) -> None:
         super().freeze(folder)
-        (folder / _SAVED).write_text(json.dumps(self._rows))
+        (folder / _REQUESTS_FILE).write_text(json.dumps(self._rows))

@@ -6,42 +6,79 @@ from typing import Any
 
 from orchestrator.plugin import Column, ColumnType, Row, Table
 
-_TYPES: dict[type, ColumnType] = {bool: "boolean", int: "integer", float: "number", str: "text"}
-_WRAPPERS = ("items", "data", "results", "records", "rows")
+_COLUMN_TYPES: dict[type, ColumnType] = {
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "text",
+    type(None): "other",
+}
+_WRAPPER_KEYS = ("items", "data", "results", "records", "rows")
 
 
 def rows_in(answer: Any, table: str) -> list[Row]:
-    """From a list, an object around a list, a mapping of ids to rows, or one object that is the only row."""
-    if isinstance(answer, dict):
-        lists = [name for name, value in answer.items() if isinstance(value, list)]
-        named = [name for name in (table, *_WRAPPERS) if name in lists]
-        if named or len(lists) == len(answer) == 1:
-            answer = answer[(named or lists)[0]]
-        elif all(isinstance(value, dict) for value in answer.values()):
-            return [{"id": key, **row} for key, row in answer.items()]
-        else:
-            return [answer]
-    return [one if isinstance(one, dict) else {"value": one} for one in answer]
+    """Return the rows of a list, an object around a list, a mapping of ids to rows, or an object that is one row."""
+    if not isinstance(answer, dict):
+        return [_as_row(item) for item in answer]
+    items = _wrapped_list(answer, table)
+    if items is not None:
+        return [_as_row(item) for item in items]
+    if all(isinstance(value, dict) for value in answer.values()):
+        return [{"id": key, **row} for key, row in answer.items()]
+    return [answer]
 
 
-def _key(table: str, rows: Sequence[Row]) -> tuple[str, ...]:
-    """`id` or the like, if it tells the rows apart."""
-    stems = {re.sub(r"(?<=\w)s$", "", table), re.sub("es$", "", table), re.sub("ies$", "y", table)}
-    for wanted in ("id", *(f"{stem.lower().replace('_', '')}id" for stem in sorted(stems)), "uuid", "key"):
-        for name in (name for name in (rows[0] if rows else ()) if name.lower().replace("_", "") == wanted):
-            if len({repr(row[name]) for row in rows if row.get(name) is not None}) == len(rows):
-                return (name,)
+def _as_row(item: Any) -> Row:
+    if isinstance(item, dict):
+        return item
+    return {"value": item}
+
+
+def _wrapped_list(answer: dict[str, Any], table: str) -> list[Any] | None:
+    """Return the list that is under the table's name, under a usual key, or under the object's only key."""
+    keys = [table, *_WRAPPER_KEYS]
+    if len(answer) == 1:
+        keys = list(answer)
+    for key in keys:
+        value = answer.get(key)
+        if isinstance(value, list):
+            return value
+    return None
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def _key_of(table: str, rows: Sequence[Row]) -> tuple[str, ...]:
+    """Return the column `id` or one like it, provided that it tells the rows apart."""
+    if not rows:
+        return ()
+    singulars = {re.sub(r"(?<=\w)s$", "", table), re.sub("es$", "", table), re.sub("ies$", "y", table)}
+    own_ids = [f"{_folded(singular)}id" for singular in sorted(singulars)]
+    for wanted in ("id", *own_ids, "uuid", "key"):
+        for column in rows[0]:
+            if _folded(column) == wanted and _is_unique(column, rows):
+                return (column,)
     return ()
 
 
+def _is_unique(column: str, rows: Sequence[Row]) -> bool:
+    values = {repr(row[column]) for row in rows if row.get(column) is not None}
+    return len(values) == len(rows)
+
+
 def table_of(name: str, rows: Sequence[Row], later: Sequence[Row] = ()) -> Table:
-    """`later` rows may add columns, but the key is that of the first."""
+    """Describe a table by its rows. `later` rows may add columns, but the key is that of the first."""
     types: dict[str, ColumnType] = {}
     for row in (*rows, *later):
         for column, value in row.items():
             if types.get(column, "other") == "other":
-                types[column] = "other" if value is None else _TYPES.get(type(value), "json")
-    key = _key(name, rows or later)
-    # A service numbers its own rows, so no solution can ask for a new row's id.
-    counted = [column for column in key if types[column] == "integer"]
-    return Table(name, tuple(Column(one, kind, generated=one in counted) for one, kind in types.items()), key)
+                types[column] = _COLUMN_TYPES.get(type(value), "json")
+    key = _key_of(name, rows or later)
+    columns = []
+    for column, column_type in types.items():
+        # A service numbers its own rows, so no solution can ask for a new row's id.
+        generated = column in key and column_type == "integer"
+        columns.append(Column(column, column_type, generated=generated))
+    return Table(name, tuple(columns), key)

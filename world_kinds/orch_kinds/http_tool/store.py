@@ -7,11 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
-from urllib.parse import urlsplit
 
-from orch_kinds.serving.client import fetch
-from orch_kinds.serving.messages import Request, Response
-from orch_kinds.serving.service import Service, require_running, unavailable, wait_healthy
+from orch_kinds.serving.service import Service, client_for, require_running, unavailable, wait_healthy
+from orchestrator.net.messages import Request, Response
 from orchestrator.plugin import (
     Change,
     Ending,
@@ -25,37 +23,42 @@ from orchestrator.plugin import (
     show,
 )
 
+from .base import HttpStore, not_found
 from .bodies import content
-from .front import Front, not_found
 from .options import HttpOptions
 from .state import rows_in, table_of
 
 _DYING_TIME = 0.5  # a connection drops a moment before its process is seen to have ended
-_MOST_REDIRECTS = 3
+_LOG_LINES_OF_A_CRASH = 4
 
 
-class ServiceStore(Front):
+class ServiceStore(HttpStore):
+    """A world whose service answers the requests. Its tables are what the routes under `state` list."""
+
     markable = False
 
     def __init__(self, kind: Kind[HttpOptions], runtime: Runtime, baseline: Path | None, service: Service) -> None:
         self._service = service
         self._starting = threading.Lock()
-        self._first: dict[str, list[Row]] | None = None
-        """The tables as they were once it had started."""
-        self._emptied = self._excused = False
+        self._initial_rows: dict[str, list[Row]] | None = None
+        """The tables as they were once the service had started."""
+        self._emptied = False
+        self._exit_is_explained = False
+        """Whether a call's ending tells of the service's exit, or orch stopped it. `settle` then does not complain."""
         super().__init__(kind, runtime, baseline, service)
 
     def start(self) -> None:
-        if self._first is not None:
+        if self._initial_rows is not None:
             return
         with self._starting:
-            if self._first is None:
-                options = self._options
-                self._require_own_port()
-                health = self._get(options.health) if options.health else None
-                wait_healthy(self._service, self._world, health, options.start_time)
-                self._learn()
-                self._first = {table: self._read(table) for table in options.state}
+            if self._initial_rows is not None:
+                return
+            options = self._options
+            self._require_own_port()
+            health = self._get_request(options.health) if options.health else None
+            wait_healthy(self._service, self._world, health, options.start_time)
+            self._learn_operations()
+            self._initial_rows = {table: self._read_table(table) for table in options.state}
 
     def _require_own_port(self) -> None:
         if self._options.run and self._options.port:
@@ -70,27 +73,20 @@ class ServiceStore(Front):
         try:
             return self._fetch(request)
         except ConnectionError:
-            self._excused = True  # the call's ending tells of it
+            self._exit_is_explained = True
             raise
 
     def _fetch(self, request: Request) -> Response:
-        """A redirect that repeats the request is followed, within the service: frameworks mend a slash that way."""
-        response = fetch(self._service.connect, request, self._runtime.tool_time)
-        for _ in range(_MOST_REDIRECTS):
-            to = urlsplit(response.header("location"))
-            repeats = response.status in (307, 308) or (response.status in (301, 302) and request.method == "GET")
-            if (
-                not repeats
-                or not to.path.startswith("/")
-                or to.netloc not in ("", request.header("host") or "localhost")
-            ):
-                break
-            request = replace(request, target=to.path + (to.query and f"?{to.query}"))
-            response = fetch(self._service.connect, request, self._runtime.tool_time)
-        return response
+        """Follow a redirect that repeats the request within the service, as frameworks mend a slash that way."""
+        redirects = [307, 308]
+        if request.method == "GET":
+            redirects += [301, 302]
+        return client_for(self._service).fetch(request, seconds=self._runtime.tool_time, follow=redirects)
 
     def _answer(self, request: Request) -> Response | None:
-        return not_found(f"the world {self._world} has been emptied") if self._emptied else None
+        if self._emptied:
+            return not_found(f"the world {self._world} has been emptied")
+        return None
 
     def _dropped(self, why: str) -> Ending:
         deadline = time.monotonic() + _DYING_TIME
@@ -98,23 +94,27 @@ class ServiceStore(Front):
             time.sleep(0.02)
         try:
             require_running(self._service, self._world)
-        except WorldUnavailable as death:
-            return Ending("crashed", detail=str(death))
-        self._excused = False
+        except WorldUnavailable as error:
+            return Ending("crashed", detail=str(error))
+        self._exit_is_explained = False
         return Ending("crashed", detail=why)
 
     def call(self, tool: str, args: Row) -> Ending:
         require_running(self._service, self._world)
         ending = super().call(tool, args)
-        if ending.status == "crashed" and "\n" not in ending.detail:
-            # The answer seldom says what went wrong, and a traceback ends with it.
-            log = [line for line in self._service.log().splitlines() if line.strip()][-4:]
-            return replace(ending, detail="\n  ".join([ending.detail + "\nIts log ends:" * bool(log), *log]))
-        return ending
+        if ending.status != "crashed" or "\n" in ending.detail:
+            return ending
+        # The answer seldom says what went wrong, and a traceback ends with it.
+        lines = [line for line in self._service.log().splitlines() if line.strip()]
+        if not lines:
+            return ending
+        detail = "\n  ".join([f"{ending.detail}\nIts log ends:", *lines[-_LOG_LINES_OF_A_CRASH:]])
+        return replace(ending, detail=detail)
 
-    def _listing(self, key: str, target: str) -> Response:
+    def _get(self, key: str, target: str) -> Response:
+        """Fetch the path that the option `key` names. A failure is the world's, and names the option."""
         try:
-            response = self._fetch(self._get(target))
+            response = self._fetch(self._get_request(target))
         except OSError as error:
             require_running(self._service, self._world)
             raise unavailable(self._service, f"{key} of the world {self._world}: GET {target}: {error}") from None
@@ -124,12 +124,13 @@ class ServiceStore(Front):
         return response
 
     def _read_document(self, name: str) -> bytes:
-        on_service = (self._options.openapi or "").startswith("/")
-        return self._listing("openapi", name).body if on_service else super()._read_document(name)
+        if (self._options.openapi or "").startswith("/"):
+            return self._get("openapi", name).body
+        return super()._read_document(name)
 
-    def _read(self, table: str) -> list[Row]:
+    def _read_table(self, table: str) -> list[Row]:
         target = self._options.state[table]
-        answer = content(self._listing(f"state.{table}", target))
+        answer = content(self._get(f"state.{table}", target))
         if not isinstance(answer, list | dict):
             raise WorldUnavailable(
                 f"state.{table} of the world {self._world}: GET {target} gives {show(answer, 200)}, "
@@ -137,20 +138,29 @@ class ServiceStore(Front):
             )
         return rows_in(answer, table)
 
-    def tables(self) -> Sequence[Table]:
-        return [table_of(name, *self._then_and_now(name)) for name in self._written.state]
-
-    def _then_and_now(self, table: str) -> tuple[list[Row], list[Row]]:
+    def _initial_and_current_rows(self, table: str) -> tuple[list[Row], list[Row]]:
         self.start()
-        assert self._first is not None
-        return self._first[table], self._read(table)
+        assert self._initial_rows is not None
+        return self._initial_rows[table], self._read_table(table)
+
+    def tables(self) -> Sequence[Table]:
+        tables = []
+        for name in self._written_options.state:
+            initial, current = self._initial_and_current_rows(name)
+            tables.append(table_of(name, initial, current))
+        return tables
 
     def rows(self, table: str) -> Iterable[Row]:
-        return self._then_and_now(table)[1]
+        _, current = self._initial_and_current_rows(table)
+        return current
 
     def changes(self) -> Sequence[Change]:
-        sides = {table: self._then_and_now(table) for table in self._first or ()}
-        return [one for name, both in sides.items() for one in diff_rows(name, table_of(name, *both).key, *both)]
+        changes: list[Change] = []
+        for name in self._initial_rows or ():
+            initial, current = self._initial_and_current_rows(name)
+            key = table_of(name, initial, current).key
+            changes += diff_rows(name, key, initial, current)
+        return changes
 
     def _refuse_write(self) -> NoReturn:
         raise WorldUsageError(f"the world {self._world} is read through its service. Change it by calling a tool.")
@@ -165,22 +175,22 @@ class ServiceStore(Front):
         self._refuse_write()
 
     def empty(self) -> None:
-        """Its rows are out of reach, so the proxy finds nothing in its place."""
+        """Have the proxy answer 404 in the service's place, as orch cannot delete the service's rows."""
         self._emptied = True
 
     def settle(self) -> None:
         finished = self._relay.drain(self._runtime.tool_time)
-        if not self._excused:
+        if not self._exit_is_explained:
             require_running(self._service, self._world, "while it was in use")
-        if not finished and not self._written.state:  # or it might still write while the trial is graded
-            self._excused = True
+        if not finished and not self._written_options.state:  # or it might still write while the trial is graded
+            self._exit_is_explained = True
             self._service.stop()
 
     def freeze(self, folder: Path) -> None:
         super().freeze(folder)
         changed = self.changes()
         self._service.stop()
-        if changed and not self._written.uses:
+        if changed and not self._written_options.uses:
             raise WorldUsageError(
                 f"the build changed the memory of the world {self._world} ({changed[0]}), but every lease starts the "
                 "service afresh. Have it load those rows as it starts, or move the step to a scenario's `setup`."

@@ -33,6 +33,7 @@ for _name in ("mcp", "client"):
 
 @asynccontextmanager
 async def over_pipe(pipe: Pipe) -> AsyncIterator[Any]:
+    """Give the SDK a transport to a server that speaks over stdio."""
     answers, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](8)
     outgoing, requests = anyio.create_memory_object_stream[SessionMessage](8)
 
@@ -54,6 +55,8 @@ async def over_pipe(pipe: Pipe) -> AsyncIterator[Any]:
 
 
 class _Stream(httpcore2.AsyncNetworkStream):
+    """A socket from the sandbox. The SDK needs an asynchronous client, so it cannot use the one in `net`."""
+
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         self._connection = connection
@@ -88,7 +91,8 @@ class _IntoSandbox(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = httpcore2.URL(scheme=b"http", host=b"127.0.0.1", target=request.url.raw_path)
-        headers = [*(one for one in request.headers.raw if one[0].lower() != b"connection"), (b"Connection", b"close")]
+        headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"connection"]
+        headers.append((b"Connection", b"close"))
         connection = httpcore2.AsyncHTTP11Connection(url.origin, _Stream(self._connect()))
         sent = httpcore2.Request(request.method, url, headers=headers, content=await request.aread())
         response = await connection.handle_async_request(sent)
@@ -100,6 +104,7 @@ class _IntoSandbox(httpx2.AsyncBaseTransport):
 
 @asynccontextmanager
 async def over_http(connect: Callable[[], socket.socket], url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
+    """Give the SDK a transport to a server that speaks streamable HTTP."""
     client = httpx2.AsyncClient(
         transport=_IntoSandbox(connect), headers=httpx2.Headers(headers, "utf-8"), trust_env=False, timeout=None
     )
@@ -114,22 +119,25 @@ def _cause(error: BaseException) -> str:
 
 
 class Session:
-    """Its methods raise `TimeoutError`, or `ConnectionError` if the server has gone or makes no sense."""
+    """A blocking front for the SDK's client.
+
+    Its methods raise `TimeoutError`, or `ConnectionError` if the server has gone or makes no sense.
+    """
 
     def __init__(self, transport: Transport) -> None:
         self._loop = asyncio.new_event_loop()
         self._ready: Future[Client] = Future()
         self._failure = ""
-        self._over: Future[None] = Future()
-        self._task = self._loop.create_task(self._hold(transport))
+        self._ended: Future[None] = Future()
+        self._task = self._loop.create_task(self._keep_open(transport))
         threading.Thread(target=self._run, daemon=True).start()
 
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(asyncio.wait([self._task]))
-        self._over.set_result(None)
+        self._ended.set_result(None)
 
-    async def _hold(self, transport: Transport) -> None:
+    async def _keep_open(self, transport: Transport) -> None:
         try:
             # Early 1.x servers die of the probe with which the newer handshake opens.
             async with Client(transport, mode="legacy", cache=None, validate_tool_results=False) as client:
@@ -149,21 +157,22 @@ class Session:
         except Exception as error:
             if self._loop.is_closed():
                 coroutine.close()
-            wait([self._over], 0.2)  # the transport's own error says more than that the session has closed
+            wait([self._ended], 0.2)  # the transport's own error says more than that the session has closed
             raise ConnectionError(self._failure or _cause(error)) from None
 
-    def greet(self, seconds: float) -> None:
+    def wait_until_open(self, seconds: float) -> None:
         self._ready.result(seconds)
 
     def tools(self, seconds: float) -> dict[str, Any]:
-        """Each one's `input` and `output` schema."""
+        """Return the `input` and `output` schema of each tool, by its name."""
 
         async def every_page(client: Client) -> dict[str, Any]:
             found: dict[str, Any] = {}
             cursors: list[str | None] = [None]
             while True:
                 page = await client.list_tools(cursor=cursors[-1])
-                found |= {tool.name: {"input": tool.input_schema, "output": tool.output_schema} for tool in page.tools}
+                for tool in page.tools:
+                    found[tool.name] = {"input": tool.input_schema, "output": tool.output_schema}
                 if not page.next_cursor or page.next_cursor in cursors:
                     return found
                 cursors.append(page.next_cursor)
@@ -171,7 +180,7 @@ class Session:
         return self._wait(every_page, seconds)
 
     def call(self, tool: str, args: dict[str, Any], seconds: float) -> Ending:
-        async def once(client: Client) -> Ending:
+        async def make_call(client: Client) -> Ending:
             try:
                 result = await client.call_tool(tool, args)
             except ConnectionClosedError:
@@ -180,7 +189,7 @@ class Session:
                 return ending_of({"error": {"message": error.message}})
             return ending_of({"result": result.model_dump(mode="json", by_alias=True, exclude_unset=True)})
 
-        return self._wait(once, seconds)
+        return self._wait(make_call, seconds)
 
     def close(self) -> None:
         with suppress(RuntimeError):

@@ -7,95 +7,115 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orch_kinds.serving.service import death, with_log
+from orch_kinds.serving.service import describe_exit, with_log
 from orchestrator.plugin import Ending, Row, Runtime, Store, Table, WorldUnavailable, WorldUsageError, jsonable
 
-from .messages import Ledger
+from .options import McpOptions
 from .stdio import StdioServer
 from .streamable import HttpServer
-from .tracebacks import explained
+from .tracebacks import explain_from_log
+from .tracker import RequestTracker
 
 if TYPE_CHECKING:
-    from . import McpOptions
     from .client import Session
 
-_TOOLS = "tools.json"
+_TOOLS_FILE = "tools.json"
+_DYING_TIME = 1.0  # a connection to the server breaks a moment before its end is known
 
 
 class McpStore(Store):
     markable = False
 
-    def __init__(self, name: str, options: "McpOptions", runtime: Runtime, baseline: Path | None) -> None:
-        self._name, self._options, self._runtime = name, options, runtime
-        self._tools: dict[str, Any] | None = json.loads((baseline / _TOOLS).read_text()) if baseline else None
+    def __init__(self, name: str, options: McpOptions, runtime: Runtime, baseline: Path | None) -> None:
+        self._name = name
+        self._options = options
+        self._runtime = runtime
+        self._tools: dict[str, Any] | None = None
+        """The schemas of each tool. A build asks the server for them, and a lease reads them from the baseline."""
+        if baseline:
+            self._tools = json.loads((baseline / _TOOLS_FILE).read_text())
         self._session: Session | None = None
+
         self._server: HttpServer | StdioServer
         if options.endpoint:
             self._port = options.port or runtime.free_port()
-            self._server = HttpServer(name, runtime, self._port, self._resolved, self._ledger)
+            self._server = HttpServer(name, runtime, self._port, self._resolved_options, self._new_tracker)
         else:
-            self._server = StdioServer(runtime, lambda: self._resolved().run, self._ledger)
+            self._server = StdioServer(runtime, lambda: self._resolved_options().run, self._new_tracker)
             runtime.intercept(f"cd {shlex.quote(runtime.in_repo('.'))} && {options.run}", self._server.serve)
-        proxy = runtime.route(self._server.relay.serve)
+
+        proxy_port = runtime.route(self._server.relay.serve)
         for address in options.listen:
             runtime.route(self._server.relay.serve, address)
         if not options.endpoint:
-            self._port = proxy
-        self.placeholders = {"url": self._url(proxy), "port": proxy}
+            self._port = proxy_port
+        self.placeholders = {"url": self._url(proxy_port), "port": proxy_port}
 
     def _url(self, port: int) -> str:
         return f"http://127.0.0.1:{port}{self._options.endpoint or '/mcp'}"
 
-    def _resolved(self) -> "McpOptions":
+    def _resolved_options(self) -> McpOptions:
         options: McpOptions = self._runtime.options(port=self._port, url=self._url(self._port))
         return options
 
-    def _trouble(self, what: str) -> str:
+    def _new_tracker(self) -> RequestTracker:
+        return RequestTracker(self._runtime.recorder, self._tools or {}, self._server.log)
+
+    def _complaint(self, what: str) -> str:
         return with_log(f"the MCP server of the world {self._name} {what}", self._server.log())
 
-    def _death(self, patience: float = 0) -> str:
-        """How the server ended, if it has. A connection to it breaks a moment before that is known."""
-        end = time.monotonic() + patience
-        while (status := self._server.exit_status) is None and time.monotonic() < end:
+    def _how_it_ended(self, patience: float = 0) -> str | None:
+        """Return how the server ended, or None if it still runs after `patience` seconds."""
+        deadline = time.monotonic() + patience
+        while True:
+            status = self._server.exit_status
+            if status is not None:
+                return describe_exit(status)
+            if time.monotonic() >= deadline:
+                return None
             time.sleep(0.02)
-        return death(status)
 
     def _require_running(self) -> None:
-        if self._session and (how := self._death()):
-            raise WorldUnavailable(self._trouble(how))
+        if not self._session:
+            return
+        how = self._how_it_ended()
+        if how:
+            raise WorldUnavailable(self._complaint(how))
 
     def start(self) -> None:
         self._require_running()
         if self._session:
             return
-        from .client import Session
+        from .client import Session  # the SDK is slow to import
 
-        seconds, endpoint = self._options.start_time, self._options.endpoint
-        advice = f"Check that it speaks streamable HTTP at {endpoint}, and any `headers` that it needs."
-        advice = advice if endpoint else "If it speaks HTTP, give its path:  endpoint: /mcp"
+        seconds = self._options.start_time
         try:
             self._session = Session(self._server.launch())
-            self._session.greet(seconds)
+            self._session.wait_until_open(seconds)
             if self._tools is None:
                 self._tools = self._session.tools(seconds)
-        except TimeoutError:
-            what = f"did not answer in {seconds:g}s. If it is only slow, raise `start_time`. {advice}"
-        except ConnectionError as error:
-            how = self._death(patience=1)
-            what = f"{how} before it was ready" if how else f"did not open a session: {error}. {advice}"
+        except (TimeoutError, ConnectionError) as error:
+            complaint = self._complaint(self._why_not_started(error))
+            self._stop()
+            raise WorldUnavailable(complaint) from None
+
+    def _why_not_started(self, error: TimeoutError | ConnectionError) -> str:
+        endpoint = self._options.endpoint
+        if endpoint:
+            advice = f"Check that it speaks streamable HTTP at {endpoint}, and any `headers` that it needs."
         else:
-            return
-        complaint = self._trouble(what)
-        self._stop()
-        raise WorldUnavailable(complaint)
+            advice = "If it speaks HTTP, give its path:  endpoint: /mcp"
+        if isinstance(error, TimeoutError):
+            return f"did not answer in {self._options.start_time:g}s. If it is only slow, raise `start_time`. {advice}"
+        how = self._how_it_ended(_DYING_TIME)
+        if how:
+            return f"{how} before it was ready"
+        return f"did not open a session: {error}. {advice}"
 
     def tools(self) -> Mapping[str, Mapping[str, Any]]:
         if self._tools is None:
             self.start()
         return {name: schemas["input"] for name, schemas in (self._tools or {}).items()}
-
-    def _ledger(self) -> Ledger:
-        return Ledger(self._runtime.recorder, self._tools or {}, self._server.log)
 
     def call(self, tool: str, args: dict[str, Any]) -> Ending:
         """A server that hangs or dies is ended, so that it cannot write later. The next call gets another."""
@@ -103,11 +123,13 @@ class McpStore(Store):
         assert self._session
         seconds = self._runtime.tool_time
         try:
-            return explained(tool, self._session.call(tool, jsonable(args), seconds), self._server.log)
+            ending = self._session.call(tool, jsonable(args), seconds)
+            return explain_from_log(tool, ending, self._server.log)
         except TimeoutError:
             ending = Ending("timeout", detail=f"{tool} ran for more than {seconds:g}s (limits.tool_time)")
         except ConnectionError as error:
-            ending = Ending("crashed", detail=self._trouble(self._death(patience=1) or f"gave no answer: {error}"))
+            what = self._how_it_ended(_DYING_TIME) or f"gave no answer: {error}"
+            ending = Ending("crashed", detail=self._complaint(what))
         self._stop()
         return ending
 
@@ -128,7 +150,7 @@ class McpStore(Store):
 
     def freeze(self, folder: Path) -> None:
         self.tools()
-        (folder / _TOOLS).write_text(json.dumps(self._tools))
+        (folder / _TOOLS_FILE).write_text(json.dumps(self._tools))
 
     def tables(self) -> Sequence[Table]:
         return ()

@@ -1,101 +1,136 @@
 """A server that speaks streamable HTTP, behind the recording proxy."""
 
-import re
 import socket
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from orch_kinds.serving.client import fetch
-from orch_kinds.serving.messages import Request, Response
-from orch_kinds.serving.relay import Relay, Watch
-from orch_kinds.serving.service import CommandService, wait_healthy
+from orch_kinds.serving.relay import Relay
+from orch_kinds.serving.service import CommandService, client_for, wait_healthy
+from orch_kinds.serving.watch import Watch
+from orchestrator.net import sse
+from orchestrator.net.messages import Request, Response
 from orchestrator.plugin import Ending, Runtime
 
-from .messages import Ledger, Message, decode, encode
+from .messages import as_response, decode
+from .options import McpOptions
+from .tracker import RequestTracker
 
 if TYPE_CHECKING:
-    from . import McpOptions
     from .client import Transport
 
-_BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_REDIRECT_CHECK_TIME = 5
 
 
-def _as_json(message: Message | None) -> Response | None:
-    return Response(200, [("Content-Type", "application/json")], encode(message)) if message else None
-
-
-class _Exchange(Watch):
+class _MessageWatch(Watch):
     """Reads the server's messages out of one response, whether it is JSON or a stream of events."""
 
-    def __init__(self, ledger: Ledger, request: Request, lost: Callable[[Ledger, Ending], None]) -> None:
-        self._ledger, self._lost = ledger, lost
-        self._response, self._body = Response(0), b""
-        self._inflate: Callable[[bytes], bytes] = bytes
+    def __init__(
+        self, tracker: RequestTracker, request: Request, on_unanswered: Callable[[RequestTracker, Ending], None]
+    ) -> None:
+        self._tracker = tracker
+        self._on_unanswered = on_unanswered
+        self._head = Response(0)
+        self._body = bytearray()
+        self._events = sse.Splitter()
+        self._decompress: Callable[[bytes], bytes] | None = None
         for message in decode(request.body):
-            self.answer = self.answer or _as_json(ledger.sent(message))
-            self.instead = self.instead or _as_json(ledger.instead(message))
-            self.delay += ledger.delay(message)
+            if not self.answer:
+                own_answer = tracker.sent(message)
+                if own_answer:
+                    self.answer = as_response(own_answer)
+            replacement = tracker.instead(message)
+            if replacement and not self.instead:
+                self.instead = as_response(replacement)
+            self.delay += tracker.delay(message)
 
     def head(self, response: Response) -> None:
-        self._response = response
+        self._head = response
         if response.header("content-encoding").lower() in ("gzip", "deflate"):
-            self._inflate = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress
+            self._decompress = zlib.decompressobj(_GZIP_OR_ZLIB).decompress
 
     def chunk(self, data: bytes) -> None:
-        self._body += self._inflate(data)
-        if self._response.media_type == "text/event-stream":
-            *events, self._body = _BLANK_LINE.split(self._body)
-            for event in events:
-                self._read(b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")))
-
-    def _read(self, data: bytes) -> None:
-        for message in decode(data):
-            self._ledger.received(message)
+        if self._decompress:
+            data = self._decompress(data)
+        if self._head.media_type != sse.MEDIA_TYPE:
+            self._body += data
+            return
+        for block in self._events.feed(data):
+            event = sse.decode(block)
+            if event:
+                self._receive(event.data.encode())
 
     def end(self) -> None:
-        self._read(self._body)
-        status, text = self._response.status, self._body[:500].decode(errors="replace")
-        if status >= 400:
-            self._ledger.abandon(
-                Ending("refused" if status < 500 else "crashed", detail=f"HTTP {status} {text}".strip())
-            )
-        else:
-            self._lost(self._ledger, Ending("timeout", detail="the response ended before the call's result came"))
+        self._receive(bytes(self._body))
+        status = self._head.status
+        if status < 400:
+            ending = Ending("timeout", detail="the response ended before the call's result came")
+            self._on_unanswered(self._tracker, ending)
+            return
+        detail = f"HTTP {status} {self._body[:500].decode(errors='replace')}".strip()
+        self._tracker.abandon(Ending("refused" if status < 500 else "crashed", detail=detail))
 
     def broken(self, why: str) -> None:
-        self._lost(self._ledger, Ending("crashed", detail=why))
+        self._on_unanswered(self._tracker, Ending("crashed", detail=why))
+
+    def _receive(self, data: bytes) -> None:
+        for message in decode(data):
+            self._tracker.received(message)
 
 
 class HttpServer:
+    """The `Service` behind the relay. Unlike a `CommandService`, it can be started again once it has been stopped."""
+
     def __init__(
-        self, name: str, runtime: Runtime, port: int, options: Callable[[], "McpOptions"], ledger: Callable[[], Ledger]
+        self,
+        name: str,
+        runtime: Runtime,
+        port: int,
+        options: Callable[[], McpOptions],
+        new_tracker: Callable[[], RequestTracker],
     ) -> None:
-        self._name, self._runtime, self._port, self._options = name, runtime, port, options
-        self._service = CommandService(runtime, "", port)
-        self._ledger = ledger
-        self._moved: set[str] = set()
-        self._draining = self._unfinished = False
+        self._name = name
+        self._runtime = runtime
+        self._port = port
+        self._options = options
+        self._new_tracker = new_tracker
+        self._service = self._new_service()
+        self._redirected_path: str | None = None
+        self._draining = False
+        self._has_unanswered_calls = False
         self.relay = Relay(self, self._observe)
 
+    def _new_service(self) -> CommandService:
+        return CommandService(self._runtime, lambda: self._options().run, self._port)
+
     def start(self) -> None:
-        self._service = CommandService(self._runtime, self._options().run, self._port)
+        self._service = self._new_service()
         wait_healthy(self._service, self._name, None, self._options().start_time)
 
     def launch(self) -> "Transport":
+        """Start the server, and return a transport for orch's own session."""
         from .client import over_http
 
         self.start()
         options = self._options()
-        bare = str(options.endpoint).partition("?")[0].rstrip("/")
-        headers = list({"Host": f"127.0.0.1:{self._port}", **options.headers}.items())
-        for path in filter(None, (f"{bare}/", bare)):
-            with suppress(OSError, ValueError):
-                if fetch(self.connect, Request("OPTIONS", path, headers), 5).status in (307, 308):
-                    self._moved.add(path)
-                    break
+        self._redirected_path = self._find_redirected_path(options)
         return over_http(self.connect, f"http://127.0.0.1:{self._port}{options.endpoint}", options.headers)
+
+    def _find_redirected_path(self, options: McpOptions) -> str | None:
+        """Servers redirect between /mcp and /mcp/. Return the form of the endpoint that this one redirects, if any."""
+        without_slash = str(options.endpoint).partition("?")[0].rstrip("/")
+        paths = [f"{without_slash}/"]
+        if without_slash:
+            paths.append(without_slash)
+        headers = {"Host": f"127.0.0.1:{self._port}", **options.headers}
+        for path in paths:
+            request = Request("OPTIONS", path, list(headers.items()))
+            with suppress(OSError, ValueError):
+                if client_for(self).fetch(request, seconds=_REDIRECT_CHECK_TIME).status in (307, 308):
+                    return path
+        return None
 
     def connect(self) -> socket.socket:
         return self._runtime.connect(self._port)
@@ -108,23 +143,25 @@ class HttpServer:
         return self._service.log()
 
     def drain(self, seconds: float) -> bool:
+        """Wait for the open requests, and return whether all of them were answered."""
         self._draining = True
         try:
-            return self.relay.drain(seconds) and not self._unfinished
+            return self.relay.drain(seconds) and not self._has_unanswered_calls
         finally:
-            self._draining = self._unfinished = False
+            self._draining = False
+            self._has_unanswered_calls = False
 
     def stop(self) -> None:
         self._service.stop()
 
     def _observe(self, request: Request) -> Watch:
-        """Servers redirect between /mcp and /mcp/, and a call that is sent to both must count once."""
-        if request.method == "POST" and request.path in self._moved:
-            return Watch()
-        return _Exchange(self._ledger(), request, self._lost)
+        if request.method == "POST" and request.path == self._redirected_path:
+            return Watch()  # the call will be sent again to the other path, and must count once
+        return _MessageWatch(self._new_tracker(), request, self._note_unanswered)
 
-    def _lost(self, ledger: Ledger, ending: Ending) -> None:
+    def _note_unanswered(self, tracker: RequestTracker, ending: Ending) -> None:
         """The server may still be at work on a call. Once the agent has been killed, the core says how that ended."""
-        self._unfinished |= ledger.has_calls
+        if tracker.has_calls:
+            self._has_unanswered_calls = True
         if not self._draining:
-            ledger.abandon(ending)
+            tracker.abandon(ending)

@@ -15,19 +15,38 @@ _HTTP_REFUSAL = re.compile(r"(?:HTTPError|HTTPStatusError|ClientResponseError): 
 
 
 def _is_bug(traceback: str) -> bool:
+    """Return whether the deepest frame is neither a `raise` or `assert` of the repo's own nor an API's refusal."""
     text = " ".join(traceback.split())  # with rich installed, the SDK folds its log's lines
-    _, has_frame, deepest = text.rpartition('File "')
-    file, _, rest = deepest.partition('"')
-    chosen = not _LIBRARY.search(file.replace(" ", "")) and re.search(r"\b(raise|assert)\b", rest)
-    return bool(has_frame) and not (chosen or _HTTP_REFUSAL.search(rest))
+    _, has_frame, deepest_frame = text.rpartition('File "')
+    if not has_frame:
+        return False
+    file, _, rest = deepest_frame.partition('"')
+    if _HTTP_REFUSAL.search(rest):
+        return False
+    if _LIBRARY.search(file.replace(" ", "")):
+        return True
+    return not re.search(r"\b(raise|assert)\b", rest)
 
 
-def explained(tool: str, ending: Ending, log: Callable[[], str]) -> Ending:
+def _last_traceback(tool: str, log: str) -> str:
+    """Return the traceback of the exception behind the tool's last failure. Another tool may have failed since."""
+    pieces = re.split(rf"Error\s+executing\s+tool\s+{re.escape(tool)}(?!\S)", log)
+    up_to_failure = "".join(pieces[:-1])
+    up_to_cause, _, _ = up_to_failure.rpartition("The above exception")
+    _, _, traceback = up_to_cause.rpartition("Traceback (most recent")
+    return traceback
+
+
+def explain_from_log(tool: str, ending: Ending, log: Callable[[], str]) -> Ending:
+    """Add the logged exception to an ending that has only the SDK's few words. If it was a bug, the call crashed."""
     if ending.detail != f"Error executing tool {tool}":
         return ending
-    # Another tool may have failed since.
-    *before, _ = re.split(rf"Error\s+executing\s+tool\s+{re.escape(tool)}(?!\S)", log())
-    cause = "".join(before).rpartition("The above exception")[0].rpartition("Traceback (most recent")[2]
-    raised = [" ".join(cause[found.start() :].split())[:1000] for found in _EXCEPTION.finditer(cause)]
-    detail = ": ".join([ending.detail, *raised[-1:]])
-    return Ending("crashed" if _is_bug(cause) else ending.status, ending.result, detail)
+    traceback = _last_traceback(tool, log())
+    detail = ending.detail
+    exceptions = list(_EXCEPTION.finditer(traceback))
+    if exceptions:
+        message = " ".join(traceback[exceptions[-1].start() :].split())
+        detail += f": {message[:1000]}"
+    if _is_bug(traceback):
+        return Ending("crashed", ending.result, detail)
+    return Ending(ending.status, ending.result, detail)

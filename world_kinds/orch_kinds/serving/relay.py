@@ -10,118 +10,85 @@ as it was used, which would look like a crash, and would hold up a service that 
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
 
-import h11
-
-from orchestrator.plugin import Peer, WorldUnavailable
+from orchestrator.net.server import ServerConnection
+from orchestrator.plugin import Peer
 
 from .exchange import LINGER, Exchange
-from .messages import LONGEST_HEAD, Request, Response, next_event
 from .service import Service
+from .watch import Observer, Watch
 
-_LAST_WORDS = 0.1
-
-
-class Watch:
-    """One exchange, as its observer follows it. Each method is called before the client gets what it is shown."""
-
-    answer: Response | None = None
-    """If set, the service is not asked. This is sent in its place, and passes the methods below like any other."""
-
-    instead: Response | None = None
-    """If set, the service is asked and its response passes the methods below, but the client gets this."""
-
-    delay: float = 0.0
-    """Seconds to wait first."""
-
-    def left(self) -> None:
-        """The client gave up during the `delay`. The request goes on all the same, as it would to a slow service."""
-
-    def head(self, response: Response) -> None:
-        """The status and headers."""
-
-    def chunk(self, data: bytes) -> None:
-        """The next part of the body."""
-
-    def end(self) -> None:
-        """The response is whole, or the protocol has been switched, or the client has left a stream."""
-
-    def broken(self, why: str) -> None:
-        """In place of `end`: the service gave no whole response. The client's connection is dropped too."""
-
-
-Observer = Callable[[Request], Watch | None]
-"""Called on the connection's thread. With None, the connection is dropped and the service is not asked."""
+_TIME_FOR_UNREAD_REQUESTS = 0.1
+_TIME_TO_END_AFTER_CUT = 5
 
 
 class Relay:
     def __init__(self, service: Service | None, observer: Observer) -> None:
         """Without a service, the observer must answer every request."""
-        self._service, self._observer = service, observer
+        self._service = service
+        self._observer = observer
         self._exchanges: set[Exchange] = set()
         self._connections = 0
         self._changed = threading.Condition()
 
     def serve(self, peer: Peer) -> socket.socket:
-        """For `Runtime.route`."""
+        """Take a connection from `Runtime.route`, and return the socket that the runtime joins it to."""
         ours, theirs = socket.socketpair()
         with self._changed:
             self._connections += 1
-        threading.Thread(target=self._attend, args=(ours,), daemon=True).start()
+        threading.Thread(target=self._serve_connection, args=(ours,), daemon=True).start()
         return theirs
 
     def drain(self, seconds: float) -> bool:
-        """Let each exchange run until it is this old. With False, some were cut off, unknown to their watches."""
+        """Let each exchange run until it is `seconds` old, and return whether all of them ended.
+
+        Those that did not are cut off, and their watches are not told.
+        """
         with self._changed:
             # What a client sent just before it died may not have been read yet.
-            self._changed.wait_for(lambda: not self._connections, min(seconds, _LAST_WORDS))
-            left = max((one.started + seconds - time.monotonic() for one in self._exchanges), default=0)
-            if self._changed.wait_for(lambda: not self._exchanges, max(left, min(seconds, 2 * LINGER))):
+            self._changed.wait_for(lambda: not self._connections, min(seconds, _TIME_FOR_UNREAD_REQUESTS))
+
+            patience = min(seconds, 2 * LINGER)
+            for exchange in self._exchanges:
+                patience = max(patience, exchange.started + seconds - time.monotonic())
+            if self._changed.wait_for(lambda: not self._exchanges, patience):
                 return True
+
             for exchange in self._exchanges:
                 exchange.cut()
-            self._changed.wait_for(lambda: not self._exchanges, 5)
+            self._changed.wait_for(lambda: not self._exchanges, _TIME_TO_END_AFTER_CUT)
             return False
 
-    def _attend(self, client: socket.socket) -> None:
+    def _serve_connection(self, client_socket: socket.socket) -> None:
+        client = ServerConnection(client_socket)
         try:
-            self._converse(client)
+            with client_socket:
+                client.serve_requests(lambda head: self._run(Exchange(client_socket, client, head)))
         finally:
             with self._changed:
                 self._connections -= 1
                 self._changed.notify_all()
 
-    def _converse(self, client: socket.socket) -> None:
-        parser = h11.Connection(h11.SERVER, LONGEST_HEAD)
-        with client, suppress(OSError, WorldUnavailable, h11.LocalProtocolError):
-            try:
-                while isinstance(head := next_event(parser, client), h11.Request):
-                    self._carry(Exchange(client, parser, head))
-                    if parser.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
-                        return
-                    parser.start_next_cycle()
-            except h11.RemoteProtocolError as error:
-                refusal = h11.Response(status_code=error.error_status_hint, headers=[("Content-Length", "0")])
-                client.sendall(parser.send(refusal) or b"")
-
-    def _carry(self, exchange: Exchange) -> None:
+    def _run(self, exchange: Exchange) -> None:
         with self._changed:
             self._exchanges.add(exchange)
         try:
-            watch = self._observer(exchange.read())
-            if watch and watch.delay:
-                exchange.wait(watch)
-            if watch and watch.answer:
-                exchange.answer(watch, watch.answer)
-            elif watch and self._service and watch.instead:
-                exchange.forward_unheard(watch, self._service)
-                exchange.answer(Watch(), watch.instead)
-            elif watch and self._service:
-                exchange.forward(watch, self._service)
+            watch = self._observer(exchange.read_request())
+            if watch:
+                self._respond(exchange, watch)
         finally:
             with self._changed:
                 self._exchanges.remove(exchange)
                 self._changed.notify_all()
-        exchange.tunnel()
+        exchange.tunnel()  # `drain` does not wait for this, as a WebSocket may stay open for ever
+
+    def _respond(self, exchange: Exchange, watch: Watch) -> None:
+        if watch.delay:
+            exchange.delay(watch)
+        if watch.answer:
+            exchange.answer(watch, watch.answer)
+        elif self._service and watch.instead:
+            exchange.forward_and_withhold(watch, self._service)
+            exchange.answer(Watch(), watch.instead)
+        elif self._service:
+            exchange.forward(watch, self._service)
