@@ -11,10 +11,10 @@ from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.repo_archive import RepoArchive
 from orchestrator.sandbox.servers import server_folder
 
-from .slot import Keeper
+from .slot import KeptResources
 
 
-class Machine(Keeper):
+class Machine(KeptResources):
     def __init__(self, sandbox: str, repo_archive: RepoArchive, janitor: Janitor, services: Services) -> None:
         super().__init__()
         self.sandbox = sandbox

@@ -92,10 +92,11 @@ class SandboxTestbed(Testbed):
                 "runtime.exclude does not cover, and that is no virtual environment or link out of the repo."
             )
         needs = _needs(contract, repo_archive)
-        self.sandbox = choose_sandbox(sandbox, needs, janitor, reporter, stack)
+        chosen = choose_sandbox(sandbox, needs, janitor, reporter, stack)
+        self.sandbox = chosen.sandbox
         self._services = Services(needs, janitor, lambda activity: reporter.progress(activity, 0, 0))
         machine = stack.enter_context(closing(Machine(self.sandbox.name, repo_archive, janitor, self._services)))
-        self._pool = SlotPool(lambda: Slot(self.sandbox, repo_archive, runtime.root, limits.build_time))
+        self._pool = SlotPool(chosen, lambda running: Slot(running, repo_archive, runtime.root, limits.build_time))
         stack.callback(self._pool.close)
 
         kinds = {name: contract.file.worlds[name].make(name, machine) for name in contract.order}

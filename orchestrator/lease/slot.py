@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.errors import WorldUnavailable
-from orchestrator.sandbox.base import Sandbox
 from orchestrator.sandbox.channel import Channel
-from orchestrator.sandbox.link import HelperProcess, Link
+from orchestrator.sandbox.choose import ChosenSandbox
+from orchestrator.sandbox.helper_process import HelperProcess
 from orchestrator.sandbox.repo_archive import RepoArchive
+from orchestrator.sandbox.running import RunningSandbox
 
 T = TypeVar("T")
 
 
-class Keeper:
-    """Holds things that are entered on first use and left together."""
+class KeptResources:
+    """Holds context managers that are each entered on first use, and all left together."""
 
     def __init__(self) -> None:
         self._stack = ExitStack()
@@ -27,6 +28,7 @@ class Keeper:
         self._closed = False
 
     def keep(self, key: Hashable, make: Callable[[], AbstractContextManager[T]]) -> T:
+        """Return the resource with this key, and make it if this is its first use."""
         with self._lock:
             if self._closed:
                 raise WorldUnavailable("orch is stopping")
@@ -41,18 +43,19 @@ class Keeper:
             self._stack.close()
 
 
-class Slot(Keeper):
-    def __init__(self, sandbox: Sandbox, repo_archive: RepoArchive, root: str, patience: float) -> None:
+class Slot(KeptResources):
+    """Takes over a running sandbox and puts the repo in it. Closing the slot destroys the sandbox."""
+
+    def __init__(self, sandbox: RunningSandbox, repo_archive: RepoArchive, root: str, helper_timeout: float) -> None:
         super().__init__()
+        self._stack.callback(sandbox.close)
         self.repo_archive = repo_archive
-        self._patience = patience
+        self.link = sandbox.link
+        self.layout = sandbox.link.layout
+        self.root = posixpath.normpath(f"{self.layout.repo}/{root}")
+        self._helper_timeout = helper_timeout
         self._helpers: dict[tuple[Path, ...], HelperProcess] = {}
         try:
-            if spare := vars(sandbox).pop("spare", None):
-                self.keep("sandbox", lambda: spare[0])
-            self.link: Link = spare[1] if spare else Link(self.keep("sandbox", sandbox.launch))
-            self.layout = self.link.layout
-            self.root = posixpath.normpath(f"{self.layout.repo}/{root}")
             archive = f"{self.layout.slot}/repo.tar"
             self.link.put(archive, repo_archive.chunks())
             self.link.request("unpack", archive=archive)
@@ -61,21 +64,23 @@ class Slot(Keeper):
             raise
 
     def helper(self, *sources: Path) -> HelperProcess:
+        """Return the process that runs these modules. It outlives leases, and is started again if it has ended."""
         if sources not in self._helpers or self._helpers[sources].channel.closed:
-            self._helpers[sources] = HelperProcess(self.link, sources, self._patience)
+            self._helpers[sources] = HelperProcess(self.link, sources, self._helper_timeout)
         return self._helpers[sources]
 
     def helper_channels(self) -> list[int]:
         return [helper.channel.number for helper in self._helpers.values() if not helper.channel.closed]
 
     def listen(self, serve: Callable[[Channel], None], port: int = 0) -> int:
-        """On loopback inside, until the lease ends. Gives the port."""
+        """Listen on the sandbox's loopback until the lease ends, and return the port."""
         name = uuid.uuid4().hex
         self.link.routes[name] = serve
         bound: int = self.link.request("listen", route=name, port=port)
         return bound
 
     def reset(self) -> None:
+        """Undo what a lease did in the sandbox, so that the next lease can have it."""
         self.link.routes.clear()
         self.link.request("reset", keep=self.helper_channels())
         self.link.drain()
@@ -86,42 +91,63 @@ class Slot(Keeper):
 
 
 class SlotPool:
-    """Taking a slot never waits for another lease, so leases can nest. `--jobs` limits the threads that take them."""
+    """The slots of one testbed.
 
-    def __init__(self, make: Callable[[], Slot]) -> None:
-        self._make = make
+    Taking a slot never waits for another lease, so leases can nest. `--jobs` limits the threads that take them.
+    """
+
+    def __init__(self, chosen: ChosenSandbox, make_slot: Callable[[RunningSandbox], Slot]) -> None:
+        self._sandbox = chosen.sandbox
+        self._already_running = chosen.verified
+        self._make_slot = make_slot
         self._lock = threading.Lock()
         self._idle: list[Slot] = []
         self._busy: set[Slot] = set()
         self.stopping = False
 
     def take(self) -> Slot:
+        """Return an idle slot, or else a new one."""
+        if self.stopping:
+            raise WorldUnavailable("orch is stopping")
+        slot = self._take_idle() or self._make_slot(self._start_sandbox())
         with self._lock:
-            slot = self._idle.pop() if self._idle else None
-        if slot and not slot.link.alive:
-            slot.close()
-            return self.take()
-        if not self.stopping:
-            slot = slot or self._make()
-            with self._lock:
-                if not self.stopping:
-                    self._busy.add(slot)
-                    return slot
-        if slot:
-            slot.close()
+            if not self.stopping:
+                self._busy.add(slot)
+                return slot
+        slot.close()
         raise WorldUnavailable("orch is stopping")
 
+    def _take_idle(self) -> Slot | None:
+        """Return an idle slot whose sandbox is still alive, and close those that have died."""
+        while True:
+            with self._lock:
+                if not self._idle:
+                    return None
+                slot = self._idle.pop()
+            if slot.link.alive:
+                return slot
+            slot.close()
+
+    def _start_sandbox(self) -> RunningSandbox:
+        """Hand the first slot the sandbox in which the isolation was verified, which saves starting one."""
+        with self._lock:
+            running = self._already_running
+            self._already_running = None
+        return running or RunningSandbox(self._sandbox)
+
     def give_back(self, slot: Slot, sound: bool) -> None:
-        reusable = False
+        """Reset a slot for the next lease. It is closed instead if it is not `sound` or cannot be reset."""
+        was_reset = False
         try:
-            with suppress(WorldUnavailable, OSError):
-                if sound:
+            if sound:
+                with suppress(WorldUnavailable, OSError):
                     slot.reset()
-                    reusable = True
+                    was_reset = True
         finally:
             with self._lock:
                 self._busy.discard(slot)
-                if reusable := reusable and not self.stopping:
+                reusable = was_reset and not self.stopping
+                if reusable:
                     self._idle.append(slot)
             if not reusable:
                 slot.close()
@@ -137,7 +163,8 @@ class SlotPool:
     def close(self) -> None:
         self.stop()
         with self._lock:
-            slots, self._idle = [*self._idle, *self._busy], []
+            slots = [*self._idle, *self._busy]
+            self._idle = []
         with ExitStack() as stack:
             for slot in slots:
                 stack.callback(slot.close)

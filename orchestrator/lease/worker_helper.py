@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.plugin.runtime import HelperError
-from orchestrator.sandbox.link import helper_result, loading
+from orchestrator.sandbox.helper_process import helper_result, loading
 from orchestrator.worker import wire
 
 from .endings import describe_exception

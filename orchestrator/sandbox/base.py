@@ -1,14 +1,11 @@
-"""What every sandbox provides. Local and container sandboxes differ only behind this."""
+"""The interface that every sandbox provides. Local and container sandboxes differ only behind it."""
 
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
-
-if TYPE_CHECKING:
-    from .link import Link
+from typing import Any, Protocol
 
 # The one argument of `python -c`. It reads exactly the bundle, and leaves the rest of the stream to the supervisor.
 BOOT = """
@@ -16,7 +13,10 @@ import binascii, json, os, sys
 def read(size):
     data = b""
     while len(data) < size:
-        data += os.read(0, size - len(data)) or sys.exit(1)
+        chunk = os.read(0, size - len(data))
+        if not chunk:
+            sys.exit(1)
+        data += chunk
     return data
 if sys.version_info < (3, 9):
     sys.exit("orch needs Python 3.9 or later for the agent, and this is " + sys.version.split()[0])
@@ -34,16 +34,21 @@ supervisor.main(bundle["settings"])
 
 
 class Stream(Protocol):
+    """The standard input and output of a sandbox's supervisor."""
+
     def read(self) -> bytes: ...
     def write(self, data: bytes) -> None: ...
     def close(self) -> None: ...
     def diagnosis(self) -> str:
-        """Why it ended, as far as the supervisor said."""
+        """Return the reason why the stream ended, as far as it is known."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Paths inside a sandbox. Under `base`, `slot/_worlds` lasts, and the rest is repaired or emptied."""
+    """The paths and the environment inside a sandbox.
+
+    Between leases, `slot/_worlds` is kept, and everything else under `base` is repaired or emptied.
+    """
 
     base: str
     env: Mapping[str, str]
@@ -63,14 +68,16 @@ class Layout:
 
 
 def base_env(base: str, path: Sequence[str]) -> dict[str, str]:
+    """Return the variables that every process in a sandbox starts with. `path` has more folders for PATH."""
+    folders = [f"{base}/slot/bin", *path, "/usr/local/bin", "/usr/bin", "/bin"]
     return {
-        "PATH": ":".join(dict.fromkeys([f"{base}/slot/bin", *path, "/usr/local/bin", "/usr/bin", "/bin"])),
+        "PATH": ":".join(dict.fromkeys(folders)),
         "HOME": f"{base}/home",
         "TMPDIR": f"{base}/tmp",
         "LANG": "C.UTF-8",
         "TZ": "UTC",
         "PYTHONUNBUFFERED": "1",
-        # What frameworks send home is blocked in any case, but their threads and retries cost seconds in each lease.
+        # The frameworks' telemetry is blocked in any case, but its threads and retries cost seconds in each lease.
         "DO_NOT_TRACK": "1",
         "CREWAI_DISABLE_TELEMETRY": "true",
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
@@ -78,7 +85,7 @@ def base_env(base: str, path: Sequence[str]) -> dict[str, str]:
 
 
 def launchers(python: str, scripts: Mapping[str, str]) -> dict[str, str]:
-    """`python` is always the agent's, and the project's console scripts run from the copy."""
+    """Return shell scripts, by path, that make `python` the agent's and run console scripts from the repo's copy."""
     start = f"#!/bin/sh\nexec {shlex.quote(python)}"
     files = {f"bin/{name}": f'{start} "$@"\n' for name in ("python", "python3")}
     for name, entry in scripts.items():
@@ -89,26 +96,27 @@ def launchers(python: str, scripts: Mapping[str, str]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Launched:
+    """A sandbox whose first process has started and is waiting for the worker's files."""
+
     stream: Stream
     layout: Layout
     settings: Mapping[str, Any]
-    """For the supervisor."""
+    """The supervisor's settings."""
     files: Mapping[str, str]
-    """To be written under `slot`."""
+    """Extra files to write under `slot`."""
     container: str = ""
-    """Its name on the engine, if it is a container."""
+    """The container's name on the engine, if the sandbox is a container."""
 
 
 class Sandbox(ABC):
+    """A way to start isolated processes of the agent's Python."""
+
     name: str
-    """As `--sandbox` takes it."""
+    """The name that `--sandbox` takes."""
     isolation: str
     identity: str
     """A fingerprint of the interpreter and its packages."""
 
-    spare: "tuple[ExitStack, Link] | None" = None
-    """The one that was seen to hold, which has run none of the repo's code. The first slot takes it over."""
-
     @abstractmethod
     def launch(self) -> AbstractContextManager[Launched]:
-        """Start one. Leaving the context destroys it."""
+        """Start a new sandbox. Leaving the context destroys it."""

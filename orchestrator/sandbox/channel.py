@@ -16,12 +16,16 @@ _MOST_UNREAD = 8 * wire.WINDOW
 
 @dataclass(frozen=True)
 class Ended:
+    """How the process behind a channel ended."""
+
     code: int
     """The exit status, or minus the signal."""
     log: str
 
 
 class Channel:
+    """A byte stream with flow control: a writer waits while the other end has a whole window of unread data."""
+
     def __init__(self, number: int, send: Callable[[int, int, bytes], None]) -> None:
         self.number = number
         self.ended: Ended | None = None
@@ -33,34 +37,37 @@ class Channel:
         self._line = bytearray()
         self._at_end = False
         self._joined: socket.socket | None = None
-        self._unread = self._unacknowledged = 0
+        self._unread_by_peer = 0
+        self._unacknowledged = 0
 
     def deliver(self, kind: int, payload: bytes) -> None:
-        """Called by the link's reader, which must never wait. It raises for a frame that makes no sense."""
+        """Take in one frame, or raise if it is malformed. The link's reader calls this, so it must never wait."""
         with self._changed:
             if kind == wire.DATA:
                 if len(self._buffer) + len(payload) > _MOST_UNREAD:
                     raise ValueError("more data than there is room for")
                 self._buffer += payload
             elif kind == wire.ACK:
-                self._unread -= int(payload)
+                self._unread_by_peer -= int(payload)
             elif kind == wire.EVENT:
                 event = wire.decode(payload)
-                self.ended = self.ended or Ended(int(event["exit"]), str(event["log"]))
+                if self.ended is None:
+                    self.ended = Ended(int(event["exit"]), str(event["log"]))
             else:
                 self._at_end = True
-                self.closed |= kind == wire.CLOSE
+                if kind == wire.CLOSE:
+                    self.closed = True
             self._changed.notify_all()
 
     def write(self, data: bytes) -> bool:
-        """False once nobody is there to read."""
+        """Send the data. Return False if the other end has closed."""
         for start in range(0, len(data), wire.CHUNK):
             chunk = data[start : start + wire.CHUNK]
             with self._changed:
-                self._changed.wait_for(lambda: self._unread < wire.WINDOW or self.closed)
+                self._changed.wait_for(lambda: self._unread_by_peer < wire.WINDOW or self.closed)
                 if self.closed:
                     return False
-                self._unread += len(chunk)
+                self._unread_by_peer += len(chunk)
             self._send(wire.DATA, self.number, chunk)
         return True
 
@@ -72,7 +79,7 @@ class Channel:
         return self.read(most=size)
 
     def read(self, timeout: float | None = None, most: int | None = None) -> bytes:
-        """Whatever has come; empty at the end. Raises `TimeoutError`."""
+        """Return the bytes that have arrived, or none at the end of the stream. Raise `TimeoutError` on a timeout."""
         with self._changed:
             if not self._changed.wait_for(lambda: self._buffer or self._at_end, timeout):
                 raise TimeoutError
@@ -85,17 +92,21 @@ class Channel:
         return data
 
     def read_line(self, timeout: float | None = None) -> bytes:
-        """The next whole message; empty at the end. What was read before a `TimeoutError` is kept.
+        """Return the next whole message, or no bytes at the end of the stream.
 
-        Anything that is no message ends the channel, as if its process had failed.
+        What was read before a `TimeoutError` is kept for the next call. Data that is not a message ends the channel,
+        as if its process had failed.
         """
         deadline = None if timeout is None else time.monotonic() + timeout
         try:
-            while not (size := wire.message_size(self._line)):
-                data = self.read(None if deadline is None else deadline - time.monotonic())
+            size = wire.message_size(self._line)
+            while not size:
+                remaining = None if deadline is None else deadline - time.monotonic()
+                data = self.read(remaining)
                 if not data:
                     return b""
                 self._line += data
+                size = wire.message_size(self._line)
         except ValueError as error:
             self.close()
             with self._changed:
@@ -111,7 +122,7 @@ class Channel:
             return self._changed.wait_for(lambda: self.closed, timeout)
 
     def end(self) -> None:
-        """Nothing more will be written."""
+        """Tell the other end that nothing more will be written."""
         self._send(wire.END, self.number, b"")
 
     def close(self) -> None:
@@ -126,22 +137,23 @@ class Channel:
                 self._joined.shutdown(socket.SHUT_RDWR)
 
     def join(self, connection: socket.socket) -> None:
-        """Carry bytes both ways between this and a socket, until both directions have ended."""
+        """Carry bytes both ways between this channel and a socket, until both directions have ended."""
 
-        def inward() -> None:
+        def copy_into_sandbox() -> None:
             with suppress(OSError, WorldUnavailable):
-                while (data := connection.recv(wire.CHUNK)) and self.write(data):
-                    pass
+                while data := connection.recv(wire.CHUNK):
+                    if not self.write(data):
+                        break
             with suppress(WorldUnavailable):
                 self.end()
             finished.set()
             if self._at_end and not self._buffer:
                 self.close()
 
-        connection.settimeout(None)  # one that was meant for connecting would end an idle session
+        connection.settimeout(None)  # a timeout that was meant for connecting would end an idle session
         self._joined = connection
         finished = threading.Event()
-        pump = threading.Thread(target=inward, daemon=True)
+        pump = threading.Thread(target=copy_into_sandbox, daemon=True)
         pump.start()
         with connection:
             with suppress(OSError, WorldUnavailable):

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 from orchestrator.errors import InputError, OrchError
 from orchestrator.plugin.reporters import Reporter
@@ -21,7 +21,8 @@ from .interpreter import find_interpreter, inspect_interpreter
 from .janitor import Janitor
 from .local import Bubblewrap, Landlock, Program, Seatbelt, Unconfined
 from .needs import Needs
-from .verify import weakness
+from .running import RunningSandbox
+from .verify import NotIsolated, start_verified
 
 CHOICES = ("auto", "docker", "local", "unconfined")
 _WAYS_OUT = """\
@@ -29,94 +30,148 @@ _WAYS_OUT = """\
   with Landlock enabled. On a machine that you can afford to lose, such as a CI container, you can do without:
     --sandbox unconfined
   With a Docker engine, there is also --sandbox docker."""
-_NAME_THEM = "Name its dependencies in orch.yaml:  runtime: {install: requirements.txt}"
+_NAME_DEPENDENCIES = "Name its dependencies in orch.yaml:  runtime: {install: requirements.txt}"
+
+
+@dataclass(frozen=True)
+class ChosenSandbox:
+    """The sandbox that a run uses."""
+
+    sandbox: Sandbox
+    verified: RunningSandbox | None
+    """The one that was started to test the isolation. It has run none of the repo's code, so a slot can use it."""
 
 
 def sandbox_name(asked: str | None) -> str:
+    """Return the sandbox that `--sandbox` or else ORCH_SANDBOX asks for."""
     name = asked or os.environ.get("ORCH_SANDBOX") or "auto"
     if name not in CHOICES:
-        raise InputError(
-            f"{'--sandbox' if asked else 'ORCH_SANDBOX'}: there is no sandbox {name}. {suggest(name, CHOICES)}"
-        )
+        setting = "--sandbox" if asked else "ORCH_SANDBOX"
+        raise InputError(f"{setting}: there is no sandbox {name}. {suggest(name, CHOICES)}")
     return name
 
 
-def choose_sandbox(name: str, needs: Needs, janitor: Janitor, reporter: Reporter, stack: ExitStack) -> Sandbox:
-    def announce(activity: str) -> None:
-        reporter.progress(activity, 0, 0)
-
-    if key := "image" if needs.image else "dockerfile" if needs.dockerfile else None:
-        if name not in ("auto", "docker"):
-            raise InputError(
-                f"runtime.{key} needs the Docker sandbox, not {name}. Use --sandbox docker, or give "
-                f"runtime.install or runtime.interpreter in its place."
-            )
-        sandbox = _docker(needs, janitor, reporter, announce, stack, insist=True)
-        if name == "auto":
-            reporter.note(f"auto chose docker: orch.yaml has runtime.{key}.")
-        return sandbox
+def choose_sandbox(name: str, needs: Needs, janitor: Janitor, reporter: Reporter, stack: ExitStack) -> ChosenSandbox:
+    """Prepare the named sandbox and see its isolation hold. What is started for that ends with `stack`."""
+    chooser = _Chooser(needs, janitor, reporter, stack)
+    if needs.image:
+        return chooser.docker_required_by("runtime.image", name)
+    if needs.dockerfile:
+        return chooser.docker_required_by("runtime.dockerfile", name)
     if name == "docker":
-        if needs.interpreter:
+        return chooser.docker()
+    if name == "auto":
+        return chooser.auto()
+    if name == "unconfined":
+        return chooser.unconfined()
+    return chooser.local()
+
+
+class _Chooser:
+    def __init__(self, needs: Needs, janitor: Janitor, reporter: Reporter, stack: ExitStack) -> None:
+        self._needs = needs
+        self._repo = needs.repo_archive.repo
+        self._janitor = janitor
+        self._reporter = reporter
+        self._stack = stack
+
+    def docker_required_by(self, key: str, asked: str) -> ChosenSandbox:
+        if asked not in ("auto", "docker"):
+            raise InputError(
+                f"{key} needs the Docker sandbox, not {asked}. Use --sandbox docker, or give "
+                "runtime.install or runtime.interpreter in its place."
+            )
+        chosen = self._prepare_docker(retry_pulls=True)
+        if asked == "auto":
+            self._reporter.note(f"auto chose docker: orch.yaml has {key}.")
+        return chosen
+
+    def docker(self) -> ChosenSandbox:
+        if self._needs.interpreter:
             raise InputError(
                 "runtime.interpreter is a Python on this machine, which a container cannot use. Use --sandbox local, "
                 "or give runtime.install, runtime.image or runtime.dockerfile in its place."
             )
-        if borrowed := _borrowed(needs):
-            reporter.note(f"The image may lack what the agent needs: {borrowed}. {_NAME_THEM}")
-        return _docker(needs, janitor, reporter, announce, stack, insist=True)
-    if name == "auto":
-        if needs.interpreter:
-            reason = "runtime.interpreter is a Python on this machine."
-        elif borrowed := _borrowed(needs):
-            reason = f"{borrowed}. For Docker, add to orch.yaml:  runtime: {{install: requirements.txt}}"
-        else:
+        borrowed = self._describe_borrowed_packages()
+        if borrowed:
+            self._reporter.note(f"The image may lack what the agent needs: {borrowed}. {_NAME_DEPENDENCIES}")
+        return self._prepare_docker(retry_pulls=True)
+
+    def auto(self) -> ChosenSandbox:
+        """Use Docker if it can run this agent, and otherwise the local sandbox."""
+        if self._needs.interpreter:
+            return self._fall_back("runtime.interpreter is a Python on this machine.")
+        borrowed = self._describe_borrowed_packages()
+        if borrowed:
+            return self._fall_back(f"{borrowed}. For Docker, add to orch.yaml:  runtime: {{install: requirements.txt}}")
+        try:
+            chosen = self._prepare_docker(retry_pulls=False)
+        except OrchError as error:
+            first_line = str(error).partition("\n")[0]
+            return self._fall_back(first_line.rstrip(":.") + ".")
+        self._reporter.note("auto chose docker: an engine answers and has the images.")
+        return chosen
+
+    def _fall_back(self, reason: str) -> ChosenSandbox:
+        self._reporter.note(f"auto chose local: {reason}")
+        return self.local()
+
+    def unconfined(self) -> ChosenSandbox:
+        return ChosenSandbox(Unconfined(self._program(), self._janitor), verified=None)
+
+    def local(self) -> ChosenSandbox:
+        """Use the first of this system's methods of isolation that holds."""
+        program = self._program()
+        methods = [Seatbelt] if sys.platform == "darwin" else [Bubblewrap, Landlock]
+        reasons = ""
+        for method in methods:
             try:
-                sandbox = _docker(needs, janitor, reporter, announce, stack, insist=False)
-            except OrchError as error:
-                reason = str(error).partition("\n")[0].rstrip(":.") + "."
-            else:
-                reporter.note("auto chose docker: an engine answers and has the images.")
-                return sandbox
-        reporter.note(f"auto chose local: {reason}")
-    return _local(name, _program(needs, announce), janitor, stack)
+                return self._verify(method(program, self._janitor))
+            except NotIsolated as reason:
+                reasons += f"    {method.isolation}: {reason}\n"
+        raise OrchError(f"no local sandbox holds on this machine, and probes call real tools:\n{reasons}{_WAYS_OUT}")
 
+    def _prepare_docker(self, retry_pulls: bool) -> ChosenSandbox:
+        engine = find_engine()
+        for image in (base_image(self._needs), *self._needs.world_images):
+            if image:
+                obtain(engine, image, self._announce, retry=retry_pulls)
+        agent_image = Builder(engine, self._janitor, self._announce).agent_image(self._needs)
+        try:
+            chosen = self._verify(Docker(engine, agent_image, self._needs, self._janitor))
+        except NotIsolated as reason:
+            raise OrchError(
+                f"the Docker sandbox cannot be used: {reason}\n  Mend that, or use --sandbox local."
+            ) from None
+        if engine.unenforced:
+            self._reporter.note(f"This Docker engine cannot enforce {', '.join(engine.unenforced)}.")
+        return chosen
 
-def _borrowed(needs: Needs) -> str:
-    names = [] if needs.dependencies else borrowed_packages(needs.repo_archive)
-    return f"the repo imports {', '.join(names[:5])} from orch's own Python" if names else ""
+    def _verify(self, sandbox: Sandbox) -> ChosenSandbox:
+        running = start_verified(sandbox, state_folder(self._repo))
+        self._stack.callback(running.close)  # in case no slot ever takes it over
+        return ChosenSandbox(sandbox, running)
 
+    def _program(self) -> Program:
+        """Find or build the agent's Python for a local sandbox."""
+        needs = self._needs
+        if needs.dependencies:
+            scripts = needs.dependencies.scripts()
+            interpreter = environment(needs.dependencies, self._announce)
+            return Program(interpreter, self._repo, needs.dependencies.import_paths(), scripts, needs.addresses)
+        python = sys.executable
+        if needs.interpreter:
+            python = find_interpreter(needs.interpreter, self._repo)
+        return Program(inspect_interpreter(python, self._repo), self._repo, addresses=needs.addresses)
 
-def _docker(
-    needs: Needs, janitor: Janitor, reporter: Reporter, announce: Callable[[str], None], stack: ExitStack, insist: bool
-) -> Docker:
-    engine = find_engine()
-    for image in filter(None, [base_image(needs), *needs.world_images]):
-        obtain(engine, image, announce, retry=insist)
-    sandbox = Docker(engine, Builder(engine, janitor, announce).agent_image(needs), needs, janitor)
-    if reason := weakness(sandbox, state_folder(needs.repo_archive.repo), stack):
-        raise OrchError(f"the Docker sandbox cannot be used: {reason}\n  Mend that, or use --sandbox local.")
-    if engine.unenforced:
-        reporter.note(f"This Docker engine cannot enforce {', '.join(engine.unenforced)}.")
-    return sandbox
+    def _describe_borrowed_packages(self) -> str:
+        """Say which packages the repo takes from orch's own Python, or return an empty string if it takes none."""
+        if self._needs.dependencies:
+            return ""
+        names = borrowed_packages(self._needs.repo_archive)
+        if not names:
+            return ""
+        return f"the repo imports {', '.join(names[:5])} from orch's own Python"
 
-
-def _local(name: str, program: Program, janitor: Janitor, stack: ExitStack) -> Sandbox:
-    if name == "unconfined":
-        return Unconfined(program, janitor)
-    reasons = ""
-    for method in [Seatbelt] if sys.platform == "darwin" else [Bubblewrap, Landlock]:
-        sandbox = method(program, janitor)
-        reason = weakness(sandbox, state_folder(program.repo), stack)
-        if reason is None:
-            return sandbox
-        reasons += f"    {method.isolation}: {reason}\n"
-    raise OrchError(f"no local sandbox holds on this machine, and probes call real tools:\n{reasons}{_WAYS_OUT}")
-
-
-def _program(needs: Needs, announce: Callable[[str], None]) -> Program:
-    repo = needs.repo_archive.repo
-    if wanted := needs.dependencies:
-        scripts = tuple(wanted.scripts().items())
-        return Program(environment(wanted, announce), repo, wanted.import_paths(), scripts, needs.addresses)
-    python = find_interpreter(needs.interpreter, repo) if needs.interpreter else sys.executable
-    return Program(inspect_interpreter(python, repo), repo, addresses=needs.addresses)
+    def _announce(self, activity: str) -> None:
+        self._reporter.progress(activity, 0, 0)

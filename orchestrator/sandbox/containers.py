@@ -12,7 +12,7 @@ from orchestrator.errors import WorldUnavailable
 from orchestrator.plugin.host import Container
 
 from .docker.attachment import Attachment
-from .docker.engine import LABELS, PATIENCE, Engine, client_environment, failing_as, find_engine
+from .docker.engine import API_TIMEOUT, LABELS, Engine, client_environment, failing_as, find_engine
 from .docker.pulling import obtain
 from .janitor import Janitor
 
@@ -21,6 +21,8 @@ _SETTINGS_LOCK = threading.Lock()
 
 
 class _Server:
+    """The plugin API's `Container`: a running server with one port published on loopback."""
+
     def __init__(self, engine: Engine, name: str, image: str, port: int) -> None:
         self._engine = engine
         self._name = name
@@ -39,6 +41,7 @@ class _Server:
         return self._engine.log(self._name, 30)
 
     def run(self, argv: Sequence[str], env: Mapping[str, str], stdin: Path | None, stdout: Path) -> str:
+        """Run a command in the container. Return its error, or an empty string if it succeeded."""
         with failing_as(f"{argv[0]} could not be run in the container"), self._engine.api() as api:
             process = api.exec_create(self._name, list(argv), stdin=bool(stdin), environment=dict(env))
             with stdout.open("wb") as sink:
@@ -51,7 +54,9 @@ class _Server:
                 finally:
                     attachment.release()
             status = _exit_status(api, process)
-        return "" if status == 0 else attachment.errors or f"{argv[0]} ended with status {status}"
+        if status == 0:
+            return ""
+        return attachment.errors or f"{argv[0]} ended with status {status}"
 
 
 def _feed(source: IO[bytes], attachment: Attachment) -> None:
@@ -62,20 +67,28 @@ def _feed(source: IO[bytes], attachment: Attachment) -> None:
 
 
 def _exit_status(api: Any, process: Any) -> int | None:
-    """The engine may record it a moment after the output has ended."""
-    end = time.monotonic() + 10
-    while (state := api.exec_inspect(process))["Running"] and time.monotonic() < end:
+    """Wait for a command's exit status, which the engine may record a moment after the output has ended."""
+    deadline = time.monotonic() + 10
+    while True:
+        state = api.exec_inspect(process)
+        if not state["Running"]:
+            return int(state["ExitCode"])
+        if time.monotonic() >= deadline:
+            return None
         time.sleep(0.02)
-    return None if state["Running"] else int(state["ExitCode"])
 
 
 @contextmanager
 def _without_ryuk() -> Iterator[None]:
-    """Ryuk has to be pulled, and the janitor does its work. The setting is put back for the user's own tests."""
+    """Turn off Ryuk, the reaper of testcontainers, whose image would have to be pulled. The janitor does its job.
+
+    The setting is put back afterwards, for the user's own tests.
+    """
     from testcontainers.core.config import testcontainers_config as settings
 
     with _SETTINGS_LOCK:
-        before, settings.ryuk_disabled = settings.ryuk_disabled, True
+        before = settings.ryuk_disabled
+        settings.ryuk_disabled = True
         try:
             yield
         finally:
@@ -86,6 +99,7 @@ def _without_ryuk() -> Iterator[None]:
 def server_container(
     janitor: Janitor, image: str, port: int, env: Mapping[str, str], command: Sequence[str], scratch: Sequence[str]
 ) -> Iterator[Container]:
+    """Run a server in a container until the block ends. The folders in `scratch` are kept in memory."""
     engine = find_engine()
     if urlsplit(engine.host).hostname not in (None, "localhost", _LOOPBACK, "::1"):
         raise WorldUnavailable(
@@ -97,7 +111,7 @@ def server_container(
     def create(name: str) -> None:
         from testcontainers.core.container import DockerContainer
 
-        client = {"environment": client_environment(engine.host), "version": engine.api_version, "timeout": PATIENCE}
+        client = {"environment": client_environment(engine.host), "version": engine.api_version, "timeout": API_TIMEOUT}
         container: Any = DockerContainer(image, docker_client_kw=client)
         container.with_name(name).with_envs(**env).with_command(list(command) or None).with_kwargs(
             labels=dict(LABELS),

@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -20,12 +19,17 @@ _LOCAL_PACKAGE = re.compile(
     r"^\s*(\.|file:|[\w.-]+/|[\w.+-]+\.(whl|zip|tar\.gz)\b)|@ *(\.|file:)|\b(path|workspace) *=", re.MULTILINE
 )
 _ITSELF = re.compile(r"^\s*(-e|--editable)?[ =]*\./?(\[.*\])?\s*(#.*)?$", re.MULTILINE)
-_COMPANIONS = ("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "uv.toml", "requirements.txt")
+_EDITABLE = re.compile(r"^\s*(-e|--editable)[ =]*\.", re.MULTILINE)
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "uv.lock")
+_COMPANIONS = (*_PROJECT_FILES, "uv.toml", "requirements.txt")
 
 
 @dataclass(frozen=True)
 class Dependencies:
-    """The project itself is never installed: the agent must import the copy, not an older build of it."""
+    """The packages that a requirements file or a project file asks for.
+
+    The project itself is never installed: the agent must import the copy, not an older build of it.
+    """
 
     repo_archive: RepoArchive
     file: str
@@ -38,56 +42,77 @@ class Dependencies:
 
     @property
     def is_project(self) -> bool:
-        return self._path.name in _COMPANIONS[:4]
+        return self._path.name in _PROJECT_FILES
 
     @property
     def is_locked(self) -> bool:
         return self.is_project and self._path.with_name("uv.lock").exists()
 
     def fingerprint(self) -> str:
-        companions = [path for name in _COMPANIONS if (path := self._path.with_name(name)).is_file()]
-        files = companions if self.is_project else list(_with_includes(self._path, set()))
+        """Return a key that changes whenever the environment has to be built again."""
+        files = self._companions() if self.is_project else _with_includes(self._path)
         texts = [_text(path) for path in files if path.name != "uv.lock"]
-        if any(re.search(r"^\s*(-e|--editable)[ =]*\.", text, re.MULTILINE) for text in texts):
-            files += companions
-        local = any(_LOCAL_PACKAGE.search(text) for text in texts)
-        digests = [*map(file_digest, files), *([str(self.as_of)] if self.as_of else [])]
-        return fingerprint(self._path.name, digests, local and self.repo_archive.digest)
+        if any(_EDITABLE.search(text) for text in texts):
+            files += self._companions()
+        inputs = [file_digest(path) for path in files]
+        if self.as_of:
+            inputs.append(str(self.as_of))
+        if any(_LOCAL_PACKAGE.search(text) for text in texts):
+            return fingerprint(self._path.name, inputs, self.repo_archive.digest)
+        return fingerprint(self._path.name, inputs, False)
+
+    def _companions(self) -> list[Path]:
+        """Return the files beside this one that uv may also read."""
+        candidates = [self._path.with_name(name) for name in _COMPANIONS]
+        return [path for path in candidates if path.is_file()]
 
     def extract(self, source: Path) -> None:
-        """A copy of the repo for uv, which reads no requirements file in Windows-1252."""
+        """Make a copy of the repo for uv. Requirements files are rewritten in UTF-8, which uv can always read."""
         self.repo_archive.extract(source)
-        for path in [] if self.is_project else list(_with_includes(source / self.file, set())):
+        if self.is_project:
+            return
+        for path in _with_includes(source / self.file):
             if path.resolve().is_relative_to(source.resolve()):
                 text = _text(path)
                 path.unlink()  # it may be read-only
                 path.write_text(text, "utf-8")
 
     def import_paths(self) -> list[str]:
-        """Where the project's packages are, relative to the repo."""
+        """Return the folders that hold the project's own packages, relative to the repo."""
+        if not self.is_project and not _ITSELF.search(_text(self._path)):
+            return []
         folder = Path(self.file).parent
-        candidates = [folder, folder / "src"] if self.is_project or _ITSELF.search(_text(self._path)) else []
-        return [str(path) for path in candidates if (self.repo_archive.repo / path).is_dir()]
+        return [str(path) for path in (folder, folder / "src") if (self.repo_archive.repo / path).is_dir()]
 
     def scripts(self) -> dict[str, str]:
-        if not (self.is_project and (path := self._path.with_name("pyproject.toml")).exists()):
+        """Return the project's console scripts, each with its `module:function`."""
+        path = self._path.with_name("pyproject.toml")
+        if not self.is_project or not path.exists():
             return {}
         try:
             project = tomllib.loads(_text(path)).get("project", {})
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path}: not valid TOML: {error}") from None
-        if not (isinstance(project, dict) and isinstance(scripts := project.get("scripts", {}), dict)):
-            raise InputError(f'{path}: project.scripts must be a table of name = "module:function"')
-        return scripts
+        if isinstance(project, dict):
+            scripts = project.get("scripts", {})
+            if isinstance(scripts, dict):
+                return scripts
+        raise InputError(f'{path}: project.scripts must be a table of name = "module:function"')
 
 
 def _text(path: Path) -> str:
     return read_text(path, MAX_BYTES)
 
 
-def _with_includes(path: Path, seen: set[Path]) -> Iterator[Path]:
-    if path.is_file() and path.resolve() not in seen:
-        seen.add(path.resolve())
-        yield path
-        for name in _INCLUDE.findall(_text(path)):
-            yield from _with_includes(path.parent / name, seen)
+def _with_includes(requirements: Path) -> list[Path]:
+    """Return a requirements file and every file that it includes, each once."""
+    found: dict[Path, Path] = {}
+
+    def visit(path: Path) -> None:
+        if path.is_file() and path.resolve() not in found:
+            found[path.resolve()] = path
+            for name in _INCLUDE.findall(_text(path)):
+                visit(path.parent / name)
+
+    visit(requirements)
+    return list(found.values())

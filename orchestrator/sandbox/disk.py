@@ -11,13 +11,16 @@ from typing import IO
 
 
 def user_cache() -> Path:
+    """Return the folder that all of this user's runs share, and create it if it is missing."""
     chosen = os.environ.get("ORCH_CACHE_DIR")
-    folder = Path(chosen) if chosen else Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "orch"
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    folder = Path(chosen) if chosen else caches.expanduser() / "orch"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder.resolve()
 
 
 def state_folder(repo: Path) -> Path:
+    """Return the repo's `.orch` folder, and create it, ignored by Git, if it is missing."""
     folder = repo / ".orch"
     folder.mkdir(exist_ok=True)
     if not (folder / ".gitignore").exists():
@@ -26,6 +29,7 @@ def state_folder(repo: Path) -> Path:
 
 
 def fingerprint(*parts: object) -> str:
+    """Return a short digest of the values, for use as a cache key."""
     return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:24]
 
 
@@ -36,7 +40,7 @@ def file_digest(path: Path) -> str:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """One process at a time. The kernel frees the lock when its holder dies, however it dies."""
+    """Let one process at a time into the block. The kernel frees the lock when its holder dies, however it dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -44,17 +48,21 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def append_line(file: IO[bytes], value: object) -> None:
-    """JSON, to an unbuffered file. A disk that is filling up takes a part, which must not run into the next line."""
-    line, size = json.dumps(value).encode() + b"\n", file.seek(0, os.SEEK_END)
+    """Append a line of JSON to an unbuffered file, either whole or not at all."""
+    unwritten = json.dumps(value).encode() + b"\n"
+    size_before = file.seek(0, os.SEEK_END)
     try:
-        while line:
-            line = line[file.write(line) :]
+        while unwritten:
+            written = file.write(unwritten)
+            unwritten = unwritten[written:]
     except OSError as error:
-        file.truncate(size)
+        # A disk that is filling up takes a part of the line, which must not run into the next line.
+        file.truncate(size_before)
         raise OSError(error.errno, error.strerror, file.name) from None
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Replace a file in one step, so that no reader ever sees a part of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:

@@ -16,6 +16,7 @@ from .interpreter import Interpreter, inspect_interpreter
 
 
 def run_uv(dependencies: Dependencies, folder: Path, *args: str | Path) -> None:
+    """Run uv in a folder, and raise `BuildError` with its output if it fails."""
     from uv import find_uv_bin
 
     env = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
@@ -24,8 +25,8 @@ def run_uv(dependencies: Dependencies, folder: Path, *args: str | Path) -> None:
     command = [find_uv_bin(), "--quiet", "--color", "never", *args]
     done = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()[-3000:]
-        raise BuildError(f"{dependencies.file} did not install:\n{said}")
+        output = done.stderr.decode(errors="replace").strip()[-3000:]
+        raise BuildError(f"{dependencies.file} did not install:\n{output}")
 
 
 def install(dependencies: Dependencies, source: Path, *target: str | Path) -> None:
@@ -37,20 +38,25 @@ def install(dependencies: Dependencies, source: Path, *target: str | Path) -> No
         run_uv(dependencies, file.parent, "export", "--frozen", "--no-emit-project", "--no-hashes", "-o", file)
     command = ["pip", "install", *target, "--requirement", file.name]
     if dependencies.as_of and not dependencies.is_locked:
-        with suppress(BuildError):  # an index need not say when its files came out
+        with suppress(BuildError):  # an index need not say when its files were published
             run_uv(dependencies, file.parent, *command, "--exclude-newer", f"{dependencies.as_of}T23:59:59Z")
             return
     run_uv(dependencies, file.parent, *command)
 
 
-def _installed(version: str) -> Path | None:
-    """uv looks on PATH and then downloads. It does not see a version that pyenv has but has not selected."""
+def _pyenv_python(version: str) -> Path | None:
+    """Find this version among pyenv's. uv looks only on PATH, so it misses those that pyenv has not selected."""
     versions = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
-    found = [path for path in versions.glob("*/bin/python") if f"{path.parts[-3]}.".startswith(f"{version}.")]
-    return max(found, default=None)
+    matching = []
+    for executable in versions.glob("*/bin/python"):
+        installed_version = executable.parents[1].name
+        if installed_version == version or installed_version.startswith(f"{version}."):
+            matching.append(executable)
+    return max(matching, default=None)
 
 
 def environment(dependencies: Dependencies, announce: Callable[[str], None]) -> Interpreter:
+    """Return the Python of a virtual environment with these dependencies, and build it unless it is cached."""
     python = dependencies.python or os.path.realpath(sys.executable)
     folder = user_cache() / "environments" / fingerprint(dependencies.fingerprint(), python)
     executable = folder / "venv/bin/python"
@@ -59,7 +65,7 @@ def environment(dependencies: Dependencies, announce: Callable[[str], None]) -> 
             announce(f"installing {dependencies.file}")
             tree.remove(str(folder))
             folder.mkdir()
-            run_uv(dependencies, folder, "venv", "--no-project", "--python", _installed(python) or python, "venv")
+            run_uv(dependencies, folder, "venv", "--no-project", "--python", _pyenv_python(python) or python, "venv")
             install(dependencies, folder / "source", "--python", executable, "--compile-bytecode")
             (folder / "ready").touch()
     return inspect_interpreter(str(executable), dependencies.repo_archive.repo, folder / "source")

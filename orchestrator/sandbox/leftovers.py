@@ -19,6 +19,8 @@ _SECRET = re.compile(r"(?<=://)[^/\s]*@|password\s*=\s*('[^']*'|[^\s&]+)", re.IG
 
 @dataclass
 class Cleaned:
+    """What `orch clean` did, and what it had to leave."""
+
     removed: list[str] = field(default_factory=list)
     failed: list[dict[str, str]] = field(default_factory=list)
     in_use: list[str] = field(default_factory=list)
@@ -27,66 +29,96 @@ class Cleaned:
 
 @contextmanager
 def _claimed(path: Path) -> Iterator[bool]:
-    """Whether nobody else holds this file's lock. If so, it is ours until the block ends."""
+    """Try to take a file's lock until the block ends. Yield False if someone else holds it, or the file is gone."""
     with ExitStack() as stack:
         try:
-            fcntl.flock(stack.enter_context(path.open("rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            file = stack.enter_context(path.open("rb"))
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             free = path.exists()  # its run may have ended well since we opened it
         except (BlockingIOError, FileNotFoundError):
             free = False
         yield free
 
 
+def _without_secrets(text: str) -> str:
+    return _SECRET.sub("", text)
+
+
 def _describe(entry: Mapping[str, Any]) -> str:
-    kind = str(entry["remove"]).rpartition(":")[2].strip("_").removeprefix("remove_").removeprefix("drop_")
-    shown = [str(value) for name, value in entry.get("args", {}).items() if "password" not in name]
-    return _SECRET.sub("", " ".join([kind.replace("_", " "), *shown]))
+    """Name a ledger's entry after its removing function and arguments, as in "folder /tmp/orch-1a2b"."""
+    function = str(entry["remove"]).rpartition(":")[2]
+    kind = function.strip("_").removeprefix("remove_").removeprefix("drop_").replace("_", " ")
+    arguments = [str(value) for name, value in entry.get("args", {}).items() if "password" not in name]
+    return _without_secrets(" ".join([kind, *arguments]))
 
 
 def abandoned() -> list[str]:
+    """Describe what dead runs have left behind, without removing it."""
     found = []
     for path in sorted(ledgers().glob("*.jsonl")):
-        with _claimed(path) as dead:
-            found += [_describe(entry) for entry in listed(path) if "remove" in entry] if dead else []
+        with _claimed(path) as run_is_dead:
+            if run_is_dead:
+                found += [_describe(entry) for entry in listed(path) if "remove" in entry]
     return found
 
 
 def sweep_ledgers(cleaned: Cleaned) -> None:
+    """Remove what dead runs have left behind, and count the runs that are still alive."""
     for path in sorted(ledgers().glob("*.jsonl")):
-        with _claimed(path) as dead:
-            if not dead:
-                cleaned.live_runs += path.exists()
-                continue
-            results = sweep(path)
-            cleaned.removed += [_describe(entry) for entry, problem in results if not problem]
-            stuck = [(entry, _SECRET.sub("", problem)) for entry, problem in results if problem]
-            cleaned.failed += [{"what": _describe(entry), "why": why, "ledger": str(path)} for entry, why in stuck]
-            if stuck:
-                write_atomically(path, "".join(f"{json.dumps(entry)}\n" for entry, _ in reversed(stuck)))
-            else:
-                path.unlink()
+        with _claimed(path) as run_is_dead:
+            if run_is_dead:
+                _sweep_ledger(path, cleaned)
+            elif path.exists():
+                cleaned.live_runs += 1
 
 
-def _used(folder: Path) -> bool:
+def _sweep_ledger(path: Path, cleaned: Cleaned) -> None:
+    """Sweep one ledger, and keep in it only what could not be removed."""
+    remaining = []
+    for entry, problem in sweep(path):
+        if problem:
+            remaining.append(entry)
+            cleaned.failed.append({"what": _describe(entry), "why": _without_secrets(problem), "ledger": str(path)})
+        else:
+            cleaned.removed.append(_describe(entry))
+    if remaining:
+        oldest_first = reversed(remaining)
+        write_atomically(path, "".join(f"{json.dumps(entry)}\n" for entry in oldest_first))
+    else:
+        path.unlink()
+
+
+def _is_used_by_a_run(folder: Path) -> bool:
     for path in ledgers().glob("*.jsonl"):
-        with _claimed(path) as dead, suppress(FileNotFoundError):
-            if not dead and any(Path(entry.get("uses", "/")).is_relative_to(folder) for entry in listed(path)):
+        with _claimed(path) as run_is_dead, suppress(FileNotFoundError):
+            if run_is_dead:
+                continue
+            used = [Path(entry["uses"]) for entry in listed(path) if "uses" in entry]
+            if any(used_path.is_relative_to(folder) for used_path in used):
                 return True
     return False
 
 
 def remove_environments(cleaned: Cleaned) -> None:
-    for folder in sorted(path for path in (user_cache() / "environments").glob("*") if path.is_dir()):
-        what, lock = f"environment {folder}", folder.with_suffix(".lock")
-        lock.touch()  # it stays: were it removed, two runs could each lock a file of their own
-        with _claimed(lock) as idle:
-            if not idle or _used(folder):
-                cleaned.in_use.append(what)
-                continue
-            try:
-                (folder / "ready").unlink(missing_ok=True)  # first, so that half of one is never taken for a whole
-                tree.remove(str(folder))
-            except OSError as error:
-                cleaned.failed.append({"what": what, "why": str(error), "ledger": ""})
-            else:
-                cleaned.removed.append(what)
+    """Remove the cached environments that no run is building or using."""
+    for folder in sorted((user_cache() / "environments").glob("*")):
+        if folder.is_dir():
+            _remove_environment(folder, cleaned)
+
+
+def _remove_environment(folder: Path, cleaned: Cleaned) -> None:
+    what = f"environment {folder}"
+    lock = folder.with_suffix(".lock")
+    lock.touch()  # it stays: were it removed, two runs could each lock a file of their own
+    with _claimed(lock) as idle:
+        if not idle or _is_used_by_a_run(folder):
+            cleaned.in_use.append(what)
+            return
+        try:
+            # The marker goes first, so that half an environment is never taken for a whole one.
+            (folder / "ready").unlink(missing_ok=True)
+            tree.remove(str(folder))
+        except OSError as error:
+            cleaned.failed.append({"what": what, "why": str(error), "ledger": ""})
+        else:
+            cleaned.removed.append(what)

@@ -1,8 +1,18 @@
-"""The core's end of a sandbox's one stream: requests to the supervisor, and the channels that share it."""
+"""The core's end of a sandbox's one stream: requests to the supervisor, and the channels that share the stream.
+
+Standard input and output are the only way in that every sandbox has. A container may have no network and no shared
+folder, and any other opening would be one more thing to confine. So everything travels over that one stream, in the
+numbered frames of `worker/wire.py`: the worker's own code, files, each process's input and output, and TCP
+connections in both directions. It also ties the sandbox's life to orch's: however orch dies, the stream closes, and
+the supervisor ends everything inside.
+
+One thread reads the stream, and it must never wait for a consumer, or one slow channel would hold up all the others.
+Each channel therefore has a bounded buffer and its own flow control. The agent's code runs beside the supervisor, so
+nothing that arrives is trusted: a malformed frame ends the sandbox, and whoever was waiting gets `WorldUnavailable`.
+"""
 
 import itertools
 import json
-import signal
 import socket
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,113 +22,144 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import WorldUnavailable
-from orchestrator.plugin.runtime import HelperError
 from orchestrator.worker import wire
 
 from .base import Launched
 from .bundle import compiled, sources
 from .channel import Channel
 
-_PATIENCE = 120.0  # for the supervisor, which does nothing that takes long
+_REQUEST_TIMEOUT = 120.0  # the supervisor does nothing that takes long
 _PIECE = 4 << 20
-_REPLIES: tuple[set[str], ...] = (set(), {"result"}, {"errno", "error", "path"})
+_VALID_REPLY_KEYS: tuple[set[str], ...] = (set(), {"result"}, {"errno", "error", "path"})
+
+
+class SandboxStopped(WorldUnavailable):
+    """The sandbox's stream has ended."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"the sandbox has stopped: {reason}")
+        self.reason = reason
 
 
 class Link:
+    """The connection to one sandbox's supervisor. Any thread may use it."""
+
     def __init__(self, launched: Launched) -> None:
         self.layout = launched.layout
         self.routes: dict[str, Callable[[Channel], None]] = {}
-        """Who serves a connection that comes out of the sandbox, on a thread of its own."""
+        """The handlers of connections that come out of the sandbox. Each connection gets a thread of its own."""
         self._stream = launched.stream
         self._sending = threading.Lock()
-        self._numbers = itertools.count(1, 2)
+        self._numbers = itertools.count(1, 2)  # the supervisor uses the even numbers
         self._waiting: dict[int, Future[tuple[Any, bytes]]] = {}
         self._channels: dict[int, Channel] = {}
-        self._serving: list[tuple[threading.Thread, Channel]] = []
-        self._failure: str | None = None
+        self._handlers: list[tuple[threading.Thread, Channel]] = []
+        self._stop_reason: str | None = None
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
+        self._send_bundle(launched)
+        self.request("ping")
+
+    def _send_bundle(self, launched: Launched) -> None:
+        """Send the worker's files and settings, in the form that `BOOT` reads."""
         files = {**sources(), **launched.files}
         bundle = json.dumps({"settings": launched.settings, "files": files, "compiled": compiled()}).encode()
         self._write(b"%010d" % len(bundle) + bundle)
-        self.request("ping")
 
     @property
     def alive(self) -> bool:
-        return self._failure is None
+        return self._stop_reason is None
 
     def cut(self) -> None:
         """End the sandbox at once, from any thread."""
         self._stream.close()
 
     def unavailable(self) -> WorldUnavailable:
-        return WorldUnavailable(self._failure or "the sandbox has stopped answering")
+        """Return the error that says why the sandbox does not answer."""
+        if self._stop_reason is None:
+            return WorldUnavailable("the sandbox has stopped answering")
+        return SandboxStopped(self._stop_reason)
 
     def _write(self, data: bytes) -> None:
         try:
             with self._sending:
                 self._stream.write(data)
         except (OSError, ValueError):
-            self._reader.join(5)  # it learns why
+            self._reader.join(5)  # the reader finds out why the stream ended
             raise self.unavailable() from None
 
     def _send(self, kind: int, number: int, payload: bytes) -> None:
         self._write(wire.frame(kind, number, payload))
 
     def _read(self) -> None:
-        frames, problem = wire.Frames(), ""
+        """Hand out frames until the stream ends, and then fail everything that is still waiting."""
+        problem = ""
         try:
-            while data := self._stream.read():
-                for kind, number, payload in frames.feed(data):
-                    try:
-                        self._dispatch(kind, number, payload)
-                    except Exception:
-                        raise ValueError(f"it sent a frame that makes no sense: {payload[:80]!r}") from None
+            self._read_frames()
         except Exception as error:
             problem = str(error)
-        self._failure = f"the sandbox has stopped: {problem or self._stream.diagnosis() or 'its process ended'}"
+        self._stop_reason = problem or self._stream.diagnosis() or "its process ended"
         while self._waiting:
-            self._waiting.popitem()[1].set_exception(self.unavailable())
+            _, future = self._waiting.popitem()
+            future.set_exception(self.unavailable())
         while self._channels:
-            self._channels.popitem()[1].deliver(wire.CLOSE, b"")
-        for _, channel in self._serving:
+            _, channel = self._channels.popitem()
+            channel.deliver(wire.CLOSE, b"")
+        for _, channel in self._handlers:
             channel.cut()
         if problem:
             self.cut()  # nobody reads any more, so the supervisor and whoever writes to it would wait for ever
 
+    def _read_frames(self) -> None:
+        frames = wire.Frames()
+        while data := self._stream.read():
+            for kind, number, payload in frames.feed(data):
+                try:
+                    self._dispatch(kind, number, payload)
+                except Exception:
+                    raise ValueError(f"it sent a frame that makes no sense: {payload[:80]!r}") from None
+
     def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
         if kind == wire.REPLY:
             reply, blob = wire.split(payload)
-            if reply.keys() not in _REPLIES:
-                raise ValueError
+            if reply.keys() not in _VALID_REPLY_KEYS:
+                raise ValueError("the reply has unknown keys")
             self._waiting.pop(number).set_result((reply, blob))
         elif kind == wire.REQUEST:
-            raise ValueError
+            raise ValueError("only the core makes requests")
         elif number in self._channels:
-            (self._channels.pop(number) if kind == wire.CLOSE else self._channels[number]).deliver(kind, payload)
-        elif kind == wire.EVENT and (route := wire.decode(payload).get("route")):
-            channel = self._channels[number] = Channel(number, self._send)
-            thread = threading.Thread(target=self._serve, args=(self.routes.get(route), channel), daemon=True)
-            thread.start()
-            self._serving = [*(one for one in self._serving if one[0].is_alive()), (thread, channel)]
+            channel = self._channels[number]
+            if kind == wire.CLOSE:
+                del self._channels[number]
+            channel.deliver(kind, payload)
+        elif kind == wire.EVENT:
+            route = wire.decode(payload).get("route")
+            if route:
+                self._accept(number, route)
 
-    def _serve(self, handler: Callable[[Channel], None] | None, channel: Channel) -> None:
-        try:
-            with suppress(WorldUnavailable, OSError):
-                if handler:
-                    handler(channel)
-        finally:
-            channel.close()
+    def _accept(self, number: int, route: str) -> None:
+        """Start the handler of a connection that a process inside has opened."""
+        channel = Channel(number, self._send)
+        self._channels[number] = channel
+        thread = threading.Thread(target=_serve, args=(self.routes.get(route), channel), daemon=True)
+        thread.start()
+        # A new list, as `drain` may be going through the old one on another thread.
+        still_running = [(other, served) for other, served in self._handlers if other.is_alive()]
+        self._handlers = [*still_running, (thread, channel)]
 
     def request(self, op: str, blob: bytes = b"", /, **args: Any) -> Any:
-        """Gives the result, or the bytes that came with the reply. The sandbox's `OSError` is raised here."""
+        """Ask the supervisor to do something, and return its result or else the bytes that came with the reply.
+
+        An `OSError` inside the sandbox is raised here.
+        """
         number = next(self._numbers)
-        future = self._waiting[number] = Future()
+        future: Future[tuple[Any, bytes]] = Future()
+        self._waiting[number] = future
         if not self.alive:
             raise self.unavailable()
         self._send(wire.REQUEST, number, wire.encode({"op": op, **args}) + blob)
         try:
-            reply, data = future.result(_PATIENCE)
+            reply, data = future.result(_REQUEST_TIMEOUT)
         except TimeoutError:
             self._stream.close()
             raise self.unavailable() from None
@@ -127,8 +168,10 @@ class Link:
         return reply.get("result", data)
 
     def open_channel(self, op: str, **args: Any) -> Channel:
+        """Make a request that opens a stream, and return the channel to that stream."""
         number = next(self._numbers)
-        channel = self._channels[number] = Channel(number, self._send)
+        channel = Channel(number, self._send)
+        self._channels[number] = channel
         try:
             self.request(op, number=number, **args)
         except OSError:
@@ -137,82 +180,50 @@ class Link:
         return channel
 
     def spawn(self, role: str, env: Mapping[str, str], cwd: str, argv: Sequence[str] = ()) -> Channel:
+        """Start a process inside, and return the channel to it."""
         return self.open_channel("spawn", role=role, argv=list(argv), env=dict(env), cwd=cwd)
 
     def log(self, process: Channel) -> str:
-        """The end of its standard error, whether or not it has ended."""
-        running: str = self.request("log", number=process.number)
-        return process.ended.log if process.ended else running
+        """Return the end of a process's standard error, whether or not the process has ended."""
+        log_so_far: str = self.request("log", number=process.number)
+        if process.ended:
+            return process.ended.log
+        return log_so_far
 
     def connect(self, port: int) -> socket.socket:
+        """Return a socket that is connected to a port on the sandbox's loopback."""
         channel = self.open_channel("connect", port=port)
         ours, theirs = socket.socketpair()
         threading.Thread(target=channel.join, args=(theirs,), daemon=True).start()
         return ours
 
     def put(self, path: str, chunks: Iterable[bytes]) -> None:
+        """Write a file inside the sandbox."""
         offset = 0
         for chunk in chunks:
             for start in range(0, len(chunk), _PIECE):
                 self.request("put", chunk[start : start + _PIECE], path=path, offset=offset + start)
             offset += len(chunk)
-        if not offset:
+        if offset == 0:  # an empty file has to be created too
             self.request("put", path=path, offset=0)
 
     def get(self, path: str, target: Path) -> None:
+        """Copy a file out of the sandbox."""
         with target.open("wb") as file:
             while data := self.request("get", path=path, offset=file.tell(), size=_PIECE):
                 file.write(data)
 
     def drain(self) -> None:
-        """Wait for whoever still serves a connection that has been cut."""
-        for thread, channel in self._serving:
+        """Cut the connections that are still being served, and wait for their handlers."""
+        for thread, channel in self._handlers:
             channel.cut()
             thread.join(5)
 
 
-def loading(sources: Sequence[Path]) -> dict[str, Any]:
-    return {"sources": [(path.stem, path.read_text("utf-8")) for path in sources]}
-
-
-def helper_result(reply: Mapping[str, Any]) -> Any:
-    if "error" in reply:
-        raise HelperError(reply["error"], reply["message"])
-    return reply["result"]
-
-
-class HelperProcess:
-    """Modules that run inside the sandbox; see `Runtime.helper`."""
-
-    def __init__(self, link: Link, sources: Sequence[Path], patience: float) -> None:
-        self._link = link
-        self._patience = patience
-        self._lock = threading.Lock()
-        self.channel = link.spawn("helper", link.layout.env, link.layout.base)
-        self._ask(loading(sources))
-
-    def call(self, function: str, /, **args: Any) -> Any:
-        return self._ask({"function": function, "args": args})
-
-    def _ask(self, request: dict[str, Any]) -> Any:
-        message = wire.encode(request)
-        with self._lock:
-            try:
-                self.channel.write(message)
-                line = self.channel.read_line(self._patience)
-            except BaseException as error:
-                self.channel.close()  # its late answer must not be taken for the next one's
-                self.channel.closed = True
-                if isinstance(error, TimeoutError):
-                    raise WorldUnavailable(f"the world gave no answer in {self._patience:g}s") from None
-                raise
-        if not line:
-            raise self._lost()
-        return helper_result(wire.decode(line))
-
-    def _lost(self) -> WorldUnavailable:
-        self.channel.wait_closed(1)
-        if not self._link.alive:
-            return self._link.unavailable()
-        killed = self.channel.ended and self.channel.ended.code == -signal.SIGKILL
-        return WorldUnavailable(f"the world's helper {'was killed' if killed else 'has stopped'}")
+def _serve(handler: Callable[[Channel], None] | None, channel: Channel) -> None:
+    try:
+        with suppress(WorldUnavailable, OSError):
+            if handler:
+                handler(channel)
+    finally:
+        channel.close()

@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ machine's own, where that address may be a real server's. Either:
 
 
 class ProcessStream:
+    """The `Stream` of a supervisor that is a child process."""
+
     def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._closing = threading.Lock()
@@ -51,14 +53,16 @@ class ProcessStream:
         assert self._process.stdin
         view = memoryview(data)
         while view:
-            view = view[self._process.stdin.write(view) :]
+            written = self._process.stdin.write(view)
+            view = view[written:]
 
     def diagnosis(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             if self._process.wait(1) in (-signal.SIGKILL, 128 + signal.SIGKILL):
                 return "its process was killed"
         with suppress(ValueError, OSError):
-            return os.pread(self._errors.fileno(), 1 << 16, 0).decode(errors="replace").strip().rpartition("\n")[2]
+            errors = os.pread(self._errors.fileno(), 1 << 16, 0).decode(errors="replace")
+            return errors.strip().split("\n")[-1]
         return ""
 
     def close(self) -> None:
@@ -75,14 +79,25 @@ class ProcessStream:
 
 @dataclass(frozen=True)
 class Program:
-    """The agent's side of a local sandbox."""
+    """What a local sandbox needs to know of the agent: its Python, its code and the addresses that it expects."""
 
     interpreter: Interpreter
     repo: Path
     import_paths: Sequence[str] = ()
-    scripts: tuple[tuple[str, str], ...] = ()
+    scripts: Mapping[str, str] = field(default_factory=dict)
+    """The project's console scripts, each with its `module:function`."""
     addresses: Sequence[str] = ()
-    """Hard-coded `host:port`s at which worlds answer inside."""
+    """The hard-coded `host:port` addresses at which worlds must answer inside the sandbox."""
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """How one method of isolation confines the supervisor."""
+
+    wrapper: Sequence[str] = ()
+    """The command that goes before the supervisor's own."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Extra settings for the supervisor."""
 
 
 class Unconfined(Sandbox):
@@ -105,40 +120,59 @@ class Unconfined(Sandbox):
     def _base(self, stack: ExitStack) -> str:
         return str(stack.enter_context(self._janitor.folder()))
 
-    def _confinement(self, base: str) -> tuple[list[str], dict[str, Any]]:
-        """What goes before the command, and the supervisor's settings."""
-        return [], {}
+    def _confinement(self, base: str) -> Confinement:
+        return Confinement()
 
     def _files(self) -> dict[str, str]:
-        return launchers(self._program.interpreter.executable, dict(self._program.scripts))
+        return launchers(self._program.interpreter.executable, self._program.scripts)
+
+    def _layout(self, base: str) -> Layout:
+        python = self._program.interpreter
+        in_repo = [*self._program.import_paths, *python.repo_paths]
+        in_copy = [os.path.normpath(f"{base}/repo/{path}") for path in in_repo]
+        env = base_env(base, [os.path.dirname(python.executable)])
+        return Layout(base, env, [*in_copy, *python.outside_paths])
 
     @contextmanager
     def launch(self) -> Iterator[Launched]:
-        program, python = self._program, self._program.interpreter
         with ExitStack() as stack:
             base = self._base(stack)
-            prefix, settings = self._confinement(base)
-            own = [os.path.normpath(f"{base}/repo/{path}") for path in (*program.import_paths, *python.repo_paths)]
-            layout = Layout(base, base_env(base, [os.path.dirname(python.executable)]), [*own, *python.outside_paths])
-            stream = stack.enter_context(closing(ProcessStream([*prefix, python.executable, "-c", BOOT], layout.env)))
-            common = {"base": base, "scratch": [], "mounts": [], "shared_loopback": self._shared_loopback}
-            yield Launched(stream, layout, {**common, **settings}, self._files())
+            layout = self._layout(base)
+            confinement = self._confinement(base)
+            command = [*confinement.wrapper, self._program.interpreter.executable, "-c", BOOT]
+            stream = stack.enter_context(closing(ProcessStream(command, layout.env)))
+            defaults = {"base": base, "scratch": [], "mounts": [], "shared_loopback": self._shared_loopback}
+            yield Launched(stream, layout, {**defaults, **confinement.settings}, self._files())
 
 
 class Bubblewrap(Unconfined):
+    """Linux namespaces, which give the sandbox its own file system, processes and loopback."""
+
     name = "local"
     isolation = "bubblewrap"
     _shared_loopback = False
 
     def _files(self) -> dict[str, str]:
-        names = dict.fromkeys(["localhost", *(one.rpartition(":")[0].lower() for one in self._program.addresses)])
-        hosts = "".join(f"127.0.0.1 {name}\n" for name in names if name != "127.0.0.1")
-        return {**super()._files(), "hosts": f"{hosts}::1 ip6-localhost\n"}
+        return {**super()._files(), "hosts": self._hosts_file()}
+
+    def _hosts_file(self) -> str:
+        """Return an /etc/hosts in which every hard-coded host name leads to loopback."""
+        names = ["localhost"]
+        for address in self._program.addresses:
+            host = address.rpartition(":")[0].lower()
+            if host != "127.0.0.1" and host not in names:
+                names.append(host)
+        lines = [f"127.0.0.1 {name}\n" for name in names]
+        return "".join(lines) + "::1 ip6-localhost\n"
+
+    def _privileged_ports(self) -> list[int]:
+        ports = {int(address.rpartition(":")[2]) for address in self._program.addresses}
+        return sorted(port for port in ports if port < 1024)
 
     def _base(self, stack: ExitStack) -> str:
         return "/orch"
 
-    def _confinement(self, base: str) -> tuple[list[str], dict[str, Any]]:
+    def _confinement(self, base: str) -> Confinement:
         program = shutil.which("bwrap")
         if not program:
             raise WorldUnavailable("bwrap is not installed")
@@ -152,31 +186,38 @@ class Bubblewrap(Unconfined):
         for path in mounts:
             argv += ["--ro-bind", path, path]
         argv += ["--symlink", f"{base}/slot/hosts", "/etc/hosts"]
-        low_ports = sorted({port for one in self._program.addresses if (port := int(one.rpartition(":")[2])) < 1024})
+        low_ports = self._privileged_ports()
         if low_ports:
             # For any other id bwrap nests a second user namespace, whose capabilities do not count for the network.
-            argv += ["--uid", "0", "--gid", "0"] if os.getuid() else []
+            if os.getuid() != 0:
+                argv += ["--uid", "0", "--gid", "0"]
             argv += ["--cap-add", "CAP_NET_BIND_SERVICE", "--cap-add", "CAP_SETPCAP"]
         argv += ["--remount-ro", "/", "--remount-ro", "/dev", "--"]
-        return argv, {"scratch": scratch, "mounts": mounts, "low_ports": low_ports}
+        return Confinement(argv, {"scratch": scratch, "mounts": mounts, "low_ports": low_ports})
 
 
 class Landlock(Unconfined):
+    """Linux's Landlock rules, which the supervisor applies to itself. They need no namespaces and no privileges."""
+
     name = "local"
     isolation = "landlock"
 
-    def _confinement(self, base: str) -> tuple[list[str], dict[str, Any]]:
+    def _confinement(self, base: str) -> Confinement:
         readable = [*self._readable, "/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup"]
-        return [], {"landlock": {"readable": readable, "writable": [base, *_DEVICES]}}
+        return Confinement(settings={"landlock": {"readable": readable, "writable": [base, *_DEVICES]}})
 
 
 class Seatbelt(Unconfined):
-    """Written from Apple's profiles and never run on macOS. Like the others, it is used only if it is seen to hold."""
+    """The sandbox of macOS.
+
+    This was written from Apple's profiles and has never been run on macOS. Like the others, it is used only after
+    `verify` has seen it hold.
+    """
 
     name = "local"
     isolation = "seatbelt"
 
-    def _confinement(self, base: str) -> tuple[list[str], dict[str, Any]]:
+    def _confinement(self, base: str) -> Confinement:
         def within(paths: Sequence[str]) -> str:
             return " ".join(f"(subpath {json.dumps(os.path.realpath(path), ensure_ascii=False)})" for path in paths)
 
@@ -186,4 +227,4 @@ class Seatbelt(Unconfined):
             (allow signal process-info* (target same-sandbox))
             (allow file-read* (literal "/") {within([*system, *self._readable])})
             (allow file* {within([base, *_DEVICES])})"""
-        return ["/usr/bin/sandbox-exec", "-p", profile], {}
+        return Confinement(["/usr/bin/sandbox-exec", "-p", profile])

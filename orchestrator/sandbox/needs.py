@@ -9,14 +9,18 @@ from .repo_archive import RepoArchive
 
 @dataclass(frozen=True)
 class Resources:
+    """The limits of one container."""
+
     memory: int
-    """In bytes."""
+    """The memory limit, in bytes."""
     cpus: float
     processes: int
 
 
 @dataclass(frozen=True)
 class Needs:
+    """The parts of a contract that decide which sandbox can be used, and how it is set up."""
+
     repo_archive: RepoArchive
     dependencies: Dependencies | None
     interpreter: str | None
@@ -24,6 +28,6 @@ class Needs:
     dockerfile: str | None
     resources: Resources
     world_images: Sequence[str]
-    """What the worlds would start containers of, in the Docker sandbox."""
+    """The images that the worlds would start containers from, in the Docker sandbox."""
     addresses: Sequence[str]
-    """Hard-coded `host:port`s at which worlds answer inside."""
+    """The hard-coded `host:port` addresses at which worlds must answer inside the sandbox."""

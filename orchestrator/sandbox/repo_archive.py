@@ -31,12 +31,15 @@ def _is_secret(name: str) -> bool:
 
 
 class RepoArchive:
-    """Read once, so that every sandbox of a run gets the same files even if the user goes on editing."""
+    """A tar file of the agent's copy of the repo.
+
+    The repo is read once, so that every sandbox of a run gets the same files even if the user goes on editing.
+    """
 
     def __init__(self, repo: Path, hidden: Collection[Path], exclude: Sequence[str]) -> None:
         self.repo = repo
         self.left_out: list[str] = []
-        """Links that lead out of the repo, and files that cannot be read."""
+        """The links that lead out of the repo, and the files that cannot be read."""
         self._hidden = {str(path) for path in hidden}
         try:
             self._excluded = GitIgnoreSpec.from_lines([*_BULK, *exclude])
@@ -46,51 +49,62 @@ class RepoArchive:
         members = list(islice(self._walk(str(repo), ""), MAX_FILES + 1))
         _check_size(repo, members)
         self.names = [member.name for member in members]
+        self._pack(members)
+        self._file.seek(0)
+        self.digest = hashlib.file_digest(self._file, "sha256").hexdigest()
+
+    def _pack(self, members: list[tarfile.TarInfo]) -> None:
         with tarfile.open(fileobj=self._file, mode="w", format=tarfile.GNU_FORMAT) as archive:
             for member in members:
                 if member.isreg():
-                    with open(repo / member.name, "rb") as content:
+                    with open(self.repo / member.name, "rb") as content:
                         member.size = os.fstat(content.fileno()).st_size
                         archive.addfile(member, content)
                 else:
                     archive.addfile(member)
-        self._file.seek(0)
-        self.digest = hashlib.file_digest(self._file, "sha256").hexdigest()
+
+    def _is_excluded(self, entry: os.DirEntry[str], name: str) -> bool:
+        if _is_secret(entry.name) or entry.path in self._hidden:
+            return True
+        if entry.is_dir(follow_symlinks=False):
+            name += "/"  # a pattern that ends in a slash matches only folders
+        return self._excluded.match_file(name) or _is_environment(entry)
 
     def _walk(self, folder: str, prefix: str) -> Iterator[tarfile.TarInfo]:
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             member = tarfile.TarInfo(prefix + entry.name)
             member.mtime = _LONG_AGO
-            is_folder = entry.is_dir(follow_symlinks=False)
-            if _is_secret(entry.name) or entry.path in self._hidden:
-                continue
-            if self._excluded.match_file(member.name + "/" * is_folder) or _is_environment(entry):
+            if self._is_excluded(entry, member.name):
                 continue
             if entry.is_symlink():
                 target = Path(os.path.realpath(entry.path))
                 if target.is_relative_to(self.repo):
-                    member.type, member.linkname = tarfile.SYMTYPE, os.path.relpath(target, folder)
+                    member.type = tarfile.SYMTYPE
+                    member.linkname = os.path.relpath(target, folder)
                     yield member
                 else:
                     self.left_out.append(member.name)
-            elif not os.access(entry.path, os.R_OK | (os.X_OK if is_folder else 0)):
+            elif not _is_readable(entry):
                 self.left_out.append(member.name)
-            elif is_folder:
+            elif entry.is_dir():
                 member.type = tarfile.DIRTYPE
                 yield member
                 yield from self._walk(entry.path, member.name + "/")
-            elif stat.S_ISREG((status := entry.stat()).st_mode):
-                member.size, member.mode = status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+            elif entry.is_file():
+                status = entry.stat()
+                member.size = status.st_size
+                member.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
                 yield member
 
     def chunks(self) -> Iterator[bytes]:
+        """Yield the tar file in pieces. Several threads may do this at once."""
         offset = 0
         while chunk := os.pread(self._file.fileno(), 4 << 20, offset):
             offset += len(chunk)
             yield chunk
 
     def extract(self, folder: Path) -> None:
-        """A copy on the host, for build tools that would otherwise write into the user's checkout."""
+        """Unpack a copy on the host, for build tools that would otherwise write into the user's checkout."""
         archive = folder.with_suffix(".tar")
         with archive.open("wb") as file:
             file.writelines(self.chunks())
@@ -100,12 +114,19 @@ class RepoArchive:
         self._file.close()
 
 
+def _is_readable(entry: os.DirEntry[str]) -> bool:
+    if entry.is_dir():
+        return os.access(entry.path, os.R_OK | os.X_OK)
+    return os.access(entry.path, os.R_OK)
+
+
 def _is_environment(entry: os.DirEntry[str]) -> bool:
+    """Return whether the entry is a virtual environment or a Conda environment."""
     return entry.is_dir() and any(os.path.exists(f"{entry.path}/{name}") for name in ("pyvenv.cfg", "conda-meta"))
 
 
 def _heaviest(weights: dict[str, int]) -> str:
-    """The deepest path that weighs nearly as much as any, so that the source beside it can stay."""
+    """Return the deepest path that weighs nearly as much as any, so that excluding it spares the source beside it."""
     totals: Counter[str] = Counter()
     for name, weight in weights.items():
         while name:
@@ -117,11 +138,18 @@ def _heaviest(weights: dict[str, int]) -> str:
 
 
 def _check_size(repo: Path, members: list[tarfile.TarInfo]) -> None:
-    too_many = len(members) > MAX_FILES
-    if too_many or sum(member.size for member in members) > MAX_BYTES:
-        bulk = json.dumps("/" + _heaviest({member.name: 1 if too_many else member.size for member in members}))
-        raise InputError(
-            f"{repo} is over the limit of {f'{MAX_FILES:,} files' if too_many else f'{MAX_BYTES >> 30} GB'}. "
-            f"Keep what the agent does not need out of its copy, in orch.yaml:\n"
-            f"    runtime: {{exclude: [{bulk}]}}"
-        )
+    """Refuse a repo that is too large, and suggest the path to exclude."""
+    if len(members) > MAX_FILES:
+        limit = f"{MAX_FILES:,} files"
+        weights = {member.name: 1 for member in members}
+    elif sum(member.size for member in members) > MAX_BYTES:
+        limit = f"{MAX_BYTES >> 30} GB"
+        weights = {member.name: member.size for member in members}
+    else:
+        return
+    pattern = json.dumps("/" + _heaviest(weights))
+    raise InputError(
+        f"{repo} is over the limit of {limit}. "
+        "Keep what the agent does not need out of its copy, in orch.yaml:\n"
+        f"    runtime: {{exclude: [{pattern}]}}"
+    )

@@ -3,6 +3,7 @@
 import os
 import pwd
 import signal
+import stat
 import subprocess
 import tempfile
 import time
@@ -20,10 +21,13 @@ from .janitor import Janitor
 
 _LONGEST_FOLDER = 60  # a Unix socket's whole path may have about 100 bytes
 _LOG_LINES = 15
+_LOG_BYTES = 8000
 
 
 @dataclass(frozen=True)
 class ServerProcess:
+    """A program that was started in a server folder."""
+
     process: subprocess.Popen[bytes]
     log_file: Path
 
@@ -31,13 +35,18 @@ class ServerProcess:
         return self.process.poll() is None
 
     def log(self) -> str:
+        """Return the last lines of the program's output."""
         with suppress(OSError), self.log_file.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 8000))
-            return "\n".join(file.read().decode(errors="replace").splitlines()[-_LOG_LINES:])
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - _LOG_BYTES))
+            lines = file.read().decode(errors="replace").splitlines()
+            return "\n".join(lines[-_LOG_LINES:])
         return ""
 
 
 class Folder:
+    """The plugin API's `ServerFolder`: a private folder, and the programs that run in it."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.started: list[ServerProcess] = []
@@ -53,33 +62,44 @@ class Folder:
         env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(self.path), "LC_ALL": "C"}
         try:
             with log_file.open("wb") as log:
-                streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
                 process = subprocess.Popen(
-                    argv, cwd=self.path, env=env, start_new_session=True, **streams, **self._user
+                    argv,
+                    cwd=self.path,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                    **self._user,
                 )
         except PermissionError as error:
             raise WorldUnavailable(
                 f"{argv[0]} cannot be run ({error.strerror}). When orch is root, servers run as the user nobody, who "
                 f"has to be able to reach both it and {self.path.parent}."
             ) from None
-        self.started.append(ServerProcess(process, log_file))
-        return self.started[-1]
+        server = ServerProcess(process, log_file)
+        self.started.append(server)
+        return server
 
     def run(self, argv: Sequence[str]) -> None:
         command = self.start(argv)
-        if status := command.process.wait():
+        status = command.process.wait()
+        if status != 0:
             raise WorldUnavailable(f"{argv[0]} ended with status {status}:\n{command.log()}")
 
 
-def _working_in(path: str) -> list[int]:
-    """Found by their folder and not by a stored id, which may since have become another process's."""
+def _processes_in(path: str) -> list[int]:
+    """Find the processes of a server folder. A stored id would not do, as another process may have it by now."""
     if not os.path.isdir("/proc/self"):
         listing = subprocess.run(["lsof", "-t", "-a", "-d", "cwd", "+D", path], capture_output=True, check=False)
         return [int(pid) for pid in listing.stdout.split()]
     found = []
-    for pid in filter(str.isdigit, os.listdir("/proc")):
+    for pid in os.listdir("/proc"):
+        if not pid.isdigit():
+            continue
         with suppress(OSError):
-            if f"{os.readlink(f'/proc/{pid}/cwd')}/".startswith(f"{path}/") or _was_started_for(pid, path):
+            cwd = os.readlink(f"/proc/{pid}/cwd")
+            if cwd == path or cwd.startswith(f"{path}/") or _was_started_for(pid, path):
                 found.append(int(pid))
     return found
 
@@ -88,32 +108,53 @@ def _was_started_for(pid: str, path: str) -> bool:
     return f"HOME={path}\0".encode() in Path(f"/proc/{pid}/environ").read_bytes()
 
 
+def _signal_until_gone(path: str, signal_number: int, seconds: float) -> None:
+    """Send each process of the folder the signal once, until none is left or the time is up."""
+    deadline = time.monotonic() + seconds
+    signalled: set[int] = set()
+    while time.monotonic() < deadline:
+        running = set(_processes_in(path))
+        if not running:
+            return
+        for pid in running - signalled:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal_number)
+        signalled |= running
+        time.sleep(0.005)
+
+
 def remove_server(path: str) -> None:
+    """End the processes of a server folder and remove it. Ledgers hold this function's name."""
     # SIGQUIT first: it lets Postgres give back its shared memory, which SIGKILL would leak.
-    for number, patience in ((signal.SIGQUIT, 2), (signal.SIGKILL, 5)):
-        end = time.monotonic() + patience
-        told: set[int] = set()
-        while (pids := _working_in(path)) and time.monotonic() < end:
-            for pid in set(pids) - told:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, number)
-            told.update(pids)
-            time.sleep(0.005)
+    _signal_until_gone(path, signal.SIGQUIT, seconds=2)
+    _signal_until_gone(path, signal.SIGKILL, seconds=5)
     tree.remove(path)
+
+
+def _parent_folder() -> Path:
+    """Return the temporary folder, or /tmp if a server could not use that one."""
+    temporary = Path(tempfile.gettempdir()).resolve()
+    too_long = len(os.fsencode(temporary)) > _LONGEST_FOLDER
+    runs_as_nobody = os.geteuid() == 0
+    if too_long or (runs_as_nobody and not _everyone_can_enter(temporary)):
+        return Path("/tmp").resolve()
+    return temporary
+
+
+def _everyone_can_enter(folder: Path) -> bool:
+    return all(part.stat().st_mode & stat.S_IXOTH for part in (folder, *folder.parents))
 
 
 @contextmanager
 def server_folder(janitor: Janitor) -> Iterator[Folder]:
-    home = Path(tempfile.gettempdir()).resolve()
-    closed_to_nobody = os.geteuid() == 0 and any(not part.stat().st_mode & 0o001 for part in (home, *home.parents))
-    if closed_to_nobody or len(os.fsencode(home)) > _LONGEST_FOLDER:
-        home = Path("/tmp").resolve()
-    path = home / f"orch-{uuid.uuid4().hex[:12]}"
+    """Make a folder to run servers in. Leaving the block ends them and removes it."""
+    path = _parent_folder() / f"orch-{uuid.uuid4().hex[:12]}"
     folder = None
     try:
         with janitor.own(remove_server, path=str(path)):
             folder = Folder(path)
             yield folder
     finally:
-        for server in folder.started if folder else ():
-            server.process.poll()
+        if folder is not None:
+            for server in folder.started:
+                server.process.poll()  # reaps it, so that no zombie stays

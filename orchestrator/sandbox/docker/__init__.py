@@ -5,8 +5,14 @@ from .pulling import is_present, python_image
 
 
 def diagnose() -> str:
-    """For `orch doctor`: the engine and the default image. Nothing is pulled. Raises `OrchError` with the fix."""
-    engine, image = find_engine(), python_image(None)
+    """Describe the engine and the default image for `orch doctor`, or raise `OrchError` with the fix.
+
+    Nothing is pulled.
+    """
+    engine = find_engine()
+    image = python_image(None)
     state = "is here" if is_present(engine, image) else "will be pulled on first use"
-    lacking = f"; it cannot enforce {', '.join(engine.unenforced)}" if engine.unenforced else ""
-    return f"engine {engine.version} at {engine.host}; {image} {state}{lacking}"
+    description = f"engine {engine.version} at {engine.host}; {image} {state}"
+    if engine.unenforced:
+        description += f"; it cannot enforce {', '.join(engine.unenforced)}"
+    return description

@@ -1,4 +1,8 @@
-"""A slot's second container. It has no network, runs the supervisor, and lends its loopback to the repo's services."""
+"""The plugin API's `Annex`: where the repo's own services run, beside a sandbox.
+
+The annex is a slot's second container. It has no network and runs only the supervisor. The services' containers join
+its network namespace, so they reach each other on loopback, and orch reaches them through the annex's link.
+"""
 
 import socket
 import tarfile
@@ -7,8 +11,9 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from orchestrator.errors import WorldUnavailable
 from orchestrator.plugin.annex import Launch
@@ -20,34 +25,52 @@ from .engine import LABELS, Engine, failing_as, remove_volume
 
 
 class Guest:
+    """The container of one service."""
+
     def __init__(self, engine: Engine, name: str, image: str) -> None:
-        self._engine, self._name, self._image = engine, name, image
+        self._engine = engine
+        self._name = name
+        self._image = image
 
     @property
     def exit_status(self) -> int | None:
         with failing_as("a service's container cannot be inspected"), self._engine.api() as api:
             state = api.inspect_container(self._name)["State"]
-        return None if state["Running"] else int(state["ExitCode"])
+        if state["Running"]:
+            return None
+        return int(state["ExitCode"])
 
     def log(self) -> str:
         return self._engine.log(self._name, 40)[-4000:]
 
     def healthy(self, test: Sequence[str] | None, seconds: float) -> bool:
-        end = time.monotonic() + seconds
+        """Run a health check once, by default the image's own. A service without one counts as healthy."""
+        deadline = time.monotonic() + seconds
         with suppress(WorldUnavailable), failing_as("it has stopped"), self._engine.api() as api:
-            test = test or (api.inspect_image(self._image)["Config"].get("Healthcheck") or {}).get("Test")
+            if not test:
+                healthcheck = api.inspect_image(self._image)["Config"].get("Healthcheck") or {}
+                test = healthcheck.get("Test")
             if not test or test[0] == "NONE":
                 return True
-            process = api.exec_create(self._name, ["/bin/sh", "-c"] * (test[0] == "CMD-SHELL") + list(test[1:]))
+            form, *command = test
+            if form == "CMD-SHELL":
+                command = ["/bin/sh", "-c", *command]
+            process = api.exec_create(self._name, command)
             api.exec_start(process, detach=True)
-            while (status := api.exec_inspect(process)["ExitCode"]) is None and time.monotonic() < end:
-                time.sleep(0.05)
-            return bool(status == 0)
+            return _succeeds_by(api, process, deadline)
         return False
 
 
+def _succeeds_by(api: Any, process: Any, deadline: float) -> bool:
+    while True:
+        status = api.exec_inspect(process)["ExitCode"]
+        if status is not None or time.monotonic() >= deadline:
+            return bool(status == 0)
+        time.sleep(0.05)
+
+
 class Annex:
-    """One lease's use of it. Closing removes every container, volume and listener that the lease made."""
+    """One lease's use of the annex. Closing removes every container, volume and listener that the lease made."""
 
     def __init__(
         self,
@@ -57,7 +80,11 @@ class Annex:
         settings: Mapping[str, Any],
         routes: Mapping[int, Callable[[Channel], None]],
     ) -> None:
-        self._link, self._engine, self._janitor, self._settings, self._routes = link, engine, janitor, settings, routes
+        self._link = link
+        self._engine = engine
+        self._janitor = janitor
+        self._settings = settings
+        self._routes = routes
         self._volumes: dict[str | Path, str] = {}
         self._stack = ExitStack()
         self._stack.callback(self._reset)
@@ -79,8 +106,10 @@ class Annex:
         return self._link.connect(port)
 
     def _volume(self, api: Any, key: str | Path) -> str:
+        """Return the engine's name for a named volume or a copied folder, and create the volume on first use."""
         if key not in self._volumes:
-            name, engine = f"orch-{uuid.uuid4().hex[:16]}", self._engine
+            name = f"orch-{uuid.uuid4().hex[:16]}"
+            engine = self._engine
             self._stack.enter_context(
                 self._janitor.own(remove_volume, host=engine.host, api_version=engine.api_version, name=name)
             )
@@ -91,25 +120,27 @@ class Annex:
     def run(self, launch: Launch) -> Guest:
         from docker.types import Mount
 
-        fresh = {target: source for target, source in launch.copies.items() if source not in self._volumes}
+        not_yet_copied = {target: source for target, source in launch.copies.items() if source not in self._volumes}
         folders = {target: source for target, source in launch.copies.items() if source.is_dir()}
         with failing_as(f"the container of {launch.image} did not start"), self._engine.api() as api:
             mounts = [Mount(target, self._volume(api, name)) for target, name in launch.volumes.items()]
             mounts += [Mount(target, self._volume(api, source), no_copy=True) for target, source in folders.items()]
-            name = self._stack.enter_context(
-                self._engine.container(self._janitor, lambda name: self._create(api, name, launch, mounts))
-            )
-            if fresh:
-                with _archive(fresh, [*launch.volumes, *launch.copies]) as archive:
+            container = self._engine.container(self._janitor, lambda name: self._create(api, name, launch, mounts))
+            name = self._stack.enter_context(container)
+            if not_yet_copied:
+                with _archive(not_yet_copied, [*launch.volumes, *launch.copies]) as archive:
                     api.put_archive(name, "/", archive)
             api.start(name)
         return Guest(self._engine, name, launch.image)
 
     def _create(self, api: Any, name: str, launch: Launch, mounts: list[Any]) -> None:
+        entrypoint = None
+        if launch.entrypoint is not None:
+            entrypoint = list(launch.entrypoint) or [""]  # this is how the engine is told to use no entrypoint
         api.create_container(
             launch.image,
             name=name,
-            entrypoint=None if launch.entrypoint is None else list(launch.entrypoint) or [""],
+            entrypoint=entrypoint,
             command=None if launch.command is None else list(launch.command),
             environment=dict(launch.env),
             user=launch.user,
@@ -129,11 +160,12 @@ class Annex:
 
 
 @contextmanager
-def _archive(copies: Mapping[str, Path], mounted: Sequence[str]) -> Iterator[Any]:
-    """Open to every user, as the image decides who the service runs as."""
+def _archive(copies: Mapping[str, Path], mounted: Sequence[str]) -> Iterator[IO[bytes]]:
+    """Pack files for a container. They are open to every user, as the image decides who the service runs as."""
 
-    def opened(member: tarfile.TarInfo, target: str) -> tarfile.TarInfo | None:
-        if f"/{member.name}" != target and f"/{member.name}" in mounted:
+    def open_to_all(target: str, member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        path = f"/{member.name}"
+        if path != target and path in mounted:
             return None  # another mount covers it
         member.uid = member.gid = 0
         member.mode = 0o777 if member.mode & 0o100 else 0o666
@@ -142,6 +174,6 @@ def _archive(copies: Mapping[str, Path], mounted: Sequence[str]) -> Iterator[Any
     with tempfile.TemporaryFile() as file:
         with closing(tarfile.open(fileobj=file, mode="w")) as archive:
             for target, source in sorted(copies.items()):
-                archive.add(source, target.lstrip("/"), filter=lambda member, at=target: opened(member, at))  # type: ignore[misc]
+                archive.add(source, target.lstrip("/"), filter=partial(open_to_all, target))
         file.seek(0)
         yield file

@@ -11,10 +11,10 @@ _TAIL = 16_000
 
 
 class Attachment:
-    """One thread may read while another writes."""
+    """A connection to a process's streams. One thread may read while another writes."""
 
     def __init__(self, attached: Any) -> None:
-        """`attached` is what the client's `attach_socket` or `exec_start` gave."""
+        """`attached` is what the client's `attach_socket` or `exec_start` returned."""
         self._response = attached._response
         # Not the bare socket: the first output may have been buffered along with the HTTP headers.
         self._reader = self._response.raw._fp.fp
@@ -24,13 +24,15 @@ class Attachment:
 
     @property
     def errors(self) -> str:
-        """The end of what has come on standard error."""
+        """Return the end of what has come on standard error."""
         return self._errors.decode(errors="replace").strip()
 
     def read(self) -> bytes:
-        """The next piece of standard output; empty at the end."""
+        """Return the next piece of standard output, or no bytes at its end."""
         with suppress(OSError, ValueError):
-            while len(header := self._reader.read(_HEADER.size)) == _HEADER.size:
+            while header := self._reader.read(_HEADER.size):
+                if len(header) < _HEADER.size:
+                    break
                 stream, size = _HEADER.unpack(header)
                 data: bytes = self._reader.read(size)
                 if stream != _STDOUT:
@@ -47,10 +49,11 @@ class Attachment:
             self._socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
-        """Wakes whoever is reading or writing."""
+        """Shut the connection down, which wakes whoever is reading or writing."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def release(self) -> None:
+        """Shut the connection down and free its socket."""
         self.close()
         self._response.close()

@@ -4,6 +4,7 @@ import re
 import sys
 import tarfile
 import tempfile
+from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import PurePosixPath
 
@@ -13,24 +14,40 @@ _IMPORT = re.compile(rb"^[ \t]*(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+)
 
 
 def borrowed_packages(repo_archive: RepoArchive) -> list[str]:
+    """Return the packages that the repo imports, that are not its own, and that orch's Python has installed."""
     imported: set[str] = set()
     own: set[str] = set()
+    for path, source in _python_files(repo_archive):
+        own |= {path.stem, *path.parent.parts}
+        is_run_by_agent = not path.stem.startswith("test_") and path.stem not in ("conftest", "setup")
+        if is_run_by_agent:
+            imported |= _imports(source)
+    third_party = imported - own - sys.stdlib_module_names
+    return sorted(name for name in third_party if _is_installed(name))
+
+
+def _python_files(repo_archive: RepoArchive) -> Iterator[tuple[PurePosixPath, bytes]]:
     with tempfile.TemporaryFile() as file:
         file.writelines(repo_archive.chunks())
         file.seek(0)
         with tarfile.open(fileobj=file) as archive:
             for member in archive:
                 path = PurePosixPath(member.name)
-                if path.suffix == ".py" and member.isreg() and (content := archive.extractfile(member)):
-                    own |= {path.stem, *path.parent.parts}
-                    if not (path.stem.startswith("test_") or path.stem in ("conftest", "setup")):
-                        imported |= _imports(content.read())
-    return sorted(name for name in imported - own - sys.stdlib_module_names if _is_installed(name))
+                if path.suffix == ".py" and member.isreg():
+                    content = archive.extractfile(member)
+                    assert content
+                    yield path, content.read()
 
 
 def _imports(source: bytes) -> set[str]:
-    clauses = [clause.strip() for one, many in _IMPORT.findall(source) for clause in (one or many).decode().split(",")]
-    return {re.split(r"[. ]", clause)[0] for clause in clauses} - {""}
+    """Return the top-level names that a module imports."""
+    names = set()
+    for from_package, import_list in _IMPORT.findall(source):
+        for clause in (from_package or import_list).decode().split(","):
+            top_level = re.split(r"[. ]", clause.strip())[0]
+            if top_level:
+                names.add(top_level)
+    return names
 
 
 def _is_installed(name: str) -> bool:

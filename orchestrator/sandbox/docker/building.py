@@ -32,14 +32,18 @@ _SILENCE = 1800  # seconds that one step of a build may print nothing
 
 
 def base_image(needs: Needs) -> str | None:
-    """The image to start from. A Dockerfile names its own."""
+    """Return the image to start from, or None if a Dockerfile names its own."""
     if needs.dockerfile:
         return None
-    return needs.image or python_image(needs.dependencies.python if needs.dependencies else None)
+    if needs.image:
+        return needs.image
+    if needs.dependencies:
+        return python_image(needs.dependencies.python)
+    return python_image(None)
 
 
 def read_build_file(path: Path, context: Path) -> str:
-    """A Dockerfile or a `.dockerignore`. Errors name it from the context, which may be a temporary copy."""
+    """Read a Dockerfile or a `.dockerignore`. Errors name it from the context, which may be a temporary copy."""
     try:
         return read_text(path, MAX_BYTES)
     except InputError as error:
@@ -47,7 +51,10 @@ def read_build_file(path: Path, context: Path) -> str:
 
 
 def _starts_from(dockerfile: str) -> list[str]:
-    """The images that it names outright. One behind a variable or a `--platform` is left to the engine."""
+    """Return the images that a Dockerfile names outright.
+
+    An image behind a variable or a `--platform` is left to the engine.
+    """
     flags = re.MULTILINE | re.IGNORECASE
     stages = {name.lower() for name in re.findall(r"^\s*FROM\s.*\sAS\s+(\S+)", dockerfile, flags)} | {"scratch"}
     names = re.findall(r"^\s*FROM +(\w[\w./:@-]*)(?: +AS +\S+)?\s*$", dockerfile, flags)
@@ -55,39 +62,60 @@ def _starts_from(dockerfile: str) -> list[str]:
 
 
 def named_bases(dockerfile: str, args: Mapping[str, str]) -> list[str]:
-    """The images that it starts from, given its build arguments."""
+    """Return the images that a Dockerfile starts from, given its build arguments."""
     declared = re.findall(r"""^\s*ARG\s+(\w+)(?:=["']?([^\s"']*))?""", dockerfile, re.MULTILINE | re.IGNORECASE)
-    values = {name: args.get(name, default) for name, default in reversed(declared)}
-    return _starts_from(re.sub(r"\$\{(\w+)\}|\$(\w+)", lambda m: values.get(m[1] or m[2]) or m[0], dockerfile))
+    values: dict[str, str] = {}
+    for name, default in declared:
+        values.setdefault(name, args.get(name, default))
+
+    def substitute(variable: re.Match[str]) -> str:
+        name = variable[1] or variable[2]
+        return values.get(name) or variable[0]
+
+    return _starts_from(re.sub(r"\$\{(\w+)\}|\$(\w+)", substitute, dockerfile))
 
 
 def import_paths(needs: Needs, image: Image) -> list[str]:
-    """Folders of the repo that the image may hold a copy of. The agent must import them from the fresh one."""
-    repo = needs.repo_archive.repo
+    """Return the repo's folders that the image may hold a copy of. The agent must import them from the fresh copy."""
     if needs.dependencies:
-        return [*needs.dependencies.import_paths(), *json.loads(image.labels.get(_EDITABLE, "[]"))]
+        editable = json.loads(image.labels.get(_EDITABLE, "[]"))
+        return [*needs.dependencies.import_paths(), *editable]
     if not (needs.image or needs.dockerfile):
         return []
-    homes = dict.fromkeys([posixpath.dirname(needs.dockerfile or ""), ""])
-    copied = [posixpath.relpath(path, image.workdir) for path in image.python.paths if not path.endswith("-packages")]
-    folders = [posixpath.join(home, path) for home in homes for path in copied if not path.startswith("..")]
-    for home in homes:
-        if any((repo / home / name).exists() for name in ("pyproject.toml", "setup.py")):
-            folders += [home, posixpath.join(home, "src")]
+    repo = needs.repo_archive.repo
+    # The image's working directory may be a copy of the Dockerfile's folder, or of the whole repo.
+    roots = dict.fromkeys([posixpath.dirname(needs.dockerfile or ""), ""])
+    folders = []
+    for root in roots:
+        folders += [posixpath.join(root, path) for path in _import_paths_in_workdir(image)]
+    for root in roots:
+        if (repo / root / "pyproject.toml").exists() or (repo / root / "setup.py").exists():
+            folders += [root, posixpath.join(root, "src")]
     return [folder for folder in folders if (repo / folder).is_dir()]
 
 
+def _import_paths_in_workdir(image: Image) -> list[str]:
+    """Return the image's import paths that lie in its working directory, relative to it."""
+    relative = [posixpath.relpath(path, image.workdir) for path in image.python.paths if not path.endswith("-packages")]
+    return [path for path in relative if not path.startswith("..")]
+
+
 class Builder:
+    """Builds the agent's image, and keeps it on the engine under a tag that is made from its inputs."""
+
     def __init__(self, engine: Engine, janitor: Janitor, announce: Callable[[str], None]) -> None:
         self._engine = engine
         self._janitor = janitor
         self._announce = announce
 
     def agent_image(self, needs: Needs) -> Image:
-        if not (name := base_image(needs)):
+        name = base_image(needs)
+        if name is None:
             return self._from_dockerfile(needs)
         base = inspect_image(self._engine, self._janitor, name, f"the image {name}")
-        return self._with_packages(name, base, needs.dependencies) if needs.dependencies else base
+        if needs.dependencies:
+            return self._with_packages(name, base, needs.dependencies)
+        return base
 
     def _from_dockerfile(self, needs: Needs) -> Image:
         file = needs.dockerfile
@@ -126,7 +154,10 @@ class Builder:
         return self._cached(key, dependencies.file, prepare)
 
     def _cached(self, key: str, source: str, prepare: Callable[[Path], dict[str, Any]]) -> Image:
-        """`prepare` fills `context` in the folder that it is given, and gives the options of the build."""
+        """Return the image with this key, and build it if the engine lacks it.
+
+        `prepare` fills `context` in the folder that it is given, and returns the options of the build.
+        """
         tag = f"orch-agent:{key}"
         with locked(user_cache() / "images" / f"{key}.lock"):
             if not image_id(self._engine, tag):
@@ -136,7 +167,8 @@ class Builder:
         return inspect_image(self._engine, self._janitor, tag, f"the image built from {source}")
 
     def _build(self, source: str, **options: Any) -> None:
-        if problem := build(self._engine, **options):
+        problem = build(self._engine, **options)
+        if problem:
             raise BuildError(
                 f"the agent's image did not build from {source}: {problem}\n"
                 "  To use BuildKit, or files that the agent's copy leaves out, build it yourself and name it:\n"
@@ -146,19 +178,27 @@ class Builder:
 
 @contextmanager
 def _packed(context: Path, dockerfile: str) -> Iterator[IO[bytes]]:
-    """The Dockerfile goes in as text, since the engine reads only UTF-8 and the context may not be ours to change."""
+    """Pack a build's context.
+
+    The Dockerfile goes in as text, since the engine reads only UTF-8 and the context may not be ours to change.
+    """
     from docker.utils import tar
 
     ignore = context / ".dockerignore"
-    lines = map(str.strip, read_build_file(ignore, context).splitlines()) if ignore.is_file() else ()
-    patterns = [line for line in lines if line and not line.startswith("#")]
+    patterns = []
+    if ignore.is_file():
+        lines = [line.strip() for line in read_build_file(ignore, context).splitlines()]
+        patterns = [line for line in lines if line and not line.startswith("#")]
     with tempfile.TemporaryFile() as file:
         tar(context, patterns, (_SENT_AS, dockerfile), file)
         yield file
 
 
 def build(engine: Engine, context: Path, dockerfile: str, **options: Any) -> str:
-    """What went wrong, or nothing. The engine gives up, and removes its container, when this connection closes."""
+    """Build an image. Return the error with the end of the log, or an empty string if the build worked.
+
+    The engine gives up, and removes its container, when this connection closes.
+    """
     from docker.errors import DockerException
     from urllib3.exceptions import HTTPError
 
@@ -172,5 +212,7 @@ def build(engine: Engine, context: Path, dockerfile: str, **options: Any) -> str
                 problem = problem or event.get("error", "")
     except (DockerException, HTTPError, OSError) as error:
         problem = explain(error)
+    if not problem:
+        return ""
     log = re.sub(r"\x1b\[[\d;]*m", "", "".join(printed)).strip()[-3000:]
-    return problem and f"{problem}\n{log}"
+    return f"{problem}\n{log}"

@@ -15,14 +15,16 @@ from orchestrator.errors import OrchError, WorldUnavailable
 from ..janitor import Janitor
 
 LABELS = {"orch.sandbox": "1"}
-PATIENCE = 120
-_GREETING = 4  # seconds that an engine has to show that it is there
+API_TIMEOUT = 120
+_PING_TIMEOUT = 4  # seconds that an engine has to show that it is there
 _DEFAULT_HOST = "unix:///var/run/docker.sock"
 _ABILITIES = {"limits.memory": "MemoryLimit", "limits.cpus": "CpuCfsQuota", "limits.processes": "PidsLimit"}
 
 
 @dataclass(frozen=True)
 class Engine:
+    """A Docker engine that has answered."""
+
     host: str
     api_version: str
     version: str
@@ -31,12 +33,12 @@ class Engine:
     """The limits that its kernel or its rights do not let it set."""
 
     def api(self) -> AbstractContextManager[Any]:
-        """A client for one thread."""
-        return closing(_client(self.host, self.api_version, PATIENCE))
+        """Open a client, for use by one thread."""
+        return closing(_client(self.host, self.api_version, API_TIMEOUT))
 
     @contextmanager
     def container(self, janitor: Janitor, create: Callable[[str], object]) -> Iterator[str]:
-        """`create` makes a container of the name that it is given. Leaving removes it."""
+        """Have `create` make a container with the name that it is given. Leaving the block removes the container."""
         name = f"orch-{uuid.uuid4().hex[:16]}"
         with janitor.own(remove_container, host=self.host, api_version=self.api_version, name=name):
             # On a thread that Ctrl-C has to wait for, or the engine could make the container after its removal.
@@ -45,7 +47,7 @@ class Engine:
             yield name
 
     def log(self, container: str, lines: int) -> str:
-        """Its last lines, or why they cannot be had."""
+        """Return a container's last lines of output, or the reason why they cannot be read."""
         try:
             with failing_as("its log cannot be read"), self.api() as api:
                 return str(api.logs(container, tail=lines).decode(errors="replace").strip())
@@ -65,6 +67,7 @@ def _client(host: str, api_version: str, timeout: int) -> Any:
 
 @contextmanager
 def failing_as(what: str) -> Iterator[None]:
+    """Turn the client's errors into a `WorldUnavailable` whose message starts with `what`."""
     from docker.errors import DockerException
 
     try:
@@ -74,17 +77,23 @@ def failing_as(what: str) -> Iterator[None]:
 
 
 def explain(error: BaseException) -> str:
-    """The engine's own words, or else the root of the client's nested exceptions."""
-    while not getattr(error, "explanation", None) and (cause := error.__cause__ or error.__context__):
+    """Return the engine's own words, or else the root of the client's nested exceptions."""
+    while True:
+        explanation = getattr(error, "explanation", None)
+        if explanation:
+            return str(explanation)
+        cause = error.__cause__ or error.__context__
+        if cause is None:
+            return str(getattr(error, "strerror", None) or error)
         error = cause
-    return str(getattr(error, "explanation", None) or getattr(error, "strerror", None) or error)
 
 
 def _host() -> str:
-    """Where the `docker` command would look. Docker Desktop, Colima and rootless engines each set a context."""
+    """Return the address that `docker` would use. Docker Desktop, Colima and rootless engines each set a context."""
     from docker.context import ContextAPI
 
-    if host := os.environ.get("DOCKER_HOST"):
+    host = os.environ.get("DOCKER_HOST")
+    if host:
         return host
     with suppress(Exception):  # whatever is wrong with the configuration, the usual socket may still answer
         context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT") or None)
@@ -94,6 +103,7 @@ def _host() -> str:
 
 
 def find_engine() -> Engine:
+    """Return the user's engine, or raise `OrchError` with the reason why it cannot be used and the fix."""
     if not (find_spec("docker") and find_spec("testcontainers")):
         raise OrchError("orch's Docker support is not installed.\n  Add it:  pip install 'orch-sandbox[docker]'")
     from docker.errors import DockerException
@@ -102,8 +112,9 @@ def find_engine() -> Engine:
     if host.startswith("ssh:"):
         raise OrchError(f"orch cannot use an engine over SSH ({host}).\n  Set DOCKER_HOST to one on this machine.")
     try:
-        with closing(_client(host, "auto", _GREETING)) as api:
-            info, api_version = api.info(), api.api_version
+        with closing(_client(host, "auto", _PING_TIMEOUT)) as api:
+            info = api.info()
+            api_version = api.api_version
     except (DockerException, OSError) as error:
         reason = explain(error)
         fix = "Join the `docker` group" if "Permission denied" in reason else "Start Docker"
@@ -119,7 +130,7 @@ def find_engine() -> Engine:
 def remove_container(host: str, api_version: str, name: str) -> None:
     from docker.errors import APIError
 
-    end = time.monotonic() + 20
+    deadline = time.monotonic() + 20
     with closing(_client(host, api_version, 30)) as api:
         while True:
             try:
@@ -128,7 +139,7 @@ def remove_container(host: str, api_version: str, name: str) -> None:
             except APIError as error:
                 if error.status_code == 404:
                     return
-                if error.status_code != 409 or time.monotonic() > end:  # 409: another removal is under way
+                if error.status_code != 409 or time.monotonic() > deadline:  # 409: another removal is under way
                     raise
             time.sleep(0.1)
 

@@ -11,10 +11,10 @@ from orchestrator.errors import BuildError, WorldUnavailable
 from ..disk import fingerprint, user_cache, write_atomically
 from ..janitor import Janitor
 from .attachment import Attachment
-from .engine import LABELS, PATIENCE, Engine, failing_as
+from .engine import API_TIMEOUT, LABELS, Engine, failing_as
 
 NOBODY = 65534
-_ASK = """
+_DESCRIBE = """
 import json, os, platform, sys
 try:
     glibc = os.confstr("CS_GNU_LIBC_VERSION").split()[1]
@@ -29,8 +29,11 @@ print(json.dumps({
 
 @dataclass(frozen=True)
 class Python:
+    """The Python in an image, as it describes itself."""
+
     executable: str
     binary: str
+    """The executable with its links resolved."""
     version: str
     machine: str
     glibc: str | None
@@ -38,11 +41,14 @@ class Python:
 
     @property
     def minor(self) -> str:
+        """Return the version without its patch number, such as `3.12`."""
         return ".".join(self.version.split(".")[:2])
 
 
 @dataclass(frozen=True)
 class Image:
+    """An image that has a usable Python."""
+
     id: str
     python: Python
     env: Mapping[str, str]
@@ -52,7 +58,10 @@ class Image:
 
 
 def create_confined(api: Any, name: str, image: str, argv: Sequence[str], env: Mapping[str, str], **host: Any) -> None:
-    """The confinement of everything that runs from the agent's image. Its input closes with the first attachment."""
+    """Create a container with the confinement of everything that runs from the agent's image.
+
+    Its standard input closes when the first attachment to it ends.
+    """
     api.create_container(
         image,
         name=name,
@@ -83,28 +92,40 @@ def attach(api: Any, name: str) -> Attachment:
 
 
 def inspect_image(engine: Engine, janitor: Janitor, image: str, shown: str) -> Image:
+    """Read an image's settings and find its Python. `shown` is how errors name the image."""
     with failing_as(f"{shown} cannot be inspected"), engine.api() as api:
         found = api.inspect_image(image)
-    record = user_cache() / "images" / f"{fingerprint(found['Id'], _ASK)}.json"
-    python = None
-    with suppress(OSError, ValueError, TypeError):
-        python = Python(**json.loads(record.read_text("utf-8")))
-    if not python:
-        python = _find_python(engine, janitor, found["Id"], shown)
-        write_atomically(record, json.dumps(vars(python)))
-    if int(python.minor.replace(".", "")) < 39:
+    python = _cached_python(engine, janitor, found["Id"], shown)
+    major, minor = python.minor.split(".")
+    if (int(major), int(minor)) < (3, 9):
         raise BuildError(f"{shown} has Python {python.version}, and an agent needs 3.9 or later")
     config = found.get("Config") or {}
-    env = dict(entry.split("=", 1) for entry in config.get("Env") or [] if "=" in entry)
-    labels, volumes = config.get("Labels") or {}, list(config.get("Volumes") or {})
-    return Image(found["Id"], python, env, labels, config.get("WorkingDir") or "/", volumes)
+    variables = config.get("Env") or []
+    return Image(
+        id=found["Id"],
+        python=python,
+        env=dict(variable.split("=", 1) for variable in variables if "=" in variable),
+        labels=config.get("Labels") or {},
+        workdir=config.get("WorkingDir") or "/",
+        volumes=list(config.get("Volumes") or {}),
+    )
+
+
+def _cached_python(engine: Engine, janitor: Janitor, image_id: str, shown: str) -> Python:
+    """Finding an image's Python takes a container, so the answer is kept for later runs."""
+    record = user_cache() / "images" / f"{fingerprint(image_id, _DESCRIBE)}.json"
+    with suppress(OSError, ValueError, TypeError):
+        return Python(**json.loads(record.read_text("utf-8")))
+    python = _find_python(engine, janitor, image_id, shown)
+    write_atomically(record, json.dumps(vars(python)))
+    return python
 
 
 def _find_python(engine: Engine, janitor: Janitor, image: str, shown: str) -> Python:
     problems = []
     for command in ("python3", "python"):
         try:
-            return _ask(engine, janitor, image, command)
+            return _describe_python(engine, janitor, image, command)
         except WorldUnavailable as error:
             problems.append(str(error))
     raise BuildError(
@@ -113,17 +134,20 @@ def _find_python(engine: Engine, janitor: Janitor, image: str, shown: str) -> Py
     )
 
 
-def _ask(engine: Engine, janitor: Janitor, image: str, command: str) -> Python:
+def _describe_python(engine: Engine, janitor: Janitor, image: str, command: str) -> Python:
     with (
         engine.api() as api,
-        engine.container(janitor, lambda name: create_confined(api, name, image, [command, "-c", _ASK], {})) as name,
+        engine.container(
+            janitor, lambda name: create_confined(api, name, image, [command, "-c", _DESCRIBE], {})
+        ) as name,
         failing_as(command),
     ):
         attachment = attach(api, name)
         try:
             api.start(name)
-            api.wait(name, timeout=PATIENCE)
-            return Python(**json.loads(b"".join(iter(attachment.read, b"")).splitlines()[-1]))
+            api.wait(name, timeout=API_TIMEOUT)
+            output = b"".join(iter(attachment.read, b""))
+            return Python(**json.loads(output.splitlines()[-1]))
         except (ValueError, IndexError, TypeError):
             raise WorldUnavailable(f"{command}: {attachment.errors or 'it gave no answer'}") from None
         finally:

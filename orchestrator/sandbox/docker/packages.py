@@ -22,14 +22,19 @@ _SHEBANG = re.compile(rb"\A#!(/bin/sh\n'''exec'.*\n' '''|.*python.*)\n")
 
 
 def uv_platform(python: Python) -> str:
+    """Return uv's name for the platform of an image's Python."""
     if not python.glibc:
         return f"{python.machine}-unknown-linux-musl"
     glibc = int(python.glibc.split(".")[1])
-    return f"{python.machine}-manylinux_2_{max((one for one in _MANYLINUX if one <= glibc), default=17)}"
+    supported = [version for version in _MANYLINUX if version <= glibc]
+    return f"{python.machine}-manylinux_2_{max(supported, default=17)}"
 
 
 def lay_out(dependencies: Dependencies, python: Python, folder: Path, source: Path, repo: str) -> list[str]:
-    """Gives the folders of the repo that editable packages are imported from. `repo` is its path in the sandbox."""
+    """Build the environment in `folder`, and return the repo's folders that editable packages are imported from.
+
+    `source` is where to put a copy of the repo to install from, and `repo` is the repo's path in the sandbox.
+    """
     site = folder / f"lib/python{python.minor}/site-packages"
     site.mkdir(parents=True)
     target = ["--python-version", python.version, "--python-platform", uv_platform(python)]
@@ -37,28 +42,36 @@ def lay_out(dependencies: Dependencies, python: Python, folder: Path, source: Pa
     _check_fit(dependencies, python, site)
     editable = _redirect_editables(site, source, repo)
     _move_scripts(site / "bin", folder / "bin")
-    for name in ("python", "python3"):
-        (folder / "bin" / name).symlink_to(python.binary)
-    (folder / "pyvenv.cfg").write_text(
-        f"home = {os.path.dirname(python.binary)}\ninclude-system-site-packages = false\n"
-    )
-    # By name, as the image's own packages may themselves be in a virtual environment.
-    inherited = [path for path in python.paths if path.endswith("-packages")]
-    (site / "zz-image.pth").write_text("".join(f"import site; site.addsitedir({path!r})\n" for path in inherited))
+    _link_to_image_python(python, folder, site)
     for path in (folder, *folder.rglob("*")):  # whatever the user's umask, the sandbox's user has to read them
         if not path.is_symlink():
             path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
     return editable
 
 
-def _check_fit(dependencies: Dependencies, python: Python, site: Path) -> None:
-    def fits(abi: str, platform: str) -> bool:
-        runs = platform == "any" or ("linux" in platform and python.machine in platform)
-        return runs and bool({"none", "abi3", f"cp{python.minor.replace('.', '')}"} & set(abi.split(".")))
+def _link_to_image_python(python: Python, folder: Path, site: Path) -> None:
+    """Make the folder a virtual environment of the image's Python that also sees the image's packages."""
+    for name in ("python", "python3"):
+        (folder / "bin" / name).symlink_to(python.binary)
+    home = os.path.dirname(python.binary)
+    (folder / "pyvenv.cfg").write_text(f"home = {home}\ninclude-system-site-packages = false\n")
+    # The image's folders are added by name, as they may themselves be in a virtual environment.
+    inherited = [path for path in python.paths if path.endswith("-packages")]
+    (site / "zz-image.pth").write_text("".join(f"import site; site.addsitedir({path!r})\n" for path in inherited))
 
+
+def _wheel_fits(python: Python, abi: str, platform: str) -> bool:
+    if platform != "any" and not ("linux" in platform and python.machine in platform):
+        return False
+    usable_abis = {"none", "abi3", "cp" + python.minor.replace(".", "")}
+    return not usable_abis.isdisjoint(abi.split("."))
+
+
+def _check_fit(dependencies: Dependencies, python: Python, site: Path) -> None:
+    """Refuse a package that was compiled for this machine's Python and would not run in the image."""
     for wheel in site.glob("*.dist-info/WHEEL"):
         tags = re.findall(r"^Tag: *[^-]+-([^-]+)-(\S+)", wheel.read_text("utf-8"), re.MULTILINE)
-        if tags and not any(fits(*tag) for tag in tags):
+        if tags and not any(_wheel_fits(python, abi, platform) for abi, platform in tags):
             raise BuildError(
                 f"{dependencies.file}: {wheel.parent.stem} has no wheel for Python {python.minor} on "
                 f"{uv_platform(python)}, and what this machine builds would not run there.\n"
@@ -68,6 +81,7 @@ def _check_fit(dependencies: Dependencies, python: Python, site: Path) -> None:
 
 
 def _redirect_editables(site: Path, source: Path, repo: str) -> list[str]:
+    """Point editable packages at the sandbox's copy of the repo, and return their folders within it."""
     folders = []
     for file in (*site.glob("*.pth"), *site.glob("__editable__*.py")):
         text = file.read_text("utf-8", errors="replace")
@@ -78,9 +92,13 @@ def _redirect_editables(site: Path, source: Path, repo: str) -> list[str]:
 
 
 def _move_scripts(installed: Path, folder: Path) -> None:
+    """Move the installed scripts to `folder`, and make them start the environment's Python."""
     if not installed.is_dir():
         folder.mkdir()
         return
     for script in installed.rename(folder).iterdir():
-        if script.is_file() and _SHEBANG.match(content := script.read_bytes()):
+        if not script.is_file():
+            continue
+        content = script.read_bytes()
+        if _SHEBANG.match(content):
             script.write_bytes(_SHEBANG.sub(f"#!{_PREFIX}/bin/python\n".encode(), content))

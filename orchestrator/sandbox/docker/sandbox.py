@@ -20,6 +20,8 @@ from .memory import LimitedLayout, in_words
 
 
 class _ContainerStream:
+    """The `Stream` of a supervisor that runs in a container."""
+
     def __init__(self, attachment: Attachment, engine: Engine, name: str, memory: int) -> None:
         self._attachment = attachment
         self._engine = engine
@@ -42,12 +44,15 @@ class _ContainerStream:
             with suppress(WorldUnavailable), failing_as("no state"), self._engine.api() as api:
                 if api.inspect_container(self._name)["State"]["OOMKilled"]:
                     return f"its container ended, having run out of its {in_words(self._memory)}"
-        return self._attachment.errors.rpartition("\n")[2] or "its container ended"
+        last_error = self._attachment.errors.split("\n")[-1]
+        return last_error or "its container ended"
 
 
 def _host_names(addresses: Sequence[str]) -> list[str]:
+    """Return the hosts among these addresses that need an entry in /etc/hosts."""
+    hosts = {address.rpartition(":")[0].strip("[]") for address in addresses}
     names = []
-    for host in {address.rpartition(":")[0].strip("[]") for address in addresses} - {"", "localhost"}:
+    for host in hosts - {"", "localhost"}:
         try:
             ipaddress.ip_address(host)
         except ValueError:
@@ -56,16 +61,38 @@ def _host_names(addresses: Sequence[str]) -> list[str]:
 
 
 def resource_limits(engine: Engine, resources: Resources) -> dict[str, int]:
+    """Return the container settings for those limits that the engine can enforce."""
     limits: dict[str, dict[str, int]] = {
         "limits.memory": {"mem_limit": resources.memory, "memswap_limit": resources.memory},
         "limits.cpus": {"nano_cpus": int(min(resources.cpus, engine.cpus) * 1e9)},
         "limits.processes": {"pids_limit": resources.processes},
     }
-    enforced = [settings for limit, settings in limits.items() if limit not in engine.unenforced]
-    return {name: value for settings in enforced for name, value in settings.items()}
+    enforced = {}
+    for limit, settings in limits.items():
+        if limit not in engine.unenforced:
+            enforced.update(settings)
+    return enforced
+
+
+def _search_path(variable: str) -> list[str]:
+    return [folder for folder in variable.split(":") if folder]
+
+
+def _layout(image: Image, needs: Needs) -> LimitedLayout:
+    """Keep the image's variables, except for those that have to lead into the sandbox's own folders."""
+    defaults = base_env(BASE, _search_path(image.env.get("PATH", "")))
+    env = {**defaults, **image.env}
+    for name in ("PATH", "HOME", "TMPDIR"):
+        env[name] = defaults[name]
+    paths = [posixpath.normpath(f"{BASE}/repo/{path}") for path in import_paths(needs, image)]
+    # The image's own import paths go last, behind the fresh copy of whatever it holds there.
+    paths += _search_path(env.pop("PYTHONPATH", ""))
+    return LimitedLayout(BASE, env, paths, needs.resources.memory)
 
 
 class Docker(Sandbox):
+    """A container with no network, no capabilities and a read-only root."""
+
     name = "docker"
     isolation = "container"
 
@@ -79,13 +106,9 @@ class Docker(Sandbox):
         self._needs = needs
         self._janitor = janitor
         # An image's volume would be writable, and would carry files from one lease to the next.
-        self._scratch = sorted({"/tmp", "/var/tmp", *map(posixpath.normpath, image.volumes)} - {BASE, "/dev/shm"})
-        ours = base_env(BASE, [*filter(None, image.env.get("PATH", "").split(":"))])
-        env = {**ours, **image.env, **{name: ours[name] for name in ("PATH", "HOME", "TMPDIR")}}
-        paths = [posixpath.normpath(f"{BASE}/repo/{path}") for path in import_paths(needs, image)]
-        # The image's own go last, behind the fresh copy of whatever it holds there.
-        paths += filter(None, env.pop("PYTHONPATH", "").split(":"))
-        self._layout = LimitedLayout(BASE, env, paths, needs.resources.memory)
+        volumes = {posixpath.normpath(volume) for volume in image.volumes}
+        self._scratch = sorted({"/tmp", "/var/tmp", *volumes} - {BASE, "/dev/shm"})
+        self._layout = _layout(image, needs)
 
     def _host_config(self) -> dict[str, Any]:
         resources = self._needs.resources
@@ -101,7 +124,9 @@ class Docker(Sandbox):
 
     @contextmanager
     def launch(self) -> Iterator[Launched]:
-        python, layout, dependencies = self._image.python.executable, self._layout, self._needs.dependencies
+        python = self._image.python.executable
+        layout = self._layout
+        dependencies = self._needs.dependencies
         files = launchers(python, dependencies.scripts() if dependencies else {})
         settings = {"base": BASE, "scratch": [*self._scratch, "/dev/shm"], "mounts": self._scratch}
 

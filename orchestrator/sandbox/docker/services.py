@@ -26,25 +26,37 @@ _OUTGOING_PORTS = {"net.ipv4.ip_local_port_range": "61000 65535"}
 
 
 def _contents(folder: Path) -> list[tuple[str, int, str]]:
-    def content(path: Path) -> str:
-        return os.readlink(path) if path.is_symlink() else file_digest(path) if path.is_file() else ""
+    """List the name, mode and content of everything in a build's context, for the image's cache key."""
+    return [(str(path.relative_to(folder)), path.lstat().st_mode, _content(path)) for path in sorted(folder.rglob("*"))]
 
-    return [(str(path.relative_to(folder)), path.lstat().st_mode, content(path)) for path in sorted(folder.rglob("*"))]
+
+def _content(path: Path) -> str:
+    if path.is_symlink():
+        return os.readlink(path)
+    if path.is_file():
+        return file_digest(path)
+    return ""
 
 
 class Services:
+    """Provides images and annexes. It looks for an engine only when one of them is first needed."""
+
     def __init__(self, needs: Needs, janitor: Janitor, announce: Callable[[str], None]) -> None:
-        self._needs, self._janitor, self._announce = needs, janitor, announce
+        self._needs = needs
+        self._janitor = janitor
+        self._announce = announce
 
     @cached_property
     def _engine(self) -> Engine:
         return find_engine()
 
     def image(self, name: str) -> str:
+        """Pull an image unless it is here, and return its name."""
         obtain(self._engine, name, self._announce)
         return name
 
     def build(self, context: Path, dockerfile: Path, args: Mapping[str, str], target: str | None, shown: str) -> str:
+        """Build a service's image unless it is cached, and return its tag. `shown` is how messages name it."""
         try:
             return self._build(context, read_build_file(dockerfile, context), args, target, shown)
         except InputError as error:
@@ -58,7 +70,8 @@ class Services:
             if not image_id(self._engine, tag):
                 self._announce(f"building {shown}")
                 options = {"tag": tag, "buildargs": dict(args), "labels": LABELS, "target": target}
-                if problem := build(self._engine, context, text, **options):
+                problem = build(self._engine, context, text, **options)
+                if problem:
                     raise BuildError(
                         f"{shown} did not build: {problem}\n"
                         "  To use BuildKit, or files that the agent's copy leaves out, build it yourself and give "
@@ -68,7 +81,7 @@ class Services:
 
     @contextmanager
     def launch(self, names: Sequence[str]) -> Iterator[tuple[Link, str]]:
-        """An annex's own container, in which these names lead to loopback. Gives its link and its name."""
+        """Start an annex's own container, in which these host names lead to loopback. Yield its link and its name."""
         python = self.image(python_image(None))
         image = inspect_image(self._engine, self._janitor, python, f"the image {python}")
         addresses = [*self._needs.addresses, *(f"{name}:0" for name in names)]
@@ -77,5 +90,6 @@ class Services:
             yield Link(launched), launched.container
 
     def annex(self, link: Link, container: str, routes: Mapping[int, Callable[[Channel], None]]) -> Annex:
+        """Begin one lease's use of a container that `launch` started."""
         settings = {**resource_limits(self._engine, self._needs.resources), "network_mode": f"container:{container}"}
         return Annex(link, self._engine, self._janitor, settings, routes)
