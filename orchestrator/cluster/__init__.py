@@ -1,5 +1,6 @@
 """Trials on a Dask cluster.
 
-On the caller, `parcel` packs the run and `dispatch` deals its trials out over a `connection`. On each worker, `door`
-starts a `station`, a process of its own that opens a `site` from the parcel and runs them.
+On the caller, `archive` packs the run, `workers` admits each Dask worker, and `dispatch` deals the trials out over a
+`connection`. On each worker, `relay` starts a `runner`, a process of its own that opens a `worker_testbed` from the
+archive and runs the trials in it.
 """

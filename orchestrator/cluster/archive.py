@@ -8,7 +8,7 @@ import hashlib
 import os
 import tarfile
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
@@ -24,57 +24,108 @@ from orchestrator.sandbox.docker.borrowing import borrowed_packages
 from orchestrator.sandbox.repo_archive import RepoArchive
 from orchestrator.worker.tree import RepoCopy
 
-from .messages import Terms
+from .messages import RunManifest
 
 _PIECE = 4 << 20  # Dask warns of a task over 10 MB
 
 
 def placed(root: Path, path: Path) -> Path:
-    """Where a worker has the caller's path."""
+    """Return the place where a worker has one of the caller's paths."""
     return root / os.path.normpath(path).lstrip("/")
 
 
-def _read_by(step: Written[Any]) -> list[Path]:
-    one = step.preview
-    names = [one.file, (one.python or "").rpartition(":")[0], *(one.rows or {}).values()]
-    return [path for name in names if name and isinstance(name, str) for path in matching_files(name, step.place)]
+def _files_read_by(step: Written[Any]) -> list[Path]:
+    preview = step.preview
+    python_file = (preview.python or "").rpartition(":")[0]
+    row_sources = (preview.rows or {}).values()
+    files: list[Path] = []
+    for name in (preview.file, python_file, *row_sources):
+        if name and isinstance(name, str):
+            files += matching_files(name, step.place)
+    return files
 
 
-def _beside_the_scenarios(folder: Path, repo_archive: RepoArchive) -> list[Path]:
-    """A Python check may import or open any of them. A `RepoArchive` is what knows a secret file by its name."""
-    with closing(RepoArchive(folder.resolve(), (), ())) as own:
-        allowed = {one.repo / name for one in (own, repo_archive) for name in one.names}
-        return [folder / name for name in (*own.names, *own.left_out) if (folder / name).resolve() in allowed]
+def _files_beside_scenarios(folder: Path, repo_archive: RepoArchive) -> list[Path]:
+    """Return the files in the scenarios' folder, as a Python check may import or open any of them.
+
+    They are listed through a `RepoArchive`, which leaves out secret files. A link is followed only to a file that
+    would be sent anyway.
+    """
+    with closing(RepoArchive(folder.resolve(), (), ())) as listing:
+        allowed = {listing.repo / name for name in listing.names}
+        allowed |= {repo_archive.repo / name for name in repo_archive.names}
+        candidates = [folder / name for name in (*listing.names, *listing.left_out)]
+        return [path for path in candidates if path.resolve() in allowed]
 
 
-def _testers_files(contract: Contract, scenarios: Sequence[Scenario], repo_archive: RepoArchive) -> set[Path]:
-    """What orch itself reads during a trial. The baseline stands in for the files that it was built from."""
-    file = contract.file
-    steps: list[Written[Any]] = [step for tool in file.tools.values() for step in tool.requires]
-    paths = [
-        *(contract.repo / name for name in FILE_NAMES),
-        *_beside_the_scenarios(contract.repo / FOLDER, repo_archive),
-    ]
-    paths += [path for goal in file.goals.values() if isinstance(goal.preview, Check) for path in goal.preview.files()]
-    for one in scenarios:
-        paths += [one.path, *one.answer_files]
-        steps += [*one.file.setup, *one.file.others, *(step for solution in one.solutions for step in solution)]
-    paths += [path for step in steps for path in _read_by(step)]
+def _files_orch_reads(contract: Contract, scenarios: Sequence[Scenario], repo_archive: RepoArchive) -> set[Path]:
+    """Return what orch itself reads during a trial. The baseline stands in for the files that it was built from."""
+    paths = [contract.repo / name for name in FILE_NAMES]
+    paths += _files_beside_scenarios(contract.repo / FOLDER, repo_archive)
+    for goal in contract.file.goals.values():
+        if isinstance(goal.preview, Check):
+            paths += goal.preview.files()
+
+    steps: list[Written[Any]] = []
+    for tool in contract.file.tools.values():
+        steps += tool.requires
+    for scenario in scenarios:
+        paths += [scenario.path, *scenario.answer_files]
+        steps += [*scenario.file.setup, *scenario.file.others]
+        for solution in scenario.solutions:
+            steps += solution
+    for step in steps:
+        paths += _files_read_by(step)
     return {Path(os.path.normpath(path)) for path in paths if path.is_file()}
 
 
+def _env_file(contract: Contract) -> Path | None:
+    name = contract.file.runtime.env_file
+    if not name:
+        return None
+    return Path(os.path.normpath(contract.repo / name))
+
+
+def _with_parents(paths: Iterable[Path]) -> set[Path]:
+    found = set()
+    for path in paths:
+        found |= {path, *path.parents}
+    return found
+
+
+def _required_variables(contract: Contract, mode: Mode) -> list[str]:
+    """Return the names in `pass_env` that a worker must have values for. Only a real model needs its keys."""
+    if mode not in ("live", "record"):
+        return []
+    return [name for name in contract.file.runtime.pass_env if os.environ.get(name)]
+
+
+def _required_packages(testbed: SandboxTestbed) -> list[str]:
+    """Return the packages that the agent takes from orch's own Python, if that is the one it runs on."""
+    runtime = testbed.contract.file.runtime
+    if runtime.install or runtime.interpreter or testbed.sandbox.name == "docker":
+        return []
+    return borrowed_packages(testbed.repo_archive)
+
+
 class RunArchive:
+    """The agent's copy of the repo, the baseline and the tester's files, with the manifest that describes them."""
+
     def __init__(self, testbed: SandboxTestbed, scenarios: Sequence[Scenario], sandbox: str, mode: Mode) -> None:
-        contract, repo, runtime = testbed.contract, testbed.contract.repo, testbed.contract.file.runtime
-        copied = {repo, *repo.parents, *(repo / name for name in testbed.repo_archive.names)}
-        extra = sorted(_testers_files(contract, scenarios, testbed.repo_archive) - copied)
-        env_file = Path(os.path.normpath(repo / runtime.env_file)) if runtime.env_file else None
-        unseen = [*extra, *filter(None, [env_file])]
+        contract = testbed.contract
+        repo = contract.repo
+        in_agents_copy = _with_parents([repo]) | {repo / name for name in testbed.repo_archive.names}
+        extra = sorted(_files_orch_reads(contract, scenarios, testbed.repo_archive) - in_agents_copy)
+        env_file = _env_file(contract)
+        hidden = _with_parents(extra)
+        if env_file:
+            hidden |= _with_parents([env_file])
+
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         _pack(self._file, testbed, extra)
         self._file.seek(0)
-        borrows = not (runtime.install or runtime.interpreter or testbed.sandbox.name == "docker")
-        self.terms = Terms(
+        pass_env = contract.file.runtime.pass_env
+        self.manifest = RunManifest(
             fingerprint=hashlib.file_digest(self._file, "sha256").hexdigest(),
             repo=repo,
             cwd=Path.cwd(),
@@ -82,15 +133,16 @@ class RunArchive:
             sandbox=sandbox,
             confined=testbed.sandbox.isolation != "none",
             repo_archive=testbed.repo_archive.digest,
-            hidden=sorted({part for path in unseen for part in (path, *path.parents)} - copied),
+            hidden=sorted(hidden - in_agents_copy),
             env_file=env_file,
-            file_env={name: value for name, value in contract.file_env.items() if name not in runtime.pass_env},
-            variables=[name for name in runtime.pass_env if mode in ("live", "record") and os.environ.get(name)],
-            packages=borrowed_packages(testbed.repo_archive) if borrows else [],
+            file_env={name: value for name, value in contract.file_env.items() if name not in pass_env},
+            variables=_required_variables(contract, mode),
+            packages=_required_packages(testbed),
             unreachable=[name for name, tool in testbed.toolbox.found.items() if "unreachable" in tool],
         )
 
     def pieces(self) -> Iterator[tuple[int, bytes]]:
+        """Yield the archive in pieces, each with its offset."""
         offset = 0
         while piece := os.pread(self._file.fileno(), _PIECE, offset):
             yield offset, piece
@@ -101,8 +153,9 @@ class RunArchive:
 
 
 def _ownerless(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    """A worker that runs as root would give the files to whoever has the caller's number there."""
-    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    """Drop the owner, or a worker that runs as root would give the file to whoever has the caller's id there."""
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
     return member
 
 
@@ -121,15 +174,16 @@ def _pack(file: IO[bytes], testbed: SandboxTestbed, extra: Sequence[Path]) -> No
 
 
 def unpack(file: Path, folder: Path, root: Path, repo: Path) -> None:
-    """Leaves the baseline in `folder`, and the caller's files under `root`."""
+    """Unpack a run's archive, with the baseline in `folder`, and the caller's files under `root`."""
     with tarfile.open(file) as archive:
-        # Whoever can send a parcel can already run any code here, and a baseline's modes must stay as they are.
+        # Whoever can send an archive can already run any code here, and a baseline's modes must stay as they are.
         archive.extraction_filter = lambda member, _: member
         archive.extractall(folder)
     file.unlink()
     placed(root, repo).parent.mkdir(parents=True, exist_ok=True)
     RepoCopy(str(placed(root, repo)), str(folder / "repo.tar")).close()
-    for path in [one for one in (folder / "extra").rglob("*") if one.is_file()]:
+    extra = [path for path in (folder / "extra").rglob("*") if path.is_file()]
+    for path in extra:
         target = root / path.relative_to(folder / "extra")
         target.parent.mkdir(parents=True, exist_ok=True)
         path.replace(target)

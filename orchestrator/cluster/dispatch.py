@@ -1,13 +1,18 @@
 """Deals a run's trials out to its workers, and takes each result once.
 
-Every task is pinned to a worker that has been admitted. Left to itself, Dask would move a lost worker's trials to one
-that has run no canary, so running them again is done here. A worker holds no more trials than it has threads.
+Dask is used to find workers and to carry messages, but not to schedule. A verdict can be trusted only from a worker
+that runs the same orch and has passed the canaries. Left to itself, Dask would move a lost worker's trials to any
+other worker, admitted or not. So every task is pinned to an admitted worker, and running a lost trial again is done
+here, where it can also be counted once and given up in the end.
+
+A worker holds no more trials than it has threads. Nothing queues behind a slow worker, and one that joins late gets
+work at once. All of this runs on the caller's thread: futures only put themselves on a queue when they end.
 """
 
 import json
 import queue
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -25,131 +30,185 @@ from orchestrator.trials.trajectory import Tell, Trajectory
 
 from .archive import RunArchive
 from .connection import Scheduler
-from .crew import POLL, Crew, Hand
-from .messages import Lost, Order, Outcome, Ready, Unfit
+from .messages import Ready, TrialRequest, TrialResult, WorkerLost, WorkerUnfit
+from .workers import POLL_SECONDS, Worker, WorkerPool
 
-_ATTEMPTS = 3
+_MAX_ATTEMPTS = 3
 
 
 @dataclass
-class _Errand:
+class _PendingTrial:
     job: Job
-    lost: list[str] = field(default_factory=list)
+    lost_on: list[str] = field(default_factory=list)
+    """The addresses of the workers that were lost while they ran it."""
 
     @property
-    def alone(self) -> bool:
-        """Its last attempt has a worker to itself, so that it is not given up for what another trial does."""
-        return len(self.lost) == _ATTEMPTS - 1
+    def scenario(self) -> str:
+        return self.job.key[0]
 
-    def blank(self) -> Trial:
+    @property
+    def runs_alone(self) -> bool:
+        """The last attempt has a worker to itself, so that a trial is not given up for what another trial does."""
+        return len(self.lost_on) == _MAX_ATTEMPTS - 1
+
+    def blank_trial(self) -> Trial:
         scenario, agent, number = self.job.key
         return Trial(scenario=scenario, agent=agent, number=number, overlay=self.job.overlay.label)
 
 
+def _has_room(worker: Worker, pending: _PendingTrial) -> bool:
+    if not worker.ready or any(other.runs_alone for other in worker.running.values()):
+        return False
+    if pending.runs_alone:
+        return not worker.running
+    return len(worker.running) < worker.threads
+
+
 class Dispatch:
+    """Runs one batch of trials on a cluster."""
+
     def __init__(self, scheduler: Scheduler, testbed: SandboxTestbed, tell: Tell, limit: int | None) -> None:
         """`limit` is the most trials at once, over all the workers."""
-        self._scheduler, self._testbed, self._tell, self._limit = scheduler, testbed, tell, limit
-        self._next: deque[_Errand] = deque()
-        self._ended: deque[Trial] = deque()
-        self._holders: dict[Future[Any], Hand] = {}
-        self._done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        self._scheduler = scheduler
+        self._testbed = testbed
+        self._tell = tell
+        self._limit = limit
+        self._waiting: deque[_PendingTrial] = deque()
+        """The trials that found no room or have to run again. They go before those that have not been tried."""
+        self._running: dict[Future[Any], Worker] = {}
+        self._finished: deque[Trial] = deque()
+        self._done_futures: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self._unfit: dict[str, dict[str, str]] = {}
-        """For a scenario, the workers that cannot play its solution, and why."""
+        """For each scenario, the workers that cannot play its solution, and why."""
 
     def trials(
-        self, jobs: Iterable[Job], parcel: RunArchive, on_ready: Callable[[Ready], None]
+        self, jobs: Iterable[Job], archive: RunArchive, on_ready: Callable[[Ready], None]
     ) -> Generator[Trial, None, None]:
-        """In the order in which they end. If this is left early, those under way are broken off."""
-        waiting = map(_Errand, jobs)
-        with closing(Crew(self._scheduler, parcel, self._testbed.reporter, on_ready)) as crew:
+        """Yield the trials in the order in which they end. If this is left early, those under way are broken off."""
+        untried = (_PendingTrial(job) for job in jobs)
+        with closing(WorkerPool(self._scheduler, archive, self._testbed.reporter, on_ready)) as pool:
             while True:
-                while errand := self._next.popleft() if self._next else next(waiting, None):
-                    if not self._place(errand, crew):
-                        self._next.appendleft(errand)
-                        break
-                if not self._ended:
-                    if not (self._next or self._holders):
+                self._fill_workers(untried, pool)
+                if not self._finished:
+                    if not self._has_work:
                         return
                     with suppress(queue.Empty):
-                        self._take(self._done.get(timeout=POLL), crew)
-                while self._ended:
-                    yield self._ended.popleft()
-                for hand in crew.muster(self._done.put) if self._next or self._holders else ():
-                    self._lose(hand, "it left the cluster", crew)
+                        self._collect(self._done_futures.get(timeout=POLL_SECONDS), pool)
+                while self._finished:
+                    yield self._finished.popleft()
+                if self._has_work:
+                    for worker in pool.refresh(self._done_futures.put):
+                        self._lose(worker, "it left the cluster", pool)
 
-    def _place(self, errand: _Errand, crew: Crew) -> bool:
-        unfit = self._unfit.get(errand.job.key[0], {})
-        able = [hand for hand in crew.hands.values() if hand.address not in unfit]
-        if crew.is_current and crew.hands and not able:
-            why = "".join(f"\n{address}: {unfit[address]}" for address in crew.hands)
-            self._give_up(errand, f"no worker can run this scenario{why}")
+    @property
+    def _has_work(self) -> bool:
+        return bool(self._waiting or self._running)
+
+    def _fill_workers(self, untried: Iterator[_PendingTrial], pool: WorkerPool) -> None:
+        """Start trials until one finds no room, or none is left."""
+        while True:
+            pending = self._waiting.popleft() if self._waiting else next(untried, None)
+            if pending is None:
+                return
+            if not self._place(pending, pool):
+                self._waiting.appendleft(pending)
+                return
+
+    def _place(self, pending: _PendingTrial, pool: WorkerPool) -> bool:
+        """Start a trial on the least busy worker, or give it up if none can run it. Return False if it has to wait."""
+        unfit = self._unfit.get(pending.scenario, {})
+        able = [worker for worker in pool.workers.values() if worker.address not in unfit]
+        if pool.is_current and pool.workers and not able:
+            reasons = "".join(f"\n{address}: {unfit[address]}" for address in pool.workers)
+            self._give_up(pending, f"no worker can run this scenario{reasons}")
             return True
-        free = [hand for hand in able if hand.ready and len(hand.running) < (1 if errand.alone else hand.threads)]
-        free = [hand for hand in free if not any(other.alone for other in hand.running.values())]
-        if not free or (self._limit and len(self._holders) >= self._limit):
+        free = [worker for worker in able if _has_room(worker, pending)]
+        if not free or (self._limit and len(self._running) >= self._limit):
             return False
-        hand = min(free, key=lambda hand: len(hand.running) / hand.threads)
-        future = self._scheduler.begin(hand.line.ask("run", self._order(errand)))
-        hand.running[future], self._holders[future] = errand, hand
-        future.add_done_callback(self._done.put)
+        worker = min(free, key=lambda worker: len(worker.running) / worker.threads)
+        future = self._scheduler.begin(worker.client.ask("run", self._request(pending)))
+        worker.running[future] = pending
+        self._running[future] = worker
+        future.add_done_callback(self._done_futures.put)
         return True
 
-    def _tape(self, errand: _Errand) -> Path:
+    def _recording_path(self, pending: _PendingTrial) -> Path:
         contract = self._testbed.contract
-        return RecordingFile.of(contract.repo / contract.file.model.recordings, errand.blank(), ()).path
+        return RecordingFile.of(contract.repo / contract.file.model.recordings, pending.blank_trial(), ()).path
 
-    def _order(self, errand: _Errand) -> Order:
-        job, tape, recording = errand.job, self._tape(errand), None
+    def _request(self, pending: _PendingTrial) -> TrialRequest:
+        job = pending.job
+        recording_path = self._recording_path(pending)
+        recording = None
         if job.mode == "replay":
             with suppress(OSError):  # the worker then reports it as missing, with the command that records it
-                recording = tape.read_bytes()
+                recording = recording_path.read_bytes()
         scenario, agent, number = job.key
-        file = job.proved.scenario.path
-        return Order(scenario, file, agent, number, job.overlay, job.mode, job.options, tape, recording)
+        return TrialRequest(
+            scenario=scenario,
+            file=job.proved.scenario.path,
+            agent=agent,
+            number=number,
+            overlay=job.overlay,
+            mode=job.mode,
+            options=job.options,
+            recording_path=recording_path,
+            recording=recording,
+        )
 
-    def _take(self, future: Future[Any], crew: Crew) -> None:
-        if not (hand := self._holders.get(future)):  # an admission, or a trial that has been dealt out again
+    def _collect(self, future: Future[Any], pool: WorkerPool) -> None:
+        """Deal with a future that has ended."""
+        worker = self._running.get(future)
+        if worker is None:  # an admission, or a trial that has been dealt out again
             return
-        errand: _Errand = hand.running[future]
+        pending: _PendingTrial = worker.running[future]
         try:
-            self._accept(errand, future.result())
-        except Lost as why:
-            self._lose(hand, str(why), crew)
+            self._accept(pending, future.result())
+        except WorkerLost as why:
+            self._lose(worker, str(why), pool)
             return
-        except Unfit as why:
-            unfit = self._unfit.setdefault(name := errand.job.key[0], {})
-            if hand.address not in unfit:
-                self._testbed.reporter.note(f"The worker {hand.address} gets no trials of {name}: {why}")
-            unfit[hand.address] = str(why)
-            self._next.appendleft(errand)
-        del self._holders[future], hand.running[future]
+        except WorkerUnfit as why:
+            self._mark_unfit(worker, pending.scenario, str(why))
+            self._waiting.appendleft(pending)
+        del self._running[future]
+        del worker.running[future]
 
-    def _accept(self, errand: _Errand, outcome: Outcome) -> None:
-        trial = Trial.model_validate(json.loads(outcome.trial))
-        if outcome.recording is not None:
+    def _mark_unfit(self, worker: Worker, scenario: str, why: str) -> None:
+        unfit = self._unfit.setdefault(scenario, {})
+        if worker.address not in unfit:
+            self._testbed.reporter.note(f"The worker {worker.address} gets no trials of {scenario}: {why}")
+        unfit[worker.address] = why
+
+    def _accept(self, pending: _PendingTrial, result: TrialResult) -> None:
+        trial = Trial.model_validate(json.loads(result.trial))
+        if result.recording is not None:
+            path = self._recording_path(pending)
             try:
-                write_atomically(self._tape(errand), outcome.recording)
+                write_atomically(path, result.recording)
             except OSError as error:
-                self._give_up(errand, f"the recording {shown(self._tape(errand))} cannot be written ({error.strerror})")
+                self._give_up(pending, f"the recording {shown(path)} cannot be written ({error.strerror})")
                 return
-        for event in json.loads(outcome.events):
+        for event in json.loads(result.events):
             self._tell(event)
-        self._ended.append(trial)
+        self._finished.append(trial)
 
-    def _lose(self, hand: Hand, why: str, crew: Crew) -> None:
-        crew.lose(hand, why)
-        for future, errand in hand.running.items():
-            del self._holders[future]
-            errand.lost.append(hand.address)
-            if len(errand.lost) < _ATTEMPTS:
-                self._next.appendleft(errand)
+    def _lose(self, worker: Worker, why: str, pool: WorkerPool) -> None:
+        """Queue a lost worker's trials again, except for those that have had their last attempt."""
+        pool.lose(worker, why)
+        for future, pending in worker.running.items():
+            del self._running[future]
+            pending.lost_on.append(worker.address)
+            if len(pending.lost_on) < _MAX_ATTEMPTS:
+                self._waiting.appendleft(pending)
             else:
-                where = ", ".join(errand.lost)
-                self._give_up(errand, f"its worker was lost {_ATTEMPTS} times ({where}). It may need too much memory.")
+                addresses = ", ".join(pending.lost_on)
+                reason = f"its worker was lost {_MAX_ATTEMPTS} times ({addresses}). It may need too much memory."
+                self._give_up(pending, reason)
 
-    def _give_up(self, errand: _Errand, reason: str) -> None:
-        trial = errand.blank()
-        trial.verdict, trial.reason, trial.started = "error", reason, datetime.now(UTC)
+    def _give_up(self, pending: _PendingTrial, reason: str) -> None:
+        trial = pending.blank_trial()
+        trial.verdict = "error"
+        trial.reason = reason
+        trial.started = datetime.now(UTC)
         Trajectory(trial, (), self._tell).add("grade", verdict="error", reason=reason, checks=[])
-        self._ended.append(trial)
+        self._finished.append(trial)

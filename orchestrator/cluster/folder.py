@@ -13,7 +13,10 @@ from orchestrator.worker import tree
 
 
 def remove(path: str) -> None:
-    """The testbed's own janitor keeps its ledger in here, and holds its lock until it has swept."""
+    """Remove a run's folder, once the testbed's own janitor has finished.
+
+    That janitor keeps its ledger in this folder, and holds the ledger's lock until it has swept.
+    """
     for ledger in Path(path).glob("cache/ledgers/*.jsonl"):
         with suppress(FileNotFoundError), ledger.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH)
@@ -22,6 +25,7 @@ def remove(path: str) -> None:
 
 @contextmanager
 def run_folder() -> Iterator[Path]:
+    """Make the run's folder, and have this process keep its cache in it."""
     folder = Path(tempfile.gettempdir()).resolve() / f"orch-run-{uuid.uuid4().hex[:12]}"
     with closing(Janitor()) as janitor, janitor.own(remove, path=str(folder)):
         folder.mkdir(0o700)

@@ -1,4 +1,7 @@
-"""Whether two machines run the same orch. Versions alone would miss an edit, and file times differ between them."""
+"""Tells whether two machines run the same orch.
+
+Versions alone would miss an edit, and file times differ between machines.
+"""
 
 import sys
 from collections.abc import Mapping
@@ -9,17 +12,23 @@ from orchestrator.sandbox.disk import file_digest, fingerprint
 
 
 def _digest(origin: Path) -> str:
-    files = sorted(origin.parent.rglob("*.py")) if origin.stem == "__init__" else [origin]
+    """Fingerprint a module, or all of a package if `origin` is its `__init__.py`."""
+    files = [origin]
+    if origin.stem == "__init__":
+        files = sorted(origin.parent.rglob("*.py"))
     return fingerprint([(path.relative_to(origin.parent).as_posix(), file_digest(path)) for path in files])
 
 
 def identity() -> dict[str, str]:
-    """A digest for each package of orch and of its plugins."""
+    """Return a digest for each package of orch and of its plugins."""
     packages = {"orchestrator", *(plugin.__module__.partition(".")[0] for plugin in installed().providers)}
     origins = {name: getattr(sys.modules.get(name), "__file__", None) for name in packages}
     return {name: _digest(Path(origin)) for name, origin in origins.items() if origin}
 
 
 def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
-    """A plugin that only one side has does no harm: a contract that needs it will not load."""
+    """Return the packages that both sides have, but with different code.
+
+    A plugin that only one side has does no harm: a contract that needs it will not load.
+    """
     return sorted(name for name in ours.keys() & theirs.keys() if ours[name] != theirs[name])

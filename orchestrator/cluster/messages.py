@@ -1,4 +1,4 @@
-"""What the caller and a station say to each other, once they know that they run the same orch."""
+"""What the caller and a runner say to each other, once they know that they run the same orch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +10,11 @@ from orchestrator.trials.jobs import Overlay
 
 
 @dataclass(frozen=True)
-class Terms:
-    """How to open a parcel, and what a worker must match. Paths are the caller's."""
+class RunManifest:
+    """How to open a run's archive, and what a worker must match. Paths are the caller's."""
 
     fingerprint: str
+    """The digest of the whole archive."""
     repo: Path
     cwd: Path
     now: datetime
@@ -22,24 +23,29 @@ class Terms:
     repo_archive: str
     """The digest of the agent's copy."""
     hidden: Sequence[Path]
+    """The files and folders that a worker gets but the agent must not see."""
     env_file: Path | None
     file_env: Mapping[str, str] = field(repr=False)
     variables: Sequence[str]
     """The names in `pass_env` that a local run would have had values for."""
     packages: Sequence[str]
-    """Those that the agent takes from orch's own Python."""
+    """The packages that the agent takes from orch's own Python."""
     unreachable: Sequence[str]
     """The tools that the caller cannot load either."""
 
 
 @dataclass(frozen=True)
 class Ready:
+    """A worker's answer once it can run trials: the sandbox that it uses."""
+
     sandbox: str
     isolation: str
 
 
 @dataclass(frozen=True)
-class Order:
+class TrialRequest:
+    """One trial for a worker to run. Paths are the caller's."""
+
     scenario: str
     file: Path
     agent: str
@@ -47,21 +53,23 @@ class Order:
     overlay: Overlay
     mode: Mode
     options: Sequence[str]
-    tape: Path
+    recording_path: Path
     recording: bytes | None
+    """The recording to replay, if there is one."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
+    """A finished trial and its events, both as JSON, and the recording that it made."""
+
     trial: str
     events: str
-    """Both as JSON."""
     recording: str | None
 
 
-class Lost(Exception):
+class WorkerLost(Exception):
     """The worker, or the run's process on it, has gone."""
 
 
-class Unfit(Exception):
+class WorkerUnfit(Exception):
     """The worker cannot do what it was asked, and says why."""

@@ -136,8 +136,8 @@ class Running:
             store.begin()
 
         scenarios = list({job.key[0]: job.proved.scenario for job in jobs}.values())
-        with closing(RunArchive(testbed, scenarios, sandbox_name(self._asked.sandbox), jobs[0].mode)) as parcel:
-            yield from Dispatch(scheduler, testbed, store.tell, self._asked.jobs).trials(jobs, parcel, show)
+        with closing(RunArchive(testbed, scenarios, sandbox_name(self._asked.sandbox), jobs[0].mode)) as archive:
+            yield from Dispatch(scheduler, testbed, store.tell, self._asked.jobs).trials(jobs, archive, show)
 
 
 def collect(

@@ -4,7 +4,7 @@ import socket
 import pytest
 from support import ROOT, Repo
 
-# A Python check runs in the worker's station, whose parent is the worker.
+# A Python check runs in the worker's runner, whose parent is the worker.
 DOOM = """
     import os, signal
 
