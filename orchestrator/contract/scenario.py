@@ -20,7 +20,7 @@ from orchestrator.plugin.faults import Fault
 from orchestrator.values import jsonable
 from orchestrator.wording import count
 
-from .cases import case_file, read_cases
+from .cases import Cases, case_file, read_cases
 from .checks import AnyCheck, Goal, WrittenCheck
 from .document import Fields, Place, parse_yaml, place_of, shown
 from .faults import StaleReadback, WrittenFault, WrittenOther
@@ -30,7 +30,7 @@ from .outcomes import Claims, Outcome
 from .paths import alike
 from .reading import Reading, Written, expanded, written
 from .scope import Scope
-from .steps import ACTIONS, RowsOrFile, Step, WrittenStep, check_steps, require_known, saved_names
+from .steps import ACTIONS, Step, WrittenStep, check_steps, require_known, saved_names
 
 FOLDER = "scenarios"
 
@@ -94,7 +94,7 @@ class ScenarioFile(Section):
     claims: Annotated[Written[Claims], written(expanded(Claims, _PATTERNS), Claims)] | None = None
     """How to read a claim from the reply of an agent that states none."""
     vars: dict[str, Any] = {}
-    cases: RowsOrFile = None
+    cases: Cases = None
     """Rows of vars, or a CSV file of them. Each is a scenario, NAME[case]."""
     tags: Annotated[Written[list[str]], written(expanded(Names), Names)] | None = None
     rules: Annotated[Written[list[str]], written(expanded(Names), Names)] | None = None

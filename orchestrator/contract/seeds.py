@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import WorldUsageError
+from orchestrator.formats.csv_table import simplified
 from orchestrator.formats.documents import TOO_DEEP, too_deep
 from orchestrator.formats.text import read_text
 from orchestrator.records.data import Column, Row, Table
@@ -15,7 +16,7 @@ from orchestrator.wording import suggest
 
 from .dates import as_iso, day_comes_first, is_iso, is_spelt_otherwise
 from .document import Place, Real, place_of
-from .sheets import Sheet, read_sheet, refuse_damage, simplified
+from .sheets import Sheet, read_sheet, refuse_damage
 
 _TRUTH = {"true": True, "yes": True, "t": True, "y": True, "1": True, "wahr": True, "vrai": True}
 _TRUTH |= {"false": False, "no": False, "f": False, "n": False, "0": False, "falsch": False, "faux": False}

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from orchestrator.formats.quoting import as_shell, as_sql
+from orchestrator.formats.text import Encoding
 from orchestrator.plugin.checks import Text
 from orchestrator.wording import suggest
 
@@ -19,6 +20,7 @@ ACTIONS = (*DEEDS, "reply", "model_call", "model_says")
 _GOES_WITH = {
     "inject": ("entry",),
     "args": ("call", "entry", "model_call"),
+    "encoding": ("file", "rows"),
     "expect": ("call",),
     "save": ("call", "entry", "python"),
 }
@@ -60,6 +62,8 @@ class Step(Section):
     args: dict[str, Any] = {}
     inject: Inject = {}
     """For `entry`: parameters that are supplied as a tool's are."""
+    encoding: Encoding | None = None
+    """For `file` and `rows`: the encoding of the files, if they are not Unicode."""
     expect: Literal["ok", "refused"] = "ok"
     save: str | None = None
     """A name by which `${…}` reaches the result."""

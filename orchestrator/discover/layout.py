@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from orchestrator.errors import InputError
-from orchestrator.formats.text import read_text
+from orchestrator.formats.text import skim_text
 
 from .flow.source import Module, Source, Where
 from .found import Draft
@@ -19,9 +19,12 @@ NOT_ALONE = "so it cannot run alone"
 
 
 def text_of(source: Source, path: PurePosixPath) -> str:
-    """Empty if it cannot be read: a file that discovery merely looks at is no reason to stop."""
+    """Empty if it cannot be read: a file that discovery merely looks at is no reason to stop.
+
+    A file that is not Unicode is still proposed for what its keywords show. The build then asks for its encoding.
+    """
     with suppress(InputError):
-        return read_text(source.repo / path, 4 << 20)
+        return skim_text(source.repo / path, 4 << 20)
     return ""
 
 

@@ -5,7 +5,6 @@ import gzip
 import os
 import re
 import shutil
-from codecs import BOM_UTF16_BE, BOM_UTF32_BE
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from orchestrator.contract.document import shown
 from orchestrator.errors import InputError
-from orchestrator.formats.text import encoding_of, read_text
+from orchestrator.formats.text import decode_exactly, encode_like, line_end_of, read_text
 
 
 @dataclass(frozen=True)
@@ -105,14 +104,5 @@ def _stage(partial: Path, target: Path, text: str) -> None:
 
 def _saved_like(old: bytes, text: str) -> bytes:
     """The reverse of `read_text`."""
-    encoding = encoding_of(old) or "utf-8"
-    was = old.decode(encoding)
-    if "\r" in was and was.count("\n") == was.count("\r\n"):
-        text = text.replace("\n", "\r\n" if "\n" in was else "\r")
-    if encoding in ("utf-16", "utf-32"):
-        order = "be" if old.startswith((BOM_UTF16_BE, BOM_UTF32_BE)) else "le"
-        return f"\ufeff{text}".encode(f"{encoding}-{order}")
-    with suppress(UnicodeEncodeError):
-        if (data := text.encode(encoding)).decode(encoding_of(data) or "ascii", "replace") == text:
-            return data
-    return text.encode()  # the old code page lacks a character, or would not be recognised again
+    line_end = line_end_of(decode_exactly("the file", old))
+    return encode_like(old, text.replace("\n", line_end))

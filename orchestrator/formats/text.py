@@ -1,84 +1,202 @@
-"""Reads users' text files."""
+"""Turn the bytes of users' files into text.
 
+An encoding is never guessed: most code pages accept any bytes, so a wrong guess garbles names without a sign. A file
+is Unicode unless it declares another encoding itself, or the user names one.
+
+The name reaches a reader through `reading_as`, not through an argument. A step hands its files to a kind's
+`Store.load(file)`, which may read further files, and this way every kind that uses `read_text` honours the name.
+"""
+
+import codecs
 import gzip
 import json
-import logging
 import re
 import zlib
-from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache, partial
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from orchestrator.errors import InputError
 
-_DUMP_ENCODING = re.compile(rb"^SET client_encoding = '(?!SQL_ASCII)(\w+)'", re.MULTILINE)
+EXAMPLE_ENCODING = "windows-1252"
+_MEGABYTE = 1 << 20
+_MARKED_BY_BOM = ("utf-8-sig", "utf-16", "utf-32")
+_CLIENT_ENCODING = re.compile(rb"^SET client_encoding (?:=|TO) '([\w-]+)'", re.MULTILINE | re.IGNORECASE)
+_DUMP_HEAD = 8192  # bytes
+# Python has these codecs, but they are escapes or host names rather than ways to save a file.
+_NOT_FOR_FILES = ("idna", "punycode", "raw-unicode-escape", "unicode-escape")
+
+_named_encoding: ContextVar[str | None] = ContextVar("named_encoding", default=None)
+
+
+class NotText(InputError):
+    """A file that holds binary data."""
+
+
+class WrongEncoding(InputError):
+    """A file whose bytes do not fit the encoding in which it is read."""
+
+    def __init__(self, message: str, problem: str = "") -> None:
+        """`problem` is the message without its advice. It is given if naming an encoding could help."""
+        super().__init__(message)
+        self.problem = problem
+
+    def advice(self, named: str | None, where: str, line: str = "encoding: {}") -> str:
+        """Return the message for a file whose encoding the user can name at `where`, by writing `line`."""
+        if not self.problem:
+            return str(self)
+        if named:
+            return f"{self.problem}. Correct the encoding {where}, or save the file as UTF-8 and remove it."
+        example = line.replace("{}", EXAMPLE_ENCODING)
+        return f"{self.problem}. Save it as UTF-8, or name the encoding that it has {where}, as in:  {example}"
+
+
+def _is_known(encoding: str) -> bool:
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        return False
+    return codecs.lookup(encoding).name not in _NOT_FOR_FILES
+
+
+def checked_encoding(encoding: str) -> str:
+    """Return the name of an encoding as it was given. Raises `ValueError` if there is no such encoding."""
+    if not _is_known(encoding):
+        raise ValueError(
+            f"{encoding} is not an encoding that Python knows. Name one such as windows-1252, mac-roman or shift_jis."
+        )
+    return encoding
+
+
+Encoding = Annotated[str, AfterValidator(checked_encoding)]
+"""The name of a text encoding, in a user's file."""
+
+
+@contextmanager
+def reading_as(encoding: str | None) -> Iterator[None]:
+    """Read files in the encoding that the user has named, within this block and this thread."""
+    token = _named_encoding.set(encoding)
+    try:
+        yield
+    finally:
+        _named_encoding.reset(token)
+
+
+def _declared_encoding(data: bytes) -> str | None:
+    """Return the encoding that a file states itself, by a byte order mark or as a Postgres dump does."""
+    unicode_form = json.detect_encoding(data)
+    if unicode_form in _MARKED_BY_BOM:
+        return unicode_form
+    statement = _CLIENT_ENCODING.search(data, 0, _DUMP_HEAD)
+    if not statement:
+        return None
+    # Postgres writes WIN1252 and KOI8R for Python's cp1252 and koi8-r. Its SQL_ASCII declares nothing.
+    encoding = re.sub(r"^WIN(?=\d)", "cp", statement[1].decode().upper())
+    encoding = re.sub(r"^KOI8(?=[RU])", "koi8-", encoding)
+    return encoding if _is_known(encoding) else None
+
+
+def _encoding_for(data: bytes) -> str:
+    return _declared_encoding(data) or _named_encoding.get() or json.detect_encoding(data)
 
 
 def encoding_of(data: bytes) -> str | None:
-    """A form of Unicode, else what a Postgres dump declares, else Windows-1252. None if it is none of these."""
-    unicode = json.detect_encoding(data)
-    with suppress(UnicodeError):
-        data.decode(unicode)
-        return unicode
-    if unicode != "utf-8":
+    """Return the encoding in which `read_text` would read these bytes, or None if they do not fit it."""
+    encoding = _encoding_for(data)
+    try:
+        data.decode(encoding)
+    except UnicodeError:
         return None
-    if declared := _DUMP_ENCODING.search(data, 0, 8192):
-        name = declared[1].decode().replace("WIN", "cp").replace("KOI8", "koi8-")
-        with suppress(UnicodeError, LookupError):
-            data.decode(name)
-            return name
-        return None
-    from charset_normalizer import from_bytes
-
-    # Left to choose among all code pages, it takes most short western files for some other.
-    return "cp1252" if from_bytes(data, cp_isolation=["cp1252"]) else None
+    return codecs.lookup(encoding).name
 
 
-@cache
-def _say_once(warning: str) -> None:
-    logging.getLogger("orch").warning(warning)
+def decode_exactly(name: object, data: bytes) -> str:
+    """Return the text in a file's bytes, with its line ends as they are. `name` is for error messages."""
+    encoding = _encoding_for(data)
+    not_text = NotText(f"{name}: not a text file. Save it as UTF-8 text; in a spreadsheet, as CSV UTF-8.")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if b"\0" in data:
+            raise not_text from None
+        line = len(error.object[: error.start + 1].splitlines())
+        problem = f"{name}:{line}: not {encoding.upper().removesuffix('-SIG')} text"
+        if _declared_encoding(data):
+            raise WrongEncoding(f"{problem}, though it declares that it is. Mend it, or export it again.") from None
+        raise WrongEncoding(f"{problem}. Save it as UTF-8; in a spreadsheet, as CSV UTF-8.", problem) from None
+    if "\0" in text:
+        raise not_text
+    return text
 
 
-def _first_guess(text: str) -> str:
-    """Other code pages can pass for this one, and only a person can tell."""
-    start = next((index for index, char in enumerate(text) if not char.isascii()), 0)
-    return repr(text[max(text.rfind("\n", 0, start) + 1, start - 12) : start + 12].splitlines()[0])
+def line_end_of(text: str) -> str:
+    """Return what ends the lines of a text. Where some end in a plain line feed, a carriage return is data."""
+    if "\r" not in text or text.count("\n") != text.count("\r\n"):
+        return "\n"
+    return "\r\n" if "\n" in text else "\r"
+
+
+def _with_plain_line_ends(text: str) -> str:
+    if line_end_of(text) == "\n":
+        return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def decode(name: object, data: bytes) -> str:
-    if not (encoding := encoding_of(data)) and b"\0" not in data:
-        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-        raise InputError(
-            f"{name}:{line}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8; in a spreadsheet, as CSV UTF-8."
-        )
-    if not encoding or "\0" in (text := data.decode(encoding)):
-        raise InputError(f"{name}: not a text file. Save it as UTF-8 text; in a spreadsheet, as CSV UTF-8.")
-    if encoding == "cp1252":
-        _say_once(
-            f"! {name} is not Unicode, so it was read as Windows-1252, as in {_first_guess(text)}. "
-            "If that looks wrong, save it as UTF-8."
-        )
-    # In a file with plain line ends, a carriage return is data.
-    return text.replace("\r\n", "\n").replace("\r", "\n") if text.count("\n") == text.count("\r\n") else text
+    """Return the text in a file's bytes, with plain line ends. `name` is for error messages."""
+    return _with_plain_line_ends(decode_exactly(name, data))
 
 
-def _megabytes(path: Path, limit: int) -> Iterator[bytes]:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        for number, part in enumerate(iter(partial(file.read, 1 << 20), b"")):
-            if (number << 20) + len(part) > limit:
+def encode_like(original: bytes, text: str) -> bytes:
+    """Return text in the encoding of `original`, with the same byte order mark. Raises `UnicodeEncodeError`."""
+    encoding = _encoding_for(original)
+    if encoding not in ("utf-16", "utf-32"):
+        return text.encode(encoding)
+    # Under these two names Python writes the machine's byte order, whichever the file had.
+    is_big_endian = original.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    byte_order = "be" if is_big_endian else "le"
+    return f"\ufeff{text}".encode(f"{encoding}-{byte_order}")
+
+
+def _chunks(path: Path, limit: int) -> Iterator[bytes]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    size = 0
+    with opener(path, "rb") as file:
+        while chunk := file.read(_MEGABYTE):
+            size += len(chunk)
+            if size > limit:
                 raise InputError(f"{path}: larger than the limit of {limit >> 20} MB. Split it into several files.")
-            yield part
+            yield chunk
+
+
+def _read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        # A file is measured before any of it is kept. A pipe can be read only once.
+        if path.is_file():
+            for _ in _chunks(path, limit):
+                pass
+        return b"".join(_chunks(path, limit))
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read ({cause})") from None
 
 
 def read_text(path: Path, limit: int = 1 << 30) -> str:
-    """A text file as people save it: UTF-8, UTF-16 or Windows-1252, with any line ends, and perhaps gzipped."""
+    """Return the text of a user's file, which may be gzipped and have any line ends. Raises `InputError`.
+
+    The file is Unicode, unless it declares another encoding or the running step names one.
+    """
     try:
-        if path.is_file():  # measured before any of it is kept, which a pipe does not allow
-            deque(_megabytes(path, limit), maxlen=0)
-        return decode(path, b"".join(_megabytes(path, limit)))
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error})") from None
+        return decode(path, _read_bytes(path, limit))
     except MemoryError:
         raise InputError(f"{path}: too large for the memory that is left. Split it into several files.") from None
+
+
+def skim_text(path: Path, limit: int) -> str:
+    """Return a file's text with U+FFFD for each byte that does not fit, for a caller that only looks for keywords."""
+    data = _read_bytes(path, limit)
+    return _with_plain_line_ends(data.decode(_encoding_for(data), "replace"))

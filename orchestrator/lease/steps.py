@@ -11,6 +11,7 @@ from orchestrator.contract.reading import Written
 from orchestrator.contract.seeds import seed_rows
 from orchestrator.contract.steps import Step
 from orchestrator.errors import InputError, WorldError, WorldUnavailable
+from orchestrator.formats.text import WrongEncoding, reading_as
 from orchestrator.plugin.functions import PythonFunction
 from orchestrator.plugin.world import World
 from orchestrator.values import jsonable
@@ -62,6 +63,8 @@ def run_step(lease: Lease, step: Step, place: Place, default_world: str | None =
         raise WorldUnavailable(f"{place}: {error}") from None
     except (_Problem, WorldError) as problem:
         raise StepFailed(f"{place}: {problem}") from None
+    except WrongEncoding as error:
+        raise StepFailed(error.advice(step.encoding, f"on the step at {place}")) from None
     except InputError as error:
         raise StepFailed(str(error)) from None
     if step.save:
@@ -78,7 +81,8 @@ def _file(lease: Lease, world: World, step: Step, place: Place) -> None:
         raise _Problem(f"no file matches {step.file}. Paths are relative to {place.file.name}.")
     for file in files:
         try:
-            lease.also_read += lease.stores[world.name].load(file)
+            with reading_as(step.encoding):
+                lease.also_read += lease.stores[world.name].load(file)
         except WorldError as error:
             raise type(error)(f"{shown(file)}: {error}") from None
 
@@ -87,7 +91,9 @@ def _rows(lease: Lease, world: World, step: Step, place: Place) -> None:
     for name, source in (step.rows or {}).items():
         table = world.table(name)
         try:
-            lease.stores[world.name].insert(table.name, seed_rows(table, source, place))
+            with reading_as(step.encoding):
+                rows = seed_rows(table, source, place)
+            lease.stores[world.name].insert(table.name, rows)
         except WorldError as error:
             raise type(error)(f"{source if isinstance(source, str) else name}: {error}") from None
 

@@ -8,7 +8,6 @@ import pytest
 from orch_kinds.compose.sources import Sources
 from orch_kinds.files.formats import Unparsable, parse
 from orchestrator.contract.document import read_yaml
-from orchestrator.draft.changes import FileChange, write_changes
 from orchestrator.errors import InputError
 from orchestrator.plugin import WorldUsageError, parse_data, read_text
 from orchestrator.project.workspace import Workspace
@@ -20,27 +19,20 @@ def sheet(names):
     return "id;name\n" + "".join(f"{number};{name}\n" for number, name in enumerate(names * 5))
 
 
-@pytest.mark.parametrize("word", ["José", "Müller", "Muñoz", "5 €", "“quoted”", "O’Neil", "Straße"])
-def test_windows_1252_is_read_as_it_was_typed_and_said_to_be(repo, word, caplog):
-    content = f"id,name\r\n1,{word}\r\n".encode("cp1252")
-    assert read_text(repo.write("a.csv", content)) == f"id,name\n1,{word}\n"
-    assert parse("a.csv", content).data == [{"id": "1", "name": word}]
-    assert f"a.csv is not Unicode, so it was read as Windows-1252, as in '1,{word}'" in caplog.text
-
-
 @pytest.mark.parametrize(
     "content",
     [
+        sheet(["José", "5 €"]).encode("cp1252"),
         sheet(["Łukasz Wałęsa", "Šťastný"]).encode("cp1250"),
         sheet(["Иван Петров", "Ольга"]).encode("cp1251"),
         sheet(["François", "José"]).encode("mac_roman"),
         sheet(["张伟", "你好世界"]).encode("gbk"),
         sheet(["José"]).encode("utf-8-sig").replace(b"0;", b"\xe9;"),
     ],
-    ids=["1250", "1251", "Mac Roman", "GBK", "damaged UTF-8"],
+    ids=["1252", "1250", "1251", "Mac Roman", "GBK", "damaged UTF-8"],
 )
 def test_another_encoding_is_refused_with_its_line(repo, content):
-    with pytest.raises(InputError, match=r"a\.csv:2: not UTF-8, UTF-16 or Windows-1252"):
+    with pytest.raises(InputError, match=r"a\.csv:2: not UTF-8 text"):
         read_text(repo.write("a.csv", content))
 
 
@@ -50,17 +42,10 @@ def test_a_dump_is_read_in_the_encoding_that_it_declares(repo, declared, codec, 
     assert read_text(repo.write("a.sql", text.encode(codec))) == text
 
 
-@pytest.mark.parametrize(("added", "encoding"), [("Müller", "cp1252"), ("Иван", "utf-8")])
-def test_a_changed_file_keeps_windows_1252_unless_that_lacks_a_character(repo, added, encoding):
-    file = repo.write("a.yaml", "a: José\r\n".encode("cp1252"))
-    write_changes(repo.path, [FileChange(file, "a: José\n", f"a: José\nb: {added}\n")])
-    assert file.read_bytes() == f"a: José\r\nb: {added}\r\n".encode(encoding)
-
-
 def test_compose_is_given_its_files_as_utf_8(repo):
     texts = {
         "compose.yaml": ("services: {api: {extends: {file: more/base.yml, service: a}}} # é", "utf-16"),
-        "more/base.yml": ("services: {a: {image: café, env_file: !override [{path: vars}]}}", "cp1252"),
+        "more/base.yml": ("services: {a: {image: café, env_file: !override [{path: vars}]}}", "utf-32"),
         "more/vars": ("WHO=José", "utf-8-sig"),
     }
     for name, (text, encoding) in texts.items():

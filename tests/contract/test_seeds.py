@@ -21,7 +21,7 @@ def rows(repo, content, name="rows.csv"):
     return seed_rows(MEMBERS, name, Place(repo.path / "orch.yaml"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     "text",
     [

@@ -71,7 +71,7 @@ def test_a_dockerfile_that_fails_is_shown_with_its_output(repo, evaluate):
         evaluate("1", runtime={"dockerfile": "Dockerfile"})
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_services_dockerfile_and_ignore_file_are_read_as_they_were_saved(repo, encoding):
     dockerfile = repo.write("Dockerfile", 'FROM scratch\r\nCOPY ["déjà vu", "/"]\r\n'.encode(encoding))
     repo.write(".dockerignore", "déjà vu\r\n".encode(encoding))

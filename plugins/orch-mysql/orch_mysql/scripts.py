@@ -1,6 +1,5 @@
 """Runs scripts and dumps as the mysql client would, but within the world's one database and as its owner."""
 
-import codecs
 import gzip
 import re
 import zlib
@@ -9,7 +8,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.plugin import WorldUsageError, read_text, sql_tokens
+from orchestrator.plugin import WorldUsageError, encoding_of, read_text, sql_tokens
 
 from .database import Database
 from .server import Session
@@ -28,6 +27,8 @@ _SKIPPED = re.compile(
     re.IGNORECASE,
 )
 _DUMP_EDGE = re.compile(r"^-- (?:(?:MySQL|MariaDB) dump \d|(Dump completed))", re.MULTILINE)
+_SETS_A_CODE_PAGE = re.compile(rb"^(?:/\*!\d+ )?SET NAMES ['\"]?(?!utf8|default)\w", re.MULTILINE | re.IGNORECASE)
+_DUMP_HEAD = 8192  # bytes
 _LARGEST = 1 << 30
 _BEFORE_A_TABLE = {"TABLE", "TABLES", "EXISTS", "INTO", "FROM", "JOIN", "UPDATE", "REFERENCES", "VIEW"}
 
@@ -41,8 +42,12 @@ def read_script(file: Path) -> str:
         raise WorldUsageError(f"cannot be read ({error})") from None
     if len(data) > _LARGEST:
         raise WorldUsageError(f"larger than the limit of {_LARGEST >> 20} MB. Split it into several files.")
-    is_dump = re.search(rb"-- (MySQL|MariaDB) dump|_binary ", data) and not data.startswith(codecs.BOM_UTF16_LE)
-    return data.decode("utf-8-sig", "surrogateescape") if is_dump else read_text(file)
+    is_dump = re.search(rb"-- (MySQL|MariaDB) dump|_binary ", data)
+    is_raw_dump = is_dump and encoding_of(data) in (None, "utf-8", "utf-8-sig")
+    # After SET NAMES it is the server that decodes the script, so it must get the bytes as they are.
+    if is_raw_dump or _SETS_A_CODE_PAGE.search(data, 0, _DUMP_HEAD):
+        return data.decode("utf-8-sig", "surrogateescape")
+    return read_text(file)
 
 
 def statements(script: str) -> Iterator[tuple[int, str]]:

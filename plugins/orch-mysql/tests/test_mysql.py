@@ -49,6 +49,21 @@ def mysql_world(repo, **options):
     return repo
 
 
+def test_a_script_is_read_by_its_set_names_or_by_the_steps_encoding(tmp_path):
+    repo = Repo(tmp_path)
+    insert = "INSERT INTO names VALUES ('Işıl');\n"
+    dump = f"-- MySQL dump\n/*!40101 SET NAMES utf8mb4 */;\n{insert}"
+    for name, text in {"own": f"SET NAMES latin5;\n{insert}", "plain": insert, "dump": dump}.items():
+        repo.write(f"{name}.sql", text.encode("cp1254"))
+    build = [
+        {"sql": "CREATE TABLE names (name TEXT) CHARACTER SET utf8mb4"},
+        {"file": "own.sql"},
+        {"file": "[opd]*.sql", "encoding": "windows-1254"},
+    ]
+    with mysql_world(repo, build=build).project(sandbox="local") as project, project.lease() as world:
+        assert world.query("SELECT name FROM names") == [("Işıl",)] * 4
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     with mysql_world(Repo(tmp_path_factory.mktemp("mysql")), listen="localhost:13306").project(

@@ -35,6 +35,14 @@ def redis_world(repo, **options):
     return repo
 
 
+def test_a_script_is_read_in_the_steps_encoding(tmp_path):
+    repo = Repo(tmp_path)
+    repo.write("names.redis", "SET name:1 Işıl\n".encode("cp1254"))
+    redis_world(repo, build=[{"file": "names.redis", "encoding": "windows-1254"}])
+    with repo.project(sandbox="local") as project, project.lease() as world:
+        assert "Işıl" in str(world.state())
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     tables = {"order": {"fields": ["item"]}, "outbox": {"keys": "jobs:mail:*", "type": "list"}}

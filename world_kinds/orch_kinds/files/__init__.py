@@ -10,9 +10,11 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
+from orchestrator.formats.text import checked_encoding
 from orchestrator.plugin import Kind, Options, Runtime, Sample, hookimpl
 
-from .store import FilesStore, Frozen
+from .paths import WorldPaths
+from .store import Baseline, FilesStore
 
 _SAMPLE = """
 import json
@@ -27,11 +29,15 @@ def add_note(text: str):
 class FilesOptions(Options):
     paths: list[str] = Field(min_length=1)
     """Files, folders or globs, under `runtime.root`."""
+    encoding: str | dict[str, str] | None = None
+    """The encoding of files that are not Unicode: one for all, or one for each of some files, folders or globs."""
 
     @field_validator("paths", mode="before", json_schema_input_type=str | list[str])
     @classmethod
     def _one_or_more(cls, paths: object) -> object:
-        return [paths] if isinstance(paths, str) else paths
+        if isinstance(paths, str):
+            return [paths]
+        return paths
 
     @field_validator("paths")
     @classmethod
@@ -40,6 +46,16 @@ class FilesOptions(Options):
             if not path or posixpath.isabs(path) or path.startswith("~/"):
                 raise ValueError(f"{path!r} should be a path relative to the agent's working directory")
         return paths
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, encoding: str | dict[str, str] | None) -> str | dict[str, str] | None:
+        if isinstance(encoding, str):
+            checked_encoding(encoding)
+        elif encoding:
+            for name in encoding.values():
+                checked_encoding(name)
+        return encoding
 
 
 class Files(Kind[FilesOptions]):
@@ -50,14 +66,19 @@ class Files(Kind[FilesOptions]):
     placeholders = ("path", "root")
     runs_code = True
 
-    _reading = threading.Lock()
-    _frozen: Frozen | None = None
+    _baseline_lock = threading.Lock()
+    _parsed_baseline: Baseline | None = None
 
     def open(self, runtime: Runtime, baseline: Path | None) -> FilesStore:
-        with self._reading:
-            if baseline and (self._frozen is None or self._frozen.folder != baseline):
-                self._frozen = Frozen(baseline, self.options.paths)
-        return FilesStore(runtime, self.options.paths, self._frozen if baseline else None)
+        paths = WorldPaths(self.options.paths, self.options.encoding)
+        if baseline is None:
+            return FilesStore(runtime, paths, None)
+        # A baseline is parsed once, for all its leases.
+        with self._baseline_lock:
+            if self._parsed_baseline is None or self._parsed_baseline.folder != baseline:
+                self._parsed_baseline = Baseline(baseline, paths)
+            parsed = self._parsed_baseline
+        return FilesStore(runtime, paths, parsed)
 
     @classmethod
     def samples(cls) -> list[Sample]:

@@ -1,167 +1,175 @@
-"""JSON, JSON Lines and CSV: read as data, and written back in the form that they had."""
+"""Read JSON, JSON Lines and CSV files as data, and write them back in the form that they had."""
 
-import csv
-import io
 import json
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from typing import Any
 
-from orchestrator.plugin import WorldUsageError, encoding_of, jsonable, parse_data
+from orchestrator.formats.csv_table import MOST_COLUMNS, BadCsv, CsvTable, read_csv
+from orchestrator.formats.text import NotText, WrongEncoding, decode_exactly, encode_like, encoding_of, reading_as
+from orchestrator.plugin import Row, WorldUsageError, jsonable, parse_data
 
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 30  # rows
-_MOST_COLUMNS = 2000
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 
 
 class Unparsable(Exception):
-    pass
+    """A file does not have the format that its suffix promises. The message leaves out the file's name."""
 
 
 @dataclass(frozen=True)
 class Document:
     data: Any
     text_of: Callable[[Any], str]
+    """Writes changed data in the form that the file had."""
     header: tuple[str, ...] = ()
-    encoding: str = "utf-8"
 
 
-def _loads(text: str, line: int = 0) -> Any:
+def _suffix(path: str) -> str:
+    return posixpath.splitext(path)[1].lower()
+
+
+def is_structured(path: str) -> bool:
+    """Return whether a file's suffix names a format that is read as data."""
+    return _suffix(path) in _SUFFIXES
+
+
+def parse(path: str, content: bytes, encoding: str | None = None, header: Collection[str] = ()) -> Document:
+    """Parse a structured file. Raises `Unparsable` or `WrongEncoding`.
+
+    `encoding` is the one that the user names for it, and `header` has the columns that it had earlier.
+    """
+    try:
+        with reading_as(encoding):
+            text = decode_exactly(path, content)
+    except NotText:
+        raise Unparsable("it is not a text file; save it as UTF-8") from None
+    suffix = _suffix(path)
+    if suffix == ".json":
+        return _json(text)
+    if suffix == ".csv":
+        return _csv(text, header, None)
+    if suffix == ".tsv":
+        return _csv(text, header, "\t")
+    return _json_lines(text)
+
+
+def encoded(text: str, original: bytes, encoding: str | None) -> bytes:
+    """Return the bytes for a file's new text, in the encoding that it had. Raises `UnicodeEncodeError`."""
+    with reading_as(encoding):
+        return encode_like(original, text)
+
+
+def text_in(content: bytes, encoding: str | None) -> str | None:
+    """Return the text of a file in no known format, or None if it seems to be binary."""
+    with reading_as(encoding):
+        try:
+            text = decode_exactly("", content)
+        except (NotText, WrongEncoding):
+            return None
+        is_unicode = str(encoding_of(content)).startswith("utf")
+    # Nearly any bytes fit a code page, so only control characters give a binary file away.
+    if is_unicode or "".join(text.split()).isprintable():
+        return text
+    return None
+
+
+def _loads(text: str, lines_above: int = 0) -> Any:
     try:
         return parse_data("its JSON", text, yaml=False)
     except json.JSONDecodeError as error:
-        raise Unparsable(f"line {line + error.lineno} is not valid JSON: {error.msg}") from None
+        raise Unparsable(f"line {lines_above + error.lineno} is not valid JSON: {error.msg}") from None
     except WorldUsageError as limit:
         raise Unparsable(str(limit)) from None
     except ValueError:
         raise Unparsable("it holds a number too long to read") from None
 
 
-def _json(text: str, encoding: str) -> Document:
-    indented = re.search(r"\n([ \t]+)\S", text)
-    indent = indented[1] if indented else None
+def _json(text: str) -> Document:
+    indented_line = re.search(r"\n([ \t]+)\S", text)
+    indent = indented_line[1] if indented_line else None
 
     def text_of(data: Any) -> str:
         return json.dumps(data, indent=indent, ensure_ascii=text.isascii()) + "\n"
 
-    return Document(_loads(text) if text.strip() else [], text_of, encoding=encoding)
+    if not text.strip():
+        return Document([], text_of)
+    return Document(_loads(text), text_of)
 
 
-def _lines(text: str, encoding: str) -> Document:
+def _json_lines(text: str) -> Document:
     def text_of(data: Any) -> str:
         return "".join(json.dumps(item, ensure_ascii=text.isascii()) + "\n" for item in data)
 
-    data = [_loads(line, number) for number, line in enumerate(re.split(r"\r\n?|\n", text)) if line.strip()]
-    return Document(data, text_of, encoding=encoding)
+    lines = re.split(r"\r\n?|\n", text)
+    data = [_loads(line, index) for index, line in enumerate(lines) if line.strip()]
+    return Document(data, text_of)
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+def _csv(text: str, expected: Collection[str], delimiter: str | None) -> Document:
+    try:
+        table = read_csv(text, expected, delimiter)
+    except BadCsv as error:
+        raise Unparsable(f"line {error.line} is not valid CSV ({error}); check its quotes") from None
+    if table.header is None:
+        return Document([], lambda rows: _new_csv_text(table, rows))
+
+    written = table.header.cells
+    width = max(len(record.cells) for record in (table.header, *table.rows))
+    if width > MOST_COLUMNS:
+        raise Unparsable(f"it has more than {MOST_COLUMNS:,} columns")
+    columns = _column_names(written + [""] * (width - len(written)))
+    header = tuple(name for name, cell in zip(columns, written, strict=False) if cell.strip())
+
+    def row_of(cells: list[str]) -> Row:
+        # A column that has no header shows only in the rows that fill it.
+        return {name: cell for name, cell in zip_longest(columns, cells, fillvalue="") if cell or name in header}
+
+    def text_of(rows: list[Row]) -> str:
+        for name in _names_in(rows):
+            if name not in columns:
+                raise Unparsable(f"it has no column {name}; it has {', '.join(header)}")
+        return table.text_with([written, *_cells(rows, columns)])
+
+    return Document([row_of(record.cells) for record in table.rows], text_of, header)
 
 
-def _delimiter(text: str) -> str:
-    """The one that gives most rows the same number of cells. Decimal commas do that too, but not for the header."""
-
-    def fit(delimiter: str) -> tuple[int, int]:
-        rows = islice(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), _HEADER_WITHIN)
-        widths = [len(cells) for cells in rows if _filled(cells)]
-        counts = Counter(width for width in widths if width > 1)
-        # Where no line above them has the delimiter, rows that have it are likelier to hold it as text.
-        headed = len(counts) > 0 and (widths[0] > 1 or sum(counts.values()) > 1 + widths.count(1) // 2)
-        return max(((rows, width) for width, rows in counts.items()), default=(0, 0)) if headed else (0, 0)
-
-    return max(_DELIMITERS, key=fit)
+def _new_csv_text(table: CsvTable, rows: list[Row]) -> str:
+    """Return the text for a file that had no header, which takes its columns from the rows."""
+    columns = _names_in(rows)
+    return table.text_with([columns, *_cells(rows, columns)])
 
 
-def _header_index(rows: list[list[str]]) -> int:
-    """Above the header there may be titles: one cell alone, or a few that a blank row sets off."""
-    widest = max(map(_filled, rows[:_HEADER_WITHIN]), default=0)
-    for index, cells in enumerate(rows[:_HEADER_WITHIN]):
-        following = rows[index + 1 : index + 3]
-        set_off = bool(following) and not _filled(following[0]) and _filled(cells) < widest - 1
-        alone = _filled(cells) == 1 and widest > 1 and (bool(cells[0].strip()) or widest > 2)
-        if _filled(cells) and not (alone or set_off or (cells[0].startswith("# ") and following)):
-            return index
-    return len(rows)
-
-
-def _names(cells: list[str]) -> list[str]:
+def _column_names(cells: list[str]) -> list[str]:
+    """Name each column. One whose header is blank or repeated takes its number."""
     names: list[str] = []
-    for index, cell in enumerate(cells, 1):
-        name = cell.strip() or f"column_{index}"
-        names.append(f"{name}_{index}" if name in names else name)
+    for number, cell in enumerate(cells, 1):
+        name = cell.strip() or f"column_{number}"
+        if name in names:
+            name = f"{name}_{number}"
+        names.append(name)
     return names
 
 
+def _names_in(rows: list[Row]) -> list[str]:
+    names: dict[str, None] = {}
+    for row in rows:
+        names.update(dict.fromkeys(row))
+    return list(names)
+
+
+def _cells(rows: list[Row], columns: list[str]) -> list[list[str]]:
+    records = []
+    for row in rows:
+        records.append([_cell(row.get(name)) for name in columns])
+    return records
+
+
 def _cell(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else json.dumps(jsonable(value))
-
-
-def _csv(text: str, encoding: str, delimiter: str | None = None) -> Document:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    declared = re.match(r"sep=(.)\r?\n", text)
-    body = text[declared.end() :] if declared else text
-    delimiter = declared[1] if declared else delimiter or _delimiter(body)
-    reader = csv.reader(io.StringIO(body, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        rows = list(reader)
-    except csv.Error as error:
-        raise Unparsable(f"line {reader.line_num} is not valid CSV ({error}); check its quotes") from None
-    if any(len(cells) > _MOST_COLUMNS for cells in rows):
-        raise Unparsable(f"it has more than {_MOST_COLUMNS:,} columns")
-    start = _header_index(rows)
-    written = rows[start] if start < len(rows) else []
-    records = [cells for cells in rows[start + 1 :] if _filled(cells)]
-    names = _names(written + [""] * (max(map(len, records), default=0) - len(written)))
-    header = tuple(name for name, cell in zip(names, written, strict=False) if cell.strip())
-    data = [
-        {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if cell or name in header}
-        for cells in records
-    ]
-
-    def text_of(data: Any) -> str:
-        new = [name for name in {name: None for row in data for name in row} if name not in names[: len(written)]]
-        if written and (unknown := [name for name in new if name not in names]):
-            raise Unparsable(f"it has no column {unknown[0]}; it has {', '.join(header)}")
-        out = io.StringIO(newline="")
-        writer = csv.writer(out, delimiter=delimiter, lineterminator="\r\n" if "\r\n" in text else "\n")
-        columns = names if written else new
-        writer.writerows([*rows[:start], written or new, *([_cell(row.get(name)) for name in columns] for row in data)])
-        return (declared[0] if declared else "") + out.getvalue()
-
-    return Document(data, text_of, header, encoding)
-
-
-_READERS: dict[str, Callable[[str, str], Document]] = {
-    ".json": _json,
-    ".jsonl": _lines,
-    ".ndjson": _lines,
-    ".csv": _csv,
-    ".tsv": lambda text, encoding: _csv(text, encoding, "\t"),
-}
-
-
-def is_structured(path: str) -> bool:
-    return posixpath.splitext(path)[1].lower() in _READERS
-
-
-def _decoded(content: bytes) -> tuple[str, str] | None:
-    """The text and its encoding."""
-    encoding = encoding_of(content)
-    return (text, encoding) if encoding and "\0" not in (text := content.decode(encoding)) else None
-
-
-def text_in(content: bytes) -> str | None:
-    """Of a file in no known format, where a few bytes that are not Unicode are as likely to be binary."""
-    found = _decoded(content)
-    return found[0] if found and (found[1].startswith("utf") or "".join(found[0].split()).isprintable()) else None
-
-
-def parse(path: str, content: bytes) -> Document:
-    if not (found := _decoded(content)):
-        raise Unparsable("it is not UTF-8, UTF-16 or Windows-1252 text; save it as UTF-8")
-    return _READERS[posixpath.splitext(path)[1].lower()](*found)
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    return json.dumps(jsonable(value))

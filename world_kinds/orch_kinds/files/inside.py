@@ -1,4 +1,4 @@
-"""Lists, reads and writes a `files` world within the sandbox. Paths are relative to `root`."""
+"""List, read and write a `files` world within the sandbox. Paths are relative to `root`."""
 
 from __future__ import annotations
 
@@ -17,34 +17,46 @@ _digests: dict[str, tuple[Any, str]] = {}
 
 
 def _digest(path: str, status: os.stat_result) -> str:
-    signature = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    if path in _digests and _digests[path][0] == signature:
-        return _digests[path][1]
-    settled, digest = time.time() - status.st_ctime > _SETTLED, hashlib.sha256()
+    """Return a file's SHA-256. It is remembered for as long as the file's status stays the same."""
+    signature = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    known_signature, known_digest = _digests.get(path, (None, ""))
+    if known_signature == signature:
+        return known_digest
+    is_settled = time.time() - status.st_ctime > _SETTLED
+    digest = hashlib.sha256()
     with open(path, "rb") as file:
         while chunk := file.read(1 << 20):
             digest.update(chunk)
-    if settled:
-        _digests[path] = signature, digest.hexdigest()
+    if is_settled:
+        _digests[path] = (signature, digest.hexdigest())
     return digest.hexdigest()
 
 
-def _found(root: str, patterns: list[str]) -> Iterator[str]:
-    for pattern in patterns:
-        exact = os.path.join(root, pattern)
-        matches = glob.glob(os.path.join(glob.escape(root), pattern), recursive=True)
-        for match in [exact] if os.path.lexists(exact) else matches:
-            yield match
-            for folder, folders, files in os.walk(match):
-                folders[:] = [name for name in folders if name != "__pycache__"]
-                yield from (os.path.join(folder, name) for name in (*folders, *files))
+def _matches(root: str, pattern: str) -> list[str]:
+    exact = os.path.join(root, pattern)
+    if os.path.lexists(exact):
+        return [exact]
+    return glob.glob(os.path.join(glob.escape(root), pattern), recursive=True)
+
+
+def _with_descendants(path: str) -> Iterator[str]:
+    yield path
+    for folder, folders, files in os.walk(path):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        for name in folders + files:
+            yield os.path.join(folder, name)
 
 
 def scan(root: str, patterns: list[str]) -> dict[str, Any]:
-    """Each file's digest, size and mode, and the folders. What cannot be read has no digest."""
+    """Return each file's digest, size and mode, and the folders. What cannot be read has no digest."""
+    paths: set[str] = set()
+    for pattern in patterns:
+        for match in _matches(root, pattern):
+            paths.update(os.path.normpath(path) for path in _with_descendants(match))
+
     files: dict[str, Any] = {}
     folders = []
-    for path in sorted(set(map(os.path.normpath, _found(root, patterns)))):
+    for path in sorted(paths):
         name = os.path.relpath(path, root)
         try:
             status = os.stat(path)
@@ -65,10 +77,14 @@ def read(root: str, name: str) -> bytes:
 
 
 def arrange(root: str, remove: list[str], folders: list[str], modes: dict[str, int]) -> None:
+    """Remove some files and folders, make others, and set modes, in that order."""
     for name in remove:
         path = os.path.join(root, name)
         with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(path) if os.path.isdir(path) and not os.path.islink(path) else os.unlink(path)
+            if os.path.isdir(path) and not os.path.islink(path):
+                shutil.rmtree(path)
+            else:
+                os.unlink(path)
     for name in folders:
         os.makedirs(os.path.join(root, name), exist_ok=True)
     for name, mode in modes.items():

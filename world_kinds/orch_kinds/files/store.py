@@ -2,63 +2,74 @@
 
 import json
 import posixpath
-import re
 import threading
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from orch_kinds.nested import Collection, Edit, NestedStore
-from orchestrator.plugin import HelperError, Runtime, WorldUnavailable, WorldUsageError
+from orchestrator.plugin import HelperError, Row, Runtime, WorldUnavailable, WorldUsageError
 
-from .formats import Unparsable
-from .reading import FILES, Reading
+from .formats import Unparsable, encoded
+from .paths import WorldPaths, fixed_part
+from .tables import FILES, Entry, Tables
 
-_SOURCE = Path(__file__).with_name("inside.py")
+_HELPER_SOURCE = Path(__file__).with_name("inside.py")
 _MANIFEST = "files.json"
 _MARK = "_orch_canary_"
-_GLOB = re.compile(r"[*?[]")
 
 
-def _named(paths: Sequence[str]) -> list[str]:
-    return [posixpath.normpath(path) for path in paths if not _GLOB.search(path)]
+@dataclass(frozen=True)
+class Listing:
+    """The files and folders of a world, without the canaries' marks."""
+
+    files: dict[str, Entry]
+    folders: list[str]
+
+    @classmethod
+    def of(cls, scan: Mapping[str, Any]) -> "Listing":
+        files = {}
+        for path, entry in scan["files"].items():
+            if not posixpath.basename(path).startswith(_MARK):
+                files[path] = Entry(*entry)
+        return cls(files, scan["folders"])
 
 
-def _fixed_part(pattern: str) -> str:
-    """A path as it is, or the folder in which a glob starts."""
-    glob = _GLOB.search(pattern)
-    return posixpath.normpath(posixpath.dirname(pattern[: glob.start()]) if glob else pattern)
+class Baseline:
+    """A frozen world: a folder that has its listing, and each file's contents under the file's digest."""
 
-
-class Frozen:
-    """A baseline: the list of its files, and their contents by digest."""
-
-    def __init__(self, folder: Path, paths: Sequence[str]) -> None:
+    def __init__(self, folder: Path, paths: WorldPaths) -> None:
         self.folder = folder
-        manifest = json.loads((folder / _MANIFEST).read_text())
-        self.files, self.folders = manifest["files"], manifest["folders"]
-        self.reading = Reading(self.files, lambda path: self.source(path).read_bytes(), _named(paths), None)
+        self.listing = Listing.of(json.loads((folder / _MANIFEST).read_text()))
+        self.tables = Tables(self.listing.files, lambda path: self.source(path).read_bytes(), paths, None)
 
     def source(self, path: str) -> Path:
-        return self.folder / str(self.files[path][0])
+        return self.folder / str(self.listing.files[path].digest)
 
 
 class FilesStore(NestedStore):
-    def __init__(self, runtime: Runtime, paths: Sequence[str], frozen: Frozen | None) -> None:
-        super().__init__(frozen.reading.collections if frozen else None)
-        self._runtime, self._paths = runtime, paths
+    """The files in the agent's copy of the repo. With no `baseline`, the world is being built."""
+
+    def __init__(self, runtime: Runtime, paths: WorldPaths, baseline: Baseline | None) -> None:
+        super().__init__(baseline.tables.collections if baseline else None)
+        self._runtime = runtime
+        self._paths = paths
         self._root = runtime.in_repo(".")
-        fixed = [runtime.in_repo(_fixed_part(path)) for path in paths]
-        self.placeholders = {"path": fixed[0], "root": self._root}
-        self._helper = runtime.helper(_SOURCE)
+        # `in_repo` refuses a path that leads outside the repo, so every pattern goes through it.
+        starts = [runtime.in_repo(fixed_part(pattern)) for pattern in paths.patterns]
+        self.placeholders = {"path": starts[0], "root": self._root}
+        self._helper = runtime.helper(_HELPER_SOURCE)
         self._lock = threading.RLock()
-        self._reading = frozen.reading if frozen else None
-        self._listing = frozen.files if frozen else None
-        if frozen:
-            self._restore(frozen)
+        self._last_tables: Tables | None = None
+        self._last_files: dict[str, Entry] | None = None
+        if baseline:
+            self._last_tables = baseline.tables
+            self._last_files = baseline.listing.files
+            self._restore(baseline)
         else:
-            self._arrange(folders=[_fixed_part(path) for path in paths if path.endswith("/")])
+            self._arrange(folders=[fixed_part(pattern) for pattern in paths.patterns if pattern.endswith("/")])
 
     def _ask(self, function: str, **args: Any) -> Any:
         try:
@@ -66,35 +77,46 @@ class FilesStore(NestedStore):
         except HelperError as error:
             raise WorldUnavailable(f"the world's files cannot be reached: {error}") from None
 
-    def _scan(self) -> dict[str, Any]:
-        found: dict[str, Any] = self._ask("scan", patterns=self._paths)
-        files = found["files"].items()
-        return {**found, "files": {path: one for path, one in files if not posixpath.basename(path).startswith(_MARK)}}
+    def _scan(self) -> Listing:
+        return Listing.of(self._ask("scan", patterns=self._paths.patterns))
 
-    def _arrange(self, remove: Sequence[str] = (), folders: Sequence[str] = (), modes: Any = ()) -> None:
+    def _content(self, path: str) -> bytes:
+        content: bytes = self._ask("read", name=path)
+        return content
+
+    def _put(self, path: str, content: bytes | Path) -> None:
+        self._runtime.put(self._runtime.in_repo(path), content)
+
+    def _arrange(
+        self, *, remove: Sequence[str] = (), folders: Sequence[str] = (), modes: Mapping[str, int] | None = None
+    ) -> None:
         if remove or folders or modes:
-            self._ask("arrange", remove=remove, folders=folders, modes=dict(modes))
+            self._ask("arrange", remove=remove, folders=folders, modes=modes or {})
 
-    def _restore(self, frozen: Frozen) -> None:
-        """The copy is the repo as committed, so this does again what the build did to it."""
+    def _restore(self, baseline: Baseline) -> None:
+        """Do again what the build did to the files, as each copy starts as the repo was committed."""
+        wanted = baseline.listing
         found = self._scan()
-        extra = [*(found["files"].keys() - frozen.files.keys()), *({*found["folders"]} - {*frozen.folders})]
-        self._arrange(extra, sorted({*frozen.folders} - {*found["folders"]}))
-        differing = {path: one for path, one in frozen.files.items() if one[0] and one != found["files"].get(path)}
-        for path in differing:
-            self._runtime.put(self._runtime.in_repo(path), frozen.source(path))
-        self._arrange(modes={path: mode for path, (_, _, mode) in differing.items()})
+        extra_files = found.files.keys() - wanted.files.keys()
+        extra_folders = set(found.folders) - set(wanted.folders)
+        missing_folders = set(wanted.folders) - set(found.folders)
+        self._arrange(remove=[*extra_files, *extra_folders], folders=sorted(missing_folders))
+        modes = {}
+        for path, entry in wanted.files.items():
+            if entry.digest and entry != found.files.get(path):
+                self._put(path, baseline.source(path))
+                modes[path] = entry.mode
+        self._arrange(modes=modes)
 
-    def _read(self) -> Reading:
+    def _read(self) -> Tables:
         with self._lock:
-            listing = self._scan()["files"]
-            if self._reading is None or listing != self._listing:
-                earlier = None if self._baseline is None else self._reading
-                self._reading = Reading(
-                    listing, lambda name: self._ask("read", name=name), _named(self._paths), earlier
-                )
-                self._listing = listing
-            return self._reading
+            files = self._scan().files
+            if self._last_tables is None or files != self._last_files:
+                # Until the build is over, no name or key is settled.
+                earlier = None if self._baseline is None else self._last_tables
+                self._last_tables = Tables(files, self._content, self._paths, earlier)
+                self._last_files = files
+            return self._last_tables
 
     def _collections(self) -> Mapping[str, Collection]:
         return self._read().collections
@@ -103,89 +125,114 @@ class FilesStore(NestedStore):
         if collection.name == FILES:
             self._apply_to_files(collection, edit)
             return
-        reading = self._read()
-        path, key = next(part for part, name in reading.names.items() if name == collection.name)
-        document = reading.files[path].document
-        assert document
-        data = deepcopy(document.data)
+        tables = self._read()
+        path, key = tables.part_named(collection.name)
+        file = tables.files[path]
+        assert file.document
+        data = deepcopy(file.document.data)
         if key is None:
             data = _edited(collection, data, edit)
         else:
             data[key] = _edited(collection, data[key], edit)
         try:
-            self._runtime.put(self._runtime.in_repo(path), document.text_of(data).encode(document.encoding))
-        except (Unparsable, UnicodeError) as error:
+            text = file.document.text_of(data)
+        except Unparsable as error:
             raise WorldUsageError(f"{path}: {error}") from None
+        original = self._content(path) if file.digest else b""
+        self._put(path, self._encoded(path, text, original))
+
+    def _encoded(self, path: str, text: str, original: bytes) -> bytes:
+        encoding = self._paths.encoding_for(path)
+        try:
+            return encoded(text, original, encoding)
+        except UnicodeEncodeError as error:
+            character = error.object[error.start]
+            raise WorldUsageError(f"{path}: {character!r} cannot be written in {encoding or 'Unicode'}") from None
 
     def _apply_to_files(self, collection: Collection, edit: Edit) -> None:
         rows = [row for _, row in collection.items]
-        written = [*(row for _, row in edit.added), *({**rows[i], **values} for i, values in edit.patched.items())]
+        written = [row for _, row in edit.added]
+        written += [{**rows[index], **values} for index, values in edit.patched.items()]
         contents = {}
         for row in written:
-            path, content = posixpath.normpath(str(row["path"])), row.get("content")
-            if not any(_covers(pattern, path) for pattern in self._paths):
-                raise WorldUsageError(f"{path} is not among this world's paths: {', '.join(self._paths)}")
-            if content is None:
-                raise WorldUsageError(f"{path} needs its `content`")
-            contents[path] = (content if isinstance(content, str) else json.dumps(content)).encode()
-        self._arrange([rows[i]["path"] for i in (*edit.removed, *edit.patched) if rows[i]["path"] not in contents])
+            path = posixpath.normpath(str(row["path"]))
+            contents[path] = self._content_of_row(path, row)
+        # A file whose path was changed is removed from the old one.
+        old_paths = [rows[index]["path"] for index in (*edit.removed, *edit.patched)]
+        self._arrange(remove=[path for path in old_paths if path not in contents])
         for path, content in contents.items():
-            self._runtime.put(self._runtime.in_repo(path), content)
+            self._put(path, content)
+
+    def _content_of_row(self, path: str, row: Row) -> bytes:
+        if not self._paths.covers(path):
+            raise WorldUsageError(f"{path} is not among this world's paths: {', '.join(self._paths.patterns)}")
+        content = row.get("content")
+        if content is None:
+            raise WorldUsageError(f"{path} needs its `content`")
+        if not isinstance(content, str):
+            content = json.dumps(content)
+        return self._encoded(path, content, b"")
 
     def empty(self) -> None:
-        """Tables keep their files, so that a tool finds no row where it would otherwise crash."""
-        reading = self._read()
-        for name, collection in reading.collections.items():
+        """Remove every row. Tables keep their files, so that a tool finds no row where it would otherwise crash."""
+        tables = self._read()
+        for name, collection in tables.collections.items():
             if name != FILES and collection.layout.shape != "single":
                 self.delete(name, {})
-        self._arrange([path for path, file in reading.files.items() if not file.document])
+        self._arrange(remove=[path for path, file in tables.files.items() if not file.document])
 
     def _mark_folder(self) -> str:
-        first = _fixed_part(self._paths[0])
-        return first if first in self._scan()["folders"] else posixpath.dirname(first)
+        first = fixed_part(self._paths.patterns[0])
+        if first in self._scan().folders:
+            return first
+        return posixpath.dirname(first)
 
     def mark(self, token: str) -> None:
-        self._runtime.put(self._runtime.in_repo(posixpath.join(self._mark_folder(), _MARK + token)), b"")
+        self._put(posixpath.join(self._mark_folder(), _MARK + token), b"")
 
     def marks(self) -> list[str]:
-        found = self._ask("scan", patterns=[posixpath.join(self._mark_folder(), _MARK + "*")])
-        return [path.rpartition(_MARK)[2] for path in found["files"]]
+        scan = self._ask("scan", patterns=[posixpath.join(self._mark_folder(), _MARK + "*")])
+        return [path.rpartition(_MARK)[2] for path in scan["files"]]
 
     def start(self) -> None:
-        if self._baseline is None:
-            files = self._read().files
-            for path in _named(self._paths):
-                if path in files and (error := files[path].row.get("error")):
-                    raise WorldUsageError(f"{path}: {error}")
+        """Fail the build for a named file that cannot be parsed, and for any table whose encoding must be named."""
+        if self._baseline is not None:
+            return
+        named = self._paths.named
+        for path, file in self._read().files.items():
+            error = file.row.get("error")
+            if file.has_wrong_encoding:
+                raise WorldUsageError(error)
+            if error and path in named:
+                raise WorldUsageError(f"{path}: {error}")
 
     def freeze(self, folder: Path) -> None:
-        found = self._scan()
-        for path, (digest, _, _) in found["files"].items():
-            if digest:
-                self._runtime.get(self._runtime.in_repo(path), folder / digest)
-        (folder / _MANIFEST).write_text(json.dumps(found))
-
-
-def _covers(pattern: str, path: str) -> bool:
-    from pathspec import GitIgnoreSpec
-
-    pattern = posixpath.normpath(pattern)
-    if ".." in PurePosixPath(posixpath.relpath(path, _fixed_part(pattern))).parts or posixpath.isabs(path):
-        return False
-    return not _GLOB.search(pattern) or GitIgnoreSpec.from_lines([f"/{pattern}"]).match_file(path)
+        listing = self._scan()
+        for path, entry in listing.files.items():
+            if entry.digest:
+                self._runtime.get(self._runtime.in_repo(path), folder / entry.digest)
+        (folder / _MANIFEST).write_text(json.dumps({"files": listing.files, "folders": listing.folders}))
 
 
 def _edited(collection: Collection, value: Any, edit: Edit) -> Any:
+    """Return the data of a collection after an edit."""
     shape = collection.layout.shape
     if shape == "single":
         if edit.removed:
             raise WorldUsageError(f"{collection.name} is one value, not a collection. Set it with change().")
         return edit.replaced[0]
-    items, gone = list(value.items() if shape == "mapping" else enumerate(value)), set(edit.removed)
-    items = [
-        (key, {**item, **edit.patched[index]} if index in edit.patched else edit.replaced.get(index, item))
-        for index, (key, item) in enumerate(items)
-        if index not in gone
-    ]
+
+    old_items = value.items() if shape == "mapping" else enumerate(value)
+    removed = set(edit.removed)
+    items: list[tuple[Any, Any]] = []
+    for index, (key, item) in enumerate(old_items):
+        if index in removed:
+            continue
+        if index in edit.patched:
+            items.append((key, {**item, **edit.patched[index]}))
+        else:
+            items.append((key, edit.replaced.get(index, item)))
     items += edit.added
-    return {str(key): item for key, item in items} if shape == "mapping" else [item for _, item in items]
+    if shape == "mapping":
+        return {str(key): item for key, item in items}
+    return [item for _, item in items]
