@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from orchestrator.net import sse
@@ -29,5 +29,6 @@ def test_a_byte_order_mark_does_not_hide_the_first_event():
 
 
 @given(st.text("abc_."), st.text(st.characters(codec="utf-8", exclude_characters="\r")))
+@example("", "two\nlines")
 def test_an_event_is_read_as_it_was_written(name, data):
     assert sse.parse(sse.encode(Event(name, data))) == [Event(name, data)]
