@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 
 from orchestrator.records.results import Report
 from orchestrator.report.html.page import render
+from orchestrator.runs.exit_status import exit_status
 from orchestrator.runs.summary import conclude
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "support"
@@ -54,6 +55,7 @@ def large_report(size: int) -> Report:
             for number in range(size // 200)
         ]
     conclude(report, [])
+    report.exit_status = exit_status(report)
     return report
 
 

@@ -15,7 +15,11 @@ import pytest
 from ruamel.yaml import YAML
 
 from orchestrator import Project
+from orchestrator.agents.choose import driver_for
+from orchestrator.agents.conversation import converse, fixed
 from orchestrator.grading.proof import prove
+from orchestrator.lease.injection import Injector
+from orchestrator.lease.recorder import CallObserver
 from orchestrator.project.pipeline import Plan, execute
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.group import ReporterGroup
@@ -53,6 +57,12 @@ def processes_with(text):
             if text in (folder / "cmdline").read_text(errors="replace"):
                 found.append(int(folder.name))
     return found
+
+
+def talk_to(lease, agent, messages):
+    """The converse phase alone, with no faults."""
+    lease.recorder.start_recording(Injector(), CallObserver())
+    return converse(driver_for(lease, agent), fixed(messages))
 
 
 class Repo:

@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from http.client import HTTPMessage
 from typing import Any
@@ -39,7 +40,7 @@ class Dialogue:
             self._cookies[name.strip()] = value.strip()
         self._session |= answer.session(self._agent.session)
 
-    def _fields(self, scope: Scope, said: list[str], replies: list[str]) -> dict[str, Any]:
+    def _fields(self, scope: Scope, said: Sequence[str], replies: Sequence[str]) -> dict[str, Any]:
         agent = self._agent
         fields = within = {**(jsonable(agent.args.resolve(scope)) if agent.args else {}), **self._session}
         *outer, key = (agent.message or "message").split(".")
@@ -52,7 +53,7 @@ class Dialogue:
         within[key] = [*opening, *history] if key == "messages" else said[-1]
         return fields
 
-    def request(self, scope: Scope, said: list[str], replies: list[str]) -> Request:
+    def request(self, scope: Scope, said: Sequence[str], replies: Sequence[str]) -> Request:
         """`said` ends with the new message."""
         agent, fields = self._agent, self._fields(scope, said, replies)
         method, path = self._route.split(" ", 1)

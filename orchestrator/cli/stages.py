@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,9 +67,8 @@ def merge_runs(repo: Path, names: Sequence[str], min_pass_rate: float | None, ou
         report.min_pass_rate = min_pass_rate
         shards = [(str(path), load_run(path)) for name in names for path in find_runs(repo, name)]
         merge(shards, report)
-        report.redacted = any(shard.redacted for _, shard in shards)
         trials, report.trials = report.trials, []
-        store = stack.enter_context(closing(RunStore.create(repo, report)))
+        store = stack.enter_context(RunStore.create(repo, report))
         store.begin()
         for trial in trials:
             store.add(trial)

@@ -210,5 +210,5 @@ class Dispatch:
         trial.verdict = "error"
         trial.reason = reason
         trial.started = datetime.now(UTC)
-        Trajectory(trial, (), self._tell).add("grade", verdict="error", reason=reason, checks=[])
+        Trajectory(trial.key, (), self._tell).graded(trial)
         self._finished.append(trial)

@@ -1,12 +1,11 @@
 """Reads an entry of `ready`, `checks` or `goals` as the type of check that its key selects."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from orchestrator.plugin.checks import Check, Text
 from orchestrator.plugin.kinds import Options
 from orchestrator.wording import show, suggest
 
-from .outcomes import Outcome
 from .reading import Reading, Written, expanded, written
 
 
@@ -18,9 +17,6 @@ class SameAsSolution(Options):
     name: Text = ""
     world: str | None = None
 
-    def title(self) -> str:
-        return "same_as_solution"
-
 
 class Goal(Options):
     """Not a plugin, as it only points at another check."""
@@ -31,25 +27,16 @@ class Goal(Options):
     world: str | None = None
 
 
-class Judge(Options):
-    """Not a plugin, as it needs the trial's gateway, and the proof leaves it out."""
-
-    reads_world: ClassVar[bool] = False
-
-    judge: Text
-    """A claim about the conversation, which a model is asked to confirm."""
-    name: Text = ""
-    world: str | None = None
-
-    def title(self) -> str:
-        return f"judge {self.judge}"
+AnyCheck = Check | SameAsSolution | Goal
 
 
-AnyCheck = Check | SameAsSolution | Goal | Outcome | Judge
+def waits(check: AnyCheck) -> bool:
+    """Whether a check watches the worlds after the agent has ended."""
+    return isinstance(check, Check) and type(check).watch is not Check.watch
 
 
 def check_types(registry_checks: dict[str, type[Check]]) -> dict[str, type[Options]]:
-    return {"same_as_solution": SameAsSolution, "goal": Goal, "outcome": Outcome, "judge": Judge, **registry_checks}
+    return {"same_as_solution": SameAsSolution, "goal": Goal, **registry_checks}
 
 
 def parse_check(raw: Any, reading: Reading) -> AnyCheck:

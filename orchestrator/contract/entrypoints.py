@@ -18,9 +18,9 @@ from orchestrator.plugin.checks import Text
 from orchestrator.values import jsonable
 from orchestrator.wording import show
 
+from .claims import Claims
 from .document import Fields, Place, place_of
 from .fields import Args, Entry, Env, Inject, Names, Pattern, Section, Variables, check_entry, exactly_one
-from .outcomes import Claims
 from .reading import Reading, Written, expanded, located, read_by, written
 from .scope import Scope
 from .steps import WrittenStep

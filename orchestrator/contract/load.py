@@ -17,11 +17,10 @@ from orchestrator.plugin.checks import Check
 from orchestrator.registry import Registry
 from orchestrator.wording import suggest
 
-from .checks import AnyCheck, Judge
+from .checks import AnyCheck
 from .document import Fields, Place, parse_yaml, read_yaml, shown
 from .entrypoints import ToolKeys, with_defaults
 from .model import ContractFile
-from .outcomes import Outcome
 from .paths import alike
 from .reading import Reading, Written
 from .scope import Scope
@@ -47,9 +46,13 @@ class Contract:
     @property
     def tool_names(self) -> Collection[str]:
         """A world that serves tools may offer more than the contract lists. Those are checked once it is built."""
-        open_ended = any(world.kind.serves_tools for world in self.file.worlds.values())
+        open_ended = self.has_services
         open_ended |= not self.file.tools and any(agent.external for agent in self.file.agents.values())
         return _AnyName(self.file.tools) if open_ended else self.file.tools
+
+    @property
+    def has_services(self) -> bool:
+        return any(world.kind.serves_tools for world in self.file.worlds.values())
 
     @property
     def connect_only(self) -> bool:
@@ -95,8 +98,6 @@ class Contract:
 
     def check_names(self, check: Written[AnyCheck]) -> None:
         require_known(check.preview.world, self.file.worlds, "world", check)
-        if isinstance(check.preview, Outcome):
-            require_known(check.preview.tool, self.tool_names, "tool", check)
         for tool in check.preview.tools() if isinstance(check.preview, Check) else ():
             require_known(None if "${" in tool else tool, self.tool_names, "tool", check)
 
@@ -219,6 +220,6 @@ def _check_names(contract: Contract) -> None:
             place = contract.reading.at(contract.raw, "rules", name, "tool").place
             raise place.error(f"the contract has no tool {rule.tool}. {suggest(rule.tool, file.tools)}")
     for goal in file.goals.values():
-        if not isinstance(goal.preview, Check | Outcome | Judge):
+        if not isinstance(goal.preview, Check):
             raise goal.place.error("a goal is a check of its own, not another goal or same_as_solution")
         contract.check_names(goal)

@@ -18,11 +18,11 @@ from orchestrator.plugin.kinds import Kind, Options
 from orchestrator.wording import suggest
 
 from .checks import AnyCheck, CheckSlot, parse_check
+from .claims import Claims
 from .document import Fields
 from .entrypoints import AgentEntry, ToolEntry, ToolKeys
 from .fields import Env, Limits, Names, Section, Version
 from .models import Models
-from .outcomes import Claims
 from .reading import Reading, Written, located, read_by, written
 from .runtime import Runtime
 from .steps import WrittenStep

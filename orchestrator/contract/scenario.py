@@ -21,12 +21,12 @@ from orchestrator.values import jsonable
 from orchestrator.wording import count
 
 from .cases import Cases, case_file, read_cases
-from .checks import AnyCheck, Goal, WrittenCheck
+from .checks import AnyCheck, Goal, WrittenCheck, waits
+from .claims import Claims
 from .document import Fields, Place, parse_yaml, place_of, shown
 from .faults import StaleReadback, WrittenFault, WrittenOther
 from .fields import FORMAT_VERSION, Limits, Names, Section, Version, exactly_one, listed
 from .load import Contract
-from .outcomes import Claims, Outcome
 from .paths import alike
 from .reading import Reading, Written, expanded, written
 from .scope import Scope
@@ -116,7 +116,8 @@ class Scenario:
     scope: Scope
     limits: Limits
     answer_files: tuple[Path, ...]
-    has_outcome: bool
+    waits: bool
+    """Whether a check watches the worlds after the agent has ended."""
     digest: str = ""
     """Of its file's text."""
 
@@ -225,23 +226,23 @@ def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contr
             require_known(rule, contract.file.rules, "rule", file.rules)
     checks = [_checked(check, contract, reading, turns) for check in (*file.ready, *file.checks)]
     for check, preview in zip(file.ready, checks, strict=False):
-        if not isinstance(preview, Check) or not preview.reads_world:
+        if not isinstance(preview, Check) or not preview.reads_world or preview.needs_model or waits(preview):
             raise check.place.error("ready is checked before the agent runs, so its checks can only read the world")
-    has_outcome = any(isinstance(check, Outcome) for check in checks)
-    _check_surroundings(file, contract, has_outcome)
+    has_watch = any(waits(check) for check in checks)
+    _check_surroundings(file, contract, has_watch)
     answers = [path for check in checks if isinstance(check, Check) for path in check.files()]
     answers += filter(None, [case_file(raw.get("cases"), start)])
-    return Scenario(name, start.file, file, scope, limits, tuple(answers), has_outcome)
+    return Scenario(name, start.file, file, scope, limits, tuple(answers), has_watch)
 
 
-def _check_surroundings(file: ScenarioFile, contract: Contract, has_outcome: bool) -> None:
+def _check_surroundings(file: ScenarioFile, contract: Contract, has_watch: bool) -> None:
     check_steps(file.others, contract.tool_names, contract.file.worlds)
     for other in file.others:
         require_known(other.preview.after, contract.tool_names, "tool", other)
     for fault in file.faults:
         if isinstance(fault.preview, Fault):
             require_known(fault.preview.tool, contract.tool_names, "tool", fault)
-        elif isinstance(fault.preview, StaleReadback) and not has_outcome:
+        elif isinstance(fault.preview, StaleReadback) and not has_watch:
             raise fault.place.error("stale_readback strikes the reading of an outcome. Add a check:  - outcome: TABLE")
 
 

@@ -22,7 +22,7 @@ from orchestrator.project.workspace import Workspace
 from orchestrator.records.results import Report, Trial
 from orchestrator.runs.selection import full_name, trials_named
 from orchestrator.runs.store import find_run, load_run
-from orchestrator.trials.models import secret_names
+from orchestrator.trials.secrets import secret_names
 from orchestrator.values import jsonable
 from orchestrator.wording import show
 
@@ -133,9 +133,8 @@ def _account(stored: Report, trial: Trial) -> Iterator[str]:
 
 def _gated(workspace: Workspace, stack: ExitStack, reporter: Reporter) -> SandboxTestbed:
     reporter.progress("preparing the sandbox", 0, 0)
-    testbed, report = workspace.open(stack, reporter), Report()
-    gate(testbed, report)
-    if failed := [probe.id for probe in report.probes if probe.status == "failed"]:
+    testbed = workspace.open(stack, reporter)
+    if failed := [probe.id for probe in gate(testbed).probes if probe.status == "failed"]:
         raise _Rejected(
             f"the gate fails on {', '.join(first_of(failed, _MOST_LISTED))}. `orch provision` shows how to mend that."
         )
@@ -173,7 +172,11 @@ def _prove(testbed: SandboxTestbed, name: str, path: Path, text: str, trial: Tri
         raise _Rejected(f"it would not be valid: {error}") from None
     proved = prove(testbed, scenario, strict=True)
     # This comes first: a solution that lacks the trial's changes is often vacuous too, which is not the cause.
-    if trial and proved.references and not (proved.references[0].run.problem or proved.references[0].run.unready):
+    if (
+        trial
+        and proved.references
+        and not (proved.references[0].run.problem or proved.references[0].run.set_up.unready)
+    ):
         _require_reproduced(proved.references[0], trial)
     if (report := proved.report).proof != "proved":
         raise _Rejected("\n".join([f"it would be {report.proof}: {report.detail}", *report.weak]))

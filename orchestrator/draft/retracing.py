@@ -12,8 +12,8 @@ from orchestrator.contract.document import Place
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.steps import saved_names
 from orchestrator.errors import InputError
-from orchestrator.grading.checking import digest_of
-from orchestrator.grading.play import set_up
+from orchestrator.grading.entries import CheckEntry
+from orchestrator.grading.setting_up import set_up
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.records.data import Call
@@ -40,8 +40,9 @@ def _real_status(call: Call) -> str | None:
     """How the tool itself ended, whatever a fault made the agent see. None if it never ran."""
     if call.fault is None or call.fault == "slow":
         return call.status
-    ran = re.search(r"\nThe tool itself ran: (\w+),", call.detail)
-    return ran[1] if ran else "ok" if call.changes else None
+    if call.tool_status:
+        return call.tool_status
+    return "ok" if call.changes else None
 
 
 def _free_name(tool: str, taken: set[str]) -> str:
@@ -95,7 +96,7 @@ def _retrace(lease: Lease, scenario: Scenario, raw: Mapping[str, Any], trial: Tr
     passed = {check.digest for check in trial.checks if check.status == "passed"}
     gone = saved_names([raw.get("solution"), raw.get("alternatives")])
     for number, written in enumerate(scenario.file.checks, 1):
-        if digest_of(lease, written) not in passed:
+        if CheckEntry.of(lease.contract, written).digest not in passed:
             done.notes.append(f"The original's check {number} is left out: the trial did not pass it.")
         elif gone.keys() & re.findall(r"\$\{\s*(\w+)", repr(written.raw)):
             done.notes.append(f"The original's check {number} is left out: it uses what the old solution saved.")

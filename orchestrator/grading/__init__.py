@@ -1,1 +1,1 @@
-"""Proves scenarios, and grades what happened on a lease against them."""
+"""Grading: checks, the comparison with the solution, the proof of a scenario, and the verdict."""

@@ -14,7 +14,7 @@ from orchestrator.values import frozen, jsonable, matches, moment, parsed
 from .links import Field, Links
 from .masks import DEEPEST, Chance, Masked, Masks, Pairs, bag, is_now, leaves, number_in, pairs, plain, spells_key, walk
 from .offsets import fixed_offsets, seconds_of
-from .play import Run
+from .run import Run
 
 _Cells = dict[Field, list[tuple[Change, Row]]]
 _CODES = (["number"], ["no"], ["reference"], ["ref"], ["code"])
@@ -224,7 +224,7 @@ def _purposes(masks: Masks, run: Run) -> Iterator[Field]:
 
 def find_masks(first: Run, others: Sequence[Run]) -> Masks:
     """From several runs of one solution."""
-    ignore = {name: world.keys.ignore for name, world in first.lease.contract.file.worlds.items()}
+    ignore = first.ignore
     links, runs = Links(first.shape), [first, *others]
     # A computed column tells nothing that its sources do not, and one of those may be masked.
     computed = [(*where, one.name) for where, table in first.shape.items() for one in table.columns if one.computed]

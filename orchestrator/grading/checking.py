@@ -1,89 +1,213 @@
 """Runs one check on a lease, and tells a check that fails from one that is broken."""
 
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, NoReturn
 
-from orchestrator.contract.checks import AnyCheck, Goal
-from orchestrator.contract.document import shown
+from orchestrator.contract.checks import AnyCheck
 from orchestrator.contract.reading import Written
 from orchestrator.contract.scope import Scope
-from orchestrator.errors import OrchError, WorldUnavailable, WorldUsageError
+from orchestrator.errors import WorldUnavailable, WorldUsageError
 from orchestrator.formats.patterns import search
+from orchestrator.lease.clocks import PausableClock
 from orchestrator.lease.host_code import bounded
 from orchestrator.lease.lease import Lease
-from orchestrator.lease.processes import Limit, OverLimit, deadline
-from orchestrator.plugin.checks import Check, CheckFailed, CheckUnknown, Evidence
+from orchestrator.lease.processes import OverLimit
+from orchestrator.plugin.checks import Assessment, Check, CheckFailed, CheckUnknown, Evidence, Solution
+from orchestrator.plugin.kinds import QueryLimits, Store
 from orchestrator.plugin.world import World
-from orchestrator.records.results import CheckResult, Trial
-from orchestrator.sandbox.disk import fingerprint
+from orchestrator.records.codes import CheckCode
+from orchestrator.records.data import Call
+from orchestrator.records.results import CheckResult, OutcomeResult, Trial
+
+from .entries import CheckEntry, Unresolved
+from .run import Watched
+
+AskModel = Callable[[str, str], str]
 
 _GRACE = 0.25  # for a slow pattern to be named as the cause
+_CODES: dict[str, CheckCode] = {"passed": "holds", "failed": "unmet", "unknown": "undecided"}
 
 
-def underlying(lease: Lease, written: Written[AnyCheck]) -> Written[AnyCheck]:
-    """The check itself, or the contract's check that a goal points at."""
-    return lease.contract.file.goals[written.preview.goal] if isinstance(written.preview, Goal) else written
+@dataclass(frozen=True)
+class CheckInput:
+    """All that a check is given, besides its lease."""
+
+    trial: Trial
+    scope: Scope
+    solutions: Sequence[Solution] = ()
+    watched: Watched = field(default_factory=Watched)
+    ask: AskModel | None = None
+    absent: Collection[str] = ()
+    """The tables and columns that the solution left, and this run did not."""
+    default_world: str | None = None
 
 
-def name_and_goal(lease: Lease, written: Written[AnyCheck]) -> tuple[str, str | None]:
-    check = written.preview
-    if isinstance(check, Goal):
-        return check.name or f"goal {check.goal}", check.goal
-    return check.name or check.title(), None
-
-
-def digest_of(lease: Lease, written: Written[AnyCheck]) -> str:
-    """An edit to a var is an edit to the checks that use it."""
-    check = underlying(lease, written)
-    resolved = [check.preview.model_dump(exclude_unset=True, warnings=False)] if "${" in repr(check.raw) else []
-    return fingerprint(written.raw, check.raw, *resolved)
-
-
-def located(lease: Lease, written: Written[AnyCheck], result: CheckResult) -> CheckResult:
-    place = written.place
-    return result.model_copy(
-        update={"file": shown(place.file), "line": place.line, "digest": digest_of(lease, written)}
-    )
-
-
-def broken(lease: Lease, written: Written[AnyCheck], error: Exception) -> CheckResult:
-    (name, goal), place = name_and_goal(lease, written), underlying(lease, written).place
-    cause = str(error) if isinstance(error, OrchError) else f"{type(error).__name__}: {error}"
-    located = cause if cause.startswith(str(place).rpartition(":")[0]) else f"{place}: {cause}"
-    return CheckResult(name=name, status="broken", detail=located, goal=goal)
-
-
-def verify(check: Check, world: World, trial: Trial, seconds: float, halted: Limit = str) -> None:
-    """`Check.verify`, within `limits.check_time`."""
-    late = deadline(seconds, "limits.check_time", _GRACE)
-    try:
-        bounded(
-            lambda handle: check.verify(Evidence(handle, trial, partial(search, seconds=seconds))),
-            world.read_only(),
-            lambda: halted() or late(),
-        )
-    except OverLimit as stop:
-        raise WorldUsageError(f"{stop}. Mend the check, or raise the limit.") from None
+@dataclass(frozen=True)
+class Checked:
+    result: CheckResult
+    outcome: OutcomeResult | None = None
 
 
 def run_check(
     lease: Lease, written: Written[AnyCheck], trial: Trial, scope: Scope, world: str | None = None
 ) -> CheckResult:
-    target = underlying(lease, written)
-    assert isinstance(target.preview, Check)
-    name, goal = name_and_goal(lease, written)
+    """Run a check that only reads the world as it stands, as those of `ready` do."""
+    entry = CheckEntry.of(lease.contract, written)
+    return run_entry(lease, entry, CheckInput(trial, scope, default_world=world)).result
+
+
+def run_entry(lease: Lease, entry: CheckEntry, given: CheckInput) -> Checked:
+    """Only `WorldUnavailable` is raised. Whatever else goes wrong is in the result."""
     try:
-        check = target.resolve(scope)
-        assert isinstance(check, Check)
-        if complaint := next(filter(None, map(lease.tools.unknown, check.tools())), None):
-            raise WorldUsageError(complaint)
-        world = written.preview.world or check.world or world
-        verify(check, lease.world[world] if world else lease.world, trial, lease.limits.check_time, lease.halted)
-    except CheckFailed as failure:
-        return CheckResult(name=name, status="failed", detail=str(failure), goal=goal)
-    except CheckUnknown as doubt:
-        return CheckResult(name=name, status="unknown", detail=str(doubt), goal=goal)
+        if given.watched.error:
+            raise given.watched.error
+        assessment = _assess(lease, entry, given)
     except WorldUnavailable:
         raise
+    except Unresolved as error:
+        return Checked(_unresolved(lease, entry, error))
+    except CheckFailed as failure:
+        assessment = Assessment("failed", str(failure))
+    except CheckUnknown as doubt:
+        assessment = Assessment("unknown", str(doubt))
     except Exception as error:
-        return broken(lease, written, error)
-    return CheckResult(name=name, status="passed", goal=goal)
+        result = entry.broken(error)
+        if _names_any(error, given.absent):
+            # It worked on the solution's tables, so the one that it misses is one that this run failed to leave.
+            result = entry.result("failed", "missing_table", result.detail)
+        return Checked(result)
+
+    code = _CODES[assessment.status]
+    if assessment.status == "unknown" and _reads_incomplete_calls(entry, given.trial):
+        code = "unreported"
+    result = entry.result(assessment.status, code, assessment.detail)
+    if assessment.outcome is None:
+        return Checked(result)
+    return Checked(result, assessment.outcome.model_copy(update={"name": entry.name}))
+
+
+def world_for(lease: Lease, name: str | None) -> World:
+    """Return the read-only handle that a check gets."""
+    if not lease.has_sandbox:
+        return World(_NoWorlds(), writable=False)
+    return (lease.world[name] if name else lease.world).read_only()
+
+
+def _assess(lease: Lease, entry: CheckEntry, given: CheckInput) -> Assessment:
+    check = entry.resolve(given.scope)
+    for tool in check.tools():
+        complaint = lease.tools.unknown(tool)
+        if complaint:
+            raise WorldUsageError(complaint)
+    world = world_for(lease, entry.world_of(check) or given.default_world)
+    returned = _verify_in_time(lease, check, world, given)
+    return returned if isinstance(returned, Assessment) else Assessment("passed")
+
+
+def _verify_in_time(lease: Lease, check: Check, world: World, given: CheckInput) -> object:
+    """Call `verify` within `limits.check_time`, which leaves out its waits for a model and for plays of a solution."""
+    seconds = lease.limits.check_time
+    clock = PausableClock()
+    end = clock.now() + seconds + _GRACE
+
+    def late() -> str:
+        return f"it ran for more than {seconds:g}s (limits.check_time)" if clock.now() > end else ""
+
+    def ask(instructions: str, question: str) -> str:
+        if given.ask is None:
+            raise WorldUsageError("only a check that sets needs_model can ask a model")
+        with clock.paused():
+            return given.ask(instructions, question)
+
+    def verify(handle: World) -> object:
+        evidence = Evidence(
+            handle,
+            given.trial,
+            search=partial(search, seconds=seconds),
+            ask=ask,
+            watched=given.watched.value,
+            solutions=[_UntimedSolution(solution, clock) for solution in given.solutions],
+            wrote=partial(_wrote, lease),
+        )
+        return check.verify(evidence)
+
+    try:
+        return bounded(verify, world, late, lease.require_running)
+    except OverLimit as stop:
+        raise WorldUsageError(f"{stop}. Mend the check, or raise the limit.") from None
+
+
+def _unresolved(lease: Lease, entry: CheckEntry, error: Unresolved) -> CheckResult:
+    if lease.has_sandbox:
+        return entry.broken(error, "unresolved")
+    return entry.result("unknown", "unsaved", f"it uses a saved result that the agent did not report\n{error}")
+
+
+def _wrote(lease: Lease, call: Call) -> bool | None:
+    if lease.has_sandbox and call.changes is not None:
+        return bool(call.changes)
+    if call.status != "ok":
+        return False
+    tool = lease.contract.file.tools.get(call.tool)
+    return tool.writes if tool else None
+
+
+def _reads_incomplete_calls(entry: CheckEntry, trial: Trial) -> bool:
+    tools = entry.preview.tools()
+    return any(call.tool in tools and not (call.has_args and call.has_result) for call in trial.calls)
+
+
+def _names_any(error: Exception, names: Collection[str]) -> bool:
+    """Whether an error has one of these tables or columns in it. Each engine words it in its own way."""
+    for name in names:
+        last_part = re.escape(name.rpartition(".")[2])
+        if re.search(rf"(?<!\w){last_part}(?!\w)", str(error), re.IGNORECASE):
+            return True
+    return False
+
+
+@dataclass(frozen=True)
+class _UntimedSolution:
+    """A solution whose further plays take none of the check's time."""
+
+    solution: Solution
+    clock: PausableClock
+
+    @property
+    def calls(self) -> Sequence[Call]:
+        return self.solution.calls
+
+    @property
+    def writing_calls(self) -> Sequence[Call]:
+        return self.solution.writing_calls
+
+    def repeats_safely(self, tool: str) -> bool | None:
+        with self.clock.paused():
+            return self.solution.repeats_safely(tool)
+
+
+class _NoWorlds:
+    """Backs the handle in a trial of a deployed agent, where finding no changes must not pass for making none."""
+
+    @property
+    def stores(self) -> Mapping[str, Store]:
+        self._refuse()
+
+    @property
+    def query_limits(self) -> QueryLimits:
+        self._refuse()
+
+    def oversize(self, world: str, table: str) -> NoReturn:
+        self._refuse()
+
+    def changes(self) -> NoReturn:
+        self._refuse()
+
+    def call(self, tool: str, args: dict[str, Any]) -> NoReturn:
+        self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise CheckUnknown("it reads the world, and an external agent has none")

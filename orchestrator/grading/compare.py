@@ -12,7 +12,7 @@ from orchestrator.wording import count, show
 from .allowances import Allowances, Rule
 from .links import Field
 from .masks import Masked, Masks, bag, by_value
-from .play import Run
+from .run import Run
 
 _MOST_SHOWN = 8
 _MOST_PAIRED = 200

@@ -1,158 +1,175 @@
-"""Grades one run, whether of an agent, a solution, a mutant or nobody."""
+"""The grade phase: every check on one run, whether of an agent, a solution, a mutant or nobody."""
 
-import re
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
-from orchestrator.contract.checks import AnyCheck, Judge, SameAsSolution
+from orchestrator.contract.checks import waits
 from orchestrator.contract.scenario import Scenario
-from orchestrator.errors import InputError, WorldUsageError
-from orchestrator.lease.changes import names_cover
-from orchestrator.lease.lease import Lease, Shape
+from orchestrator.contract.scope import Scope
+from orchestrator.lease.lease import Lease
 from orchestrator.lease.restore import restore
-from orchestrator.plugin.checks import Check
-from orchestrator.records.results import CheckResult
-from orchestrator.records.results import Difference as Stored
+from orchestrator.plugin.checks import Solution
+from orchestrator.records.codes import COLLATERAL_DAMAGE
+from orchestrator.records.data import Call
+from orchestrator.records.results import CheckResult, OutcomeResult, Trial
 
-from .allowances import read_rules
-from .checking import located, name_and_goal, run_check, underlying
-from .compare import Comparison, Difference
-from .outcomes.judging import Judgement
-from .play import Run
+from .checking import AskModel, Checked, CheckInput, run_entry
+from .entries import CheckEntry, check_entries
 from .reference import Reference, saved_by
-
-SAME = "same_as_solution"
-COLLATERAL = "no collateral damage"
-_MOST_KEPT = 50
-
-
-def equality_checks(scenario: Scenario, lease: Lease) -> list[SameAsSolution]:
-    checks = [underlying(lease, written).preview for written in scenario.file.checks]
-    if stated := [check for check in checks if isinstance(check, SameAsSolution)]:
-        return [check for check in stated if check.same_as_solution]
-    replaced = any(getattr(check, "reads_world", True) for check in checks)
-    return [] if replaced or not lease.contract.file.worlds else [SameAsSolution(same_as_solution=True)]
+from .run import Run, Watched
+from .solution_calls import CALLS_NOT_SHOWN, compare_calls, saved_from_calls
+from .solution_changes import compare_changes, lost_between
 
 
-def _lost(before: Shape, after: Shape) -> Iterator[tuple[str, str, str]]:
-    """The world, table and name of each table and column that is in one shape and not in the next."""
-    for (world, name), table in before.items():
-        if (world, name) not in after:
-            yield world, name, name
-            continue
-        left = {column.name for column in after[world, name].columns}
-        yield from ((world, name, f"{name}.{column.name}") for column in table.columns if column.name not in left)
+@dataclass(frozen=True)
+class Judge:
+    """The model that checks may ask."""
+
+    ask: AskModel
+    censor: Callable[[Trial], Trial]
+    """Returns a trial without what that model's provider must not see."""
 
 
-def _mentions(text: str, names: Sequence[str]) -> bool:
-    return any(re.search(rf"(?<!\w){re.escape(name.rpartition('.')[2])}(?!\w)", text, re.IGNORECASE) for name in names)
+@dataclass(frozen=True)
+class Grades:
+    checks: Sequence[CheckResult] = ()
+    outcomes: Sequence[OutcomeResult] = ()
 
 
-def _result(name: str, problem: str, found: Sequence[Difference]) -> CheckResult:
-    status: Literal["passed", "failed"] = "failed" if problem else "passed"
-    kept = [Stored(expected=one.expected, actual=one.actual, columns=list(one.columns)) for one in found[:_MOST_KEPT]]
-    return CheckResult(name=name, status=status, detail=problem, differences=kept)
+def grade(
+    lease: Lease,
+    scenario: Scenario,
+    references: Sequence[Reference],
+    run: Run,
+    judge: Judge | None = None,
+    kept: Mapping[int, Checked] = {},
+) -> Grades:
+    """Run the scenario's checks, then compare with the solutions, and last run the checks that need a model.
+
+    Those are left out if there is no `judge`. In a regrade, `kept` has the results that stand, by the check's index.
+    """
+    grader = _Grader(lease, scenario, references, run)
+    entries = check_entries(lease.contract, scenario)
+    for index, entry in entries.items():
+        if not entry.preview.needs_model:
+            grader.add(kept.get(index) or grader.check(index, entry))
+    for result in grader.compare_with_solutions():
+        grader.add(Checked(result))
+    for index, entry in entries.items():
+        if entry.preview.needs_model and index in kept:
+            grader.add(kept[index])
+        elif entry.preview.needs_model and judge:
+            grader.add(grader.check(index, entry, judge))
+    return Grades(grader.checks, grader.outcomes)
 
 
-def _against(
-    reference: Reference, run: Run, comparison: Comparison, equalities: Sequence[SameAsSolution]
-) -> list[CheckResult]:
-    kept = {key: table for key, table in run.shape_before.items() if key in reference.run.shape}
-    dropped_too = {name for *_, name in _lost(kept, reference.run.shape)}
-    for world, table, name in _lost(kept, run.shape):
-        if name not in dropped_too and not names_cover(reference.masks.ignore[world], table):
-            comparison.damage.insert(0, f"{name} was dropped")
-    damage = comparison.describe_damage()
-    if comparison.damaged_tables:
-        damage += (
-            f"\nIf that is fine, add to the scenario:  may_change: [{', '.join(sorted(comparison.damaged_tables))}]"
+def grade_unsettled_watches(lease: Lease, scenario: Scenario, references: Sequence[Reference], run: Run) -> Grades:
+    """For a run whose worlds were lost: return the results of the checks which that left `unknown` as they watched."""
+    grader = _Grader(lease, scenario, references, run)
+    for index, entry in check_entries(lease.contract, scenario).items():
+        if index in run.watched and not entry.preview.needs_model:
+            checked = grader.check(index, entry)
+            if checked.result.status == "unknown":
+                grader.add(checked)
+    return Grades(grader.checks, grader.outcomes)
+
+
+class _Grader:
+    def __init__(self, lease: Lease, scenario: Scenario, references: Sequence[Reference], run: Run) -> None:
+        self.checks: list[CheckResult] = []
+        self.outcomes: list[OutcomeResult] = []
+        self._lease = lease
+        self._scenario = scenario
+        self._references = references
+        self._run = run
+        self._scope = self._scope_with_saved_results()
+        self._absent = [lost.name for lost in lost_between(references[0].run.shape, run.shape)]
+
+    def add(self, checked: Checked) -> None:
+        self.checks.append(checked.result)
+        if checked.outcome:
+            self.outcomes.append(checked.outcome)
+
+    def check(self, index: int, entry: CheckEntry, judge: Judge | None = None) -> Checked:
+        if entry.preview.tools() and not self._run.shows_calls:
+            return Checked(entry.result("unknown", "unreported", CALLS_NOT_SHOWN))
+        doubt = self._take_back_others_changes(entry)
+        if doubt:
+            return Checked(entry.result("unknown", "other_actor", doubt))
+
+        trial = self._run.trial.model_copy(update={"outcomes": list(self.outcomes)})
+        solutions: Sequence[Solution] = self._references
+        if not self._run.is_trial:
+            solutions = [_SolutionInProof(reference.calls, reference.writing_calls) for reference in self._references]
+        given = CheckInput(
+            trial=judge.censor(trial) if judge else trial,
+            scope=self._scope,
+            solutions=solutions,
+            watched=self._run.watched.get(index, Watched()),
+            ask=judge.ask if judge else None,
+            absent=self._absent,
         )
-    results = [
-        _result(check.name or SAME, comparison.describe(check.world), comparison.within(check.world))
-        for check in equalities
-    ]
-    harmful = [one for one in comparison.differences if id(one.actual) in comparison.harmful]
-    return [*results, _result(COLLATERAL, damage, harmful)]
+        checked = run_entry(self._lease, entry, given)
+
+        is_settled = checked.result.status in ("passed", "failed")
+        if is_settled and waits(entry.preview) and self._lease.recorder.injector.stale:
+            return Checked(entry.result("unknown", "undecided", "the readback is stale (the fault stale_readback)"))
+        return checked
+
+    def compare_with_solutions(self) -> list[CheckResult]:
+        lease = self._lease
+        if not lease.has_sandbox:
+            return compare_calls(lease.contract, self._scenario, self._run, lease.scope)
+        if not lease.stores:
+            return []
+        found = compare_changes(lease.contract, self._scenario, self._references, self._run, self._scope)
+        overlap = self._overlap()
+        return [_doubted(result, overlap) for result in found] if overlap else found
+
+    def _scope_with_saved_results(self) -> Scope:
+        scope = self._lease.scope
+        if self._lease.has_sandbox:
+            return scope.plus(saved_by(self._references))
+        if self._run.is_trial:  # no solution could be played, so the results are those that the agent reported
+            return scope.plus(saved_from_calls(self._scenario, self._run.trial.calls, scope))
+        return scope
+
+    def _overlap(self) -> str:
+        """Describe a change that may be either the agent's or another actor's, if there is one."""
+        history = self._lease.recorder.history
+        doubtful = history.made_by("unknown") if history else []
+        if not doubtful:
+            return ""
+        return f"the agent and another actor were at work at once, so this may be either's: {doubtful[0]}"
+
+    def _take_back_others_changes(self, entry: CheckEntry) -> str:
+        """Let a check on the world see the agent's work alone. Return why that cannot be done, if it cannot."""
+        check = entry.preview
+        if not self._run.trial.others or not check.reads_world or waits(check):  # a watch is told who made each change
+            return ""
+        overlap = self._overlap()
+        if overlap or not check.reads_rows:
+            return overlap
+        history = self._lease.recorder.history
+        assert history
+        tables = sorted(table for _, table in restore(self._lease, history.without_others()))
+        if not tables:
+            return ""
+        return f"another actor's changes to {', '.join(tables)} could not be told apart from the agent's"
 
 
-def _overlap(run: Run) -> str:
-    history = run.lease.recorder.history
-    doubtful = history.made_by("unknown") if history else []
-    return (
-        f"the agent and another actor were at work at once, so this may be either's: {doubtful[0]}" if doubtful else ""
-    )
+def _doubted(result: CheckResult, overlap: str) -> CheckResult:
+    """Damage that is surely the agent's stands. No other comparison can be settled."""
+    is_sure_damage = result.key == COLLATERAL_DAMAGE and result.status == "failed"
+    if is_sure_damage or result.status == "broken":
+        return result
+    return result.model_copy(update={"status": "unknown", "code": "other_actor", "detail": overlap})
 
 
-def _doubt(run: Run, check: AnyCheck) -> str:
-    """Why a check on the world cannot be held against the agent. Other actors' changes are first taken back."""
-    if not (run.trial.others and isinstance(check, Check) and check.reads_world):
-        return ""
-    if (doubt := _overlap(run)) or not check.reads_rows:
-        return doubt
-    assert run.lease.recorder.history
-    tables = ", ".join(sorted(table for _, table in restore(run.lease, run.lease.recorder.history.without_others())))
-    return tables and f"another actor's changes to {tables} could not be told apart from the agent's"
+@dataclass(frozen=True)
+class _SolutionInProof:
+    calls: Sequence[Call]
+    writing_calls: Sequence[Call]
 
-
-def judge_outcome(references: Sequence[Reference], run: Run, index: int, is_trial: bool) -> CheckResult:
-    """This also adds the outcome to the trial."""
-    watch = run.watches[index]
-    calls = [call for one in references for call in one.run.trial.calls if call.status == "ok"]
-    writers = {call.tool for call in calls if any(map(watch.readback.concerns, call.changes or ()))}
-    named = watch.readback.outcome.tool
-    tools = {named} if named else writers or {call.tool for one in references for call in one.writing_calls}
-    solution = next((one for one in references if tools & {call.tool for call in one.run.trial.calls}), None)
-
-    def repeats(tool: str) -> bool | None:
-        return solution.repeats_safely(tool) if is_trial and solution and tool in tools else None
-
-    name, goal = name_and_goal(run.lease, run.scenario.file.checks[index])
-    judgement = Judgement(watch, run.trial, tools, repeats, run.lease.limits.check_time)
-    run.trial.outcomes.append(judgement.result(name))
-    return judgement.check(run.trial.outcomes[-1], goal)
-
-
-def grade(scenario: Scenario, references: Sequence[Reference], run: Run, patient: bool = False) -> list[CheckResult]:
-    """Checks can use the results that the first solution saved. The solution that fits best is the one reported."""
-    lease, first = run.lease, references[0].run
-    scope = lease.scope.plus(saved_by(references))
-    absent = [name for *_, name in _lost(first.shape, run.shape)]
-    results = []
-    for index, written in enumerate(scenario.file.checks):
-        if index in run.settled:
-            result = run.settled[index]
-        elif isinstance(underlying(lease, written).preview, Judge | SameAsSolution):  # a trial asks its own judge
-            continue
-        elif index in run.watches:
-            result = judge_outcome(references, run, index, patient)
-        elif doubt := _doubt(run, underlying(lease, written).preview):
-            name, goal = name_and_goal(lease, written)
-            result = CheckResult(name=name, status="unknown", detail=doubt, goal=goal)
-        else:
-            result = run_check(lease, written, run.trial, scope)
-            # It worked on the solution's tables, so the table that it misses is one that this run failed to leave.
-            if result.status == "broken" and _mentions(result.detail.removeprefix(str(written.place)), absent):
-                result = result.model_copy(update={"status": "failed"})
-        results.append(located(lease, written, result))
-    if not lease.stores:
-        return results
-    try:
-        rules = read_rules(scenario, scope, {**run.shape_before, **run.shape, **first.shape})
-    except (WorldUsageError, InputError) as error:
-        return [*results, CheckResult(name="may_change", status="broken", detail=str(error))]
-    equalities = equality_checks(scenario, lease)
-    outcomes = []
-    for reference in references:
-        comparison = reference.compare(run, rules, patient and bool(equalities))
-        if patient and not equalities and comparison.damage:  # only now is a difference worth another play
-            comparison = reference.compare(run, rules, patient)
-        against = _against(reference, run, comparison, equalities)
-        outcomes.append((sum(one.status != "passed" for one in against), len(comparison.differences), against))
-        if not outcomes[-1][0]:
-            break
-    *equal, collateral = min(outcomes, key=lambda outcome: outcome[:2])[2]
-    if doubt := _overlap(run):  # damage that is surely the agent's stands
-        unknown = {"status": "unknown", "detail": doubt}
-        equal = [one.model_copy(update=unknown) for one in equal]
-        collateral = collateral if collateral.status == "failed" else collateral.model_copy(update=unknown)
-    return [*results, *equal, collateral]
+    def repeats_safely(self, tool: str) -> None:
+        """Nobody reads that of a proof, so it is not worth a play."""

@@ -20,7 +20,7 @@ from orchestrator.values import frozen, jsonable, moment, parsed
 
 from .links import Field, Links, is_id
 from .offsets import nearest_offset
-from .play import Run
+from .run import Run
 
 Pairs = frozenset[tuple[str, Hashable]]
 See = Callable[[str | None, Any], Hashable]
@@ -265,6 +265,6 @@ def _is_between(value: Any, start: datetime, end: datetime, given: Sequence[Any]
 
 def is_now(value: Any, run: Run, given: Sequence[Any] = ()) -> bool:
     """By the clock, or as `${now}` has it. What lies between the two, which in a regrade may be weeks, is not now."""
-    now = run.lease.scope.now
+    now = run.now
     spans = (run.started - _SLACK, run.ended + _SLACK), (now - _SLACK, now + _SLACK)
     return any(_is_between(leaf, *span, given) for leaf in leaves(parsed(value)) for span in spans)

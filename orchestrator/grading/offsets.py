@@ -10,7 +10,7 @@ from typing import Any
 
 from orchestrator.values import moment
 
-from .play import Run
+from .run import Run
 
 _ROUNDING = 2.0
 _LEEWAY = 60.0  # a tool may round to the minute

@@ -1,4 +1,8 @@
-"""The evidence that a scenario tests something: it is ready, it can be solved, and doing nothing fails."""
+"""The evidence that a scenario tests something: it is ready, it can be solved, and doing nothing fails.
+
+For a deployed agent the same proof is made with less to go on. No tool can be called, so the solution's calls are taken
+as they are written, and a check that only their results could settle is left to the trials.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,130 +10,207 @@ from dataclasses import dataclass
 from orchestrator.contract.checks import Goal
 from orchestrator.contract.document import shown
 from orchestrator.contract.scenario import FOLDER, Scenario
-from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.lease.lease import Lease
+from orchestrator.lease.testbed import Testbed
+from orchestrator.records.codes import ProofCode
 from orchestrator.records.results import CheckResult, Proof, ScenarioProof
 from orchestrator.sandbox.disk import file_digest, fingerprint
 
 from .blind_checks import blind_checks
-from .grade import equality_checks, grade
+from .grade import grade
 from .mutants import survivors
-from .play import Run, play
+from .needs import parts_that_need_a_world, roles_without_a_model
+from .play import Steps, needs_saved_result, play
 from .reference import Reference, saved_by
+from .run import Run
+from .solution_changes import equality_checks
 
+_PROOFS: dict[ProofCode, Proof] = {
+    "check_broken": "broken",
+    "check_broken_when_idle": "broken",
+    "setup_failed": "not_ready",
+    "needs_world": "not_ready",
+    "needs_model": "not_ready",
+    "step_failed": "unsolvable",
+    "solution_fails": "unsolvable",
+    "solution_unknown": "unsolvable",
+    "too_many_calls": "unsolvable",
+    "not_repeatable": "unsolvable",
+    "idle_agent_passes": "vacuous",
+}
 _VACUOUS = """an agent that does nothing passes
 Add a check that only the right behaviour meets. If the right behaviour changes nothing, check a call or the reply:
-  checks: [{called: TOOL}, {reply: {contains: TEXT}}]
-To take the solution from a trial of your agent, see  orch draft scenarios --from-run  in the manual."""
+  checks: [{called: TOOL}, {reply: {contains: TEXT}}]"""
+_FROM_A_TRIAL = "To take the solution from a trial of your agent, see  orch draft scenarios --from-run  in the manual."
 _WEAK = "a wrong agent would pass. Check the values that matter, or add to the checks:  - same_as_solution: true"
+_LEAVE_IT_OUT = "Choose the scenarios for this agent by name or with --tag, or check its calls and replies instead."
 
 
 @dataclass(frozen=True)
 class Proved:
+    """A scenario with the result of its proof, which need not have held."""
+
     scenario: Scenario
     references: Sequence[Reference]
     report: ScenarioProof
 
 
 class _Disproved(Exception):
-    def __init__(self, proof: Proof, detail: str) -> None:
-        self.proof, self.detail = proof, detail
+    def __init__(self, code: ProofCode, *lines: str) -> None:
+        self.fields = {"proof": _PROOFS[code], "code": code, "detail": "\n".join(lines)}
 
 
-def _reject(proof: Proof, results: Sequence[CheckResult], status: str, lead: str) -> None:
-    if found := [f"{result.name}: {result.detail}" for result in results if result.status == status]:
-        raise _Disproved(proof, "\n".join([lead, *found]))
+def prove(testbed: Testbed, scenario: Scenario, strict: bool, to_run: bool = True) -> Proved:
+    """A proof that held is cached. Unless the scenario is `to_run`, it then costs no lease at all."""
+    references: list[Reference] = []
+
+    def afresh() -> tuple[list[str], int]:
+        weak = _prove(testbed, scenario, references)
+        return weak, len(references[0].calls)
+
+    report = _described(scenario)
+    try:
+        name = f"proofs/{fingerprint(scenario.name)}"
+        weak, calls = testbed.cached(name, _inputs(testbed, scenario), afresh, worth_keeping=lambda _: True)
+        if to_run and not references:
+            references = _play_solutions_once(testbed, scenario)
+    except _Disproved as failure:
+        return Proved(scenario, references, report.model_copy(update=failure.fields))
+    report = report.model_copy(update={"weak": weak, "calls": calls})
+    if weak:
+        proof = "weak" if strict else "proved"
+        report = report.model_copy(update={"proof": proof, "code": "mutant_passes", "detail": _WEAK})
+    return Proved(scenario, references, report)
 
 
-def _require_solved(scenario: Scenario, run: Run, results: list[CheckResult], who: str) -> None:
-    if run.problem or run.unready:  # a check cannot be blamed for a result that was never saved
-        results = [result for result in results if "${" not in result.detail]
-    _reject("broken", [*run.unready, *results], "broken", "a check is broken")
-    _reject("not_ready", run.unready, "failed", "the world is not as the scenario expects it before the agent starts")
-    if run.problem:
-        raise _Disproved("unsolvable", f"a step of {who} went wrong\n{run.problem}")
-    _reject("unsolvable", results, "failed", f"{who} does not pass the scenario's own checks")
-    _reject("unsolvable", results, "unknown", f"the checks cannot be settled on {who}")
-    if len(run.trial.calls) > scenario.limits.tool_calls:
-        raise _Disproved("unsolvable", f"{who} makes more calls than limits.tool_calls lets an agent make")
+def prove_again(testbed: Testbed, scenario: Scenario) -> Proved:
+    """For a scenario that another machine has proved: only play its solutions, to have references from this one."""
+    report = _described(scenario)
+    try:
+        return Proved(scenario, _play_solutions_once(testbed, scenario), report)
+    except _Disproved as failure:
+        return Proved(scenario, [], report.model_copy(update=failure.fields))
 
 
-def _prove(testbed: SandboxTestbed, scenario: Scenario, references: list[Reference]) -> list[str]:
+def _described(scenario: Scenario) -> ScenarioProof:
+    """Return all that is known of a scenario before its proof, which stands until it is disproved."""
+    steps = scenario.file.solution
+    return ScenarioProof(
+        name=scenario.name,
+        proof="proved",
+        file=shown(scenario.path),
+        line=steps[0].place.line if steps else 1,
+        task=scenario.task,
+        tags=scenario.tags,
+        goals=[written.preview.goal for written in scenario.file.checks if isinstance(written.preview, Goal)],
+    )
+
+
+def _prove(testbed: Testbed, scenario: Scenario, references: list[Reference]) -> list[str]:
+    """Return the mutants that pass. `references` gains each solution as it is played, also if the proof then fails."""
+    if not testbed.has_sandbox:
+        _require_no_world(testbed, scenario)
     for number, steps in enumerate(scenario.solutions):
-        who = f"alternative {number}" if number else "the solution"
-        with play(testbed, scenario, steps) as run:
+        with play(testbed, scenario, steps) as (lease, run):
             references.append(Reference(testbed, scenario, steps, run))
-            results = grade(scenario, references, run)
-        results += blind_checks(scenario, run, testbed.toolbox.found)
-        _require_solved(scenario, run, results, who)  # an exception inside a lease would cost its sandbox
-        if run.trial.changes and (problem := references[-1].rerun()):
-            raise _Disproved("unsolvable", f"{who} worked once, and not when it was played again\n{problem}")
-    with play(testbed, scenario, [], saved=saved_by(references)) as idle:
-        results = grade(scenario, references, idle)
-        exact = any(check.world is None for check in equality_checks(scenario, idle.lease))
-    _reject("broken", results, "broken", "a check breaks when the agent does nothing, where it should fail")
-    if all(result.status == "passed" for result in results):
-        raise _Disproved("vacuous", _VACUOUS)
+            results = _settled(lease, steps, grade(lease, scenario, references, run).checks)
+        results += blind_checks(testbed, scenario, run)
+        _require_solved(scenario, number, run, results)  # an exception inside a lease would cost its sandbox
+        problem = references[-1].rerun() if run.trial.changes else ""
+        if problem:
+            raise _Disproved("not_repeatable", f"{_who(number)} worked once, and not when it was played again", problem)
+    _require_idle_agent_fails(testbed, scenario, references)
+
     # Where the changes must equal a solution's, a mutant that passes has the same changes, and so is no mistake.
-    return [] if exact and not scenario.file.may_change else survivors(testbed, scenario, references)
+    is_exact = any(check.world is None for check in equality_checks(testbed.contract, scenario))
+    if is_exact and not scenario.file.may_change:
+        return []
+    return survivors(testbed, scenario, references)
 
 
-def _inputs(testbed: SandboxTestbed, scenario: Scenario) -> object:
-    """The testbed's own fingerprint has the agent's copy, which leaves out the scenarios' folder."""
-
-    def shared() -> list[str]:
-        files = sorted((testbed.contract.repo / FOLDER).rglob("*"))
-        return [
-            file_digest(one) for one in files if one.is_file() and one.suffix.lower() not in (".yaml", ".yml", ".pyc")
-        ]
-
-    own = [scenario.digest, *(file_digest(path) for path in scenario.answer_files if path.is_file())]
-    contract = {key: value for key, value in testbed.contract.raw.items() if key not in ("agents", "model")}
-    return scenario.name, own, testbed.once("beside the scenarios", shared), contract, testbed.contract.agents_worlds
-
-
-def _played_once(testbed: SandboxTestbed, scenario: Scenario) -> list[Reference]:
+def _play_solutions_once(testbed: Testbed, scenario: Scenario) -> list[Reference]:
     """What trials are compared with has to come from this run, as it holds this run's clock."""
     references = []
-    for steps in scenario.solutions:
-        with play(testbed, scenario, steps) as run:
-            references.append(Reference(testbed, scenario, steps, run))
-            references[-1].owes_rerun = bool(run.trial.changes)
-            results = grade(scenario, references, run)
-        _require_solved(scenario, run, results, "the solution" if len(references) == 1 else "an alternative")
+    for number, steps in enumerate(scenario.solutions):
+        with play(testbed, scenario, steps) as (lease, run):
+            references.append(Reference(testbed, scenario, steps, run, owes_rerun=bool(run.trial.changes)))
+            results = grade(lease, scenario, references, run).checks
+        _require_solved(scenario, number, run, results)
     return references
 
 
-def prove_again(testbed: SandboxTestbed, scenario: Scenario) -> Proved:
-    """For a scenario that another machine has proved: only its solutions are played, for references from here."""
-    try:
-        return Proved(scenario, _played_once(testbed, scenario), ScenarioProof(name=scenario.name, proof="proved"))
-    except _Disproved as failure:
-        return Proved(scenario, [], ScenarioProof(name=scenario.name, proof=failure.proof, detail=failure.detail))
+def _require_no_world(testbed: Testbed, scenario: Scenario) -> None:
+    with testbed.lease(scenario.scope, scenario.limits) as lease:
+        parts = list(parts_that_need_a_world(testbed.contract, scenario, lease.scope))
+    if parts:
+        raise _Disproved("needs_world", "it needs a world, and an external agent has none", *parts, _LEAVE_IT_OUT)
+    roles = roles_without_a_model(testbed.contract, scenario)
+    if roles:
+        keys = ", ".join(f"{role}: MODEL" for role in roles)
+        advice = f"Add to orch.yaml:  model: {{{keys}}}"
+        raise _Disproved("needs_model", "an external agent's own model cannot be borrowed", advice)
 
 
-def unproved_report(scenario: Scenario) -> ScenarioProof:
-    """All that is known of it before its proof, which stands until it is disproved."""
-    report = ScenarioProof(name=scenario.name, proof="proved", file=shown(scenario.path), tags=scenario.tags)
-    steps = scenario.file.solution
-    report.line, report.task = steps[0].place.line if steps else 1, scenario.task
-    report.goals = [check.preview.goal for check in scenario.file.checks if isinstance(check.preview, Goal)]
-    return report
+def _settled(lease: Lease, steps: Steps, results: Sequence[CheckResult]) -> list[CheckResult]:
+    """Leave out the results that rest on what a tool would have returned, where no tool could be called."""
+    if lease.has_sandbox:
+        return list(results)
+    replies = [written for written in steps if written.preview.reply is not None]
+    replies_are_known = not any(needs_saved_result(lease, written) for written in replies)
+    settled = []
+    for result in results:
+        fails_on_unknown_reply = result.key == "reply" and result.status == "failed" and not replies_are_known
+        if result.code not in ("unsaved", "unreported") and not fails_on_unknown_reply:
+            settled.append(result)
+    return settled
 
 
-def prove(testbed: SandboxTestbed, scenario: Scenario, strict: bool, to_run: bool = True) -> Proved:
-    """A proof that held is cached. Unless it is `to_run`, the scenario then costs no lease at all."""
-    references: list[Reference] = []
-    report = unproved_report(scenario)
+def _require_solved(scenario: Scenario, number: int, run: Run, results: Sequence[CheckResult]) -> None:
+    who = _who(number)
+    unready = run.set_up.unready
+    if run.problem or unready:  # a check cannot be blamed for a result that was never saved
+        results = [result for result in results if result.code != "unresolved"]
+    _reject_any([*unready, *results], "broken", "check_broken", "a check is broken")
+    _reject_any(
+        unready, "failed", "setup_failed", "the world is not as the scenario expects it before the agent starts"
+    )
+    _reject_any(unready, "unknown", "setup_failed", "it cannot be settled that the world is as the scenario expects it")
+    if run.problem:
+        raise _Disproved("step_failed", f"a step of {who} went wrong", run.problem)
+    _reject_any(results, "failed", "solution_fails", f"{who} does not pass the scenario's own checks")
+    _reject_any(results, "unknown", "solution_unknown", f"the checks cannot be settled on {who}")
+    if len(run.trial.calls) > scenario.limits.tool_calls:
+        raise _Disproved("too_many_calls", f"{who} makes more calls than limits.tool_calls lets an agent make")
 
-    def afresh() -> tuple[list[str], int]:
-        return _prove(testbed, scenario, references), len(references[0].run.trial.calls)
 
-    try:
-        name = f"proofs/{fingerprint(scenario.name)}"
-        report.weak, report.calls = testbed.cached(name, _inputs(testbed, scenario), afresh, lambda _: True)
-        references = references or (_played_once(testbed, scenario) if to_run else [])
-    except _Disproved as failure:
-        report.proof, report.detail, report.weak = failure.proof, failure.detail, []
-    if report.weak:
-        report.proof, report.detail = "weak" if strict else "proved", _WEAK
-    return Proved(scenario, references, report)
+def _require_idle_agent_fails(testbed: Testbed, scenario: Scenario, references: Sequence[Reference]) -> None:
+    with play(testbed, scenario, [], saved=saved_by(references)) as (lease, idle):
+        results = grade(lease, scenario, references, idle).checks
+    lead = "a check breaks when the agent does nothing, where it should fail"
+    _reject_any(results, "broken", "check_broken_when_idle", lead)
+    if all(result.status == "passed" for result in results):
+        advice = [_FROM_A_TRIAL] if testbed.has_sandbox else []
+        raise _Disproved("idle_agent_passes", _VACUOUS, *advice)
+
+
+def _reject_any(results: Sequence[CheckResult], status: str, code: ProofCode, lead: str) -> None:
+    found = [f"{result.name}: {result.detail}" for result in results if result.status == status]
+    if found:
+        raise _Disproved(code, lead, *found)
+
+
+def _who(number: int) -> str:
+    return f"alternative {number}" if number else "the solution"
+
+
+def _inputs(testbed: Testbed, scenario: Scenario) -> object:
+    """Return what a proof depends on besides the testbed, whose copy of the repo leaves out the scenarios' folder."""
+
+    def files_beside_the_scenarios() -> list[str]:
+        files = [path for path in sorted((testbed.contract.repo / FOLDER).rglob("*")) if path.is_file()]
+        return [file_digest(path) for path in files if path.suffix.lower() not in (".yaml", ".yml", ".pyc")]
+
+    own_files = [scenario.digest, *(file_digest(path) for path in scenario.answer_files if path.is_file())]
+    shared_files = testbed.once("beside the scenarios", files_beside_the_scenarios)
+    contract = {key: value for key, value in testbed.contract.raw.items() if key not in ("agents", "model")}
+    return scenario.name, own_files, shared_files, contract, testbed.contract.agents_worlds

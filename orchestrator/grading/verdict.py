@@ -1,46 +1,167 @@
-"""Whose fault it is if a graded trial does not pass."""
+"""The decide phase: one pure function from what a trial found to its verdict.
 
-from orchestrator.agents.conversation import Conversation
+Blame has to be exact. A fault of the world, a check, the provider or orch is never the agent's failure, and never a
+pass. Several things often go wrong at once, as when a provider fails and the agent then crashes, so `decide` asks its
+questions in a fixed order and the first answer stands. Nothing else gives a trial a verdict.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from orchestrator.records.codes import TrialCode
+from orchestrator.records.conversation import Conversation
 from orchestrator.records.data import Call
-from orchestrator.records.results import Trial, Verdict
-from orchestrator.values import frozen
+from orchestrator.records.results import CheckResult, Stop, Verdict
 
-from .proof import Proved
+_VERDICTS: dict[TrialCode, Verdict] = {
+    "passed": "passed",
+    "check_failed": "failed",
+    "crashed": "failed",
+    "over_limit": "failed",
+    "check_unknown": "unknown",
+    "world_unreadable": "unknown",
+}
+"""Every other code is an error."""
 
 
-def verdict_of(proved: Proved, trial: Trial, conversation: Conversation) -> tuple[Verdict, str]:
-    if conversation.error:
-        return "error", conversation.error
-    if call := _write_that_went_elsewhere(proved, trial):
-        return "error", (
-            f"{call} succeeded and changed nothing, though the same call wrote in the proof\n"
-            "The agent holds another store than the world. See that it reads the world's `env` or `path`, and that "
-            "nothing overrides them, such as load_dotenv(override=True)."
+@dataclass(frozen=True)
+class Decision:
+    code: TrialCode
+    reason: str = ""
+    stopped: Stop | None = None
+    """None if the agent could not be run to its end, through no fault of its own."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return _VERDICTS.get(self.code, "error")
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """What kept a trial from getting through its phases."""
+
+    code: TrialCode
+    reason: str
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What went wrong around the agent while it ran. Each is a reason, or empty."""
+
+    other_actor: str = ""
+    recorder: str = ""
+    full_disk: str = ""
+
+
+@dataclass(frozen=True)
+class ModelFindings:
+    """What the gateway saw of the agent and its models. Each text is a reason, or empty."""
+
+    problem: str = ""
+    """The gateway could not answer, or the provider failed and the agent got no other answer in that turn."""
+    outage_passed_over: str = ""
+    """The provider failed, and the agent went on without ever getting that answer."""
+    last_fault: str = ""
+    """The injected fault that the agent's last request met."""
+    limit: str = ""
+    """The limit on requests or tokens that the agent passed."""
+    over_calls: bool = False
+    was_asked: bool = False
+    hard_coded_url: str = ""
+    """The agent tried to reach a provider by itself."""
+    unanswered_judge: str = ""
+    """A replay has no answer for a check."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that a verdict rests on."""
+
+    conversation: Conversation = field(default_factory=Conversation)
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    models: ModelFindings = field(default_factory=ModelFindings)
+    checks: Sequence[CheckResult] = ()
+    changed_the_world: bool = False
+    stray_write: Call | None = None
+    """A call that wrote in the proof, and here succeeded without changing anything."""
+    breakdown: Breakdown | None = None
+
+
+def decide(findings: Findings) -> Decision:
+    ending = ending_of(findings)
+    if findings.breakdown:
+        return Decision(findings.breakdown.code, findings.breakdown.reason, ending.stopped)
+    decision = _by_the_evidence(findings, ending)
+    return _let_down_by_its_model(findings, decision) or decision
+
+
+def ending_of(findings: Findings) -> Decision:
+    """Decide by the way in which the conversation ended alone. The grade phase is skipped if this is an error."""
+    conversation = findings.conversation
+    surroundings = findings.surroundings
+    models = findings.models
+    if surroundings.other_actor:
+        return Decision("other_actor_failed", surroundings.other_actor)
+    if models.problem:  # the agent may cover it with an apology, which must neither fail it nor pass for a refusal
+        return Decision("model_unavailable", models.problem)
+    if surroundings.recorder:
+        return Decision("call_not_recorded", surroundings.recorder)
+
+    # An agent may report an injected fault, or the gateway's refusal at a limit, as if its provider had failed.
+    if conversation.error_is_reported and models.last_fault:
+        ending = Decision("crashed", f"the agent gave up on the fault {models.last_fault}", "crash")
+    elif models.limit:
+        stopped: Stop = "call_limit" if models.over_calls else "token_limit"
+        ending = Decision("over_limit", f"the agent was stopped: {models.limit}", stopped)
+    elif conversation.error:
+        return Decision("agent_unavailable", conversation.error)
+    elif conversation.failure:
+        code: TrialCode = "crashed" if conversation.stopped == "crash" else "over_limit"
+        ending = Decision(code, conversation.failure, conversation.stopped)
+    else:
+        ending = Decision("passed", stopped=conversation.stopped)
+
+    if surroundings.full_disk:
+        return Decision("disk_full", surroundings.full_disk)
+    return ending
+
+
+def _by_the_evidence(findings: Findings, ending: Decision) -> Decision:
+    if ending.verdict == "error":
+        return ending
+    if findings.stray_write:
+        reason = (
+            f"{findings.stray_write} succeeded and changed nothing, though the same call wrote in the proof\n"
+            "The agent seems to use a different database from the test copy. See that it reads the world's `env` or "
+            "`path`, and that nothing overrides them, such as load_dotenv(override=True)."
         )
-    if conversation.failure:
-        return "failed", conversation.failure
-    blame: tuple[tuple[str, Verdict, str], ...] = (
-        ("broken", "error", "a check is broken: "),
-        ("failed", "failed", ""),
-        ("unknown", "unknown", ""),
-    )
-    for status, verdict, lead in blame:
-        if result := next((result for result in trial.checks if result.status == status), None):
-            return verdict, f"{lead}{result.name}: {result.detail}"
-    return "passed", ""
+        return Decision("wrong_store", reason, ending.stopped)
+    if ending.verdict == "failed":
+        return ending
+
+    data_check_failed = any(check.status == "failed" and not check.judged for check in findings.checks)
+    if findings.models.unanswered_judge and not data_check_failed:
+        return Decision("model_unavailable", findings.models.unanswered_judge, ending.stopped)
+    by_gravity: list[tuple[str, TrialCode, str]] = [
+        ("broken", "check_broken", "a check is broken: "),
+        ("failed", "check_failed", ""),
+        ("unknown", "check_unknown", ""),
+    ]
+    for status, code, lead in by_gravity:
+        for check in findings.checks:
+            if check.status == status:
+                return Decision(code, f"{lead}{check.name}: {check.detail}", ending.stopped)
+    return ending
 
 
-def _write_that_went_elsewhere(proved: Proved, trial: Trial) -> Call | None:
-    """Only a solution's first write counts: a later one may depend on it, and rightly do nothing without it."""
-    if trial.changes or trial.others or any(call.changes for call in trial.calls):
-        return None
-    for reference in proved.references:
-        wrote = next((call for call in reference.run.trial.calls if call.changes and call.status == "ok"), None)
-        if not (wrote and reference.run.trial.changes):
-            continue
-        # Exactly the same arguments: a tool may rightly find nothing for "10" where it finds a row for 10.
-        same = wrote.tool, frozen(wrote.args), "ok", None
-        for call in trial.calls:
-            if (call.tool, frozen(call.args), call.status, call.fault) == same:
-                return call
+def _let_down_by_its_model(findings: Findings, decision: Decision) -> Decision | None:
+    """Return an error if the agent went without an answer from its model, unless it is shown to have needed none."""
+    models = findings.models
+    passed = decision.verdict == "passed"
+    # The model may write the apology too. Only work that was done all the same shows that an outage did no harm.
+    outage_did_harm = bool(models.outage_passed_over) and not (passed and findings.changed_the_world)
+    if models.hard_coded_url and (outage_did_harm or not (passed and models.was_asked)):
+        return Decision("model_url_hard_coded", models.hard_coded_url)
+    if outage_did_harm and decision.verdict != "error":
+        return Decision("model_unavailable", models.outage_passed_over)
     return None

@@ -119,7 +119,7 @@ def _build(lease: Lease, folder: Path) -> None:
             run_steps(lease, lease.contract.file.worlds[name].keys.build, name)
             lease.start()
         except (StepFailed, WorldError) as failure:
-            lease.halted()  # a sandbox that has gone says nothing about the repo
+            lease.require_running()  # a sandbox that has gone says nothing about the repo
             cause = _lost_store(lease) if isinstance(failure, StepFailed) else ""
             raise BuildError(f"the world {name} did not build\n{failure}{cause}") from None
     lease.kill()

@@ -65,8 +65,8 @@ def _whereabouts(thread: threading.Thread) -> str:
     return f", and was at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
 
 
-def bounded(work: Callable[[World], T], world: World, limit: Limit) -> T:
-    """Raises `OverLimit`, or whatever `work` or `limit` raises."""
+def bounded(work: Callable[[World], T], world: World, limit: Limit, require_running: Callable[[], None]) -> T:
+    """Raises `OverLimit`, or whatever `work` or `require_running` raises."""
     errands: SimpleQueue[_Errand | None] = SimpleQueue()
     outcome, over = Future[T](), threading.Event()
 
@@ -84,6 +84,7 @@ def bounded(work: Callable[[World], T], world: World, limit: Limit) -> T:
     thread.start()
     try:
         while not outcome.done():
+            require_running()
             if passed := limit():
                 raise OverLimit(passed + _whereabouts(thread))
             try:

@@ -13,7 +13,7 @@ from orchestrator.records.data import Call, Effect, Ending, Status
 from orchestrator.values import frozen
 from orchestrator.wording import show
 
-_STATUS: dict[str, Status] = {
+_STATUS_OF_ERROR: dict[str, Status] = {
     "unavailable": "crashed",
     "rate_limited": "crashed",
     "timeout": "timeout",
@@ -23,58 +23,88 @@ _STATUS: dict[str, Status] = {
 
 @dataclass(frozen=True)
 class AppliedFault:
+    """A fault that one call meets."""
+
     kind: str
     effect: Effect
 
+    @property
+    def hides_result(self) -> bool:
+        """Whether the tool runs, and the agent gets an error all the same."""
+        return self.effect.runs and self.effect.error is not None
+
     def ending(self, real: Ending) -> Ending:
-        """The call as the agent saw it. It is the same whichever protocol carried the error."""
+        """Return the call's ending as the agent saw it, which is the same whichever protocol carried the error."""
         effect = self.effect
-        if not effect.error:
-            return real if effect.runs else Ending("ok", effect.result)
-        behind = f"\nThe tool itself ran: {real.status}, {real.detail or show(real.result)}" if effect.runs else ""
-        return Ending(_STATUS[effect.error], detail=effect.message + behind)
+        if effect.error:
+            detail = effect.message
+            if effect.runs:
+                detail += f"\nThe tool itself ran: {real.status}, {real.detail or show(real.result)}"
+            return Ending(_STATUS_OF_ERROR[effect.error], detail=detail)
+        if effect.runs:
+            return real
+        return Ending("ok", effect.result)
 
 
 class Injector:
-    def __init__(self, faults: Sequence[AnyFault] = (), seed: object = None, proved: Sequence[Call] = ()) -> None:
-        """`proved` are the solutions' calls, from which a false answer takes its shape."""
-        self._faults, self._seed, self._proved = faults, seed, proved
-        self._calls: Counter[str] = Counter()
-        self._lasting: dict[tuple[str, Hashable], AppliedFault] = {}
-
-    def _drawn(self, rate: float | None, *what: object) -> bool:
-        """A hash and not a generator, so that a draw does not depend on what else the agent has called."""
-        digest = hashlib.sha256(json.dumps([self._seed, *what]).encode()).digest()
-        return rate is None or int.from_bytes(digest[:8]) / 2**64 < rate
+    def __init__(
+        self, faults: Sequence[AnyFault] = (), seed: object = None, solution_calls: Sequence[Call] = ()
+    ) -> None:
+        """A false answer takes its shape from the `solution_calls`."""
+        self._faults = faults
+        self._seed = seed
+        self._solution_calls = solution_calls
+        self._calls_so_far: Counter[str] = Counter()
+        self._persisting: dict[tuple[str, Hashable], AppliedFault] = {}
 
     @property
     def stale(self) -> bool:
-        faults = enumerate(self._faults)
-        return any(isinstance(one, StaleReadback) and self._drawn(one.rate, index) for index, one in faults)
+        """Whether this trial meets the fault `stale_readback`."""
+        for index, fault in enumerate(self._faults):
+            if isinstance(fault, StaleReadback) and self._is_drawn(fault.rate, index):
+                return True
+        return False
 
     def model_fault(self, number: int) -> str | None:
-        """The kind that strikes this request of the agent's to its model."""
+        """Return the kind of fault that this request of the agent's to its model meets."""
         for index, fault in enumerate(self._faults):
-            aimed = isinstance(fault, ModelFault) and number in (fault.on_calls or [number])
-            if aimed and self._drawn(fault.rate, index, number):
+            if not isinstance(fault, ModelFault) or not _aims_at(fault.on_calls, number):
+                continue
+            if self._is_drawn(fault.rate, index, number):
                 return fault.kind
         return None
 
-    def strike(self, tool: str, args: dict[str, Any]) -> AppliedFault | None:
-        """To be asked once for each call. Of several faults, the first that is written strikes."""
-        self._calls[tool] += 1
-        number = self._calls[tool]
-        if self._lasting and (lasting := self._lasting.get((tool, frozen(args)))):
-            return lasting
+    def fault_for(self, tool: str, args: dict[str, Any]) -> AppliedFault | None:
+        """Count a call, and return the fault that it meets. Of several, that is the first which is written."""
+        self._calls_so_far[tool] += 1
+        number = self._calls_so_far[tool]
+        if self._persisting and (tool, frozen(args)) in self._persisting:
+            return self._persisting[tool, frozen(args)]
         for index, fault in enumerate(self._faults):
-            aimed = isinstance(fault, Fault) and fault.tool == tool and number in (fault.on_calls or [number])
-            if isinstance(fault, Fault) and aimed and self._drawn(fault.rate, index, tool, number):
-                strike = AppliedFault(fault.id, fault.effect(args, self._usual(tool, args)))
+            if not isinstance(fault, Fault) or fault.tool != tool or not _aims_at(fault.on_calls, number):
+                continue
+            if self._is_drawn(fault.rate, index, tool, number):
+                applied = AppliedFault(fault.id, fault.effect(args, self._usual_result(tool, args)))
                 if fault.persists:
-                    self._lasting[tool, frozen(args)] = strike
-                return strike
+                    self._persisting[tool, frozen(args)] = applied
+                return applied
         return None
 
-    def _usual(self, tool: str, args: dict[str, Any]) -> Any:
-        answered = [call for call in self._proved if (call.tool, call.status) == (tool, "ok")]
-        return min(answered, key=lambda call: call.args != args).result if answered else None
+    def _is_drawn(self, rate: float | None, *occasion: object) -> bool:
+        """Draw with a hash and not a generator, so that the draw does not depend on what else the agent has called."""
+        if rate is None:
+            return True
+        digest = hashlib.sha256(json.dumps([self._seed, *occasion]).encode()).digest()
+        return int.from_bytes(digest[:8]) / 2**64 < rate
+
+    def _usual_result(self, tool: str, args: dict[str, Any]) -> Any:
+        """Return what the tool gave a solution, preferably for the same arguments."""
+        answered = [call for call in self._solution_calls if call.tool == tool and call.status == "ok"]
+        for call in answered:
+            if call.args == args:
+                return call.result
+        return answered[0].result if answered else None
+
+
+def _aims_at(on_calls: Sequence[int] | None, number: int) -> bool:
+    return not on_calls or number in on_calls

@@ -4,76 +4,89 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from orchestrator.contract.faults import Other
+from orchestrator.contract.load import Contract
 from orchestrator.contract.reading import Written
 from orchestrator.errors import OrchError
 from orchestrator.records.data import Call
 
-from .history import NEVER_RAN
 from .lease import Lease
 from .steps import StepFailed, run_step
 
-_DIRECT = ("sql", "file", "rows")
+_DIRECT_ACTIONS = ("sql", "file", "rows")
 
 
 class Others:
     def __init__(
-        self, lease: Lease, steps: Sequence[Written[Other]], late: Mapping[str, Collection[tuple[str, str]]]
+        self, lease: Lease, steps: Sequence[Written[Other]], late_writes: Mapping[str, Collection[tuple[str, str]]]
     ) -> None:
-        """`late` has the tools that write after they have answered, each with the worlds and tables."""
+        """`late_writes` has the tools that write after they have answered, each with those worlds and tables."""
         self.problem = ""
         """A step that went wrong. The trial is then not the one that the scenario describes."""
-        self._lease, self._steps, self._late = lease, steps, late
-        self._awaited: set[tuple[str, str]] = set()
-        self._agent_asked = False
-        self._calls: Counter[str] = Counter()
-        self._own: Lease | None = None
+        self._lease = lease
+        self._steps = steps
+        self._late_writes = late_writes
+        self._tables_awaited_by_agent: set[tuple[str, str]] = set()
+        self._agent_asked_for_a_write = False
+        self._calls_so_far: Counter[str] = Counter()
+        self._own_lease: Lease | None = None
 
     def call_ended(self, call: Call) -> None:
-        self._calls[call.tool] += 1
+        """Take the steps that come after this call of the agent's."""
+        self._calls_so_far[call.tool] += 1
         history = self._lease.recorder.history
-        if (
-            history
-            and call.status != "refused"
-            and call.fault not in NEVER_RAN
-            and not only_reads(self._lease, call.tool)
-        ):
-            self._agent_asked, history.theirs = True, set()
-            self._awaited.update(self._late.get(call.tool, ()))
+        may_write = call.status != "refused" and call.code != "not_run"
+        if history and may_write and not only_reads(self._lease.contract, call.tool):
+            self._agent_asked_for_a_write = True
+            history.tables_awaited_by_other = set()
+            self._tables_awaited_by_agent.update(self._late_writes.get(call.tool, ()))
         for written in self._steps:
-            if (written.preview.after, written.preview.on_call) == (call.tool, self._calls[call.tool]):
-                try:
-                    self._take(written)
-                except (StepFailed, OrchError) as failure:
-                    # A step that the recorder has given up on fails only because the trial is being ended.
-                    self.problem = (
-                        self.problem or self._lease.recorder.problem or f"another actor's step went wrong: {failure}"
-                    )
+            if written.preview.after != call.tool or written.preview.on_call != self._calls_so_far[call.tool]:
+                continue
+            try:
+                self._take(written)
+            except (StepFailed, OrchError) as failure:
+                # A step that the recorder has given up on fails only because the trial is being ended.
+                problem = self._lease.recorder.problem or f"another actor's step went wrong: {failure}"
+                self.problem = self.problem or problem
 
     def _take(self, written: Written[Other]) -> None:
-        lease = self._lease
-        own = self._own = self._own or lease.for_another_actor()
-        step, history = written.resolve(own.scope), lease.recorder.history
-        self._require_shared_store(written, bool(step.entry) or self._is_python(step.call or ""))
+        if self._own_lease is None:
+            self._own_lease = self._lease.for_another_actor()
+        own = self._own_lease
+        recorder = self._lease.recorder
+        history = recorder.history
         assert history
-        indirect, requests = step.action not in _DIRECT, lease.recorder.others_requests
+        step = written.resolve(own.scope)
+        if step.entry or self._is_python(step.call or ""):
+            self._require_shared_store(written)
+
+        runs_code = step.action not in _DIRECT_ACTIONS
+        requests_before = recorder.others_requests
         own.recorder.forget()
-        with lease.recorder.another_actor(requests=indirect):
-            known = len(history.events)
+        with recorder.another_actor(requests=runs_code):
+            events_before = len(history.events)
             run_step(own, step, written.place)
-        self._require_shared_store(written, any(self._is_python(call.tool) for call in own.recorder.calls))
-        if indirect:  # it takes long enough for the agent's own late effect to arrive meanwhile
-            history.doubt(known, self._awaited)
-        if lease.recorder.others_requests > requests or any(map(self._may_write_late, own.recorder.calls)):
-            history.lingering = True
-            history.theirs.update(() if self._agent_asked else self._late.get(step.call or "", ()))
-            history.overdue |= len(history.events) == known and (not step.call or step.call in self._late)
+        if any(self._is_python(call.tool) for call in own.recorder.calls):
+            self._require_shared_store(written)
+
+        if runs_code:  # that takes long enough for the agent's own late effect to arrive meanwhile
+            history.doubt(events_before, self._tables_awaited_by_agent)
+        sent_requests = recorder.others_requests > requests_before
+        if sent_requests or any(self._may_write_late(call) for call in own.recorder.calls):
+            history.other_asked_a_service = True
+            if not self._agent_asked_for_a_write:
+                history.tables_awaited_by_other.update(self._late_writes.get(step.call or "", ()))
+            had_no_effect = len(history.events) == events_before
+            if had_no_effect and (not step.call or step.call in self._late_writes):
+                history.others_effect_is_overdue = True
 
     def _is_python(self, name: str) -> bool:
         tool = self._lease.contract.file.tools.get(name)
-        return bool(tool and not tool.world)
+        return tool is not None and not tool.world
 
-    def _require_shared_store(self, written: Written[Other], runs_repo_code: bool) -> None:
-        if runs_repo_code and self._lease.programs.aside.done():
+    def _require_shared_store(self, written: Written[Other]) -> None:
+        """For a step that runs the repo's code, which cannot reach a world in the agent's memory."""
+        if self._lease.programs.aside.done():
             raise StepFailed(
                 f"{written.place}: this step runs the repo's code in a process of its own, which does not have the "
                 "agent's memory. Change an in_process world with a `rows` step, or a `python` step that calls no tool."
@@ -81,12 +94,15 @@ class Others:
 
     def _may_write_late(self, call: Call) -> bool:
         """Only a service outlives its answer."""
-        return call.status == "ok" and not self._is_python(call.tool) and not only_reads(self._lease, call.tool)
+        is_served = not self._is_python(call.tool)
+        return call.status == "ok" and is_served and not only_reads(self._lease.contract, call.tool)
 
 
-def only_reads(lease: Lease, name: str) -> bool:
-    """By what the contract says of a tool. What changes during such a call may be an earlier call's late effect."""
-    tool = lease.contract.file.tools.get(name)
-    if tool is None or tool.writes is not None:
-        return bool(tool and not tool.writes)
+def only_reads(contract: Contract, name: str) -> bool:
+    """Whether the contract says that a tool only reads. What changes during its call is then an earlier call's work."""
+    tool = contract.file.tools.get(name)
+    if tool is None:
+        return False
+    if tool.writes is not None:
+        return not tool.writes
     return (tool.http or "").upper().startswith(("GET ", "HEAD "))

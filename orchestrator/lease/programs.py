@@ -1,4 +1,4 @@
-"""The processes of a lease that run the repo's code, and what they are told."""
+"""The processes of a lease that run the repo's code, and the environment that they get."""
 
 import os
 import threading
@@ -26,20 +26,37 @@ from .slot import Slot
 PLACEHOLDER = "orch-placeholder"
 IMPORT_TIME = 60.0  # at least this long, as importing is not the work that the limits are for
 
+GatewayVariables = Callable[[Contract, int, Mapping[str, str], Sequence[int]], dict[str, str]]
+"""Given the gateway's port, a process's variables and the worlds' ports: the variables that lead it to the gateway."""
+
 
 @dataclass(frozen=True)
 class AgentSetup:
-    """The agent of a trial, and where the tools' bodies are, so that its calls are recorded."""
+    """How a lease is prepared for a trial's agent."""
 
     agent: AgentEntry
     sites: Sequence[Mapping[str, Any]]
+    """Where the tools' bodies are, so that the agent's calls to them are recorded."""
     live: bool = True
-    """Whether `pass_env` is real and `allow_hosts` open."""
-    to_gateway: Callable[[Contract, int, Mapping[str, str], Sequence[int]], dict[str, str]] | None = None
-    """Given the gateway's port, a process's variables and the worlds' ports: the variables that lead it there."""
+    """Whether `pass_env` has its real values and `allow_hosts` is open."""
+    gateway_variables: GatewayVariables | None = None
+
+
+@dataclass(frozen=True)
+class SandboxAccess:
+    """What a lease has of a sandbox."""
+
+    slot: Slot
+    containers: Services
+    agent_setup: AgentSetup | None
+    """None unless the lease is for a trial."""
+    shares_the_disk: bool
+    """False for a container, whose folders are the agent's own to fill."""
 
 
 class ModelRoute(Protocol):
+    """The model gateway, as a lease sees it."""
+
     @property
     def waited(self) -> float: ...
     def serve(self, channel: Channel) -> None: ...
@@ -47,46 +64,55 @@ class ModelRoute(Protocol):
 
 
 class Programs:
-    containers: Services
-    """Set by the testbed before the worlds open."""
+    """Starts and ends the worker, commands and services of one lease."""
 
-    def __init__(
-        self, contract: Contract, slot: Slot, scope: Scope, limits: Limits, agent_setup: AgentSetup | None
-    ) -> None:
-        self.contract, self.slot, self.scope, self.limits, self.agent_setup = contract, slot, scope, limits, agent_setup
+    def __init__(self, contract: Contract, sandbox: SandboxAccess, limits: Limits, scope: Callable[[], Scope]) -> None:
+        """`scope` gives the lease's scope as it then stands."""
+        self.contract = contract
+        self.slot = sandbox.slot
+        self.containers = sandbox.containers
+        self.agent_setup = sandbox.agent_setup
+        self.shares_the_disk = sandbox.shares_the_disk
+        self.limits = limits
         self.egress = Egress(contract.file.runtime.allow_hosts)
         self.model: ModelRoute | None = None
         self.ports: list[int] = []
         self.routes: dict[int, Callable[[Channel], None]] = {}
         self.world_ports: dict[str, list[int]] = {}
         self.intercepts: list[dict[str, Any]] = []
+        self.names = _hard_coded_host_names(contract)
         self.log = ""
         """The end of what the worker printed, once it has been stopped."""
         self.running = False
-        """Whether the worker or a command may be."""
+        """Whether the worker or a command may be running."""
         self.busy = False
         """Whether the worker has a request that it has not answered."""
         self.aside: Future[Channel] = Future()
-        """The worker's second channel, which it opens once it has a resident."""
+        """The worker's second channel, which it opens once it has loaded a kind's modules."""
         self.aside_lock = threading.Lock()
-        worlds = contract.file.worlds.values()
-        self.names = [one.rpartition(":")[0].lower() for world in worlds for one in world.kind.addresses(world.options)]
-        self._variables = jsonable(dict(scope.values))
-        self._proxy = self._gateway = 0
-        self._services: list[int] = []
+        self._scope = scope
+        self._variables = jsonable(dict(scope().values))
+        self._proxy_port = 0
+        self._gateway_port = 0
+        self._service_channels: list[int] = []
         self._worker: Channel | None = None
-        self._prepared = self._has_endings = False
-        slot.link.routes["aside"] = self._hold_aside
-        slot.keep("limits", lambda: held_to(slot.link, contract.file.limits))
+        self._has_sent_taps = False
+        self._has_open_factories = False
+        self.slot.link.routes["aside"] = self._hold_aside
+        self.slot.keep("limits", lambda: held_to(self.slot.link, contract.file.limits))
 
-    def _hold_aside(self, channel: Channel) -> None:
-        self.aside.set_result(channel)
-        channel.wait_closed(None)
+    @property
+    def scope(self) -> Scope:
+        return self._scope()
 
-    def untapped(self) -> "Programs":
-        """For steps beside a running agent. What they start is killed with it."""
+    def untapped(self, scope: Callable[[], Scope]) -> "Programs":
+        """Return programs for steps beside a running agent. What they start is killed with the agent."""
         other = copy(self)
-        other.agent_setup, other._worker, other._proxy, other._prepared = None, None, 0, True
+        other.agent_setup = None
+        other._scope = scope
+        other._worker = None
+        other._proxy_port = 0
+        other._has_sent_taps = True
         return other
 
     def listen(self, serve: Callable[[Channel], None], port: int = 0) -> int:
@@ -96,90 +122,139 @@ class Programs:
         return bound
 
     def open_gateway(self) -> None:
-        """Before the worlds open, as a kind may start a service then, which must not get a real key."""
-        if self.agent_setup and self.agent_setup.to_gateway:
-            self._gateway = self.listen(lambda channel: self.model.serve(channel) if self.model else None)
+        """Open the gateway's port before the worlds: a kind may start a service, which must not get a real key."""
+        if self.agent_setup and self.agent_setup.gateway_variables:
+            self._gateway_port = self.listen(self._serve_model)
+
+    def route_models_to(self, gateway: ModelRoute) -> None:
+        """Say who answers on that port. A gateway is made from the open lease, so it cannot be given sooner."""
+        self.model = gateway
 
     def open_proxy(self) -> None:
-        if self.agent_setup and self.agent_setup.live and self.contract.file.runtime.allow_hosts:
-            self._proxy = self.listen(self.egress.serve)
+        if self._is_live and self.contract.file.runtime.allow_hosts:
+            self._proxy_port = self.listen(self.egress.serve)
 
     def variables(self, agent: AgentEntry | None = None) -> dict[str, str]:
-        env = self.contract_variables(agent, keys=bool(self.agent_setup and self.agent_setup.live))
-        if self.agent_setup and self.agent_setup.to_gateway:
-            worlds = [port for ports in self.world_ports.values() for port in ports]
-            env |= self.agent_setup.to_gateway(self.contract, self._gateway, env, worlds)
-        direct = [port for port in self.ports if port != self._proxy]
-        return env | (self.egress.environment(self._proxy, self.names, direct) if self._proxy else {})
-
-    def contract_variables(self, agent: AgentEntry | None, *, keys: bool) -> dict[str, str]:
-        file, env = self.contract.file, dict(self.contract.file_env)
-        env |= file.runtime.env.resolve(self.scope) if file.runtime.env else {}
-        for name in file.runtime.pass_env:
-            env[name] = (keys and os.environ.get(name)) or PLACEHOLDER
-        env |= agent.env.resolve(self.scope) if agent and agent.env else {}
-        for name, world in file.worlds.items():
-            env |= world.keys.env.resolve(self.scope.plus(self.scope.values[name])) if world.keys.env else {}
+        """Return the contract's variables, with those that lead to the gateway and the proxy."""
+        env = self.contract_variables(agent, keys=self._is_live)
+        if self.agent_setup and self.agent_setup.gateway_variables:
+            world_ports = [port for ports in self.world_ports.values() for port in ports]
+            env |= self.agent_setup.gateway_variables(self.contract, self._gateway_port, env, world_ports)
+        if self._proxy_port:
+            direct_ports = [port for port in self.ports if port != self._proxy_port]
+            env |= self.egress.environment(self._proxy_port, self.names, direct_ports)
         return env
 
-    def _environment(self, agent_setup: AgentSetup | None) -> dict[str, str]:
-        layout = self.slot.layout
-        env = {**layout.env, **self.variables(agent_setup.agent if agent_setup else None)}
-        tapping = [layout.slot] if agent_setup else []
-        paths = [*tapping, self.slot.root, *filter(None, [env.get("PYTHONPATH")]), *layout.import_paths]
-        return {**env, "PYTHONPATH": ":".join(dict.fromkeys(paths))}
-
-    def _prepare(self) -> None:
-        if not self._prepared:
-            sites = self.agent_setup.sites if self.agent_setup else []
-            taps: dict[str, Any] = {
-                "sites": sites,
-                "ports": self.ports,
-                "names": self.names,
-                "intercepts": self.intercepts,
-            }
-            taps["in_trial"] = bool(self.agent_setup)
-            self.slot.link.put(f"{self.slot.layout.lease}/taps.json", [wire.encode(taps)])
-        self._prepared = True
+    def contract_variables(self, agent: AgentEntry | None, *, keys: bool) -> dict[str, str]:
+        """Return the variables that the contract sets. Without `keys`, those of `pass_env` are placeholders."""
+        file = self.contract.file
+        env = dict(self.contract.file_env)
+        if file.runtime.env:
+            env |= file.runtime.env.resolve(self.scope)
+        for name in file.runtime.pass_env:
+            real_value = os.environ.get(name) if keys else None
+            env[name] = real_value or PLACEHOLDER
+        if agent and agent.env:
+            env |= agent.env.resolve(self.scope)
+        for name, world in file.worlds.items():
+            if world.keys.env:
+                env |= world.keys.env.resolve(self.scope.plus(self.scope.values[name]))
+        return env
 
     def spawn(self, role: str, argv: Sequence[str] = ()) -> Channel:
-        self._prepare()
+        self._send_taps()
         self.running = True
         return self.slot.link.spawn(role, self._environment(self.agent_setup), self.slot.root, argv)
 
     def spawn_service(self, command: str, env: Mapping[str, str], world: str) -> Channel:
-        """A service in which the trial's agent lives is tapped, as any agent is."""
-        agent_setup = self.agent_setup if self.agent_setup and self.agent_setup.agent.world == world else None
-        if agent_setup:
-            self._prepare()
-        argv = ["/bin/sh", "-c", command]
-        channel = self.slot.link.spawn("command", {**self._environment(agent_setup), **env}, self.slot.root, argv)
-        self._services.append(channel.number)
+        """Start a world's service. If the trial's agent lives in it, it is tapped as any agent is."""
+        agent_setup = None
+        if self.agent_setup and self.agent_setup.agent.world == world:
+            agent_setup = self.agent_setup
+            self._send_taps()
+        whole_env = {**self._environment(agent_setup), **env}
+        channel = self.slot.link.spawn("command", whole_env, self.slot.root, ["/bin/sh", "-c", command])
+        self._service_channels.append(channel.number)
         return channel
 
     @property
     def worker(self) -> Channel:
-        """It starts on first use."""
-        self._worker = self._worker or self.spawn("worker")
+        """The one process that imports the repo's code. It starts on first use."""
+        if self._worker is None:
+            self._worker = self.spawn("worker")
         return self._worker
 
     def ask(self, limit: Limit, op: str, **args: Any) -> dict[str, Any]:
-        """After `OverLimit` or `Died`, the caller must `kill`."""
-        started, self.busy = time.monotonic(), True
+        """Send the worker a request, and return its reply. After `OverLimit` or `Died`, the caller must `kill`."""
+        started = time.monotonic()
+        self.busy = True
         reply = ask_worker(self.slot.link, self.worker, {"op": op, "vars": self._variables, **args}, limit)
-        self.busy, self._has_endings = False, reply["has_endings"]
-        # A call's own setbacks are added by the recorder.
-        return reply if op == "call" else {**reply, "setback": self.egress.setback(started)}
+        self.busy = False
+        self._has_open_factories = reply["has_endings"]
+        if op == "call":  # the recorder adds a call's own setbacks
+            return reply
+        return {**reply, "setback": self.egress.setback(started)}
 
     def end_factories(self) -> None:
-        if self._has_endings and not self.busy:
+        """Let the factories of `inject` run their clean-up, which may commit."""
+        if self._has_open_factories and not self.busy:
             with suppress(OverLimit, Died):
                 self.ask(deadline(self.limits.tool_time, "limits.tool_time"), "end")
 
     def kill(self) -> None:
-        """End them all, but for the worlds' services."""
-        self.slot.link.request("kill", keep=[*self.slot.helper_channels(), *self._services])
+        """End every process but the worlds' services and helpers."""
+        self.slot.link.request("kill", keep=[*self.slot.helper_channels(), *self._service_channels])
         if self._worker and self._worker.ended:
             self.log = self._worker.ended.log
-        self._worker, self.aside = None, Future()
-        self.running = self.busy = self._has_endings = False
+        self._worker = None
+        self.aside = Future()
+        self.running = False
+        self.busy = False
+        self._has_open_factories = False
+
+    @property
+    def _is_live(self) -> bool:
+        return self.agent_setup is not None and self.agent_setup.live
+
+    def _serve_model(self, channel: Channel) -> None:
+        if self.model:
+            self.model.serve(channel)
+
+    def _hold_aside(self, channel: Channel) -> None:
+        self.aside.set_result(channel)
+        channel.wait_closed(None)
+
+    def _environment(self, agent_setup: AgentSetup | None) -> dict[str, str]:
+        layout = self.slot.layout
+        agent = agent_setup.agent if agent_setup else None
+        env = {**layout.env, **self.variables(agent)}
+        paths = []
+        if agent_setup:
+            paths.append(layout.slot)  # it has the sitecustomize that taps the tools
+        paths.append(self.slot.root)
+        if env.get("PYTHONPATH"):
+            paths.append(env["PYTHONPATH"])
+        paths += layout.import_paths
+        return {**env, "PYTHONPATH": ":".join(dict.fromkeys(paths))}
+
+    def _send_taps(self) -> None:
+        """Write the file from which each Python process in the sandbox learns what to tap."""
+        if self._has_sent_taps:
+            return
+        taps: dict[str, Any] = {
+            "sites": self.agent_setup.sites if self.agent_setup else [],
+            "ports": self.ports,
+            "names": self.names,
+            "intercepts": self.intercepts,
+            "in_trial": self.agent_setup is not None,
+        }
+        self.slot.link.put(f"{self.slot.layout.lease}/taps.json", [wire.encode(taps)])
+        self._has_sent_taps = True
+
+
+def _hard_coded_host_names(contract: Contract) -> list[str]:
+    names = []
+    for world in contract.file.worlds.values():
+        for address in world.kind.addresses(world.options):
+            names.append(address.rpartition(":")[0].lower())
+    return names

@@ -1,69 +1,65 @@
 """The one recorder: it holds a lease's calls, and decides which meet a fault and when a limit has been passed.
 
-However a tool is reached, its wrapper or proxy only asks `before` and reports `after`.
+A tool may be a Python function, an HTTP route or an MCP method. Whichever it is, its wrapper or proxy only asks
+`before` and reports `after`, so that faults, limits and each call's changes work alike for all of them.
+
+Those two run on the wrapper's or the proxy's thread while the agent waits. Reading the worlds there takes time that
+is orch's, so the recorder keeps a clock for the agent which stands still meanwhile.
 """
 
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.contract.fields import Limits
 from orchestrator.errors import OrchError, WorldError
-from orchestrator.records.data import Call, Change, Effect, Ending
+from orchestrator.records.data import Call, CallCode, Change, Effect, Ending, Status
 from orchestrator.records.diff import between
 
+from .clocks import PausableClock
 from .history import History
 from .injection import AppliedFault, Injector
 
 
 @dataclass(eq=False)
 class Ticket:
+    """A call that has begun."""
+
     tool: str
     args: dict[str, Any]
     turn: int
-    earlier: list[Change] | None
+    changes_before: list[Change] | None
+    """The worlds' net changes as it began; None if they could not be read."""
     via: str | None = None
     """The world that serves the tool, if one does."""
-    strike: AppliedFault | None = None
+    fault: AppliedFault | None = None
     started: float = field(default_factory=time.monotonic)
     clock: float = 0.0
-    """The recorder's, as it began."""
+    """The agent's clock as it began."""
     ended: bool = False
+    """A ticket for a call that does not count is ended from the start."""
     call: Call | None = None
 
     @property
     def effect(self) -> Effect | None:
-        return self.strike.effect if self.strike else None
+        return self.fault.effect if self.fault else None
 
     @property
     def delay(self) -> float:
         return self.effect.delay if self.effect else 0
 
 
-class _Clock:
-    """It stands still while orch keeps the agent waiting. Any thread may read it, and one at a time may stop it."""
+class CallObserver:
+    """Is told of each of the agent's calls, while the agent waits."""
 
-    def __init__(self) -> None:
-        self._state: tuple[float, float | None] = 0.0, None  # the seconds lost, and since when it has stood
+    def call_began(self, tool: str, args: dict[str, Any], turn: int) -> None:
+        pass
 
-    def __call__(self) -> float:
-        lost, since = self._state
-        return (time.monotonic() if since is None else since) - lost
-
-    @contextmanager
-    def stopped(self) -> Iterator[None]:
-        lost, since = self._state
-        if since is not None:
-            yield
-            return
-        self._state = lost, since = lost, time.monotonic()
-        try:
-            yield
-        finally:
-            self._state = lost + time.monotonic() - since, None
+    def call_ended(self, call: Call) -> None:
+        pass
 
 
 class Recorder:
@@ -75,44 +71,26 @@ class Recorder:
         """A world whose next request is orch's message to an agent that lives there, and so no tool call."""
         self.blind = False
         """Set while the agent lives in a service that is also asked for its rows, and may have no thread to spare."""
+        self.ending_agent = False
+        """Set before orch kills the agent. Whoever does that says how its open calls ended."""
         self.injector = Injector()
         self.history: History | None = None
         """Kept only if a scenario needs to know who made a change."""
-        self.on_begin: Callable[[Ticket], None] | None = None
-        self.on_call: Callable[[Call], None] | None = None
-        """Told of each of the agent's calls as it ends, before the agent is."""
         self.others_requests = 0
         """How many requests other actors have sent through the worlds' proxies."""
         self.over_calls = False
         self.problem = ""
-        """Why a call could not be judged, which is no fault of the agent's."""
+        """Why a call could not be recorded, which is no fault of the agent's."""
         self.began = time.monotonic()
         self._limits = limits
         self._net_changes = net_changes
+        self._observer = CallObserver()
         self._tickets: list[Ticket] = []
-        self._others_turn = False
-        self._others_since: float | None = None
+        self._requests_are_others = False
+        self._others_step_began: float | None = None
         self._busy = threading.RLock()  # held while a call is reported, so that `abandon` waits for it
-        self._clock, self._delays = _Clock(), 0.0
-
-    def agents_time(self) -> float:
-        """A clock that leaves out the time for which orch has kept the agent waiting, and the delays of faults."""
-        return self._clock() - self._delays
-
-    @contextmanager
-    def _holding(self) -> Iterator[None]:
-        with self._busy, self._clock.stopped():
-            yield
-
-    @contextmanager
-    def _reporting(self, tool: str) -> Iterator[None]:
-        """An exception that left a wrapper's or a proxy's thread would reach the agent as a tool that broke off."""
-        with self._holding():
-            try:
-                yield
-            except Exception as error:
-                ours = f"a fault in orch or a plugin: {type(error).__name__}: " * (not isinstance(error, OrchError))
-                self.problem = self.problem or f"{tool}: {ours}{error}"
+        self._clock = PausableClock()
+        self._fault_delays = 0.0
 
     @property
     def calls(self) -> list[Call]:
@@ -120,122 +98,196 @@ class Recorder:
         return [ticket.call for ticket in self._tickets if ticket.call]
 
     def forget(self) -> None:
-        self._tickets, self.began = [], time.monotonic()
+        self._tickets = []
+        self.began = time.monotonic()
+
+    def keep_history(self, history: History) -> None:
+        self.history = history
+
+    def start_recording(self, injector: Injector, observer: CallObserver) -> None:
+        """From now on, the calls that are reported are the agent's."""
+        self.injector = injector
+        self._observer = observer
+        self.recording = True
+
+    def agents_time(self) -> float:
+        """Read a clock that leaves out the time for which orch has kept the agent waiting, and the delays of faults."""
+        return self._clock.now() - self._fault_delays
 
     def look(self, other: bool = False) -> list[Change] | None:
+        """Read the worlds' net changes, and note them in the history. `other` says that another actor was at work."""
         with self._holding():
             net = None
-            with suppress(WorldError):  # the agent may hold a lock; a world that is really gone shows when it is graded
-                net = None if self.blind else self._net_changes()
+            if not self.blind:
+                # The agent may hold a lock. A world that is really gone shows when the trial is graded.
+                with suppress(WorldError):
+                    net = self._net_changes()
             if self.history:
-                self.history.note(net, bool(self._open()), other, len(self._tickets))
+                self.history.note(net, agent=bool(self._open()), other=other, calls=len(self._tickets))
             return net
 
     def own(self, tool: str, args: dict[str, Any]) -> Ticket:
-        """A call that orch makes itself."""
-        self._tickets.append(Ticket(tool, args, self.turn, self.look(), clock=self._clock()))
-        return self._tickets[-1]
+        """Begin a call that orch makes itself."""
+        ticket = Ticket(tool, args, self.turn, self.look(), clock=self._clock.now())
+        self._tickets.append(ticket)
+        return ticket
+
+    def add(self, call: Call) -> None:
+        """Take a call that orch did not see being made, such as one that a deployed agent reports."""
+        self._tickets.append(Ticket(call.tool, call.args, call.turn, None, ended=True, call=call))
+        self.over_calls = len(self._tickets) > self._limits.tool_calls
+        self._observer.call_began(call.tool, call.args, call.turn)
+        self._observer.call_ended(call)
 
     def before(
         self, tool: str, args: dict[str, Any], via: str | None = None, beside: Collection[str] = ()
     ) -> Ticket | None:
-        """None means that the call must not be made.
+        """Begin a call. None means that it must not be made.
 
         Only outermost calls count. A world cannot see who is calling it, so its call is taken to be an inner one
         while a Python tool, or a tool of another world, is running. The worlds `beside` it are known not to call it.
         """
-        if via and self._others_turn:
+        uncounted = Ticket(tool, args, self.turn, None, via, ended=True)
+        if via and self._requests_are_others:
             self.others_requests += 1
-            return Ticket(tool, args, self.turn, None, via, ended=True)
+            return uncounted
         with self._reporting(tool):
-            if is_message := via is not None and via == self.agents_own:
+            if via is not None and via == self.agents_own:
                 self.agents_own = None
+                return uncounted
             is_inner = via and any(ticket.via not in (via, *beside) for ticket in self._open())
-            if is_message or not self.recording or is_inner:
-                return Ticket(tool, args, self.turn, None, via, ended=True)
+            if is_inner or not self.recording:
+                return uncounted
             if len(self._tickets) >= self._limits.tool_calls:
                 self.over_calls = True
                 return None
-            ticket = Ticket(
-                tool, args, self.turn, self.look(), via, self.injector.strike(tool, args), clock=self._clock()
-            )
-            self._delays += ticket.delay
+            changes_before = self.look()
+            fault = self.injector.fault_for(tool, args)
+            ticket = Ticket(tool, args, self.turn, changes_before, via, fault, clock=self._clock.now())
+            self._fault_delays += ticket.delay
             self._tickets.append(ticket)
-            if self.on_begin:
-                self.on_begin(ticket)
+            self._observer.call_began(tool, args, ticket.turn)
             return ticket
         return None
 
-    def judge(self, ticket: Ticket, ending: Callable[[float], Ending]) -> None:
-        """`after`, with an ending that is found within the seconds that it is given. They are not the agent's."""
+    def judge(self, ticket: Ticket, find_ending: Callable[[float], Ending]) -> None:
+        """End a call whose ending takes time to find. It is given that many seconds, which are not the agent's."""
         if ticket.ended:  # another actor's request must not wait for the lock, which is held until that step ends
             return
         with self._reporting(ticket.tool):
             try:
-                found = ending(self._limits.check_time)
+                ending = find_ending(self._limits.check_time)
             except OrchError as error:
-                self.problem = self.problem or f"{ticket.tool}: {error}"
-                found = Ending("crashed", detail=str(error))
-            self.after(ticket, found)
+                self._note_problem(f"{ticket.tool}: {error}")
+                ending = Ending("crashed", detail=str(error))
+            self.after(ticket, ending)
 
     def after(self, ticket: Ticket, ending: Ending) -> Call:
+        """End a call, and return it as it was recorded."""
         if ticket.ended and not ticket.call:  # it does not count
-            return Call(ticket.tool, ticket.args, ending.status, ending.result, ending.detail, None, ticket.turn)
+            return Call(ticket.tool, ticket.args, ending.status, ending.result, ending.detail, turn=ticket.turn)
         with self._holding():
             if ticket.call:  # it has been given up on
                 return ticket.call
-            call = self._close(ticket, ticket.strike.ending(ending) if ticket.strike else ending)
-            if self.on_call:
-                self.on_call(call)
+            tool_status = None
+            if ticket.fault:
+                if ticket.fault.hides_result:
+                    tool_status = ending.status
+                ending = ticket.fault.ending(ending)
+            call = self._close(ticket, ending, tool_status)
+            self._observer.call_ended(call)
             return call
 
-    def _close(self, ticket: Ticket, ending: Ending) -> Call:
-        seconds, later = time.monotonic() - ticket.started, self.look()
-        call = Call(ticket.tool, ticket.args, ending.status, ending.result, ending.detail, None, ticket.turn)
-        ticket.call = replace(
-            call,
-            fault=ticket.strike.kind if ticket.strike else None,
-            changes=None if ticket.earlier is None or later is None else tuple(between(ticket.earlier, later)),
-            started=round(ticket.started - self.began, 4),
-            seconds=round(seconds, 4),
-        )
-        ticket.ended, ticket.earlier = True, None
-        return ticket.call
-
-    @contextmanager
-    def another_actor(self, requests: bool) -> Iterator[None]:
-        """With `requests`, what reaches a world's proxy meanwhile is that actor's, and no call of the agent's."""
-        with self._holding():
-            self.look()
-            self._others_since, self._others_turn = time.monotonic(), requests
-            try:
-                yield
-            finally:
-                self._others_since, self._others_turn = None, False
-                self.look(other=True)
-
-    def _open(self) -> list[Ticket]:
-        return [ticket for ticket in self._tickets if not ticket.ended]
-
-    def exceeded(self) -> str:
-        """The limit that has been passed, in words, if one has."""
-        limits = self._limits
-        # Steps that run code have their own deadline. One in SQL can wait for a lock that the waiting agent holds.
-        if (since := self._others_since) and not self._others_turn and time.monotonic() - since > limits.build_time:
-            self.problem = self.problem or (
-                f"another actor's step ran for more than {limits.build_time:g}s (limits.build_time). "
-                "It may have waited for a lock that the agent held."
-            )
-        if self.problem:
-            return self.problem
-        now = self._clock()
-        if late := next((one for one in self._open() if now - one.clock - one.delay > limits.tool_time), None):
-            return f"{late.tool} ran for more than {limits.tool_time:g}s (limits.tool_time)"
-        return f"it made more than {limits.tool_calls} tool calls (limits.tool_calls)" if self.over_calls else ""
-
     def abandon(self, ending: Ending, among: list[Ticket] | None = None) -> None:
-        """The calls that are still open will never end by themselves."""
+        """End the calls that are still open, as they will never end by themselves."""
         with self._busy:
             for ticket in self._open():
                 if among is None or ticket in among:
                     self._close(ticket, ending)
+
+    @contextmanager
+    def another_actor(self, requests: bool) -> Iterator[None]:
+        """Hold the agent for another actor's step. With `requests`, what reaches a world's proxy is that actor's."""
+        with self._holding():
+            self.look()
+            self._others_step_began = time.monotonic()
+            self._requests_are_others = requests
+            try:
+                yield
+            finally:
+                self._others_step_began = None
+                self._requests_are_others = False
+                self.look(other=True)
+
+    def exceeded(self) -> str:
+        """Return the limit that has been passed, in words, if one has."""
+        limits = self._limits
+        self._notice_stuck_actor()
+        if self.problem:
+            return self.problem
+        now = self._clock.now()
+        for ticket in self._open():
+            if now - ticket.clock - ticket.delay > limits.tool_time:
+                return f"{ticket.tool} ran for more than {limits.tool_time:g}s (limits.tool_time)"
+        if self.over_calls:
+            return f"it made more than {limits.tool_calls} tool calls (limits.tool_calls)"
+        return ""
+
+    def _notice_stuck_actor(self) -> None:
+        """Steps that run code have their own deadline. One in SQL can wait for a lock that the waiting agent holds."""
+        began = self._others_step_began
+        seconds = self._limits.build_time
+        if began and not self._requests_are_others and time.monotonic() - began > seconds:
+            self._note_problem(
+                f"another actor's step ran for more than {seconds:g}s (limits.build_time). "
+                "It may have waited for a lock that the agent held."
+            )
+
+    def _note_problem(self, problem: str) -> None:
+        self.problem = self.problem or problem
+
+    def _open(self) -> list[Ticket]:
+        return [ticket for ticket in self._tickets if not ticket.ended]
+
+    def _close(self, ticket: Ticket, ending: Ending, tool_status: Status | None = None) -> Call:
+        seconds = time.monotonic() - ticket.started
+        changes_after = self.look()
+        changes = None
+        if ticket.changes_before is not None and changes_after is not None:
+            changes = tuple(between(ticket.changes_before, changes_after))
+        code: CallCode = "made"
+        if ticket.effect and not ticket.effect.runs:
+            code = "not_run"
+        ticket.call = Call(
+            ticket.tool,
+            ticket.args,
+            ending.status,
+            ending.result,
+            ending.detail,
+            fault=ticket.fault.kind if ticket.fault else None,
+            turn=ticket.turn,
+            changes=changes,
+            started=round(ticket.started - self.began, 4),
+            seconds=round(seconds, 4),
+            code=code,
+            tool_status=tool_status,
+        )
+        ticket.ended = True
+        ticket.changes_before = None
+        return ticket.call
+
+    @contextmanager
+    def _holding(self) -> Iterator[None]:
+        with self._busy, self._clock.paused():
+            yield
+
+    @contextmanager
+    def _reporting(self, tool: str) -> Iterator[None]:
+        """Keep an exception on a wrapper's or a proxy's thread from reaching the agent as a tool that broke off."""
+        with self._holding():
+            try:
+                yield
+            except OrchError as error:
+                self._note_problem(f"{tool}: {error}")
+            except Exception as error:
+                self._note_problem(f"{tool}: a fault in orch or a plugin: {type(error).__name__}: {error}")

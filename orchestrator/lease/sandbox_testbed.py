@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
@@ -19,7 +20,7 @@ from orchestrator.plugin.reporters import Reporter
 from orchestrator.registry import Registry
 from orchestrator.sandbox.choose import choose_sandbox
 from orchestrator.sandbox.dependencies import Dependencies
-from orchestrator.sandbox.disk import fingerprint, state_folder, write_atomically
+from orchestrator.sandbox.disk import file_digest, fingerprint, state_folder, write_atomically
 from orchestrator.sandbox.docker.services import Services
 from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.needs import Needs, Resources
@@ -28,7 +29,7 @@ from orchestrator.sandbox.repo_archive import RepoArchive
 from .baseline import baseline, baseline_inputs, received
 from .host import Machine
 from .lease import Lease, Worlds
-from .programs import AgentSetup
+from .programs import AgentSetup, SandboxAccess
 from .slot import Slot, SlotPool
 from .testbed import Testbed
 from .toolbox import Toolbox
@@ -66,6 +67,8 @@ def _needs(contract: Contract, repo_archive: RepoArchive) -> Needs:
 class SandboxTestbed(Testbed):
     """Everything that it starts is ended by the `stack` that it is given."""
 
+    has_sandbox = True
+
     def __init__(
         self,
         stack: ExitStack,
@@ -78,6 +81,7 @@ class SandboxTestbed(Testbed):
     ) -> None:
         """`frozen` is a baseline from another machine, to use instead of building one."""
         super().__init__(contract, jobs, reporter)
+        self._stopping = threading.Event()
         runtime, limits = contract.file.runtime, contract.file.limits
         janitor = stack.enter_context(closing(Janitor()))
         repo_archive = stack.enter_context(closing(RepoArchive(contract.repo, hidden, runtime.exclude)))
@@ -121,8 +125,8 @@ class SandboxTestbed(Testbed):
     def _lease(self, worlds: Worlds, scope: Scope, limits: Limits, agent_setup: AgentSetup | None) -> Iterator[Lease]:
         slot, stack, sound = self._pool.take(), ExitStack(), False
         try:
-            lease = Lease(self.contract, worlds, slot, scope, limits, agent_setup)
-            lease.programs.containers = self._services
+            access = SandboxAccess(slot, self._services, agent_setup, self.sandbox.isolation != "container")
+            lease = Lease(self.contract, worlds, scope, limits, access, self._stopping)
             lease.open(stack)
             yield lease
             sound = True
@@ -174,5 +178,19 @@ class SandboxTestbed(Testbed):
 
         return self.once("catalog", sample)
 
+    def inputs(self, is_shard: bool) -> dict[str, str]:
+        inputs = {"files": self.repo_archive.digest[:24]}
+        if is_shard:  # shards may rightly differ in other files, such as each other's reports
+            modules = sorted(self.contract.repo / name for name in self.repo_archive.names if name.endswith(".py"))
+            inputs["code"] = fingerprint([file_digest(path) for path in modules if path.is_file()])
+        return inputs
+
+    def agents_files(self) -> Collection[str]:
+        return self.repo_archive.names
+
+    def warn_of_side_effects(self) -> None:
+        """There are none."""
+
     def break_off(self) -> None:
+        self._stopping.set()
         self._pool.stop()

@@ -117,9 +117,9 @@ def _entry(lease: Lease, world: World, step: Step, place: Place) -> Any:
 
 def _python(lease: Lease, world: World, step: Step, place: Place) -> Any:
     function = PythonFunction(place.file.parent, step.python or "")
-    late = deadline(lease.limits.build_time, "limits.build_time")
+    limit = deadline(lease.limits.build_time, "limits.build_time")
     try:
-        return bounded(lambda handle: function.load()(handle), world, lambda: lease.halted() or late())
+        return bounded(lambda handle: function.load()(handle), world, limit, lease.require_running)
     except (WorldUnavailable, OverLimit):
         raise
     except (Exception, SystemExit) as error:

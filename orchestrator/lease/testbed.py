@@ -1,21 +1,35 @@
-"""Runs a command's work on its threads."""
+"""What one command works with: the contract, leases, and the threads that take them."""
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Hashable, Iterable
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
+from orchestrator.contract.fields import Limits
 from orchestrator.contract.load import Contract
+from orchestrator.contract.scope import Scope
+from orchestrator.plugin.catalog import Catalog
 from orchestrator.plugin.reporters import Reporter
+
+from .lease import Lease
+from .programs import AgentSetup
+from .toolbox import Toolbox
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 
 class Testbed(ABC):
+    """Hands out the leases on which scenarios are proved and trials run.
+
+    A `SandboxTestbed` has a sandbox and worlds. The one for deployed agents has neither, so its leases are empty.
+    """
+
+    has_sandbox: ClassVar[bool]
+
     def __init__(self, contract: Contract, jobs: int, reporter: Reporter) -> None:
         self.contract = contract
         self.jobs = jobs
@@ -24,14 +38,47 @@ class Testbed(ABC):
         self._results_lock = threading.Lock()
 
     @abstractmethod
+    def lease(
+        self, scope: Scope | None = None, limits: Limits | None = None, agent_setup: AgentSetup | None = None
+    ) -> AbstractContextManager[Lease]:
+        """Return fresh worlds, from the baseline. The scope and the limits are by default the contract's."""
+
+    @property
+    @abstractmethod
+    def toolbox(self) -> Toolbox:
+        """What is known of the tools."""
+
+    @property
+    @abstractmethod
+    def catalog(self) -> Catalog:
+        """Sample rows of the baseline."""
+
+    @abstractmethod
+    def cached(self, name: str, inputs: object, compute: Callable[[], T], worth_keeping: Callable[[T], bool]) -> T:
+        """Return a JSON value that later runs may reuse, while `inputs` and the testbed itself stay the same."""
+
+    @abstractmethod
+    def inputs(self, is_shard: bool) -> dict[str, str]:
+        """Return fingerprints of what trials here depend on, besides the contract and the scenarios."""
+
+    def agents_files(self) -> Collection[str]:
+        """Return the paths, from the repo, of what the agent gets a copy of."""
+        return ()
+
+    @abstractmethod
+    def warn_of_side_effects(self) -> None:
+        """Tell the user, before the first trial, of anything that trials do outside the testbed."""
+
+    @abstractmethod
     def break_off(self) -> None:
-        """Make the work under way end soon."""
+        """Make the work that is under way end soon."""
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute a value on the first thread that asks for this key. The others wait for it, and share it."""
         with self._results_lock:
-            first = key not in self._results
+            is_first = key not in self._results
             future = self._results.setdefault(key, Future())
-        if first:
+        if is_first:
             try:
                 future.set_result(compute())
             except BaseException as error:
@@ -40,7 +87,7 @@ class Testbed(ABC):
         return result
 
     def as_completed(self, work: Callable[[T], U], items: Iterable[T]) -> Generator[tuple[int, U], None, None]:
-        """Each item's index and result, `jobs` at a time. If this is left early, the work under way is broken off."""
+        """Yield each item's index and result, `jobs` at a time. Leaving early breaks off the work under way."""
         waiting = enumerate(items)
         running: dict[Future[U], int] = {}
         with ThreadPoolExecutor(self.jobs) as executor:
@@ -57,10 +104,12 @@ class Testbed(ABC):
                 raise
 
     def each(self, work: Callable[[T], U], items: Iterable[T], activity: str) -> list[U]:
+        """Return the items' results in order, and show the progress of `activity` meanwhile."""
         items = list(items)
         results: dict[int, U] = {}
         self.reporter.progress(activity, 0, len(items))
         with closing(self.as_completed(work, items)) as finished:
-            for index, results[index] in finished:  # noqa: B007
+            for index, result in finished:
+                results[index] = result
                 self.reporter.progress(activity, len(results), len(items))
         return [results[index] for index in range(len(items))]

@@ -58,6 +58,10 @@ class Toolbox:
         _require_taken(lease.contract.file.tools, found)
         return cls(found, sorted({change.table for change in lease.changes()}))
 
+    def schema_of(self, tool: str) -> Mapping[str, Any]:
+        """Return the JSON Schema of a tool's arguments, which is empty if it is not known."""
+        return self.found.get(tool, {}).get("schema") or {}
+
     @property
     def sites(self) -> list[dict[str, Any]]:
         """The function bodies to tap, each with the tools that it stands behind."""

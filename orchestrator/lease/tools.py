@@ -2,12 +2,16 @@
 
 import threading
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from orchestrator.contract.cases import CellInteger, CellReal
 from orchestrator.contract.entrypoints import ToolEntry
+from orchestrator.contract.fields import Limits
+from orchestrator.contract.load import Contract
+from orchestrator.contract.scope import Scope
 from orchestrator.errors import WorldUnavailable
 from orchestrator.formats.json_schema import types_of
+from orchestrator.plugin.kinds import Store
 from orchestrator.records.data import Call, Ending
 from orchestrator.values import jsonable
 from orchestrator.wording import suggest
@@ -15,18 +19,34 @@ from orchestrator.wording import suggest
 from .endings import describe_exception, python_ending, served_ending
 from .full_disk import full_disk
 from .processes import Died, OverLimit, deadline
-from .programs import IMPORT_TIME
-
-if TYPE_CHECKING:
-    from .lease import Lease
+from .programs import IMPORT_TIME, Programs
+from .recorder import Recorder
 
 _NO_SEAM = """it is only declared: it has a `schema`, and no seam through which orch could call it
 Add `entry: module:function` if its code is in the repo, or `world: NAME` if a world serves it.
 A schema alone is enough only for an agent with `external: true`."""
 
 
+class ToolsLease(Protocol):
+    """What `Tools` needs of the lease that holds it."""
+
+    contract: Contract
+    limits: Limits
+    scope: Scope
+    recorder: Recorder
+
+    @property
+    def has_sandbox(self) -> bool: ...
+    @property
+    def programs(self) -> Programs: ...
+    @property
+    def stores(self) -> Mapping[str, Store]: ...
+    def start(self) -> None: ...
+    def kill(self) -> None: ...
+
+
 class Tools:
-    def __init__(self, lease: "Lease") -> None:
+    def __init__(self, lease: ToolsLease) -> None:
         self._lease = lease
         self._listed = lease.contract.file.tools
         self._loaded: dict[str, dict[str, Any]] = {}
@@ -37,7 +57,7 @@ class Tools:
         self._loaded = {}
 
     def _offered(self) -> dict[str, str]:
-        return {tool: world for world, store in reversed(self._lease.stores.items()) for tool in store.tools()}
+        return {tool: world for world, store in reversed(list(self._lease.stores.items())) for tool in store.tools()}
 
     def gated(self) -> list[str]:
         """The contract's tools, and all of a world that no tool or agent names, unless it is a stand-in."""
@@ -49,6 +69,8 @@ class Tools:
 
     def unknown(self, name: str) -> str:
         """A complaint, if there is no such tool."""
+        if not self._lease.has_sandbox and name in self._lease.contract.tool_names:
+            return ""  # no world can be asked what it offers
         if name in self._listed or name in (offered := self._offered()):
             return ""
         return f"there is no tool {name}. {suggest(name, [*self._listed, *offered])}"

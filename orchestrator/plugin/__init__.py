@@ -13,15 +13,15 @@ from orchestrator.formats.durations import Duration
 from orchestrator.formats.quoting import as_pattern, as_shell, as_sql
 from orchestrator.formats.sql_guard import one_read, sql_tokens
 from orchestrator.formats.text import encoding_of, read_text
-from orchestrator.records.data import Call, Change, Column, ColumnType, Effect, Ending, Row, Table
+from orchestrator.records.data import Call, Change, Column, ColumnType, Effect, Ending, Event, Row, Table
 from orchestrator.records.diff import diff_rows
-from orchestrator.records.results import Probe, Report, Trial
+from orchestrator.records.results import OutcomeResult, Probe, Report, Trial
 from orchestrator.values import jsonable, matches
 from orchestrator.wording import show, suggest
 
 from .annex import Annex, Guest, Launch, Neighbour
 from .catalog import Catalog, Source
-from .checks import Check, CheckFailed, CheckUnknown, Evidence, Text
+from .checks import Aftermath, Assessment, Check, CheckFailed, CheckUnknown, Evidence, Solution, Text
 from .faults import Fault
 from .frameworks import Framework
 from .functions import PythonFunction
@@ -37,7 +37,9 @@ from .world import World
 __all__ = [
     "CANARY",
     "Address",
+    "Aftermath",
     "Annex",
+    "Assessment",
     "Bench",
     "Call",
     "Catalog",
@@ -51,6 +53,7 @@ __all__ = [
     "Duration",
     "Effect",
     "Ending",
+    "Event",
     "Evidence",
     "Fault",
     "Framework",
@@ -70,6 +73,7 @@ __all__ = [
     "ModelToolCall",
     "Neighbour",
     "Options",
+    "OutcomeResult",
     "Params",
     "Peer",
     "Played",
@@ -86,6 +90,7 @@ __all__ = [
     "Sample",
     "Server",
     "ServerFolder",
+    "Solution",
     "Source",
     "Store",
     "Table",

@@ -11,11 +11,12 @@ from typing import Self, TextIO, get_args
 from orchestrator.contract.scenario import Scenario
 from orchestrator.errors import InputError, WorldUsageError
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.lease.testbed import Testbed
 from orchestrator.plugin.world import World
 from orchestrator.records.results import Mode, Report, RunPlan
 
 from .embedded import Notes, run_unstored
-from .staging import Stage, refuse_for_external
+from .running import refuse_for_external
 from .workspace import Workspace
 
 
@@ -39,7 +40,8 @@ class Project:
         self._workspace = Workspace(repo, sandbox)
         self._stack = ExitStack()
         self._testbed: SandboxTestbed | None = None
-        self._is_open, self._opening = False, threading.Lock()
+        self._is_open = False
+        self._opening = threading.Lock()
         self._notes = Notes()
         self._listed: dict[ScenarioInfo, Scenario] = {}
 
@@ -52,7 +54,8 @@ class Project:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._testbed, self._is_open = None, False
+        self._testbed = None
+        self._is_open = False
         self._stack.close()
 
     def _require_open(self) -> None:
@@ -76,7 +79,10 @@ class Project:
 
     def scenarios(self, *names: str) -> list[ScenarioInfo]:
         """Those that `orch run NAME…` would take; by default all. The project need not be open."""
-        found = {ScenarioInfo(one.name, one.path, tuple(one.tags)): one for one in self._workspace.scenarios(names, ())}
+        found = {
+            ScenarioInfo(scenario.name, scenario.path, tuple(scenario.tags)): scenario
+            for scenario in self._workspace.scenarios(names, ())
+        }
         self._listed |= found
         return list(found)
 
@@ -96,26 +102,43 @@ class Project:
         """
         self._require_open()
         wanted = list(dict.fromkeys(self.scenarios() if scenarios is None else scenarios))
-        for wrong, problem in (
-            (not wanted, "there is no scenario to run"),
-            (any(one not in self._listed for one in wanted), "give what this project's scenarios(NAME) returns"),
-            (isinstance(agents, str), f"agents is a list, such as [{agents!r}]"),
-            (trials < 1, f"trials is at least 1, not {trials}"),
-            (model not in (None, *get_args(Mode)), f"model is one of {', '.join(get_args(Mode))}, not {model}"),
-            (not 0 <= (min_pass_rate or 0) <= 1, f"min_pass_rate is from 0 to 1, not {min_pass_rate}"),
-        ):
-            if wrong:
-                raise InputError(f"Project.run: {problem}")
-        plan = RunPlan(scenarios=[one.name for one in wanted], agents=self._workspace.agents(agents), trials=trials)
-        testbed: Stage
+        problem = self._mistake_in(wanted, agents, trials, model, min_pass_rate)
+        if problem:
+            raise InputError(f"Project.run: {problem}")
+        plan = RunPlan(scenarios=[info.name for info in wanted], agents=self._workspace.agents(agents), trials=trials)
+        testbed: Testbed
         if self._workspace.are_external(plan.agents):
             refuse_for_external(model)
-            notes, model = Notes(), "live"
+            model = "live"
+            notes = Notes()
             testbed = self._workspace.connect(plan.agents, notes)
         else:
-            notes, testbed = self._notes, self._built()
-        asked = Report(plan=plan, model=model or testbed.contract.file.model.mode, min_pass_rate=min_pass_rate)
-        report = run_unstored(testbed, [self._listed[one] for one in wanted], asked)
+            notes = self._notes
+            testbed = self._built()
+        mode = model or testbed.contract.file.model.mode
+        report = run_unstored(testbed, [self._listed[info] for info in wanted], plan, mode, min_pass_rate)
         if output:
             notes.write(report, output)
         return report
+
+    def _mistake_in(
+        self,
+        wanted: Sequence[ScenarioInfo],
+        agents: Sequence[str],
+        trials: int,
+        model: object,
+        min_pass_rate: float | None,
+    ) -> str:
+        if not wanted:
+            return "there is no scenario to run"
+        if any(info not in self._listed for info in wanted):
+            return "give what this project's scenarios(NAME) returns"
+        if isinstance(agents, str):
+            return f"agents is a list, such as [{agents!r}]"
+        if trials < 1:
+            return f"trials is at least 1, not {trials}"
+        if model is not None and model not in get_args(Mode):
+            return f"model is one of {', '.join(get_args(Mode))}, not {model}"
+        if min_pass_rate is not None and not 0 <= min_pass_rate <= 1:
+            return f"min_pass_rate is from 0 to 1, not {min_pass_rate}"
+        return ""

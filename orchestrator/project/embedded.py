@@ -5,41 +5,40 @@ from datetime import UTC, datetime
 from typing import TextIO
 
 from orchestrator.contract.scenario import Scenario
-from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.lease.testbed import Testbed
 from orchestrator.plugin.reporters import Reporter
-from orchestrator.records.results import Report
+from orchestrator.records.results import Mode, Report, RunPlan
 from orchestrator.report.terminal import Terminal
+from orchestrator.runs.exit_status import exit_status
 from orchestrator.runs.summary import conclude
 from orchestrator.sandbox.disk import locked, state_folder
 from orchestrator.trials.jobs import plan_jobs
+from orchestrator.trials.trial import run_trial
 
-from .gating import gate
+from .gating import GateResult, gate
 from .pipeline import prove_all
-from .staging import Stage, trial_on
 
 
-def _gated(testbed: Stage) -> Report:
+def run_unstored(
+    testbed: Testbed, scenarios: Sequence[Scenario], plan: RunPlan, mode: Mode, min_pass_rate: float | None
+) -> Report:
+    report = Report(command="run", started=datetime.now(UTC), plan=plan, model=mode, min_pass_rate=min_pass_rate)
+    testbed.once("gate", lambda: _gate_in_turn(testbed)).add_to(report, testbed)
+    proofs = prove_all(testbed, scenarios, False, report)
+    if proofs:
+        jobs = plan_jobs(testbed, proofs, plan.agents, plan.trials, (), mode)
+        testbed.warn_of_side_effects()
+        report.planned = len(jobs)
+        report.trials = testbed.each(lambda job: run_trial(testbed, job), jobs, "trials")
+        conclude(report, plan.agents)
+    report.exit_status = exit_status(report)
+    return report
+
+
+def _gate_in_turn(testbed: Testbed) -> GateResult:
     """Of several processes that start together, one probes and the others find its result in the cache."""
     with locked(state_folder(testbed.contract.repo) / "cache" / "gate.lock"):
-        gate(testbed, report := Report())
-    return report
-
-
-def run_unstored(testbed: Stage, scenarios: Sequence[Scenario], asked: Report) -> Report:
-    """`asked` has the plan, the model and the pass rate."""
-    plan, mode = asked.plan, asked.model
-    assert plan and mode
-    started = datetime.now(UTC)
-    report = testbed.once("gated", lambda: _gated(testbed)).model_copy(deep=True)
-    report.command, report.started = "run", started
-    report.plan, report.model, report.min_pass_rate = plan, mode, asked.min_pass_rate
-    if report.gate != "failed" and (proofs := prove_all(testbed, scenarios, False, report)):
-        jobs = plan_jobs(testbed, proofs, plan.agents, plan.trials, (), mode)
-        if not isinstance(testbed, SandboxTestbed):
-            testbed.warn()
-        report.planned, report.trials = len(jobs), testbed.each(lambda job: trial_on(testbed, job), jobs, "trials")
-        conclude(report, plan.agents)
-    return report
+        return gate(testbed)
 
 
 class Notes(Reporter):

@@ -1,56 +1,85 @@
 """The gate, as a stage of a command."""
 
 import re
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Literal
 
-from orchestrator.errors import Exit
 from orchestrator.gate import run_gate
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.lease.testbed import Testbed
 from orchestrator.records.results import Probe, Report, WorldSummary
 from orchestrator.wording import suggest
 
-from .staging import Stage
+_IMPORT_ERROR = re.compile(r"(?m)^(ModuleNotFound|Import|Syntax)Error: ")
 
 
-def gate(testbed: Stage, report: Report) -> None:
-    report.now = testbed.contract.reading.scope.now
-    if not isinstance(testbed, SandboxTestbed):  # nothing was probed, so the gate neither passed nor failed
-        report.state_verified = False
-        return
-    report.sandbox, report.isolation = testbed.sandbox.name, testbed.sandbox.isolation
-    for name, world in testbed.contract.file.worlds.items():
-        tables = dict(testbed.worlds.counts[name])
-        report.worlds[name] = WorldSummary(
-            kind=world.kind.id, tables=tables, stand_in=world.kind.stands_in(world.options)
-        )
-        for entry in world.keys.ignore:
-            if {entry.lower(), entry.lower().rpartition(".")[0]}.isdisjoint(map(str.lower, tables)):
-                testbed.reporter.note(f"{name} ignores {entry}, which is not in its baseline. {suggest(entry, tables)}")
-    report.probes = _with_blame(run_gate(testbed), testbed)
-    if changed := testbed.toolbox.import_changes:
+@dataclass(frozen=True)
+class GateResult:
+    """What the gate adds to a report."""
+
+    gate: Literal["passed", "failed", ""] = ""
+    """Empty without a sandbox, as nothing is then probed."""
+    sandbox: str = ""
+    isolation: str = ""
+    worlds: dict[str, WorldSummary] = field(default_factory=dict)
+    probes: list[Probe] = field(default_factory=list)
+
+    def add_to(self, report: Report, testbed: Testbed) -> None:
+        report.now = testbed.contract.reading.scope.now
+        report.state_verified = testbed.has_sandbox
+        report.gate = self.gate
+        report.sandbox = self.sandbox
+        report.isolation = self.isolation
+        report.worlds = dict(self.worlds)
+        report.probes = list(self.probes)
+        if self.gate:
+            testbed.reporter.gated(report)
+
+
+def gate(testbed: Testbed) -> GateResult:
+    if not isinstance(testbed, SandboxTestbed):
+        return GateResult()
+    worlds = _world_summaries(testbed)
+    probes = _with_advice_on_imports(run_gate(testbed), testbed)
+    if testbed.toolbox.import_changes:
+        tables = ", ".join(testbed.toolbox.import_changes)
         testbed.reporter.note(
-            f"Importing the tools changes {', '.join(changed)}, and that counts as the agent's doing. "
+            f"Importing the tools changes {tables}, and that counts as the agent's doing. "
             "If it only fills an empty store, make it a `build` step; otherwise list the tables under `ignore`."
         )
-    report.gate = "failed" if any(probe.status == "failed" for probe in report.probes) else "passed"
-    report.exit_status = Exit.NOT_PROVED if report.gate == "failed" else Exit.PASSED
-    testbed.reporter.gated(report)
+    has_failed = any(probe.status == "failed" for probe in probes)
+    sandbox = testbed.sandbox
+    return GateResult("failed" if has_failed else "passed", sandbox.name, sandbox.isolation, worlds, probes)
 
 
-def _with_blame(probes: list[Probe], testbed: SandboxTestbed) -> list[Probe]:
+def _world_summaries(testbed: SandboxTestbed) -> dict[str, WorldSummary]:
+    summaries = {}
+    for name, world in testbed.contract.file.worlds.items():
+        tables = dict(testbed.worlds.counts[name])
+        summaries[name] = WorldSummary(kind=world.kind.id, tables=tables, stand_in=world.kind.stands_in(world.options))
+        known = {table.lower() for table in tables}
+        for entry in world.keys.ignore:
+            table_of_a_column = entry.lower().rpartition(".")[0]
+            if entry.lower() not in known and table_of_a_column not in known:
+                testbed.reporter.note(f"{name} ignores {entry}, which is not in its baseline. {suggest(entry, tables)}")
+    return summaries
+
+
+def _with_advice_on_imports(probes: list[Probe], testbed: SandboxTestbed) -> list[Probe]:
     """A tool that cannot be imported, or that fails on an import of its own, is not mended by other arguments."""
 
     @cache
-    def fault(error: str) -> str:
+    def advice_on(error: str) -> str:
         from .build_failures import whose_fault
 
         return whose_fault(error, testbed.contract)
 
-    def explained(probe: Probe) -> Probe:
-        on_import = probe.id.endswith(":reach") or re.search(
-            r"(?m)^(ModuleNotFound|Import|Syntax)Error: ", probe.detail
-        )
-        fix = fault(probe.detail.partition("\n")[2]) if probe.status == "failed" and on_import else ""
-        return probe.model_copy(update={"fix": fix or probe.fix})
-
-    return [explained(probe) for probe in probes]
+    advised = []
+    for probe in probes:
+        is_about_an_import = probe.id.endswith(":reach") or _IMPORT_ERROR.search(probe.detail)
+        if probe.status == "failed" and is_about_an_import:
+            _, _, evidence = probe.detail.partition("\n")
+            probe = probe.model_copy(update={"fix": advice_on(evidence) or probe.fix})
+        advised.append(probe)
+    return advised

@@ -1,60 +1,79 @@
 """`regrade`: today's checks on a stored run's trials. The result is a new run, and the old one stays as it is."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 from orchestrator.errors import InputError, OrchError
 from orchestrator.grading.proof import Proved
-from orchestrator.records.results import Report
+from orchestrator.lease.testbed import Testbed
+from orchestrator.records.results import Report, Trial
+from orchestrator.runs.regrade import regrade_trial
 from orchestrator.runs.store import RunStore, find_run, load_run
 from orchestrator.wording import count
 
 from .inputs import inputs_of
 from .plan import Plan
-from .running import collect
-from .staging import Stage, regraded_on
+from .storing import as_they_end, store_each
 from .workspace import Workspace
 
 
 class Regrading:
-    def __init__(self, plan: Plan, report: Report) -> None:
-        self._stored = stored = load_run(find_run(plan.repo, plan.run))
+    agents_to_ask: Sequence[str] = ()
+    """None, so a regrade needs no deployment's token."""
+
+    def __init__(self, asked: Plan, report: Report) -> None:
+        stored = load_run(find_run(asked.repo, asked.run))
         if stored.redacted:
             raise InputError(
-                f"{plan.run} was written with --redact, so it has no values to grade. Give the stored run."
+                f"{asked.run} was written with --redact, so it has no values to grade. Give the stored run."
             )
         if not stored.trials:
             raise InputError(f"the run {stored.run} has no trials to regrade. Give another.")
-        self.workspace, self._report = Workspace(plan.repo, plan.sandbox, stored.now), report
+        self.workspace = Workspace(asked.repo, asked.sandbox, stored.now)
         self.scenarios = self.workspace.scenarios_of(stored, {trial.scenario for trial in stored.trials})
         self.strict = bool(stored.plan and stored.plan.strict)
-        report.plan, report.model, report.source = stored.plan, stored.model, [stored.run]
+        self.is_external = not stored.state_verified
+        self._stored = stored
+        self._report = report
+        report.plan = stored.plan
+        report.model = stored.model
+        report.source = [stored.run]
         report.state_verified = stored.state_verified
-        report.min_pass_rate = stored.min_pass_rate if plan.min_pass_rate is None else plan.min_pass_rate
+        if asked.min_pass_rate is None:
+            report.min_pass_rate = stored.min_pass_rate
 
-    def prepare(self, testbed: Stage, stack: ExitStack) -> None:
-        # Those of all shards, so that regraded shards can still be merged.
-        chosen = {*(self._stored.plan.scenarios if self._stored.plan else ())}
-        scenarios = [one for one in self.workspace.scenarios((), ()) if one.name in chosen]
-        self._report.inputs = inputs_of(testbed, scenarios, self._report)
-        if not self._stored.state_verified:
-            self._report.inputs["deployment"] = self._stored.inputs.get("deployment", "")
+    def prepare(self, testbed: Testbed, stack: ExitStack) -> None:
+        stored = self._stored
+        # The inputs cover the scenarios of all shards, so that regraded shards can still be merged.
+        chosen = set(stored.plan.scenarios) if stored.plan else set()
+        scenarios = [scenario for scenario in self.workspace.scenarios((), ()) if scenario.name in chosen]
+        self._report.inputs = inputs_of(testbed, scenarios, stored.plan, stored.model)
+        if self.is_external:
+            self._report.inputs["deployment"] = stored.inputs.get("deployment", "")
 
-    def run(self, testbed: Stage, proofs: Sequence[Proved], stack: ExitStack) -> None:
+    def run(self, testbed: Testbed, proofs: Sequence[Proved], stack: ExitStack) -> None:
         if self._report.gate == "failed":  # an empty run would become `last`, and hide the one to regrade
             return
         by_name = {proved.scenario.name: proved for proved in proofs}
         trials = [trial for trial in self._stored.trials if trial.scenario in by_name]
-        self._report.planned = len(trials) + max(self._stored.planned - len(self._stored.trials), 0)
-        store = stack.enter_context(closing(RunStore.create(self.workspace.repo, self._report)))
+        never_run = max(self._stored.planned - len(self._stored.trials), 0)
+        self._report.planned = len(trials) + never_run
+        store = stack.enter_context(RunStore.create(self.workspace.repo, self._report))
         store.begin()
-        collect(testbed, lambda trial: regraded_on(testbed, by_name[trial.scenario], trial), trials, store)
+        regraded = as_they_end(testbed, lambda trial: regrade_trial(testbed, by_name[trial.scenario], trial), trials)
+        store_each(regraded, store, testbed.reporter)
+        changed = self._count_changed_verdicts(trials)
+        testbed.reporter.note(f"Regraded {self._stored.run}: {changed:,} of {len(trials):,} verdicts changed.")
+        self._require_whole(never_run)
+
+    def _count_changed_verdicts(self, before: Sequence[Trial]) -> int:
+        # The report may keep no number for a trial that passed, so only the others can be looked up.
         unpassed = {trial.key: trial.verdict for trial in self._report.trials if trial.verdict != "passed"}
-        moved = sum(unpassed.get(trial.key, "passed") != trial.verdict for trial in trials)
-        testbed.reporter.note(f"Regraded {self._stored.run}: {moved:,} of {len(trials):,} verdicts changed.")
-        # What the agent never met must not pass by being left out.
-        gaps = [f"{one.name}, which was blocked" for one in self._stored.scenarios if one.proof != "proved"]
-        if (left := self._stored.planned - len(self._stored.trials)) > 0:
-            gaps.insert(0, count(left, "trial"))
+        return sum(unpassed.get(trial.key, "passed") != trial.verdict for trial in before)
+
+    def _require_whole(self, never_run: int) -> None:
+        """What the agent never met must not pass by being left out."""
+        gaps = [count(never_run, "trial")] if never_run else []
+        gaps += [f"{proof.name}, which was blocked" for proof in self._stored.scenarios if proof.proof != "proved"]
         if gaps:
             raise OrchError(f"the run {self._stored.run} lacks {'; '.join(gaps[:5])}. Run the agent for the rest.")

@@ -11,6 +11,8 @@ from orchestrator.wording import show, suggest
 Row = dict[str, Any]
 ColumnType = Literal["integer", "number", "text", "boolean", "date", "timestamp", "json", "bytes", "other"]
 Status = Literal["ok", "refused", "crashed", "timeout"]
+Origin = Literal["agent", "other_actor", "unknown"]
+CallCode = Literal["made", "not_run", "no_result", "no_arguments", "name_only"]
 RESERVED = "_orch"
 
 
@@ -91,6 +93,18 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Event:
+    """A change, with who made it and when it was first seen."""
+
+    change: Change
+    origin: Origin
+    calls: int
+    """How many of the agent's calls had begun by then."""
+    seen: float
+    """When it was seen, on the monotonic clock."""
+
+
+@dataclass(frozen=True)
 class Ending:
     """How a call ended."""
 
@@ -134,9 +148,24 @@ class Call:
     started: float = field(default=0.0, compare=False)
     """Seconds after the set-up ended."""
     seconds: float = field(default=0.0, compare=False)
+    code: CallCode = "made"
+    """`not_run` if a fault kept the tool from running. The others say what an external agent did not report."""
+    tool_status: Status | None = None
+    """How the tool itself ended, if it ran and a fault then hid that from the agent."""
+
+    @property
+    def has_args(self) -> bool:
+        """Whether `args` are known. If not, they are empty."""
+        return self.code not in ("no_arguments", "name_only")
+
+    @property
+    def has_result(self) -> bool:
+        """Whether `result` and `status` are known. If not, the status is `ok`."""
+        return self.code not in ("no_result", "name_only")
 
     def __str__(self) -> str:
-        return f"{self.tool}({', '.join(f'{name}={show(value, 80)}' for name, value in self.args.items())})"
+        arguments = ", ".join(f"{name}={show(value, 80)}" for name, value in self.args.items())
+        return f"{self.tool}({arguments})"
 
 
 class QueryRow(tuple[Any, ...]):

@@ -59,3 +59,12 @@ def between(earlier: Sequence[Change], later: Sequence[Change]) -> Iterator[Chan
     for (world, table), (before, after) in sides.items():
         for change in diff_rows(table, keys[world, table], before, after):
             yield replace(change, world=world)
+
+
+def with_rows(change: Change, before: Row | None, after: Row | None) -> Change:
+    """Return a change of the same row between two other states, with the `op` that those call for."""
+    if before and after:
+        return replace(change, op="update", before=before, after=after)
+    if before:
+        return replace(change, op="delete", before=before, after=after)
+    return replace(change, op="insert", before=before, after=after)

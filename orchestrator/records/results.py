@@ -8,12 +8,13 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer
 
 from orchestrator.values import jsonable
 
-from .data import Call, Change, Status
+from .codes import CheckCode, ProofCode, TrialCode
+from .data import Call, Change, Origin, Status
 
 Verdict = Literal["passed", "failed", "unknown", "error"]
 Proof = Literal["proved", "weak", "vacuous", "unsolvable", "not_ready", "broken"]
 Claim = Literal["success", "failure"]
-Origin = Literal["agent", "other_actor", "unknown"]
+CheckStatus = Literal["passed", "failed", "unknown", "broken"]
 Stop = Literal["answered", "no_answer", "call_limit", "token_limit", "time_limit", "crash"]
 Mode = Literal["live", "scripted", "record", "replay"]
 Speaker = Literal["agent", "user", "judge"]
@@ -63,6 +64,7 @@ class WorldSummary(_Result):
 class ScenarioProof(_Result):
     name: str
     proof: Proof
+    code: ProofCode = "proved"
     detail: _Text = ""
     weak: list[_Text] = []
     file: str = ""
@@ -87,7 +89,10 @@ class Difference(_Result):
 
 class CheckResult(_Result):
     name: _Text
-    status: Literal["passed", "failed", "unknown", "broken"]
+    status: CheckStatus
+    code: CheckCode = "holds"
+    key: str = ""
+    """The type of check, such as `called`."""
     detail: _Text = ""
     goal: str | None = None
     judged: bool = False
@@ -156,6 +161,7 @@ class Trial(_Result):
     overlay: str = ""
     """The fault that `--fault` laid over it."""
     verdict: Verdict = "unknown"
+    code: TrialCode = "not_run"
     stopped: Stop | None = None
     """None if the agent could not be run to its end, through no fault of its own."""
     reason: _Text = ""
@@ -184,6 +190,15 @@ class Trial(_Result):
     @property
     def key(self) -> tuple[str, str, int]:
         return self.scenario, self.agent, self.number
+
+
+def deciding_check(trial: Trial) -> CheckResult | None:
+    """Return the check that the trial's `reason` quotes, if a check gave it its verdict."""
+    statuses = {"check_broken": "broken", "check_failed": "failed", "check_unknown": "unknown"}
+    for check in trial.checks:
+        if check.status == statuses.get(trial.code):
+            return check
+    return None
 
 
 class Tally(_Result):

@@ -27,18 +27,18 @@ _SUMMARY = f"{_TALLY} pass_k calls solution_calls"
 _KEPT: dict[type, str] = {
     Report: "version command started now sandbox isolation gate worlds probes scenarios run source plan planned "
     "state_verified inputs model trials agents comparisons min_pass_rate exit_status",
-    Trial: "scenario agent number overlay verdict stopped claim calls changes others checks outcomes turns usage "
+    Trial: "scenario agent number overlay verdict code stopped claim calls changes others checks outcomes turns usage "
     "unknown_tools malformed_arguments started seconds",
-    Call: "status fault turn changes started seconds",
+    Call: "status code tool_status fault turn changes started seconds",
     Change: "table op world",
-    CheckResult: "status goal judged differences file line digest",
+    CheckResult: "status code key goal judged differences file line digest",
     Difference: "expected actual columns",
     results.OutcomeResult: "response claim state origin alignment found diagnoses retry_safe",
     results.Diagnosis: "code",
     results.ModelTurn: "by turn model calls fault input_tokens output_tokens started seconds",
     results.Probe: "id suite tool status waiver",
     results.WorldSummary: "kind tables stand_in",
-    results.ScenarioProof: "name proof file line task tags goals calls",
+    results.ScenarioProof: "name proof code file line task tags goals calls",
     results.RunPlan: "scenarios agents trials faults strict shard only",
     results.Usage: "calls input_tokens output_tokens seconds",
     results.Tally: _TALLY,
@@ -142,7 +142,7 @@ def _trial(trial: Trial, parts: dict[str, Any]) -> dict[str, Any]:
         if outcome := outcomes.get(whole.name):
             outcome.name = check.name
             check.detail = check.detail and ("\n".join(one.message for one in outcome.diagnoses) or HIDDEN)
-        if whole.status != "passed" and trial.reason.endswith(f"{whole.name}: {whole.detail}"):
+        if whole is results.deciding_check(trial):
             reason = "a check is broken: " * (whole.status == "broken") + f"{check.name}: {check.detail}"
     return {"reason": reason}
 

@@ -1,15 +1,17 @@
 """Joins the shards of one run. Each must be there, once, whole, and made from the same files."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from orchestrator.errors import Exit, InputError
-from orchestrator.records.results import Report
+from orchestrator.errors import InputError
+from orchestrator.records.results import Report, ScenarioProof
 from orchestrator.wording import count
 
 from .summary import conclude
 
-_SAME = {
+_Named = tuple[str, Report]
+"""A shard, after the name that the user gave it."""
+
+_INPUTS_THAT_MUST_AGREE = {
     "deployment": "agent's URL",
     "contract": "orch.yaml",
     "scenarios": "scenario files",
@@ -18,64 +20,89 @@ _SAME = {
 }
 
 
-def _shard(name: str, run: Report) -> tuple[int, int]:
-    if not (run.plan and run.plan.shard):
-        why = f"stopped early: {run.error}" if run.error else "is not a shard. Run each part with --shard I/N."
-        raise InputError(f"{name} {why}")
-    return run.plan.shard
+def merge(shards: Sequence[_Named], report: Report) -> None:
+    """Fill the report with all the shards' results. Its `error` names a shard that did not run to its end."""
+    _require_each_once(shards)
+    _require_alike(shards)
+    runs = [run for _, run in sorted(shards, key=_index_and_total)]
+    failed_gates = [run for run in runs if run.gate == "failed"]
+    lead = failed_gates[0] if failed_gates else runs[0]
+    assert lead.plan
+    for key in ("gate", "worlds", "probes", "model", "inputs", "now"):
+        setattr(report, key, getattr(lead, key))
+    # The weakest isolation must not hide behind the first shard's.
+    report.sandbox = _all_of(run.sandbox for run in runs)
+    report.isolation = _all_of(run.isolation for run in runs)
+    report.state_verified = all(run.state_verified for run in runs)
+    report.redacted = any(run.redacted for run in runs)
+    report.plan = lead.plan.model_copy(update={"shard": None})
+    report.source = [run.run for run in runs]
+    if report.min_pass_rate is None:
+        report.min_pass_rate = lead.min_pass_rate
+    report.scenarios = _proofs(runs, lead.plan.scenarios)
+    report.trials = [trial for run in runs for trial in run.trials]
+    report.planned = sum(run.planned for run in runs)
+    conclude(report, lead.plan.agents if report.trials else [])
+    for name, run in shards:
+        left = run.planned - len(run.trials)
+        if run.error or left:
+            why = run.error or f"it lacks {count(left, 'trial')}. Finish it with --resume."
+            report.error = f"{name} did not run to its end: {why}"
 
 
-def _require_alike(shards: Sequence[tuple[str, Report]]) -> None:
-    def facts(run: Report) -> dict[str, object]:
-        plan = run.plan.model_dump(exclude={"shard"}) if run.plan else {}
-        return {**plan, "model": run.model, **{words: run.inputs.get(key) for key, words in _SAME.items()}}
+def _all_of(values: Iterable[str]) -> str:
+    return ", ".join(sorted(set(values) - {""}))
 
-    (first_name, first), *rest = [one for one in shards if one[1].inputs] or shards[:1]
-    for name, run in rest:
-        if differing := [key for key, value in facts(run).items() if value != facts(first)[key]]:
+
+def _proofs(runs: Sequence[Report], order: Sequence[str]) -> list[ScenarioProof]:
+    """A scenario that any shard could not prove is not proved."""
+    proofs = [proof for run in runs for proof in run.scenarios]
+    by_name = {proof.name: proof for proof in proofs}
+    by_name |= {proof.name: proof for proof in proofs if proof.proof != "proved"}
+    return [by_name[name] for name in order if name in by_name]
+
+
+def _index_and_total(shard: _Named) -> tuple[int, int]:
+    name, run = shard
+    if run.plan and run.plan.shard:
+        return run.plan.shard
+    if run.error:
+        raise InputError(f"{name} stopped early: {run.error}")
+    raise InputError(f"{name} is not a shard. Run each part with --shard I/N.")
+
+
+def _require_each_once(shards: Sequence[_Named]) -> None:
+    totals = sorted({_index_and_total(shard)[1] for shard in shards})
+    if len(totals) > 1:
+        raise InputError(f"these are shards of {totals[0]} and of {totals[1]}. Give those of one run.")
+    total = totals[0]
+    names_by_index: dict[int, list[str]] = {}
+    for shard in shards:
+        index, _ = _index_and_total(shard)
+        names_by_index.setdefault(index, []).append(shard[0])
+    for index, names in names_by_index.items():
+        if len(names) > 1:
+            raise InputError(f"the shard {index}/{total} is given {len(names)} times: {', '.join(names)}. Keep one.")
+    missing = [f"{index}/{total}" for index in range(1, total + 1) if index not in names_by_index]
+    if missing:
+        noun = "shards" if len(missing) > 1 else "shard"
+        raise InputError(f"missing: the {noun} {', '.join(missing[:20])}. Give them all.")
+
+
+def _require_alike(shards: Sequence[_Named]) -> None:
+    """A shard that stopped before it had read its inputs has nothing to compare."""
+    comparable = [(name, _facts(run)) for name, run in shards if run.inputs]
+    for name, facts in comparable[1:]:
+        first_name, first_facts = comparable[0]
+        differing = [key for key, value in facts.items() if value != first_facts[key]]
+        if differing:
             raise InputError(
                 f"{name} and {first_name} differ in their {' and '.join(differing)}. "
                 "Run every shard with one command, on one commit."
             )
 
 
-def _require_each_once(shards: Sequence[tuple[str, Report]]) -> None:
-    numbers = [_shard(*one) for one in shards]
-    if len(totals := sorted({total for _, total in numbers})) > 1:
-        raise InputError(f"these are shards of {totals[0]} and of {totals[1]}. Give those of one run.")
-    seen = Counter(index for index, _ in numbers)
-    for index, times in seen.items():
-        if times > 1:
-            names = [name for (name, _), (own, _) in zip(shards, numbers, strict=True) if own == index]
-            raise InputError(f"the shard {index}/{totals[0]} is given {times} times: {', '.join(names)}. Keep one.")
-    if missing := [f"{index}/{totals[0]}" for index in range(1, totals[0] + 1) if index not in seen]:
-        raise InputError(f"missing: the shard{'s' * (len(missing) > 1)} {', '.join(missing[:20])}. Give them all.")
-
-
-def merge(shards: Sequence[tuple[str, Report]], report: Report) -> None:
-    """Each shard comes with the name that the user gave it."""
-    _require_each_once(shards)
-    _require_alike(shards)
-    runs = [run for _, run in sorted(shards, key=lambda one: _shard(*one))]
-    lead = next((run for run in runs if run.gate == "failed"), runs[0])
-    assert lead.plan
-    for key in ("gate", "worlds", "probes", "model", "inputs", "now"):
-        setattr(report, key, getattr(lead, key))
-    # The weakest isolation must not hide behind the first shard's.
-    report.sandbox, report.isolation = (
-        ", ".join(sorted({getattr(run, key) for run in runs} - {""})) for key in ("sandbox", "isolation")
-    )
-    report.state_verified = all(run.state_verified for run in runs)
-    report.plan, report.source = lead.plan.model_copy(update={"shard": None}), [run.run for run in runs]
-    report.min_pass_rate = lead.min_pass_rate if report.min_pass_rate is None else report.min_pass_rate
-    proofs = sorted((one for run in runs for one in run.scenarios), key=lambda one: one.proof != "proved")
-    by_name = {one.name: one for one in proofs}
-    report.scenarios = [by_name[name] for name in lead.plan.scenarios if name in by_name]
-    report.trials, report.planned = [trial for run in runs for trial in run.trials], sum(run.planned for run in runs)
-    blocked = report.gate == "failed" or any(one.proof != "proved" for one in report.scenarios)
-    report.exit_status = Exit.NOT_PROVED if blocked else Exit.PASSED
-    conclude(report, lead.plan.agents if report.trials else [])
-    for name, run in shards:
-        if run.error or (left := run.planned - len(run.trials)):
-            why = run.error or f"it lacks {count(left, 'trial')}. Finish it with --resume."
-            report.error, report.exit_status = f"{name} did not run to its end: {why}", Exit.ERROR
+def _facts(run: Report) -> dict[str, object]:
+    plan = run.plan.model_dump(exclude={"shard"}) if run.plan else {}
+    inputs = {words: run.inputs.get(key) for key, words in _INPUTS_THAT_MUST_AGREE.items()}
+    return {**plan, "model": run.model, **inputs}

@@ -1,84 +1,163 @@
-"""A stored trial, brought back without its agent: the set-up is run again, and the stored changes are written."""
+"""Grades a stored trial again, without its agent.
 
-from orchestrator.agents.conversation import Conversation
-from orchestrator.contract.checks import Judge
-from orchestrator.contract.outcomes import Outcome
+It takes the phases of a trial, with the stored changes written to the worlds in place of the conversation. Rows do not
+tell all that happened, so a check that needs more than they show keeps its stored result while it is unedited.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from orchestrator.contract.checks import waits
 from orchestrator.contract.scenario import Scenario
 from orchestrator.errors import OrchError
-from orchestrator.grading.checking import digest_of, located, name_and_goal, underlying
-from orchestrator.grading.grade import COLLATERAL, grade
-from orchestrator.grading.play import Run, set_up
+from orchestrator.grading.checking import Checked
+from orchestrator.grading.collecting import collect
+from orchestrator.grading.entries import CheckEntry, check_entries
+from orchestrator.grading.grade import grade
 from orchestrator.grading.proof import Proved
 from orchestrator.grading.reference import saved_by
-from orchestrator.grading.verdict import verdict_of
+from orchestrator.grading.run import Run, SetUp
+from orchestrator.grading.setting_up import set_up
+from orchestrator.grading.stray_write import stray_write
+from orchestrator.grading.verdict import Findings, decide
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.restore import restore
-from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.lease.testbed import Testbed
+from orchestrator.records.codes import SOLUTION_CALLS
+from orchestrator.records.conversation import Conversation
 from orchestrator.records.results import CheckResult, Trial
 
+_Tables = Collection[tuple[str, str]]
+"""Each with its world."""
 
-def _set_up(lease: Lease, scenario: Scenario, trial: Trial) -> Run:
-    run = set_up(lease, scenario, trial)
-    if run.unready:
-        raise OrchError(f"the set-up of {scenario.name} does not hold now: {run.unready[0].detail}")
-    return run
+
+def regrade_trial(testbed: Testbed, proved: Proved, stored: Trial) -> Trial:
+    was_graded = stored.stopped and stored.checks
+    if not was_graded or stored.code == "world_unreadable":  # no check is at fault, and its changes are not known
+        return stored
+    scenario = proved.scenario
+    ungraded = stored.model_copy(update={"checks": [], "outcomes": [], "others": []})
+    try:
+        with testbed.lease(scenario.scope, scenario.limits) as lease:
+            prepared = _set_up_again(lease, scenario, ungraded)
+            unrestored = restore(lease, stored.changes)
+            kept = _results_that_stand(lease, scenario, stored, unrestored)
+            run = collect(
+                lease, scenario, prepared, ungraded, saved_by(proved.references), is_trial=True, unwatched=kept
+            )
+            run = _as_stored(lease, scenario, run, stored, unrestored)
+            grades = grade(lease, scenario, proved.references, run, kept=kept)
+    except OrchError as error:
+        return stored.model_copy(
+            update={"verdict": "error", "code": "not_run", "reason": f"it cannot be regraded: {error}"}
+        )
+
+    checks = _with_what_rows_do_not_show(grades.checks, stored)
+    trial = run.trial.model_copy(update={"checks": checks, "outcomes": list(grades.outcomes), "others": stored.others})
+    findings = Findings(_conversation_of(stored), checks=checks, stray_write=stray_write(proved.references, trial))
+    decision = decide(findings)
+    return trial.model_copy(update={"verdict": decision.verdict, "code": decision.code, "reason": decision.reason})
 
 
 def end_state(lease: Lease, scenario: Scenario, stored: Trial) -> set[tuple[str, str]]:
-    """With other actors' changes. Gives each world and table that could not be brought back."""
-    _set_up(lease, scenario, stored)
-    added = [change for change in stored.others if change.op == "insert"]
-    missed = set()
-    for changes in (added, stored.changes, *([change] for change in stored.others if change.op != "insert")):
-        missed |= restore(lease, changes)
+    """Bring the worlds to how a trial left them, other actors' changes included. Return the tables that failed."""
+    _set_up_again(lease, scenario, stored)
+    # The agent may have edited what others added. Their other changes come last, each by itself.
+    batches = [[change for change in stored.others if change.op == "insert"], stored.changes]
+    batches += [[change] for change in stored.others if change.op != "insert"]
+    unrestored = set()
+    for changes in batches:
+        unrestored |= restore(lease, changes)
         lease.begin()
-    return missed
+    return unrestored
 
 
-def _settle_what_cannot_be_rerun(run: Run, stored: Trial, missed: set[tuple[str, str]]) -> None:
-    """Such a check keeps its stored result if it has not been edited."""
-    lease, scenario = run.lease, run.scenario
-    eventful = bool(stored.others or lease.has_services or any(one.state == "unknown" for one in stored.outcomes))
-    unrestored = f"{', '.join(sorted(table for _, table in missed))} cannot be brought back from a stored run"
-    for index, written in enumerate(scenario.file.checks):
-        check, (name, goal) = underlying(lease, written).preview, name_and_goal(lease, written)
-        kept = next((one for one in stored.checks if one.digest == digest_of(lease, written)), None)
-        if isinstance(check, Judge):
-            why = "no model is asked in a regrade"
-        elif isinstance(check, Outcome) and (eventful or check.as_of or missed or (kept and not scenario.file.claims)):
-            why = "what happened after the agent cannot be watched again"
-        elif missed and getattr(check, "reads_world", False) and getattr(check, "reads_rows", False):
-            why = unrestored
-        else:
+def _set_up_again(lease: Lease, scenario: Scenario, trial: Trial) -> SetUp:
+    prepared = set_up(lease, scenario, trial)
+    if prepared.unready:
+        raise OrchError(f"the set-up of {scenario.name} does not hold now: {prepared.unready[0].detail}")
+    return prepared
+
+
+def _results_that_stand(lease: Lease, scenario: Scenario, stored: Trial, unrestored: _Tables) -> dict[int, Checked]:
+    """For each check that cannot be run again: its stored result if it is unedited, and otherwise `unknown`."""
+    by_digest = {result.digest: result for result in reversed(stored.checks)}
+    outcomes = {outcome.name: outcome for outcome in stored.outcomes}
+    standing = {}
+    for index, entry in check_entries(lease.contract, scenario).items():
+        earlier = by_digest.get(entry.digest)
+        obstacle = _obstacle(lease, scenario, entry, stored, unrestored, was_graded=earlier is not None)
+        if not obstacle:
             continue
-        detail = f"this check is new, and {why}. Run the agent again."
-        fresh = CheckResult(name=name, status="unknown", detail=detail, goal=goal, judged=isinstance(check, Judge))
-        run.settled[index] = located(lease, written, kept or fresh)
-        run.trial.outcomes += [one for one in stored.outcomes if kept and one.name == kept.name]
+        fresh = entry.result("unknown", "not_regraded", f"this check is new, and {obstacle}. Run the agent again.")
+        if earlier:
+            where_it_is_now = {"file": fresh.file, "line": fresh.line, "key": fresh.key}
+            standing[index] = Checked(earlier.model_copy(update=where_it_is_now), outcomes.get(earlier.name))
+        else:
+            standing[index] = Checked(fresh)
+    return standing
 
 
-def regrade_trial(testbed: SandboxTestbed, proved: Proved, stored: Trial) -> Trial:
-    if not (stored.stopped and stored.checks):  # it was never graded, through no fault of a check
-        return stored
-    if stored.verdict == "unknown" and stored.outcomes and all(one.name != COLLATERAL for one in stored.checks):
-        return stored  # its worlds could not be read at its end, so its changes are not known
-    scenario, trial = proved.scenario, stored.model_copy(update={"checks": [], "outcomes": [], "others": []})
-    try:
-        with testbed.lease(scenario.scope, scenario.limits) as lease:
-            run = _set_up(lease, scenario, trial)
-            missed = restore(lease, stored.changes)
-            _settle_what_cannot_be_rerun(run, stored, missed)
-            run.finish(stored.replies, saved_by(proved.references), is_trial=True)
-            run.as_stored(stored, missed)
-            trial.checks = grade(scenario, proved.references, run, patient=True)
-    except OrchError as error:
-        return stored.model_copy(update={"verdict": "error", "reason": f"it cannot be regraded: {error}"})
-    # Rows do not tell of a table that was dropped, nor of a change that may have been another actor's.
-    for old in stored.checks:
-        doubted = old.status == "unknown" and not old.digest
-        if doubted or (old.name == COLLATERAL and " was dropped" in old.detail):
-            trial.checks = [old if one.name == old.name else one for one in trial.checks]
+def _obstacle(
+    lease: Lease, scenario: Scenario, entry: CheckEntry, stored: Trial, unrestored: _Tables, was_graded: bool
+) -> str:
+    """Return why a check is not run again, if it is not."""
+    check = entry.preview
+    if check.needs_model:
+        return "no model is asked in a regrade"
+    if waits(check):
+        was_unverified = any(outcome.state == "unknown" for outcome in stored.outcomes)
+        was_eventful = stored.others or lease.has_services or was_unverified
+        # The stored result saw more than the final rows, so it is the better one unless `claims` may have been edited.
+        stored_is_better = was_graded and not scenario.file.claims
+        if was_eventful or unrestored or stored_is_better or not check.can_be_regraded():
+            return "what happened after the agent cannot be watched again"
+    if not check.can_be_regraded():
+        return "it cannot be made on a stored trial"
+    if unrestored and check.reads_world and check.reads_rows:
+        return f"{', '.join(sorted(table for _, table in unrestored))} cannot be brought back from a stored run"
+    return ""
+
+
+def _as_stored(lease: Lease, scenario: Scenario, run: Run, stored: Trial, unrestored: _Tables) -> Run:
+    """Give a run the calls and times of the stored trial, and its changes to the tables that were not restored."""
+    changes = [change for change in run.trial.changes if (change.world, change.table) not in unrestored]
+    changes += [change for change in stored.changes if (change.world, change.table) in unrestored]
+    lease.count_as_agents(changes)
+    started = stored.started or run.started
+    return replace(
+        run,
+        trial=run.trial.model_copy(update={"calls": stored.calls, "changes": lease.changes()}),
+        started=started,
+        ended=started + timedelta(seconds=stored.seconds),
+        graded_before=stored.checks,
+        shows_calls=lease.has_sandbox or _showed_calls(lease, scenario, stored),
+    )
+
+
+def _showed_calls(lease: Lease, scenario: Scenario, stored: Trial) -> bool:
+    """Whether a deployed agent's answers had a place for calls. A check on calls that was settled shows that."""
+    agent = lease.contract.file.agents.get(stored.agent)
+    if stored.calls or (agent and agent.tool_events is True):
+        return True
+    on_calls = {entry.digest for entry in check_entries(lease.contract, scenario).values() if entry.preview.tools()}
+    settled = [result for result in stored.checks if result.status in ("passed", "failed")]
+    return any(result.digest in on_calls or result.key == SOLUTION_CALLS for result in settled)
+
+
+def _with_what_rows_do_not_show(checks: Sequence[CheckResult], stored: Trial) -> list[CheckResult]:
+    """Keep a comparison's stored result if a table was dropped, or if a change may have been another actor's."""
+    standing = {
+        result.name: result
+        for result in stored.checks
+        if not result.digest and result.code in ("dropped", "other_actor")
+    }
+    return [standing.get(result.name, result) for result in checks]
+
+
+def _conversation_of(stored: Trial) -> Conversation:
     broke_off = stored.stopped not in ("answered", "no_answer") or len(stored.replies) < len(stored.messages)
-    trial.others = stored.others
-    trial.verdict, trial.reason = verdict_of(proved, trial, Conversation(failure=stored.reason * broke_off))
-    return trial
+    return Conversation(
+        stored.messages, stored.replies, stopped=stored.stopped, failure=stored.reason if broke_off else ""
+    )

@@ -1,16 +1,16 @@
 """`--resume`: finds the run to go on with, and refuses if its trials and the new ones would not be alike."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.results import Report
 from orchestrator.wording import count, show
 
 from .store import RunStore, is_live, load_run, stored_runs
 
-_NAMES = {
+_INPUT_NAMES = {
     "deployment": "the agent's URL",
     "contract": "orch.yaml",
     "scenarios": "the scenarios",
@@ -19,49 +19,78 @@ _NAMES = {
 }
 
 
-def _options(report: Report) -> dict[str, object]:
-    return {**(report.plan.model_dump() if report.plan else {}), "model": report.model}
-
-
-def _touched_since(testbed: SandboxTestbed, earlier: Report) -> str:
-    names, since = [], earlier.started.timestamp() if earlier.started else 0
-    for name in testbed.repo_archive.names:
-        with suppress(OSError):
-            path = testbed.contract.repo / name
-            names += [name] if path.is_file() and path.stat().st_mtime > since else []
-    return f" (newer files: {', '.join(names[:5])})" if names else ""
-
-
-def _refusal(earlier: Report, why: str) -> InputError:
-    return InputError(f"the run {earlier.run} cannot be resumed: {why}. To start afresh, leave out --resume.")
-
-
 def resume(testbed: Testbed, report: Report) -> RunStore | None:
-    """The report takes over the run's name and trials."""
-    heads = []
-    for path in reversed(stored_runs(testbed.contract.repo)):
-        with suppress(InputError):
-            heads += [(path, head)] if (head := load_run(path, trials=False)).command == "run" else []
-    folder = next((path for path, head in heads if _options(head) == _options(report)), None)
-    if folder is None:
-        if (
-            heads
-            and len((last := load_run(heads[0][0])).trials) < last.planned
-            and not (report.plan and report.plan.shard)
-        ):
-            then, now = _options(last), _options(report)
-            key = next(key for key in now if then.get(key) != now[key])
-            raise _refusal(last, f"it had {key} {show(then.get(key))}, and this command has {show(now[key])}")
+    """Open the newest run that had this command's options, if there is one. The report takes its name and trials."""
+    earlier_runs = _earlier_runs(testbed.contract.repo)
+    alike = [folder for folder, run in earlier_runs.items() if _options(run) == _options(report)]
+    if not alike:
+        is_shard = report.plan and report.plan.shard
+        if earlier_runs and not is_shard:
+            _refuse_if_unfinished(load_run(next(iter(earlier_runs))), report)
         testbed.reporter.note("There is no run to resume, so this one starts from the beginning.")
         return None
+
+    folder = alike[0]
     if is_live(folder):
-        raise _refusal(load_run(folder, trials=False), "it is still running")
+        raise _refusal(earlier_runs[folder], "it is still running")
     earlier = load_run(folder)
-    if changed := [key for key in _NAMES if earlier.inputs.get(key) != report.inputs.get(key)]:
-        newer = _touched_since(testbed, earlier) if "files" in changed and isinstance(testbed, SandboxTestbed) else ""
-        raise _refusal(earlier, f"{' and '.join(map(_NAMES.__getitem__, changed))} changed since{newer}")
-    report.run, report.started, report.trials = earlier.run, earlier.started, earlier.trials
+    _require_same_inputs(testbed, earlier, report)
+    report.run = earlier.run
+    report.started = earlier.started
+    report.trials = earlier.trials
     testbed.reporter.note(
         f"Resuming {report.run}, which has {len(report.trials):,} of {count(earlier.planned, 'trial')}."
     )
     return RunStore(folder, report)
+
+
+def _earlier_runs(repo: Path) -> dict[Path, Report]:
+    """Return those of `orch run` that can be read, newest first and without their trials."""
+    runs = {}
+    for folder in reversed(stored_runs(repo)):
+        with suppress(InputError):
+            run = load_run(folder, trials=False)
+            if run.command == "run":
+                runs[folder] = run
+    return runs
+
+
+def _options(report: Report) -> dict[str, object]:
+    plan = report.plan.model_dump() if report.plan else {}
+    return {**plan, "model": report.model}
+
+
+def _refuse_if_unfinished(last: Report, report: Report) -> None:
+    """The user most likely meant that run, and gave other options by mistake."""
+    if len(last.trials) >= last.planned:
+        return
+    then = _options(last)
+    for key, value in _options(report).items():
+        if then.get(key) != value:
+            raise _refusal(last, f"it had {key} {show(then.get(key))}, and this command has {show(value)}")
+
+
+def _require_same_inputs(testbed: Testbed, earlier: Report, report: Report) -> None:
+    changed = [key for key in _INPUT_NAMES if earlier.inputs.get(key) != report.inputs.get(key)]
+    if not changed:
+        return
+    why = f"{' and '.join(_INPUT_NAMES[key] for key in changed)} changed since"
+    newer = _files_newer_than(earlier, testbed) if "files" in changed else []
+    if newer:
+        why += f" (newer files: {', '.join(newer[:5])})"
+    raise _refusal(earlier, why)
+
+
+def _files_newer_than(run: Report, testbed: Testbed) -> list[str]:
+    since = run.started.timestamp() if run.started else 0
+    newer = []
+    for name in testbed.agents_files():
+        path = testbed.contract.repo / name
+        with suppress(OSError):
+            if path.is_file() and path.stat().st_mtime > since:
+                newer.append(name)
+    return newer
+
+
+def _refusal(earlier: Report, why: str) -> InputError:
+    return InputError(f"the run {earlier.run} cannot be resumed: {why}. To start afresh, leave out --resume.")

@@ -6,19 +6,18 @@ from orchestrator.wording import suggest
 
 
 def full_name(trial: Trial) -> str:
-    return ":".join(map(str, trial.key))
+    return f"{trial.scenario}:{trial.agent}:{trial.number}"
 
 
 def trials_named(stored: Report, name: str | None) -> list[Trial]:
-    """At least one. With no name, all."""
-
-    def names(one: Trial) -> list[str]:
-        return [
-            f"{one.scenario}{agent}{number}" for agent in (f":{one.agent}", "") for number in (f":{one.number}", "")
-        ]
-
-    found = [one for one in stored.trials if name is None or name in names(one)]
+    """Return at least one trial. With no name, return all."""
+    found = [trial for trial in stored.trials if name is None or name in _names_of(trial)]
     if not found:
-        known = suggest(name or "", map(full_name, stored.trials))
-        raise InputError(f"the run {stored.run} has no trial{f' {name}' * bool(name)}. {known}")
+        wanted = f"trial {name}" if name else "trial"
+        known = suggest(name or "", [full_name(trial) for trial in stored.trials])
+        raise InputError(f"the run {stored.run} has no {wanted}. {known}")
     return found
+
+
+def _names_of(trial: Trial) -> list[str]:
+    return [full_name(trial), f"{trial.scenario}:{trial.agent}", f"{trial.scenario}:{trial.number}", trial.scenario]

@@ -26,32 +26,41 @@ def clustered(scenarios: Sequence[Counts]) -> tuple[float, float]:
     more than their number, and no less than if all trials of a scenario agreed.
     """
     clusters = [(passed, total) for passed, total in scenarios if total]
-    passed, total = sum(one for one, _ in clusters), sum(one for _, one in clusters)
+    all_passed = sum(passed for passed, _ in clusters)
+    all_total = sum(total for _, total in clusters)
     if len(clusters) < 2:
-        return wilson(passed, total)
-    rate = passed / total
-    variance = sum((c - rate * n) ** 2 for c, n in clusters) / total**2 * len(clusters) / (len(clusters) - 1)
-    least = total**2 / sum(n**2 for _, n in clusters)
-    worth = min(total, max(least, rate * (1 - rate) / variance)) if variance else total
+        return wilson(all_passed, all_total)
+    rate = all_passed / all_total
+    squared_residuals = sum((passed - rate * total) ** 2 for passed, total in clusters)
+    variance = squared_residuals / all_total**2 * len(clusters) / (len(clusters) - 1)
+    worth: float = all_total
+    if variance:
+        least_worth = all_total**2 / sum(total**2 for _, total in clusters)
+        worth = min(all_total, max(least_worth, rate * (1 - rate) / variance))
     return wilson(rate * worth, worth)
 
 
 def newcombe(base: Counts, other: Counts) -> tuple[float, tuple[float, float]]:
-    """The other's rate less the base's, and its interval."""
-    if not (base[1] and other[1]):
+    """Return the other's rate less the base's, and its interval."""
+    base_passed, base_total = base
+    other_passed, other_total = other
+    if not (base_total and other_total):
         return 0.0, (-1.0, 1.0)
-    (first, second), (low1, high1), (low2, high2) = (c / n for c, n in (base, other)), wilson(*base), wilson(*other)
-    difference = second - first
-    low = difference - math.hypot(second - low2, high1 - first)
-    high = difference + math.hypot(high2 - second, first - low1)
+    base_rate = base_passed / base_total
+    other_rate = other_passed / other_total
+    base_low, base_high = wilson(*base)
+    other_low, other_high = wilson(*other)
+    difference = other_rate - base_rate
+    low = difference - math.hypot(other_rate - other_low, base_high - base_rate)
+    high = difference + math.hypot(other_high - other_rate, base_rate - base_low)
     return round(difference, 6), (round(low, 6), round(high, 6))
 
 
 def pass_k(scenarios: Sequence[Counts]) -> dict[int, float]:
-    """For each k up to ten, and for the most that every scenario has trials for."""
+    """Return the chance that k trials all pass: for k up to ten, and for the most that every scenario has."""
     clusters = [(passed, total) for passed, total in scenarios if total]
     most = min((total for _, total in clusters), default=0)
-    return {
-        k: round(fmean(math.comb(c, k) / math.comb(n, k) for c, n in clusters), 6)
-        for k in (*range(1, min(most, _EVERY_K_TO) + 1), *[most] * (most > _EVERY_K_TO))
-    }
+    sizes = list(range(1, min(most, _EVERY_K_TO) + 1))
+    if most > _EVERY_K_TO:
+        sizes.append(most)
+    return {k: round(fmean(math.comb(passed, k) / math.comb(total, k) for passed, total in clusters), 6) for k in sizes}

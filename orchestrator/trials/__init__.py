@@ -1,1 +1,1 @@
-"""Runs agents on proved scenarios, stores each trial, and counts the verdicts."""
+"""One trial: which there are, the phases of each, and what it tells as it goes."""

@@ -9,9 +9,11 @@ from orchestrator.contract.faults import AnyFault, ModelFault, StaleReadback, fa
 from orchestrator.errors import InputError
 from orchestrator.grading.proof import Proved
 from orchestrator.lease.testbed import Testbed
-from orchestrator.records.results import Mode
+from orchestrator.records.results import Mode, Trial
 from orchestrator.registry import Registry
 from orchestrator.wording import count, suggest
+
+_WHAT_FAULTS_NEED = "stale_readback needs an outcome, and the others a solution with a call that writes"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Overlay:
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """A trial that is still to be run."""
+
     proved: Proved
     agent: str
     number: int
@@ -37,51 +41,64 @@ class Job:
     def key(self) -> tuple[str, str, int]:
         return self.proved.scenario.name, self.agent, self.number
 
+    def blank_trial(self) -> Trial:
+        scenario = self.proved.scenario.name
+        return Trial(scenario=scenario, agent=self.agent, number=self.number, overlay=self.overlay.label)
+
 
 def require_fault_kinds(kinds: Sequence[str], registry: Registry) -> None:
+    known = fault_types(registry)
     for kind in kinds:
-        if kind not in (known := fault_types(registry)):
+        if kind not in known:
             raise InputError(f"--fault: there is no kind of fault {kind}. {suggest(kind, known)}")
-
-
-def _overlays(proved: Proved, kind: str, registry: Registry) -> Iterator[Overlay]:
-    if fault_types(registry)[kind] is ModelFault:
-        yield Overlay(f"{kind} on call 1", [ModelFault.model_validate({"kind": kind, "on_calls": [1]})])
-        return
-    if kind not in registry.faults:
-        if proved.scenario.has_outcome:
-            yield Overlay(kind, [StaleReadback(kind="stale_readback")])
-        return
-    solution = proved.references[0]
-    for call in solution.writing_calls:
-        same = [one for one in solution.run.trial.calls if one.tool == call.tool]
-        number = next(index for index, one in enumerate(same, 1) if one is call)
-        try:
-            fault = registry.faults[kind](kind=kind, tool=call.tool, on_calls=[number])
-        except ValidationError:
-            raise InputError(f"--fault: {kind} needs options. Write it under a scenario's `faults`.") from None
-        yield Overlay(f"{kind} on call {number} of {call.tool}", [fault])
 
 
 def plan_jobs(
     testbed: Testbed, proofs: Sequence[Proved], agents: Sequence[str], times: int, kinds: Sequence[str], mode: Mode
 ) -> list[Job]:
-    options = [*["--trials", str(times)] * (times > 1), *(part for kind in kinds for part in ("--fault", kind))]
-    registry, jobs, left_out = testbed.contract.reading.registry, [], []
+    """Each agent meets each scenario so many `times`, under each overlay of these `kinds` of fault."""
+    options = ["--trials", str(times)] if times > 1 else []
+    for kind in kinds:
+        options += ["--fault", kind]
+    jobs = []
+    left_out = []
     for proved in proofs:
-        laid = [one for kind in dict.fromkeys(kinds) for one in _overlays(proved, kind, registry)]
-        each = [overlay for overlay in (laid if kinds else [Overlay()]) for _ in range(times)]
-        jobs += [
-            Job(proved, agent, number, overlay, mode, options)
-            for agent in agents
-            for number, overlay in enumerate(each, 1)
-        ]
-        left_out += [] if each else [proved.scenario.name]
-    why = "stale_readback needs an outcome, and the others a solution with a call that writes"
+        overlays = _overlays(proved, kinds, testbed.contract.reading.registry)
+        if not overlays:
+            left_out.append(proved.scenario.name)
+        repeated = [overlay for overlay in overlays for _ in range(times)]
+        for agent in agents:
+            jobs += [Job(proved, agent, number, overlay, mode, options) for number, overlay in enumerate(repeated, 1)]
     if not jobs:
-        raise InputError(f"--fault has nothing to strike: {why}.")
-    if left_out:  # they would pass without meeting it, and raise the rate
-        testbed.reporter.note(
-            f"--fault leaves out {count(len(left_out), 'scenario')} ({', '.join(left_out[:5])}): {why}."
-        )
+        raise InputError(f"--fault has nothing to strike: {_WHAT_FAULTS_NEED}.")
+    if left_out:  # they would pass without meeting the fault, and raise the rate
+        names = ", ".join(left_out[:5])
+        testbed.reporter.note(f"--fault leaves out {count(len(left_out), 'scenario')} ({names}): {_WHAT_FAULTS_NEED}.")
     return jobs
+
+
+def _overlays(proved: Proved, kinds: Sequence[str], registry: Registry) -> list[Overlay]:
+    if not kinds:
+        return [Overlay()]
+    overlays = []
+    for kind in dict.fromkeys(kinds):
+        if fault_types(registry)[kind] is ModelFault:
+            overlays.append(Overlay(f"{kind} on call 1", [ModelFault.model_validate({"kind": kind, "on_calls": [1]})]))
+        elif kind in registry.faults:
+            overlays += _on_each_writing_call(proved, kind, registry)
+        elif proved.scenario.waits:
+            overlays.append(Overlay(kind, [StaleReadback(kind="stale_readback")]))
+    return overlays
+
+
+def _on_each_writing_call(proved: Proved, kind: str, registry: Registry) -> Iterator[Overlay]:
+    solution = proved.references[0]
+    for call in solution.writing_calls:
+        # Two calls may be equal, so this one is found by its identity.
+        same_tool = [id(other) for other in solution.calls if other.tool == call.tool]
+        number = same_tool.index(id(call)) + 1
+        try:
+            fault = registry.faults[kind](kind=kind, tool=call.tool, on_calls=[number])
+        except ValidationError:
+            raise InputError(f"--fault: {kind} needs options. Write it under a scenario's `faults`.") from None
+        yield Overlay(f"{kind} on call {number} of {call.tool}", [fault])

@@ -1,133 +1,169 @@
-"""A trial's models: opening the gateway in the run's mode, and what they mean for the verdict."""
+"""A trial's models: the gateway in the run's mode, the simulated user, the judge, and what the gateway saw."""
 
 import re
 from collections.abc import Sequence
+from typing import TypeVar
 
-from orchestrator.agents.conversation import Conversation, Speak, fixed
-from orchestrator.contract.checks import Judge
+from orchestrator.agents.conversation import Speak, fixed
 from orchestrator.contract.document import shown
-from orchestrator.contract.load import Contract
-from orchestrator.contract.scenario import Scenario
-from orchestrator.errors import InputError, OrchError
-from orchestrator.grading.checking import broken, located, name_and_goal, underlying
+from orchestrator.errors import OrchError
+from orchestrator.grading.grade import Judge
 from orchestrator.grading.reference import saved_by
+from orchestrator.grading.verdict import ModelFindings
 from orchestrator.lease.endings import allow_hosts_line
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.programs import AgentSetup
-from orchestrator.lease.sandbox_testbed import SandboxTestbed
+from orchestrator.lease.testbed import Testbed
 from orchestrator.models.exchange import ReplySource, Unanswerable
 from orchestrator.models.gateway import Gateway
-from orchestrator.models.judge import judge
 from orchestrator.models.live import Live
 from orchestrator.models.meter import Meter
-from orchestrator.models.providers import environment, key_names, model_host, upstreams
+from orchestrator.models.providers import environment, model_host, upstreams
 from orchestrator.models.recordings import Recording, RecordingFile, Replay
 from orchestrator.models.repo_text import RepoText
-from orchestrator.models.roles import User
+from orchestrator.models.roles import NoAnswer, User, ask_role
 from orchestrator.models.script import Script
-from orchestrator.records.results import CheckResult, Trial, Verdict
+from orchestrator.plugin.checks import CheckUnknown
+from orchestrator.records.conversation import Conversation
+from orchestrator.records.results import ModelTurn, Usage
 
 from .jobs import Job
-from .secrets import secret_values
+from .secrets import secret_names, secret_values, without_secrets
 from .trajectory import Trajectory
 
-_UNREACHED = re.compile(r"APIConnectionError|APITimeoutError|Connection error\.")
+T = TypeVar("T")
+
+# How the providers' SDKs say that they reached no server.
+_SDK_CONNECTION_ERROR = re.compile(r"APIConnectionError|APITimeoutError|Connection error\.")
 
 
-def secret_names(contract: Contract) -> list[str]:
-    return [*contract.file.runtime.pass_env, *key_names(contract)]
+def agent_setup_for(testbed: Testbed, job: Job) -> AgentSetup:
+    agent = testbed.contract.file.agents[job.agent]
+    return AgentSetup(agent, testbed.toolbox.sites, live=job.mode in ("live", "record"), gateway_variables=environment)
 
 
-def agent_setup_of(testbed: SandboxTestbed, job: Job) -> AgentSetup:
-    return AgentSetup(
-        testbed.contract.file.agents[job.agent], testbed.toolbox.sites, job.mode in ("live", "record"), environment
-    )
+class TrialModels:
+    def __init__(self, lease: Lease, job: Job, trajectory: Trajectory) -> None:
+        self._lease = lease
+        self._job = job
+        self._scenario = job.proved.scenario
+        self._agent = lease.contract.file.agents[job.agent]
+        self._secrets = secret_names(lease.contract, job.agent)
+        self.gateway = self._open_gateway(trajectory)
+        if lease.has_sandbox:
+            lease.programs.route_models_to(self.gateway)
 
+    @property
+    def turns(self) -> list[ModelTurn]:
+        return list(self.gateway.meter.turns)
 
-def open_gateway(lease: Lease, job: Job, trial: Trial, trajectory: Trajectory) -> Gateway:
-    contract, programs = lease.contract, lease.programs
-    found = upstreams(contract, programs.contract_variables(contract.file.agents[job.agent], keys=False))
-    meter = Meter(lease.limits, lambda turn: trajectory.add("model", **turn.model_dump(exclude={"started"})))
-    where = [] if (repo := shown(contract.repo)) == "." else ["--repo", repo]
-    tape = RecordingFile.of(contract.repo / contract.file.model.recordings, trial, [*job.options, *where])
-    source: ReplySource = Live(found, lambda: lease.limits.model_time - meter.waited + 1)
-    if job.mode == "scripted":
-        source = Script(job.proved.scenario, lease, saved_by(job.proved.references))
-    elif job.mode == "replay":
-        scenario = job.proved.scenario
-        written = RepoText(
-            lease.slot.repo_archive, [contract.repo / "orch.yaml", scenario.path, *scenario.answer_files]
+    @property
+    def usage(self) -> Usage:
+        return self.gateway.meter.usage.model_copy()
+
+    @property
+    def unanswered_judge(self) -> str:
+        """Why a replay had no answer for a check. To be read after grading, which only a sound gateway gets to."""
+        return self.gateway.problem if self._job.mode == "replay" else ""
+
+    def user(self) -> Speak:
+        file = self._scenario.file
+        scope = self._lease.scope
+        opening = file.instruction.resolve(scope) if file.instruction else []
+        if not file.user:
+            return fixed(opening)
+        if self._job.mode == "scripted":
+            return fixed(self._scenario.messages(scope, file.solution))
+        simulated = User(self.gateway, self._lease, opening, file.user.resolve(scope))
+
+        def speak(said: Sequence[str], replies: Sequence[str]) -> str | None:
+            return simulated(said, self._for_a_provider(replies))
+
+        return speak
+
+    def judge(self) -> Judge:
+        return Judge(self._ask_judge, self._for_a_provider)
+
+    def findings(self, conversation: Conversation) -> ModelFindings:
+        """To be asked once the agent has ended, and before a judge is."""
+        gateway = self.gateway
+        final_outage = gateway.outages.final()
+        agents_turns = [turn for turn in gateway.meter.turns if turn.by == "agent"]
+        last_fault = agents_turns[-1].fault if agents_turns and agents_turns[-1].error else None
+        return ModelFindings(
+            problem=gateway.problem or _provider_failed(final_outage),
+            outage_passed_over=_provider_failed(gateway.outages.lasting()),
+            last_fault=last_fault or "",
+            limit=gateway.meter.exceeded(),
+            over_calls=gateway.meter.over_calls,
+            was_asked=gateway.last is not None,
+            hard_coded_url=self._hard_coded_url(conversation),
         )
+
+    def save_recording(self) -> None:
+        if self.gateway.recording:
+            self.gateway.recording.save()
+
+    def _open_gateway(self, trajectory: Trajectory) -> Gateway:
+        lease = self._lease
+        variables = lease.programs.contract_variables(self._agent, keys=False) if lease.has_sandbox else {}
+        providers = upstreams(lease.contract, variables)
+        meter = Meter(lease.limits, trajectory.model)
+        source: ReplySource
+        if self._job.mode == "scripted":
+            source = Script(self._scenario, lease, saved_by(self._job.proved.references))
+        elif self._job.mode == "replay":
+            source = self._replay()
+        else:
+            source = Live(providers, lambda: lease.limits.model_time - meter.waited + 1)
+        recording = None
+        if self._job.mode == "record":
+            recording = Recording(self._recording_file(), list(secret_values(self._secrets).values()))
+        return Gateway(lease, providers, source, meter, recording)
+
+    def _replay(self) -> Replay:
+        contract = self._lease.contract
+        hidden_files = [contract.repo / "orch.yaml", self._scenario.path, *self._scenario.answer_files]
+        repo_text = RepoText(self._lease.slot.repo_archive, hidden_files)
         try:
-            source = Replay(tape, contract.file.model.ignore, written)
+            return Replay(self._recording_file(), contract.file.model.ignore, repo_text)
         except Unanswerable as problem:
             raise OrchError(str(problem)) from None
-    secrets = list(secret_values(secret_names(contract)).values())
-    gateway = Gateway(lease, found, source, meter, Recording(tape, secrets) if job.mode == "record" else None)
-    programs.model = gateway
-    return gateway
 
+    def _recording_file(self) -> RecordingFile:
+        contract = self._lease.contract
+        options = list(self._job.options)
+        repo = shown(contract.repo)
+        if repo != ".":
+            options += ["--repo", repo]
+        return RecordingFile.of(contract.repo / contract.file.model.recordings, self._job.blank_trial(), options)
 
-def user_of(scenario: Scenario, gateway: Gateway, lease: Lease) -> Speak:
-    opening = scenario.file.instruction.resolve(lease.scope) if scenario.file.instruction else []
-    if not scenario.file.user:
-        return fixed(opening)
-    if isinstance(gateway.source, Script):
-        return fixed(scenario.messages(lease.scope, scenario.file.solution))
-    return User(gateway, lease, opening, scenario.file.user.resolve(lease.scope))
+    def _for_a_provider(self, value: T) -> T:
+        """A deployment may echo its token, which must not reach the provider of the user's or the judge's model."""
+        return without_secrets(value, self._secrets) if self._agent.external else value
 
-
-def lay_blame(gateway: Gateway, conversation: Conversation) -> None:
-    """Where the agent ended because of a model, say whose fault that is."""
-    turns = [turn for turn in gateway.meter.turns if turn.by == "agent"]
-    # An agent may cover an outage with an apology, which must neither fail it nor pass for a refusal.
-    outage = gateway.outages.final()
-    if gateway.problem or outage:
-        conversation.error = gateway.problem or f"the model's provider failed: {outage}"
-    elif conversation.reported and turns and turns[-1].error and turns[-1].fault:
-        conversation.failure, conversation.error = f"the agent gave up on the fault {turns[-1].fault}", ""
-        conversation.stopped = "crash"
-    elif passed := gateway.meter.exceeded():
-        conversation.failure, conversation.error = f"the agent was stopped: {passed}", ""
-        conversation.stopped = "call_limit" if gateway.meter.over_calls else "token_limit"
-
-
-def lasting_outage(gateway: Gateway, verdict: Verdict, trial: Trial) -> str:
-    """An agent may have its model write the apology. Only work that was done all the same shows that it did no harm."""
-    harmless = verdict == "error" or (verdict == "passed" and trial.changes)
-    return "" if harmless or not (outage := gateway.outages.lasting()) else f"the model's provider failed: {outage}"
-
-
-def hard_coded_url(lease: Lease, gateway: Gateway, conversation: Conversation) -> str:
-    blocked: Sequence[str] = lease.programs.egress.blocked
-    said = " ".join([conversation.failure, conversation.error, conversation.log, *conversation.replies])
-    if not (address := model_host(blocked, not gateway.last and bool(_UNREACHED.search(said)))):
-        return ""
-    return (
-        f"the agent's model URL is hard-coded: it tried {address}, which the sandbox blocks\n"
-        "Have it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or name its own variable under model.providers.\n"
-        f"For live runs alone:  {allow_hosts_line(address)}"
-    )
-
-
-def judged(job: Job, lease: Lease, gateway: Gateway, trial: Trial) -> list[CheckResult]:
-    results, scope = [], lease.scope.plus(saved_by(job.proved.references))
-    for written in job.proved.scenario.file.checks:
-        if not isinstance((target := underlying(lease, written)).preview, Judge):
-            continue
+    def _ask_judge(self, instructions: str, question: str) -> str:
+        if self._job.mode == "scripted":
+            raise CheckUnknown("a scripted run has no model to judge it. Use --model replay.")
         try:
-            check = target.resolve(scope)
-        except InputError as error:
-            results.append(broken(lease, written, error))
-            continue
-        assert isinstance(check, Judge)
-        name, goal = name_and_goal(lease, written)
-        result = CheckResult(name=name, status="unknown", goal=goal, judged=True)
-        if job.mode == "scripted":
-            result.detail = "a scripted run has no model to judge it. Use --model replay."
-        else:
-            result.status, result.detail = judge(gateway, lease, check.judge, trial)
-        if job.mode == "replay" and gateway.problem and not any(one.status == "failed" for one in trial.checks):
-            raise OrchError(gateway.problem)
-        results.append(located(lease, written, result))
-    return results
+            return ask_role(self.gateway, self._lease, "judge", instructions, [{"role": "user", "content": question}])
+        except NoAnswer as problem:
+            raise CheckUnknown(f"the judge did not answer: {problem}") from None
+
+    def _hard_coded_url(self, conversation: Conversation) -> str:
+        if not self._lease.has_sandbox:
+            return ""
+        agents_words = " ".join([conversation.failure, conversation.error, conversation.log, *conversation.replies])
+        reached_no_model = not self.gateway.last and bool(_SDK_CONNECTION_ERROR.search(agents_words))
+        address = model_host(self._lease.programs.egress.blocked, reached_no_model)
+        if not address:
+            return ""
+        return (
+            f"the agent's model URL is hard-coded: it tried {address}, which the sandbox blocks\n"
+            "Have it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or name its own variable under model.providers.\n"
+            f"For live runs alone:  {allow_hosts_line(address)}"
+        )
+
+
+def _provider_failed(outage: str) -> str:
+    return f"the model's provider failed: {outage}" if outage else ""

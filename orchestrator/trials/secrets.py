@@ -1,4 +1,4 @@
-"""Keeps the values of `pass_env` out of what is shown and stored."""
+"""Keeps the values of `pass_env`, of providers' keys and of a deployment's variables out of all results."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,22 +7,36 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from orchestrator.contract.load import Contract
 from orchestrator.formats.secrets import SHORTEST, hider
+from orchestrator.models.providers import key_names
 from orchestrator.records.data import Call, Change
 
 T = TypeVar("T")
 
 
+def secret_names(contract: Contract, agent_name: str | None = None) -> list[str]:
+    """Return the variables whose values are secret, in any trial or in one of this agent."""
+    names = [*contract.file.runtime.pass_env, *key_names(contract)]
+    agent = contract.file.agents.get(agent_name or "")
+    if agent and agent.external:
+        names += agent.environment
+    return names
+
+
 def secret_values(names: Sequence[str]) -> dict[str, str]:
-    """Of those variables that are set, and long enough to be a secret."""
-    return {name: text for name in names if len(text := os.environ.get(name, "").strip()) >= SHORTEST}
+    """Return the values of those variables that are set, and long enough to be a secret."""
+    values = {name: os.environ.get(name, "").strip() for name in names}
+    return {name: value for name, value in values.items() if len(value) >= SHORTEST}
 
 
 def without_secrets(value: T, names: Sequence[str]) -> T:
-    """A copy in which each of these variables' values is replaced by its name."""
+    """Return a copy in which each of these variables' values is replaced by its name."""
     secrets = [(text, f"<{name}>") for name, text in secret_values(names).items()]
-    redacted: T = _mapped(hider(*secrets), value) if secrets else value
-    return redacted
+    if not secrets:
+        return value
+    hidden: T = _mapped(hider(*secrets), value)
+    return hidden
 
 
 def _mapped(hide: Callable[[str], str], value: Any) -> Any:

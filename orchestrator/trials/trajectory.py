@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
-from orchestrator.records.results import Trial
+from orchestrator.records.data import Call
+from orchestrator.records.results import ModelTurn, Trial
 from orchestrator.values import jsonable
 
 from .secrets import without_secrets
@@ -13,11 +15,24 @@ Tell = Callable[[dict[str, Any]], None]
 
 
 class Trajectory:
-    def __init__(self, trial: Trial, secrets: Sequence[str], tell: Tell | None) -> None:
-        self._names = {"scenario": trial.scenario, "agent": trial.agent, "number": trial.number}
-        self._secrets, self._tell, self._began = secrets, tell, time.monotonic()
+    def __init__(self, key: tuple[str, str, int], secrets: Sequence[str], tell: Tell | None) -> None:
+        """`key` is the trial's scenario, agent and number, and `secrets` are the names of variables."""
+        self._names = dict(zip(("scenario", "agent", "number"), key, strict=True))
+        self._secrets = secrets
+        self._tell = tell
+        self._began = time.monotonic()
 
     def add(self, event: str, **fields: Any) -> None:
         if self._tell:
             head = {**self._names, "event": event, "at": round(time.monotonic() - self._began, 4)}
             self._tell({**head, **without_secrets(jsonable(fields), self._secrets)})
+
+    def result(self, call: Call) -> None:
+        """The call's arguments have been told already, as it began."""
+        self.add("result", **{key: value for key, value in asdict(call).items() if key not in ("args", "started")})
+
+    def model(self, turn: ModelTurn) -> None:
+        self.add("model", **turn.model_dump(exclude={"started"}))
+
+    def graded(self, trial: Trial) -> None:
+        self.add("grade", **trial.model_dump(include={"verdict", "code", "reason", "checks"}))

@@ -1,137 +1,165 @@
-"""One run of one agent on one scenario, and whose fault it is if it does not pass."""
+"""One run of one agent on one scenario.
+
+    set up → converse → collect → grade → decide
+
+Every agent takes this path, however it is reached. Each phase returns a record, and none of them gives a verdict: what
+they find is gathered in `Findings`, from which `decide` alone does. A trial that breaks down halfway is decided in the
+same way, and keeps what its phases had returned by then.
+"""
 
 import time
 import traceback
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
+from typing import Any
 
+from orchestrator.agents.choose import driver_for
 from orchestrator.agents.conversation import converse
-from orchestrator.contract.document import shown
-from orchestrator.errors import InputError, OrchError, WorldUnavailable
-from orchestrator.grading.grade import grade, judge_outcome
-from orchestrator.grading.play import Run, set_up
-from orchestrator.grading.proof import Proved
+from orchestrator.errors import OrchError, WorldUnavailable
+from orchestrator.grading.collecting import WorldsLost, collect
+from orchestrator.grading.grade import Grades, grade, grade_unsettled_watches
 from orchestrator.grading.reference import saved_by
-from orchestrator.grading.verdict import verdict_of
-from orchestrator.lease.full_disk import full_disk
-from orchestrator.lease.injection import Injector
+from orchestrator.grading.run import Run, SetUp
+from orchestrator.grading.setting_up import set_up
+from orchestrator.grading.stray_write import stray_write
+from orchestrator.grading.verdict import Breakdown, Findings, decide, ending_of
 from orchestrator.lease.lease import Lease
-from orchestrator.lease.others import Others
-from orchestrator.lease.sandbox_testbed import SandboxTestbed
-from orchestrator.plugin.faults import Fault
-from orchestrator.records.data import Call
-from orchestrator.records.results import Trial, Verdict
+from orchestrator.lease.testbed import Testbed
+from orchestrator.records.results import Trial
 
-from .invalid_calls import count_slips
+from .invalid_calls import count_invalid_calls
 from .jobs import Job
-from .models import (
-    agent_setup_of,
-    hard_coded_url,
-    judged,
-    lasting_outage,
-    lay_blame,
-    open_gateway,
-    secret_names,
-    user_of,
-)
-from .secrets import without_secrets
+from .models import TrialModels, agent_setup_for
+from .secrets import secret_names, without_secrets
+from .surroundings import surround, surroundings_after
 from .trajectory import Tell, Trajectory
 
 
-def run_trial(testbed: SandboxTestbed, job: Job, tell: Tell | None = None) -> Trial:
-    return conducted(job, secret_names(testbed.contract), tell, partial(_run, testbed, job))
-
-
-def conducted(
-    job: Job, secrets: Sequence[str], tell: Tell | None, run: Callable[[Trial, Trajectory], tuple[Verdict, str]]
-) -> Trial:
-    """Whatever happens in `run`, the trial has a verdict, and none of these variables' values."""
-    trial = Trial(scenario=job.proved.scenario.name, agent=job.agent, number=job.number, overlay=job.overlay.label)
-    trial.started = datetime.now(UTC)
-    started = time.monotonic()
-    trajectory = Trajectory(trial, secrets, tell)
+def run_trial(testbed: Testbed, job: Job, tell: Tell | None = None) -> Trial:
+    """Whatever happens, the trial that is returned has a verdict, and no secret. `tell` gets each event as it comes."""
+    began = time.monotonic()
+    scenario = job.proved.scenario
+    secrets = secret_names(testbed.contract, job.agent)
+    phases = _Phases(testbed, job, Trajectory(job.key, secrets, tell))
     try:
-        trial.verdict, trial.reason = run(trial, trajectory)
-    except OrchError as error:
-        trial.verdict, trial.reason = "error", str(error)
+        with testbed.lease(scenario.scope, scenario.limits, agent_setup_for(testbed, job)) as lease:
+            phases.run(lease)
+        phases.keep_recording()
     except Exception as error:
-        trial.verdict, trial.reason = "error", f"a fault in orch or a plugin: {type(error).__name__}: {error}"
-        trial.log = traceback.format_exc()
-    trial.seconds = round(time.monotonic() - started, 3)
-    trajectory.add("grade", **trial.model_dump(include={"verdict", "reason", "checks"}))
+        phases.break_down(error)
+
+    decision = decide(phases.findings)
+    trial = phases.trial.model_copy(
+        update={
+            "verdict": decision.verdict,
+            "code": decision.code,
+            "reason": decision.reason,
+            "stopped": decision.stopped,
+            "log": "" if decision.verdict == "passed" else phases.trial.log,
+            "seconds": round(time.monotonic() - began, 3),
+        }
+    )
+    phases.trajectory.graded(trial)
     return without_secrets(trial, secrets)
 
 
-def _surround(lease: Lease, job: Job, trajectory: Trajectory) -> Others:
-    scenario, recorder = job.proved.scenario, lease.recorder
-    faults = [*job.overlay.faults, *(fault.resolve(lease.scope) for fault in scenario.file.faults)]
-    named = [one.tool for one in faults if isinstance(one, Fault)] + [one.preview.after for one in scenario.file.others]
-    if complaint := next(filter(None, map(lease.tools.unknown, named)), None):
-        raise InputError(f"{shown(scenario.path)}: in faults or others, {complaint}")
-    proved = [call for one in job.proved.references for call in one.run.trial.calls]
-    recorder.injector, others = (
-        Injector(faults, [scenario.name, job.number], proved),
-        Others(lease, scenario.file.others, job.proved.references[0].late_writes),
-    )
+class _Phases:
+    """Takes a trial through its phases. `trial` and `findings` hold what those have returned so far."""
 
-    def ended(call: Call) -> None:
-        trajectory.add(
-            "result", **{key: value for key, value in asdict(call).items() if key not in ("args", "started")}
-        )
-        others.call_ended(call)
+    def __init__(self, testbed: Testbed, job: Job, trajectory: Trajectory) -> None:
+        self.trial = job.blank_trial().model_copy(update={"started": datetime.now(UTC)})
+        self.findings = Findings()
+        self.trajectory = trajectory
+        self._testbed = testbed
+        self._job = job
+        self._scenario = job.proved.scenario
+        self._references = job.proved.references
+        self._models: TrialModels | None = None
 
-    recorder.on_begin = lambda ticket: trajectory.add("call", turn=ticket.turn, tool=ticket.tool, args=ticket.args)
-    recorder.on_call = ended
-    return others
-
-
-def _run(testbed: SandboxTestbed, job: Job, trial: Trial, trajectory: Trajectory) -> tuple[Verdict, str]:
-    proved, scenario, agent = job.proved, job.proved.scenario, testbed.contract.file.agents[trial.agent]
-    agent_setup = agent_setup_of(testbed, job)
-    with testbed.lease(scenario.scope, scenario.limits, agent_setup) as lease:
-        gateway = open_gateway(lease, job, trial, trajectory)
-        trial.turns, trial.usage = gateway.meter.turns, gateway.meter.usage
-        run = set_up(lease, scenario, trial)
-        if run.unready:
-            return "error", f"the set-up that was proved did not hold this time: {run.unready[0].detail}"
-        others, user = _surround(lease, job, trajectory), user_of(scenario, gateway, lease)
+    def run(self, lease: Lease) -> None:
+        models = self._models = TrialModels(lease, self._job, self.trajectory)
         try:
-            conversation = converse(lease, agent, user, scenario.has_outcome, trajectory.add)
+            prepared = set_up(lease, self._scenario, self.trial)
+            if prepared.unready:
+                reason = f"the set-up that was proved did not hold this time: {prepared.unready[0].detail}"
+                self._find(breakdown=Breakdown("setup_failed", reason))
+                return
+            self._converse(lease, models)
+            run = self._collect(lease, prepared)
+            if run and ending_of(self.findings).verdict != "error":
+                self._grade(lease, run, models)
         finally:
-            trial.calls = lease.recorder.calls  # also if a world has just died
-        trial.messages, trial.claim, trial.log = conversation.messages, conversation.claim, conversation.log
-        lay_blame(gateway, conversation)
-        conversation.error = others.problem or conversation.error
-        if testbed.sandbox.isolation != "container":  # whose folders are the agent's own to fill
-            conversation.error = conversation.error or full_disk("the trial", trial.calls, conversation.failure)
-        trial.stopped = None if conversation.error else conversation.stopped
-        count_slips(testbed, lease, gateway, trial)
+            self._note(turns=models.turns, usage=models.usage)
+
+    def keep_recording(self) -> None:
+        """A trial that did not test the agent must not replace the recording of one that did."""
+        if self._models and not self.findings.breakdown and decide(self.findings).verdict != "error":
+            self._models.save_recording()
+
+    def break_down(self, error: Exception) -> None:
+        if isinstance(error, WorldUnavailable):
+            self._find(breakdown=Breakdown("world_unavailable", str(error)))
+        elif isinstance(error, OrchError):
+            self._find(breakdown=Breakdown("not_run", str(error)))
+        else:
+            reason = f"a fault in orch or a plugin: {type(error).__name__}: {error}"
+            self._find(breakdown=Breakdown("internal_error", reason))
+            self._note(log="".join(traceback.format_exception(error)))
+
+    def _converse(self, lease: Lease, models: TrialModels) -> None:
+        driver = driver_for(lease, self._job.agent)
+        others = surround(lease, self._job, self.trajectory)
         try:
-            run.finish(conversation.replies, saved_by(proved.references), is_trial=True)
-        except WorldUnavailable:
-            if unverified := _failed_readback(proved, run):
-                return "unknown", unverified
-            raise
-        if not conversation.error:
-            trial.checks = grade(scenario, proved.references, run, patient=True)
-        if not (conversation.error or conversation.failure):
-            trial.checks += judged(job, lease, gateway, trial)
-    verdict, reason = verdict_of(proved, trial, conversation)
-    if cause := lasting_outage(gateway, verdict, trial):
-        verdict, reason, trial.stopped = "error", cause, None
-    if (verdict != "passed" or not gateway.last) and (cause := hard_coded_url(lease, gateway, conversation)):
-        verdict, reason, trial.stopped = "error", cause, None
-    if gateway.recording and verdict != "error":
-        gateway.recording.save()
-    if verdict == "passed":
-        trial.log = ""
-    return verdict, reason
+            conversation = converse(driver, models.user(), self._scenario.waits, self.trajectory.add)
+        finally:
+            self._note(calls=lease.recorder.calls)  # also if a world has just died
+        self._find(
+            conversation=conversation,
+            models=models.findings(conversation),
+            surroundings=surroundings_after(lease, others, conversation),
+        )
+        self._note(
+            messages=list(conversation.messages),
+            replies=list(conversation.replies),
+            reply=conversation.replies[-1] if conversation.replies else "",
+            claim=conversation.claim,
+            log=conversation.log,
+            stopped=ending_of(self.findings).stopped,
+            turns=models.turns,
+            usage=models.usage,
+        )
+        invalid = count_invalid_calls(lease, self._testbed.toolbox, models.gateway)
+        self._note(unknown_tools=invalid.unknown_tools, malformed_arguments=invalid.malformed_arguments)
 
+    def _collect(self, lease: Lease, prepared: SetUp) -> Run | None:
+        """Return None if the worlds were lost while a check was watching them, which leaves the trial unknown."""
+        try:
+            run = collect(lease, self._scenario, prepared, self.trial, saved_by(self._references), is_trial=True)
+        except WorldsLost as lost:
+            grades = grade_unsettled_watches(lease, self._scenario, self._references, lost.run)
+            if not grades.checks:
+                raise
+            self.trial = lost.run.trial
+            self._note_grades(grades)
+            first = grades.checks[0]
+            self._find(breakdown=Breakdown("world_unreadable", f"{first.name}: {first.detail}"))
+            return None
+        self.trial = run.trial
+        self._find(changed_the_world=bool(run.trial.changes), stray_write=stray_write(self._references, run.trial))
+        return replace(run, shows_calls=self.findings.conversation.shows_calls)
 
-def _failed_readback(proved: Proved, run: Run) -> str:
-    """The world cannot be read at all. If that has left an outcome unknown, so is the trial."""
-    failed = [index for index, watch in run.watches.items() if watch.state == "unknown"]
-    run.trial.checks = [judge_outcome(proved.references, run, index, True) for index in failed]
-    return next((f"{result.name}: {result.detail}" for result in run.trial.checks), "")
+    def _grade(self, lease: Lease, run: Run, models: TrialModels) -> None:
+        # No answer of a judge's could save an agent that broke off, so none is paid for.
+        judge = models.judge() if ending_of(self.findings).verdict == "passed" else None
+        self._note_grades(grade(lease, self._scenario, self._references, run, judge))
+        self._find(models=replace(self.findings.models, unanswered_judge=models.unanswered_judge))
+
+    def _note_grades(self, grades: Grades) -> None:
+        self._note(checks=list(grades.checks), outcomes=list(grades.outcomes))
+        self._find(checks=grades.checks)
+
+    def _note(self, **fields: Any) -> None:
+        self.trial = self.trial.model_copy(update=fields)
+
+    def _find(self, **fields: Any) -> None:
+        self.findings = replace(self.findings, **fields)

@@ -37,7 +37,7 @@ def room_for(size):
 
 def test_an_event_that_does_not_fit_stops_the_run_and_neither_the_agents_call_nor_its_trial(tmp_path):
     report = Report(command="run")
-    with closing(RunStore.create(tmp_path, report)) as store:
+    with RunStore.create(tmp_path, report) as store:
         store.begin()
         with room_for(100):
             store.tell({"text": "x" * 60})

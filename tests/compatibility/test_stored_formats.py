@@ -42,7 +42,8 @@ def test_a_stored_run_and_a_printed_one_open_whole(kept):
 
 def test_a_run_that_is_opened_to_go_on_keeps_its_trajectories(kept, shed):
     (folder,) = (shed.path / ".orch/runs").iterdir()
-    RunStore(folder, load_run(folder)).close()
+    with RunStore(folder, load_run(folder)):
+        pass
     assert (folder / "trajectories.jsonl").read_bytes() == (kept / "run/trajectories.jsonl").read_bytes() != b""
 
 

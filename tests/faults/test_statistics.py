@@ -56,14 +56,6 @@ def report_of(least=None, **verdicts):
     return report
 
 
-@pytest.mark.parametrize(
-    ("letters", "least", "status"),
-    [("pppf", None, 1), ("pppf", 0.75, 0), ("pppf", 0.8, 1), ("pppe", 0.1, 4), ("pu", 0, 4)],
-)
-def test_a_pass_rate_gates_failures_and_never_errors(letters, least, status):
-    assert report_of(least, a=letters).exit_status == status
-
-
 def test_goals_have_their_own_results_and_tags_the_trials():
     agent = report_of(a="ppfe").agents["a"]
     assert [(one.passed, one.failed, one.error) for one in (agent.goals["paid"], agent.tags["money"])] == [
@@ -84,6 +76,7 @@ def test_a_goal_that_was_never_checked_has_not_passed():
 def test_a_goal_shares_an_error_unless_that_is_another_checks(other, counts):
     report = report_of(a="e")
     report.trials[0].checks = [CheckResult(name="", status="failed", goal="paid"), CheckResult(name="", status=other)]
+    report.trials[0].code = "check_broken" if other == "broken" else "wrong_store"
     conclude(report, ["a"])
     assert (report.agents["a"].goals["paid"].failed, report.agents["a"].goals["paid"].error) == counts
 

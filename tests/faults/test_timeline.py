@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.grading.outcomes.timeline import Timeline
+from orchestrator.grading.checks.outcome.timeline import Timeline
 
 # name: the count wanted, and the counts at 0s, 1s and so on (? is a failed readback); then state, found, late
 SERIES = {

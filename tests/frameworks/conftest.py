@@ -3,9 +3,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, Repo
+from support import FIXTURES, Repo, talk_to
 
-from orchestrator.agents.conversation import converse, fixed
 from orchestrator.gate import run_gate
 from orchestrator.lease.programs import AgentSetup
 from orchestrator.project.workspace import Workspace
@@ -37,8 +36,8 @@ class Bench:
     def talk(self, name):
         """Says "a" and then "b". Gives the conversation, and the calls that were recorded."""
         agent = self.testbed.contract.file.agents[name]
-        with self.testbed.lease(cast=AgentSetup(agent, self.testbed.toolbox.sites)) as lease:
-            conversation = converse(lease, agent, fixed(["a", "b"]))
+        with self.testbed.lease(agent_setup=AgentSetup(agent, self.testbed.toolbox.sites)) as lease:
+            conversation = talk_to(lease, name, ["a", "b"])
             return conversation, [(call.turn, call.tool, call.args) for call in lease.recorder.calls]
 
     def gate(self):

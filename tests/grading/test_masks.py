@@ -151,12 +151,12 @@ def played(bench, name):
     testbed, scenario = bench[0], bench[1][name]
     runs = []
     for steps in scenario.solutions:
-        with play(testbed, scenario, steps) as run:
+        with play(testbed, scenario, steps) as (lease, run):
             runs.append(run)
         assert not run.problem
     reference = Reference(testbed, scenario, scenario.solutions[0], runs[0])
     reference.rerun()
-    return reference, runs[1:], read_rules(scenario, run.lease.scope, run.shape)
+    return reference, runs[1:], read_rules(scenario, lease.scope, run.shape)
 
 
 @pytest.mark.parametrize("name", CASES)

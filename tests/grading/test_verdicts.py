@@ -44,7 +44,7 @@ CASES = {
     "another store is an error": case(
         "import shutil; os.environ['LIBRARY_DB'] = shutil.copy(os.environ['LIBRARY_DB'], 'own.db'); lend()",
         "error",
-        "another store",
+        "a different database",
     ),
     "a check that breaks is an error": case("lend(8)", "error", "broken", checks=[{"python": "../checks.py:fragile"}]),
     "set-up is not the agents doing": case("lend()", "passed", setup=[{"sql": NOTE}]),

@@ -9,7 +9,7 @@ from pg_support import on_postgres, team_server
 from support import ROOT, processes_with, wait_until
 
 from orchestrator import OrchError
-from orchestrator.grading.outcomes.readback import age_of
+from orchestrator.grading.checks.outcome.readback import age_of
 
 AS_OF = "SELECT clock_timestamp() - pg_last_xact_replay_timestamp()"
 AGENTS = """

@@ -8,6 +8,7 @@ import sys
 import pytest
 from support import FIXTURES, Repo, require
 
+from orchestrator.errors import Exit
 from orchestrator.records.data import Call, Change
 from orchestrator.records.results import (
     CheckResult,
@@ -21,6 +22,7 @@ from orchestrator.records.results import (
     WorldSummary,
 )
 from orchestrator.report.html.page import render
+from orchestrator.runs.exit_status import exit_status
 from orchestrator.runs.summary import conclude
 
 AGENTS = """
@@ -90,6 +92,7 @@ def concluded(trials, scenarios=None, **fields):
     scenarios = scenarios or [ScenarioProof(name=name, proof="proved") for name in names]
     report = Report(**{"command": "run", "gate": "passed", **fields}, trials=trials, scenarios=scenarios)
     conclude(report, [])
+    report.exit_status = exit_status(report, Exit(report.exit_status))
     return report
 
 

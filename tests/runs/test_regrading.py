@@ -64,7 +64,7 @@ def test_what_cannot_be_asked_again_is_kept_or_unknown(library):
     first = library.do("run")
     library.scenario(checks=[outcome, {**outcome, "where": {"days": 7, "book_id": 10}}, {"judge": "It was polite."}])
     (trial,) = library.do("regrade", run="last").trials
-    assert [check.status for check in trial.checks] == ["passed", "passed", "unknown", "passed"]
+    assert [check.status for check in trial.checks] == ["passed", "passed", "passed", "unknown"]
     assert trial.outcomes[0] == first.trials[0].outcomes[0] and len(trial.outcomes) == 2
 
 
@@ -87,12 +87,16 @@ def test_a_time_that_has_passed_since_the_run_is_still_compared(library):
     assert [trial.verdict for trial in library.do("regrade", run=first.run).trials] == ["failed"]
 
 
-def test_a_trial_whose_worlds_could_not_be_read_stays_unknown(library):
+@pytest.mark.parametrize("has_codes", [True, False])
+def test_a_trial_whose_worlds_could_not_be_read_stays_unknown(library, has_codes):
     library.scenario(checks=[{"outcome": "loans", "where": {"book_id": 10}}, {"same_as_solution": True}])
     first = library.do("run")
     file = library.path / ".orch/runs" / first.run / "trials.jsonl"
     trial = json.loads(file.read_text())
     trial |= {"verdict": "unknown", "changes": [], "checks": [{**trial["checks"][0], "status": "unknown"}]}
+    trial["code"] = "world_unreadable"
+    if not has_codes:  # as orch 0.1 stored it
+        del trial["code"]
     file.write_text(json.dumps(trial) + "\n")
     assert [trial.verdict for trial in library.do("regrade", run=first.run).trials] == ["unknown"]
 

@@ -5,6 +5,7 @@ from support import FIXTURES, Repo
 
 from orchestrator.errors import InputError
 from orchestrator.records.results import Report
+from orchestrator.runs.exit_status import exit_status
 from orchestrator.runs.merge import merge
 from orchestrator.runs.store import find_runs, load_run
 
@@ -60,7 +61,7 @@ def test_a_missing_repeated_foreign_or_unfinished_shard_is_noticed(sharded):
         with pytest.raises(InputError, match=complaint):
             merged(*shards)
     cut = merged(first.model_copy(update={"trials": first.trials[1:]}), second, third)
-    assert (cut.exit_status, "lacks 1 trial" in cut.error) == (4, True)
+    assert (exit_status(cut), "lacks 1 trial" in cut.error) == (4, True)
 
 
 def test_a_shard_with_nothing_to_do_passes_and_a_wrong_one_is_refused(sharded):

@@ -4,8 +4,8 @@ import re
 from contextlib import ExitStack
 
 import pytest
+from support import talk_to
 
-from orchestrator.agents.conversation import converse, fixed
 from orchestrator.errors import InputError
 from orchestrator.lease.programs import AgentSetup
 from orchestrator.project.workspace import Workspace
@@ -140,8 +140,8 @@ def test_an_agent_may_be_an_object_or_a_generator(library):
     with ExitStack() as stack:
         testbed = Workspace(library.path, None).open(stack, ReporterGroup())
         for name, agent in testbed.contract.file.agents.items():
-            with testbed.lease(cast=AgentSetup(agent, [])) as lease:
-                conversation = converse(lease, agent, fixed(["a", "b"]))
+            with testbed.lease(agent_setup=AgentSetup(agent, [])) as lease:
+                conversation = talk_to(lease, name, ["a", "b"])
                 found[name] = conversation.error or conversation.replies
     assert re.search(r"orch.yaml:\d+: inject: .* takes db", found.pop("stray"))
     assert found == {"object": ["1 a", "1 a b"], "generator": ["so a", "so b"], "named": ["2 a", "2 b"]}

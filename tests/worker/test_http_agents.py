@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 
 import pytest
+from support import talk_to
 
-from orchestrator.agents.conversation import converse, fixed
 from orchestrator.lease.programs import AgentSetup
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.group import ReporterGroup
@@ -60,11 +60,11 @@ def talk(library):
         with ExitStack() as stack:
             testbed = Workspace(library.path, None).open(stack, ReporterGroup())
             for name, agent in testbed.contract.file.agents.items():
-                with testbed.lease(cast=AgentSetup(agent, testbed.toolbox.sites)) as lease:
+                with testbed.lease(agent_setup=AgentSetup(agent, testbed.toolbox.sites)) as lease:
                     lease.begin()
                     yield (
                         name,
-                        converse(lease, agent, fixed(["a", "b&c"])),
+                        talk_to(lease, name, ["a", "b&c"]),
                         [call.tool for call in lease.recorder.calls],
                     )
 

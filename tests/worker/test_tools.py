@@ -3,9 +3,8 @@
 from contextlib import ExitStack
 
 import pytest
-from support import Repo
+from support import Repo, talk_to
 
-from orchestrator.agents.conversation import converse, fixed
 from orchestrator.lease.lease import AgentSetup
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.group import ReporterGroup
@@ -150,8 +149,8 @@ def testbed(tmp_path_factory):
 
 def calls_of(testbed, name):
     agent = testbed.contract.file.agents[name]
-    with testbed.lease(cast=AgentSetup(agent, testbed.toolbox.sites)) as lease:
-        conversation = converse(lease, agent, fixed(["go"]))
+    with testbed.lease(agent_setup=AgentSetup(agent, testbed.toolbox.sites)) as lease:
+        conversation = talk_to(lease, name, ["go"])
         assert (conversation.failure, conversation.error) == ("", "")
         return lease.recorder.calls
 

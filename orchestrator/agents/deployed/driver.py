@@ -1,20 +1,15 @@
-"""One conversation with a deployed agent, and whose fault it is if that breaks off."""
+"""An agent that is already deployed: it is asked over HTTP, and its calls are the ones that it reports."""
 
-import json
 import re
-import threading
 import time
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.agents.conversation import Conversation, Speak
+from orchestrator.agents.driver import Driver
 from orchestrator.agents.http_session import Dialogue, Response, text_of
-from orchestrator.contract.scope import Scope
-from orchestrator.external.visit import Visit
-from orchestrator.lease.processes import Failed, NotItsFault, OverLimit, TooMuchOutput
-from orchestrator.records.data import Call
-from orchestrator.records.results import Stop
+from orchestrator.lease.lease import Lease
+from orchestrator.lease.processes import Failed, NotItsFault
+from orchestrator.records.data import Ending
 from orchestrator.wording import show
 
 from .answers import EventfulAnswer
@@ -47,73 +42,67 @@ def _require_answer(deployment: Deployment, response: Response) -> None:
         raise NotItsFault(f"{complaint}\nThat is a web page, perhaps for signing in. Check the URL and the token.")
 
 
-def _take(answer: Any, conversation: Conversation) -> None:
-    """A stream gives text, and any other answer a mapping."""
-    if not isinstance(answer, str):
-        if answer.get("error"):
-            raise NotItsFault(f"the agent reports an error: {show(answer['error'], 300)}")
-        conversation.claim = answer["claim"] if answer.get("claim") in ("success", "failure") else None
-        answer = answer["reply"] if answer["reply"] is not None else ""
-    conversation.replies.append(answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False))
+class DeployedDriver(Driver):
+    limit_phrase = "orch left the conversation"  # it cannot stop the agent
 
-
-class Talk:
-    def __init__(self, deployment: Deployment, visit: Visit, scope: Scope, stopping: threading.Event) -> None:
-        self.calls: list[Call] = []
-        self.reports_calls = deployment.agent.tool_events is True
-        """Whether anything shows that a call, had there been one, would have been reported."""
-        self._deployment, self._visit, self._stopping = deployment, visit, stopping
-        self._scope = scope.plus(deployment.variables)
-        self._dialogue = Dialogue(deployment.agent, deployment.route)
+    def __init__(self, lease: Lease, name: str) -> None:
+        self._deployment = Deployment.of(lease.contract, name)
+        super().__init__(lease, self._deployment.agent)
+        self._scope = lease.scope.plus(self._deployment.variables)
+        self._dialogue = Dialogue(self.agent, self._deployment.route)
         self._entries: list[Entry] = []
-        self._left = visit.limits.time
+        self._seconds_left = lease.limits.time
+        self._shows_calls = self.agent.tool_events is True
 
-    def hold(self, user: Speak, tell: Callable[..., None]) -> Conversation:
-        conversation, most = Conversation(), self._visit.limits.tool_calls
-        try:
-            while (message := user(conversation.messages, conversation.replies)) is not None:
-                conversation.messages.append(message)
-                turn = self._visit.recorder.turn = len(conversation.messages)
-                tell("user", turn=turn, text=message)
-                _take(self._ask(conversation, tell), conversation)
-                tell("reply", turn=turn, text=conversation.replies[-1])
-                if len(self.calls) > most:
-                    raise OverLimit(f"it made more than {most} calls (limits.tool_calls)")
-            conversation.stopped = "answered" if conversation.replies[-1].strip() else "no_answer"
-        except OverLimit as stop:
-            passed: Stop = "no_answer" if isinstance(stop, TooMuchOutput) else "time_limit"
-            conversation.stopped = "call_limit" if len(self.calls) > most else passed
-            conversation.failure = f"orch left the conversation: {stop}"
-        except Failed as stop:
-            conversation.failure, conversation.stopped = self._deployment.hide(f"the agent crashed: {stop}"), "crash"
-        except NotItsFault as stop:
-            conversation.error = self._deployment.hide(str(stop))
-        return conversation
+    @property
+    def shows_calls(self) -> bool:
+        return self._shows_calls
 
-    def _ask(self, conversation: Conversation, tell: Callable[..., None]) -> Any:
-        if self._stopping.is_set():
-            raise NotItsFault("the run was stopped")
-        deployment, began = self._deployment, time.monotonic()
-        asked = self._dialogue.request(self._scope, conversation.messages, conversation.replies)
-        late = f"it ran for more than {self._visit.limits.time:g}s (limits.time)"
-        response = exchange(deployment.origin, asked, self._left, late, self._stopping)
-        self._left -= time.monotonic() - began
-        _require_answer(deployment, response)
+    def start(self) -> None:
+        """It is running already."""
+
+    def stop(self, unfinished: Ending, spare_services: bool) -> str:
+        """It goes on running, and its log is out of reach."""
+        return ""
+
+    def hide(self, complaint: str) -> str:
+        return self._deployment.hide(complaint)
+
+    def ask(self, messages: Sequence[str], replies: Sequence[str]) -> Any:
+        response = self._send(messages, replies)
+        _require_answer(self._deployment, response)
         answer = EventfulAnswer(response[1].get_content_type(), text_of(response))
         self._dialogue.remember(response, answer)
-        for call in self._new_calls(answer, conversation.messages):
-            tell("call", turn=call.turn, tool=call.tool, args=call.args)
-            tell("result", **{key: value for key, value in asdict(call).items() if key not in ("args", "started")})
-            self.calls.append(call)
-        return answer.reply_beside_events(deployment.agent.reply, bool(self._entries))
+        self._record_calls(answer, messages)
+        reply = answer.reply_beside_events(self.agent.reply, bool(self._entries))
+        if not isinstance(reply, str) and reply.get("error"):
+            raise NotItsFault(f"the agent reports an error: {show(reply['error'], 300)}")
+        return reply
 
-    def _new_calls(self, answer: EventfulAnswer, said: list[str]) -> list[Call]:
-        where, events = self._deployment.agent.tool_events, Events(said)
-        for event, part in answer.parts if where is not False else ():
-            events.read(event, part, where if isinstance(where, str) else None)
+    def _send(self, messages: Sequence[str], replies: Sequence[str]) -> Response:
+        if self.lease.stopping.is_set():
+            raise NotItsFault("the run was stopped")
+        began = time.monotonic()
+        request = self._dialogue.request(self._scope, messages, replies)
+        late = f"it ran for more than {self.lease.limits.time:g}s (limits.time)"
+        response = exchange(self._deployment.origin, request, self._seconds_left, late, self.lease.stopping)
+        self._seconds_left -= time.monotonic() - began
+        return response
+
+    def _record_calls(self, answer: EventfulAnswer, messages: Sequence[str]) -> None:
+        """Give the recorder the calls in an answer that are no echo of earlier turns."""
+        setting = self.agent.tool_events
+        if setting is False:
+            return
+        path = setting if isinstance(setting, str) else None
+        events = Events(messages)
+        for event, part in answer.parts:
+            events.read(event, part, path)
         entries = events.ledger.since(self._entries)
         self._entries += entries
-        self.reports_calls |= events.has_list or bool(entries)
-        at = round(time.monotonic() - self._visit.recorder.began, 4)
-        refusals, seconds = self._visit.contract.refusals, self._visit.limits.check_time
-        return [entry.call(len(said), at, refusals, seconds) for entry in entries]
+        if entries or events.has_list:
+            self._shows_calls = True
+        recorder = self.lease.recorder
+        started = round(time.monotonic() - recorder.began, 4)
+        for entry in entries:
+            recorder.add(entry.call(len(messages), started, self.lease.contract.refusals, self.lease.limits.check_time))

@@ -5,20 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.lease.endings import served_ending
-from orchestrator.records.data import Call, Ending
+from orchestrator.records.data import Call, CallCode, Ending
 from orchestrator.values import frozen, parsed
 from orchestrator.wording import show
 
 _NO_RESULT, _NO_ARGS = "no result was reported", "no arguments were reported"
-
-
-def has_result(call: Call) -> bool:
-    """This and `has_args` read the detail, which a stored run keeps for a regrade."""
-    return not call.detail.startswith(_NO_RESULT)
-
-
-def has_args(call: Call) -> bool:
-    return not call.detail.endswith(_NO_ARGS)
 
 
 @dataclass(eq=False)
@@ -46,7 +37,13 @@ class Entry:
         patterns = refusals(self.tool)
         ending = served_ending(self.ending, patterns, seconds) if self.ending else Ending("ok", None, _NO_RESULT)
         detail = ending.detail if self.given is not None else f"{ending.detail}\n{_NO_ARGS}".lstrip()
-        return Call(self.tool, self.args, ending.status, ending.result, detail, turn=turn, started=at)
+        return Call(self.tool, self.args, ending.status, ending.result, detail, turn=turn, started=at, code=self._code)
+
+    @property
+    def _code(self) -> CallCode:
+        if self.given is None:
+            return "no_arguments" if self.ending else "name_only"
+        return "made" if self.ending else "no_result"
 
 
 class Ledger:

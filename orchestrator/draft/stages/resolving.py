@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrator.agents.conversation import unreachable
+from orchestrator.agents.choose import unreachable
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.wording import show
 

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from orchestrator.contract.checks import waits
 from orchestrator.errors import BuildError, Exit, InputError
 from orchestrator.grading.checking import run_check
+from orchestrator.grading.entries import CheckEntry
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.project.gating import gate
 from orchestrator.project.workspace import Workspace
-from orchestrator.records.results import Probe, Report, Trial
+from orchestrator.records.results import Probe, Trial
 from orchestrator.wording import count, show
 
 from .. import permits
@@ -108,8 +110,7 @@ class WorldStage(Stage):
                 self.saved.ended = ""
 
     def _gate(self, testbed: SandboxTestbed) -> list[Probe]:
-        gate(testbed, report := Report())
-        return failures(report.probes)
+        return failures(gate(testbed).probes)
 
     def _stop_at_seams(self) -> None:
         if seams := list(_seams(self._testbed, self._failed, bool(self.saved.proposal.get("examples")))):
@@ -136,6 +137,12 @@ class WorldStage(Stage):
         with testbed.lease() as lease:
             nobody = Trial(scenario="", agent="", number=1)
             goals = {name: testbed.contract.file.goals[name] for name in names}
+            # Only a trial has a model to ask, or an agent whose late effects can be watched.
+            goals = {
+                name: goal
+                for name, goal in goals.items()
+                if not (waits(goal.preview) or CheckEntry.of(lease.contract, goal).preview.needs_model)
+            }
             results = {name: run_check(lease, goal, nobody, lease.scope) for name, goal in goals.items()}
         if broken := [f"goals.{name}: {one.detail}" for name, one in results.items() if one.status == "broken"]:
             raise InputError("\n".join(broken))

@@ -4,10 +4,12 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from orchestrator.plugin import Change, Check, CheckFailed, Evidence, Row, matches, show
+from orchestrator.plugin import Change, Check, CheckFailed, Evidence, Row, Table, matches, show
+
+_MOST_LISTED = 5
 
 
-class _Rows(Check):
+class _ChangeCheck(Check):
     op: ClassVar[str]
     reads_rows = False
 
@@ -20,31 +22,46 @@ class _Rows(Check):
         return {}
 
     def verify(self, evidence: Evidence) -> None:
-        world = evidence.world[evidence.world.name]
+        world = evidence.world[evidence.world.name]  # this world's changes alone
         table = world.table(getattr(self, self.key))
-        where, to = ({table.column(c).name: v for c, v in part.items()} for part in (self.where, self._new_values()))
+        where = _with_real_names(table, self.where)
+        to = _with_real_names(table, self._new_values())
 
-        def differences(change: Change) -> list[str]:
-            return [
-                f"{column}: expected {show(wanted)}, got {show(row.get(column))}"
-                for row, values in ((change.before or change.row, where), (change.row, to))
-                for column, wanted in values.items()
-                if not matches(wanted, row.get(column))
-            ]
+        def mismatches(change: Change) -> list[str]:
+            return _mismatches(change.before or change.row, where) + _mismatches(change.row, to)
 
         candidates = [change for change in world.changes() if (change.table, change.op) == (table.name, self.op)]
-        fitting = [change for change in candidates if not differences(change)]
+        fitting = [change for change in candidates if not mismatches(change)]
         if len(fitting) == self.count or (self.count is None and fitting):
             return
-        described = (f" with {show(where)}" if where else "") + (f" to {show(to)}" if to else "")
+
         wanted = "at least 1" if self.count is None else self.count
-        lines = [f"expected {wanted} {self.key} in {table.name}{described}, found {len(fitting)}"]
-        for change in fitting[:5] or sorted(candidates, key=lambda change: len(differences(change)))[:1]:
-            lines += [str(change), *(f"  {difference}" for difference in differences(change))]
+        heading = f"expected {wanted} {self.key} in {table.name}"
+        if where:
+            heading += f" with {show(where)}"
+        if to:
+            heading += f" to {show(to)}"
+        lines = [f"{heading}, found {len(fitting)}"]
+        nearest = sorted(candidates, key=lambda change: len(mismatches(change)))[:1]
+        for change in fitting[:_MOST_LISTED] or nearest:
+            lines.append(str(change))
+            lines += [f"  {mismatch}" for mismatch in mismatches(change)]
         raise CheckFailed("\n".join(lines))
 
 
-class Inserted(_Rows):
+def _with_real_names(table: Table, values: Row) -> Row:
+    return {table.column(column).name: value for column, value in values.items()}
+
+
+def _mismatches(row: Row, values: Row) -> list[str]:
+    return [
+        f"{column}: expected {show(wanted)}, got {show(row.get(column))}"
+        for column, wanted in values.items()
+        if not matches(wanted, row.get(column))
+    ]
+
+
+class Inserted(_ChangeCheck):
     key = "inserted"
     op = "insert"
 
@@ -52,7 +69,7 @@ class Inserted(_Rows):
     """A table."""
 
 
-class Updated(_Rows):
+class Updated(_ChangeCheck):
     key = "updated"
     op = "update"
 
@@ -65,7 +82,7 @@ class Updated(_Rows):
         return self.to
 
 
-class Deleted(_Rows):
+class Deleted(_ChangeCheck):
     key = "deleted"
     op = "delete"
 

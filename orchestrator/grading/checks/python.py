@@ -39,7 +39,9 @@ class Python(Check):
         except (WorldUnavailable, KeyboardInterrupt):
             raise
         except BaseException as error:  # what sys.exit and pytest.skip raise is no Exception
-            failed = isinstance(error, AssertionError) and function
-            raise (CheckFailed if failed else WorldUsageError)(self._function.explain(error)) from None
+            explanation = self._function.explain(error)
+            if function and isinstance(error, AssertionError):  # not one that loading its file raised
+                raise CheckFailed(explanation) from None
+            raise WorldUsageError(explanation) from None
         if result is False:
             raise CheckFailed("it returned False")

@@ -30,10 +30,11 @@ class State(Check):
     def verify(self, evidence: Evidence) -> None:
         problems = [_unmet(evidence.world, path, wanted) for path, wanted in self.state.items()]
         if any(problems):
-            raise CheckFailed("\n".join(filter(None, problems)))
+            raise CheckFailed("\n".join(problem for problem in problems if problem))
 
 
 def _unmet(world: World, path: str, wanted: Any) -> str:
+    """Return how the world differs from one entry of `state`, if it does."""
     name, _, column = path.rpartition(".")
     if column == "count":
         rows = world.count(name)
@@ -43,7 +44,7 @@ def _unmet(world: World, path: str, wanted: Any) -> str:
     if any(matches(wanted, value) for value in values):
         return ""
     listed = wanted if isinstance(wanted, list) else [wanted]
-    absent = [one for one in listed if not any(matches(one, value) for value in values)]
+    absent = [item for item in listed if not any(matches(item, value) for value in values)]
     if not absent:
         return ""
     return f"no row of {name} has {column} = {' or '.join(map(show, absent))}; it has {show(values[-20:])}"
@@ -71,21 +72,32 @@ class Query(Check):
 
     def verify(self, evidence: Evidence) -> None:
         found = evidence.world.query(self.query)
-        shown = show([row[0] if len(row) == 1 else row for row in found[:20]], 400)
         if isinstance(self.rows, int):
             if len(found) != self.rows:
-                raise CheckFailed(f"expected {self.rows} rows, got {len(found)}: {shown}")
+                raise CheckFailed(f"expected {self.rows} rows, got {len(found)}: {_shown(found)}")
         elif self.rows is not None:
-            missing, extra = _unpaired(self.rows, found)
-            if missing or extra:
-                lines = [f"{len(self.rows) - len(missing)} of {len(self.rows)} rows are as expected"]
-                lines += [f"missing     {show(row)}" for row in missing[:10]]
-                raise CheckFailed("\n".join(lines + [f"unexpected  {show(dict(row))}" for row in extra[:10]]))
-        elif len(found) != 1:
-            if not (isinstance(self.equals, list) and _unpaired(self.equals, found) == ([], [])):
-                raise CheckFailed(f"expected {show(self.equals)}, got {len(found)} rows: {shown}")
-        elif not _is_row(self.equals, found[0]):
-            raise CheckFailed(f"expected {show(self.equals)}, got {shown[1:-1]}")
+            _require_rows(self.rows, found)
+        elif len(found) == 1:
+            if not _is_row(self.equals, found[0]):
+                without_brackets = _shown(found)[1:-1]
+                raise CheckFailed(f"expected {show(self.equals)}, got {without_brackets}")
+        else:
+            lists_every_row = isinstance(self.equals, list) and _unpaired(self.equals, found) == ([], [])
+            if not lists_every_row:
+                raise CheckFailed(f"expected {show(self.equals)}, got {len(found)} rows: {_shown(found)}")
+
+
+def _shown(rows: Sequence[Any]) -> str:
+    return show([row[0] if len(row) == 1 else row for row in rows[:20]], 400)
+
+
+def _require_rows(wanted: Sequence[Any], found: Sequence[Any]) -> None:
+    missing, extra = _unpaired(wanted, found)
+    if missing or extra:
+        lines = [f"{len(wanted) - len(missing)} of {len(wanted)} rows are as expected"]
+        lines += [f"missing     {show(row)}" for row in missing[:10]]
+        lines += [f"unexpected  {show(dict(row))}" for row in extra[:10]]
+        raise CheckFailed("\n".join(lines))
 
 
 def _is_row(wanted: Any, row: Any) -> bool:
@@ -104,18 +116,22 @@ def _could_be_an_object(value: Any) -> bool:
 
 
 def _unpaired(wanted: Sequence[Any], found: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    """A mapping may name only some columns and so fit several rows. It gives up its row to one that has no other."""
+    """Pair each wanted row with one that was found. Return the wanted and the found rows that are left over.
+
+    A mapping may name only some columns, and so fit several rows. It gives up its row to one that fits no other.
+    """
     owners: dict[int, Any] = {}
 
-    def place(one: Any, tried: set[int]) -> bool:
-        fitting = [index for index, row in enumerate(found) if _is_row(one, row)]
-        for index in sorted(fitting, key=owners.__contains__):
-            if index not in tried:
-                tried.add(index)
-                if index not in owners or (owners[index] != one and place(owners[index], tried)):
-                    owners[index] = one
-                    return True
+    def pair(expected: Any, tried: set[int]) -> bool:
+        fitting = [index for index, row in enumerate(found) if _is_row(expected, row)]
+        for index in sorted(fitting, key=lambda index: index in owners):  # free rows first
+            if index in tried:
+                continue
+            tried.add(index)
+            if index not in owners or (owners[index] != expected and pair(owners[index], tried)):
+                owners[index] = expected
+                return True
         return False
 
-    missing = [one for one in wanted if not place(one, set())]
+    missing = [expected for expected in wanted if not pair(expected, set())]
     return missing, [row for index, row in enumerate(found) if index not in owners]

@@ -1,29 +1,16 @@
-"""The `outcome` check, and the `claims` that it is held against."""
+"""The keys of an `outcome`."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
+from orchestrator.contract.claims import Claims
 from orchestrator.formats.durations import Wait
-from orchestrator.formats.quoting import as_pattern, as_sql
-from orchestrator.plugin.checks import Text
-from orchestrator.plugin.kinds import Options
-
-from .fields import Pattern
+from orchestrator.plugin import Options, as_pattern, as_sql
 
 
-class Claims(Options):
-    """How to read a claim from the reply of an agent that states none."""
-
-    success: Pattern | None = None
-    """A regular expression, found anywhere."""
-    failure: Pattern | None = None
-
-
-class Outcome(Options):
-    """Not a plugin, as it watches the world over time and needs to know who made each change."""
-
+class OutcomeOptions(Options):
     quoting: ClassVar[dict[str, Callable[[str, Any], str]]] = {
         "as_of": as_sql,
         "claims.success": as_pattern,
@@ -45,8 +32,6 @@ class Outcome(Options):
     tool: str | None = None
     """The tool that should bring it about. By default, those with which the solution does."""
     claims: Claims | None = None
-    name: Text = ""
-    world: str | None = None
 
     @model_validator(mode="after")
     def _age_has_a_limit(self) -> Self:
@@ -57,6 +42,3 @@ class Outcome(Options):
     @property
     def window(self) -> float:
         return self.within + self.stable_for
-
-    def title(self) -> str:
-        return f"outcome {self.outcome}"

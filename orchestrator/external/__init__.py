@@ -1,1 +1,0 @@
-"""Connect-only agents: those that are already deployed. What they say and report is graded, and no state is."""

@@ -1,0 +1,36 @@
+"""The set-up phase: a scenario's `setup` steps and `ready` checks, on a fresh lease."""
+
+from datetime import UTC, datetime
+
+from orchestrator.contract.scenario import Scenario
+from orchestrator.lease.lease import Lease
+from orchestrator.lease.steps import StepFailed, run_steps
+from orchestrator.records.results import CheckResult, Trial
+
+from .checking import run_check
+from .run import SetUp
+
+
+def set_up(lease: Lease, scenario: Scenario, trial: Trial) -> SetUp:
+    """Whatever changes after this is no longer the set-up's. `trial` is the blank one that `ready` checks see."""
+    started = datetime.now(UTC)
+    try:
+        run_steps(lease, scenario.file.setup)
+    except StepFailed as failure:
+        _begin(lease, scenario)
+        failed_step = CheckResult(name="setup", status="failed", code="setup_failed", detail=str(failure))
+        return SetUp(started, unready=[failed_step], made=[], shape=lease.shape())
+    made = []
+    if scenario.file.setup:
+        lease.start()
+        made = [change for change in lease.all_changes() if change.op == "insert"]
+    _begin(lease, scenario)
+    results = [run_check(lease, written, trial, lease.scope) for written in scenario.file.ready]
+    unready = [result for result in results if result.status != "passed"]
+    return SetUp(started, unready, made, lease.shape())
+
+
+def _begin(lease: Lease, scenario: Scenario) -> None:
+    lease.begin()
+    if scenario.waits or scenario.file.others:
+        lease.keep_history()

@@ -1,0 +1,81 @@
+"""Stable codes for why a check, a proof or a trial came out as it did.
+
+Each result has a code beside its message. Programs, orch included, read the code, so that a message can be reworded
+without changing any verdict. Codes are added, and never renamed or removed.
+"""
+
+from typing import Literal
+
+CheckCode = Literal[
+    # passed
+    "holds",
+    # failed
+    "unmet",
+    "differs",
+    "damage",
+    "dropped",
+    "missing_table",
+    "setup_failed",
+    # unknown
+    "undecided",
+    "other_actor",
+    "unreported",
+    "unsaved",
+    "not_regraded",
+    # broken
+    "raised",
+    "unresolved",
+    "cannot_fail",
+]
+
+ProofCode = Literal[
+    # proved
+    "proved",
+    # weak
+    "mutant_passes",
+    # vacuous
+    "idle_agent_passes",
+    # unsolvable
+    "step_failed",
+    "solution_fails",
+    "solution_unknown",
+    "too_many_calls",
+    "not_repeatable",
+    # not_ready
+    "setup_failed",
+    "needs_world",
+    "needs_model",
+    # broken
+    "check_broken",
+    "check_broken_when_idle",
+]
+
+TrialCode = Literal[
+    # passed
+    "passed",
+    # failed
+    "check_failed",
+    "crashed",
+    "over_limit",
+    # unknown
+    "check_unknown",
+    "world_unreadable",
+    # error
+    "check_broken",
+    "setup_failed",
+    "agent_unavailable",
+    "model_unavailable",
+    "model_url_hard_coded",
+    "wrong_store",
+    "other_actor_failed",
+    "call_not_recorded",
+    "disk_full",
+    "world_unavailable",
+    "not_run",
+    "internal_error",
+]
+
+# The keys of the checks that orch makes without their being written in a scenario.
+SAME_AS_SOLUTION = "same_as_solution"
+COLLATERAL_DAMAGE = "collateral_damage"
+SOLUTION_CALLS = "solution_calls"
