@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrator.contract.document import read_yaml
 from orchestrator.errors import InputError
+from orchestrator.formats.database_images import server_in
 
 from .engines import ENGINES, Engine
 from .flow.source import Source, Where, is_sideline
@@ -66,9 +67,11 @@ def _init_files(source: Source, path: PurePosixPath, service: Any) -> list[tuple
 
 
 def _engine_of(image: str) -> Engine | None:
-    name = image.partition(":")[0].rpartition("/")[2]
-    no_client = "(?!t|.*(express|admin|export|insight))"  # such as postgrest and mongo-express
-    return next((one for one in ENGINES if one.images and re.match(f"({one.images}){no_client}", name)), None)
+    server = server_in(image)
+    for engine in ENGINES:
+        if server and engine.kind == server.kind:
+            return engine
+    return None
 
 
 def _services(source: Source, path: PurePosixPath, draft: Draft) -> Any:

@@ -5,6 +5,8 @@ A kind cannot be asked for this, as an engine has to be recognised even when no 
 
 from dataclasses import dataclass
 
+from orchestrator.formats.database_images import default_port
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -13,8 +15,6 @@ class Engine:
     """A pattern for the dotted names of the calls that connect to it."""
     schemes: tuple[str, ...] = ()
     """Words in the scheme of its URLs, or in the name of its Django backend."""
-    images: str = ""
-    """A pattern for how the names of its images start."""
     plain_image: str = ""
     """If its kind takes an `image`: how the name starts of one that adds nothing to the default."""
     dialect: str = ""
@@ -22,11 +22,14 @@ class Engine:
     drivers: tuple[tuple[str, str], ...] = ()
     """Packages, each with the scheme under which SQLAlchemy uses it."""
     async_scheme: str = ""
-    port: int = 0
     is_file: bool = False
     has_schema: bool = True
     plugin: str = ""
     """The distribution that has its kind."""
+
+    @property
+    def port(self) -> int:
+        return default_port(self.kind) or 0
 
     @property
     def is_sql_server(self) -> bool:
@@ -40,18 +43,15 @@ ENGINES = (
         connectors=r"(psycopg2?|asyncpg|pg8000|psycopg_pool)\b.*\.(connect|create_pool|\w*ConnectionPool)"
         r"|.*\.PostgresqlDatabase",
         schemes=("postgres", "postgis"),
-        images="postgres|postgis|pgvector|timescale",
         plain_image="postgres",
         dialect=r"\bSERIAL\b|TIMESTAMPTZ|JSONB|CREATE EXTENSION|AS IDENTITY|pg_catalog",
         drivers=tuple((name, f"postgresql+{name}") for name in ("psycopg2", "psycopg", "asyncpg", "pg8000")),
         async_scheme="postgresql+asyncpg",
-        port=5432,
     ),
     Engine(
         "mysql",
         connectors=r"(pymysql|MySQLdb|mysql\.connector|aiomysql|asyncmy|mariadb)\b.*\.(connect|create_pool)",
         schemes=("mysql", "mariadb"),
-        images="mysql|mariadb",
         dialect=r"AUTO_INCREMENT|ENGINE\s*=",
         drivers=(
             ("pymysql", "mysql+pymysql"),
@@ -60,7 +60,6 @@ ENGINES = (
             ("aiomysql", "mysql+aiomysql"),
         ),
         async_scheme="mysql+aiomysql",
-        port=3306,
         plugin="orch-mysql",
     ),
     Engine(
@@ -76,16 +75,14 @@ ENGINES = (
         "redis",
         connectors=r"(redis|aioredis|valkey)\b.*\.((Strict)?Redis|Valkey|from_url)",
         schemes=("redis",),
-        images="redis|valkey",
-        port=6379,
         has_schema=False,
         plugin="orch-redis",
     ),
-    Engine("mongodb", connectors=r"(pymongo|motor)\b.*Client", schemes=("mongodb",), images="mongo"),
+    Engine("mongodb", connectors=r"(pymongo|motor)\b.*Client", schemes=("mongodb",)),
     Engine("supabase", connectors=r"supabase\..*create_client"),
     Engine("duckdb", connectors=r"duckdb\.connect"),
-    Engine("mssql", images="mssql"),
-    Engine("neo4j", connectors=r"neo4j\..*driver", images="neo4j"),
+    Engine("mssql"),
+    Engine("neo4j", connectors=r"neo4j\..*driver"),
     Engine("firestore", connectors=r".*firestore\.([cC]lient|AsyncClient)"),
 )
 

@@ -1,13 +1,12 @@
 """A draft as `orch.yaml`: each finding with the file and line that it came from."""
 
-import io
 from dataclasses import asdict
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from orchestrator.contract.schema import SCHEMAS
+from orchestrator.formats.documents import yaml_text
 
 from .found import Draft, Path
 
@@ -45,10 +44,5 @@ def _commented(value: Any, path: Path, sources: dict[Path, str]) -> Any:
 
 
 def render(draft: Draft) -> str:
-    yaml, sections = YAML(), []
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.width = 10_000
-    for key, value in document(draft).items():
-        yaml.dump(_commented({key: value}, (), draft.sources), text := io.StringIO())
-        sections.append(text.getvalue())
+    sections = [yaml_text(_commented({key: value}, (), draft.sources)) for key, value in document(draft).items()]
     return _HEADER + "\n".join(sections)

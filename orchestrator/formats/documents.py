@@ -1,5 +1,6 @@
 """YAML and JSON within limits, so that a file that is small on disk cannot take all memory or time."""
 
+import io
 import json
 from typing import Any
 
@@ -117,3 +118,13 @@ def parse_data(name: str, content: bytes | str, *, yaml: bool = True) -> Any:
     if too_deep(data):
         raise WorldUsageError(f"{name}: {TOO_DEEP}")
     return data
+
+
+def yaml_text(data: Any) -> str:
+    """Write data as YAML, with lists indented and no line folded. ruamel's comments and flow styles are kept."""
+    yaml = YAML()
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.width = 10_000
+    output = io.StringIO()
+    yaml.dump(data, output)
+    return output.getvalue()

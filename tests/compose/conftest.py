@@ -1,11 +1,13 @@
-import shutil
-import subprocess
-
 import pytest
 from support import require
+
+from orch_kinds.compose.rendering import compose_command
+from orchestrator.errors import WorldUnavailable
 
 
 @pytest.fixture(autouse=True, scope="session")
 def compose_program(docker_engine):
-    plugin = shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], check=False).returncode
-    require(plugin or shutil.which("docker-compose"), "Compose")
+    try:
+        compose_command("the tests")
+    except WorldUnavailable:
+        require(False, "Compose 2 or later")

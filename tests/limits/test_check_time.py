@@ -6,8 +6,8 @@ import threading
 import pytest
 from support import wait_until
 
-TANGLED = "(a+)+$"
-BAIT = "a" * 28 + "!"
+TANGLED = "(a|aa)+$"
+BAIT = "a" * 38 + "!"
 CHECKS = """
     import time
 

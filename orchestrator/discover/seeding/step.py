@@ -1,11 +1,10 @@
 """A proposal as a `rows` step, with one row to a line."""
 
-import io
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
+from orchestrator.formats.documents import yaml_text
 from orchestrator.records.data import Row
 
 from ..found import Draft
@@ -32,8 +31,4 @@ def add_step(draft: Draft, world: str, proposal: Proposal) -> None:
 
 
 def step_text(proposal: Proposal) -> str:
-    yaml = YAML()
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.width = 10_000
-    yaml.dump([_step(proposal)], text := io.StringIO())
-    return text.getvalue().rstrip()
+    return yaml_text([_step(proposal)]).rstrip()

@@ -1,4 +1,8 @@
-"""Runs a service of the repo's own Compose file, for the kinds that serve tools."""
+"""Run a service of the repo's own Compose file, for the kinds that serve tools.
+
+Compose only reads the file. orch starts the containers itself, so that each lease gets its own, with no port on the
+host and no way out of the sandbox.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -20,8 +24,12 @@ ComposeRef = str | ComposeService
 
 
 def compose_service(host: Host, runtime: Runtime, ref: ComposeRef, uses: Sequence[str], port: int | None) -> "Service":
-    """Call it from `Kind.open`. `port` is the one in the container; with None, the file has to name it."""
-    from .service import Stack
+    """Return the service for one lease. Call it from `Kind.open`.
 
-    named = ComposeService(service=ref) if isinstance(ref, str) else ref
-    return Stack(host, runtime, named.service, named.file, uses, port)
+    `port` is the one in the container. With None, the file has to name it.
+    """
+    from .stack import Stack
+
+    if isinstance(ref, str):
+        ref = ComposeService(service=ref)
+    return Stack(host, runtime, ref.service, ref.file, uses, port)
