@@ -1,4 +1,8 @@
-"""YAML and JSON within limits, so that a file that is small on disk cannot take all memory or time."""
+"""Read YAML and JSON within limits, and write YAML.
+
+A file that is small on disk can take all memory or time: YAML's aliases multiply, and deep nesting overflows the stack.
+So a YAML document is measured as a tree of nodes, in which an alias is only a pointer, before any value is built.
+"""
 
 import io
 import json
@@ -24,13 +28,18 @@ _MAX_TEXT = 2 << 20
 
 
 class PastLimit(Exception):
+    """A YAML document is too large or too deep. `at` is the node or the event at which that was seen."""
+
     def __init__(self, cause: str, at: Any = None) -> None:
         super().__init__(cause)
         self.line: int = at.start_mark.line + 1 if at else 1
 
 
-class _Composer(Composer):
-    _written = _level = 0
+class _LimitedComposer(Composer):
+    """Stops parsing as soon as a document has too many values as it is written, or is too deep."""
+
+    _written = 0
+    _level = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._written += 1
@@ -44,8 +53,20 @@ class _Composer(Composer):
         return node
 
 
+def _child_nodes(node: Any) -> list[Any]:
+    if not isinstance(node, MappingNode):
+        return list(node.value)
+    children = []
+    for key, value in node.value:
+        children += [key, value]
+    return children
+
+
 def _check_expanded(root: Any) -> None:
-    waiting, values, size = [(root, 0)], 1, 0
+    """Raise `PastLimit` if the document would be too large or too deep with its aliases expanded."""
+    waiting = [(root, 0)]
+    values = 1
+    size = 0
     while waiting:
         node, depth = waiting.pop()
         if depth > MAX_DEPTH:
@@ -53,20 +74,20 @@ def _check_expanded(root: Any) -> None:
         if isinstance(node, ScalarNode):
             size += len(node.value)
         else:
-            inner = [one for pair in node.value for one in pair] if isinstance(node, MappingNode) else node.value
             values += len(node.value)
-            waiting += [(one, depth + 1) for one in inner]
-        if values > MAX_VALUES or size > MAX_BYTES:
-            amount = f"{MAX_VALUES:,} values" if values > MAX_VALUES else f"{MAX_BYTES >> 20} MB"
-            raise PastLimit(f"more than {amount} once aliases are expanded", node)
+            waiting += [(child, depth + 1) for child in _child_nodes(node)]
+        if values > MAX_VALUES:
+            raise PastLimit(f"more than {MAX_VALUES:,} values once aliases are expanded", node)
+        if size > MAX_BYTES:
+            raise PastLimit(f"more than {MAX_BYTES >> 20} MB once aliases are expanded", node)
 
 
 def yaml_tree(text: str) -> Any:
-    """The root node, or None for an empty document."""
+    """Return the root node of a YAML document, or None if it is empty. Raises `PastLimit` or `YAMLError`."""
     if len(text) > _MAX_TEXT:
         raise PastLimit(f"more than {_MAX_TEXT >> 20} MB of YAML. Keep bulky data in JSON")
     yaml = YAML(typ="safe", pure=True)
-    yaml.Composer = _Composer
+    yaml.Composer = _LimitedComposer
     root = yaml.compose(text)
     if root is not None:
         _check_expanded(root)
@@ -74,30 +95,43 @@ def yaml_tree(text: str) -> Any:
 
 
 def too_deep(data: Any) -> bool:
+    """Return whether lists and mappings are nested beyond the limit. It goes level by level, with no recursion."""
     level = [data]
     for _ in range(MAX_DEPTH + 1):
-        inner = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
-        level = [item for items in inner for item in items]
-        if not level:
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                below += value.values()
+            elif isinstance(value, list):
+                below += value
+        if not below:
             return False
+        level = below
     return True
 
 
 class _Constructor(SafeConstructor):
     def untagged(self, _: str, node: Any) -> Any:
-        """A format's own tags, such as Compose's `!override`, leave the value as it is."""
+        """Build a value as if it lacked its tag. A format may have tags of its own, such as Compose's `!override`."""
         if isinstance(node, ScalarNode):
             return node.value
-        return self.construct_yaml_map(node) if isinstance(node, MappingNode) else self.construct_yaml_seq(node)
+        if isinstance(node, MappingNode):
+            return self.construct_yaml_map(node)
+        return self.construct_yaml_seq(node)
 
 
 _Constructor.add_multi_constructor("!", _Constructor.untagged)
+# YAML 1.1 gives a lone `=` a type of its own, for which ruamel has no constructor.
+_Constructor.add_constructor("tag:yaml.org,2002:value", _Constructor.construct_yaml_str)
 
 
 def _yaml_data(name: str, text: str) -> Any:
     try:
         root = yaml_tree(text)
-        return root and jsonable(_Constructor(loader=YAML(typ="safe", pure=True)).construct_document(root))
+        if root is None:
+            return None
+        constructor = _Constructor(loader=YAML(typ="safe", pure=True))
+        return jsonable(constructor.construct_document(root))
     except PastLimit as limit:
         raise WorldUsageError(f"{name}:{limit.line}: {limit}") from None
     except (YAMLError, TypeError) as error:
@@ -105,7 +139,7 @@ def _yaml_data(name: str, text: str) -> Any:
 
 
 def parse_data(name: str, content: bytes | str, *, yaml: bool = True) -> Any:
-    """JSON or YAML as people save it. Raises `WorldUsageError` past a limit, and `ValueError` if it is neither."""
+    """Return the data in JSON or YAML. Raises `WorldUsageError` past a limit, and `ValueError` if it is neither."""
     text = content if isinstance(content, str) else decode(name, content)
     try:
         data = json.loads(text)

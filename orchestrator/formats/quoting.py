@@ -1,6 +1,8 @@
-"""Writes a `${…}` value into SQL, a shell command or a regular expression so that it stays a value.
+"""Write a `${…}` value into SQL, a shell command or a regular expression so that it stays a value.
 
-A value that cannot stand at its place is a `ValueError`.
+How a value must be written depends on where it stands: bare, within some kind of quotes, or in a comment. So each
+`as_…` function takes the text `before` the value, and scans it for what is still open. A value that cannot stand at its
+place is a `ValueError`.
 """
 
 import json
@@ -11,9 +13,9 @@ from typing import Any
 
 from orchestrator.values import jsonable
 
-# What is still open at the end of the text so far: everything that is closed is consumed first.
 _ESCAPED = r"'(?:[^'\\]|\\.|'')*+'"
 _TAG = r"\$(?:[^\W\d]\w*)?\$"
+# Both grammars match each closed literal or comment first, so the group `open` matches only one that never closes.
 _SQL = re.compile(
     rf"""(?<![\w$])(?:[eE]{_ESCAPED}|(?P<tag>{_TAG}).*?(?P=tag))|'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*\n"""
     r"|/\*(?:/\*.*?\*/|(?!\*/).)*+\*/|/\*.*?\*/"  # Postgres nests comments, and SQLite does not
@@ -24,93 +26,144 @@ _BACKSLASHED_SQL = re.compile(
     rf"""{_ESCAPED}|"(?:[^"\\]|\\.)*+"|`[^`]*`|(?:#|--(?=\s))[^\n]*\n|/\*.*?\*/|(?P<open>['"`#]|--(?=\s)|/\*)""",
     re.DOTALL,
 )
+_SQL_COMMENTS = ("--", "#", "/*")
 _BEFORE_CODE = re.compile(r"\b(?:DO|AS|EXECUTE|LANGUAGE\s+\w+)\s*\Z", re.IGNORECASE)
 _HERE_DOCUMENT = r"""<<-?[ \t]*['"\\]?(?P<word>\w+)[^\n]*\n(?:[^\n]*\n)*?\t*(?P=word)\n"""
 _SHELL_MARK = re.compile(rf"""\\.#?|{_HERE_DOCUMENT}|\$\(|(?<![^\s;&|(])#|['"`()\n]""", re.DOTALL)
 _SHELL_CLOSER = {"'": "'", '"': '"', "`": "`", "#": "\n", "(": ")", "$(": ")"}
 
 
-def _open_in_sql(before: str, grammar: re.Pattern[str]) -> tuple[str, int]:
-    """The quote or comment that is open, and where."""
-    return next(((match["open"], match.start()) for match in grammar.finditer(before) if match["open"]), ("", 0))
-
-
-def _open_in_shell(before: str) -> list[str]:
-    """Quoting starts afresh within `$(…)` and backticks, so what is open is a stack."""
-    opened, position = [""], 0
-    while match := _SHELL_MARK.search(before, position):
-        mark, inner, position = match[0], opened[-1], match.end()
-        if (inner in ("'", "#") and mark[0] in "\\<") or (inner == '"' and mark[0] == "<"):
-            position = match.start() + 1  # it is plain text here
-        elif mark == _SHELL_CLOSER.get(inner):
-            opened.pop()
-        elif mark in _SHELL_CLOSER and inner not in ("'", "#") and (inner != '"' or mark in ("$(", "`")):
-            opened.append(mark)
-    return opened
-
-
-def _pairing(before: str) -> str:
-    """A backslash for one that ends the text so far, which would otherwise escape the value's first character."""
-    return "\\" * ((len(before) - len(before.rstrip("\\"))) % 2)
-
-
-def _without_nul(value: Any) -> str:
-    if "\0" in (text := as_text("", value)):
-        raise ValueError("has a NUL character, which SQL and shell commands cannot hold")
-    return text
-
-
 def as_text(_before: str, value: Any) -> str:
+    """Return a value as plain text. Truth, null, lists and mappings are written as JSON."""
     if isinstance(value, bool | dict | list) or value is None:
         return json.dumps(jsonable(value), ensure_ascii=False)
     return str(value)
 
 
-def _in_sql(before: str, value: Any, quote: str, backslashed: bool) -> str:
-    text = _without_nul(value)
-    if quote in ("--", "#", "/*"):
-        return ""
-    if backslashed and quote != "`":
-        text = (_pairing(before) if quote else "") + text.replace("\\", "\\\\")
-    if quote:
-        return text.replace(quote, quote * 2)
+def as_pattern(before: str, value: Any) -> str:
+    """Return a regular expression that matches just the value."""
+    return re.escape(as_text(before, value))
+
+
+def _without_nul(value: Any) -> str:
+    text = as_text("", value)
+    if "\0" in text:
+        raise ValueError("has a NUL character, which SQL and shell commands cannot hold")
+    return text
+
+
+def _pairing_backslash(before: str) -> str:
+    """Return a backslash if a lone one ends the text so far, as that would escape the value's first character."""
+    trailing = len(before) - len(before.rstrip("\\"))
+    return "\\" if trailing % 2 else ""
+
+
+def _open_in_sql(before: str, grammar: re.Pattern[str]) -> tuple[str, int]:
+    """Return the quote or comment mark that is open at the end of the text, if any, and its position."""
+    for match in grammar.finditer(before):
+        if match["open"]:
+            return match["open"], match.start()
+    return "", 0
+
+
+def _sql_literal(value: Any, *, backslashed: bool) -> str:
+    """Return a value that stands outside quotes. A list becomes its items, with commas between them."""
     if isinstance(value, list):
-        text = ", ".join(_in_sql("", item, "", backslashed) for item in value)
-    elif not (value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))):
-        text = "'" + text.replace("'", "''") + "'"
-    return f" {text}" if before.endswith("-") else text  # two minus signs start a comment
+        return ", ".join(_sql_literal(item, backslashed=backslashed) for item in value)
+    text = _without_nul(value)
+    is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    if value is None or is_number:
+        return text
+    if backslashed:
+        text = text.replace("\\", "\\\\")
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _in_sql(before: str, value: Any, quote: str, *, backslashed: bool) -> str:
+    text = _without_nul(value)
+    if quote in _SQL_COMMENTS:
+        return ""
+    if quote:
+        if backslashed and quote != "`":
+            text = _pairing_backslash(before) + text.replace("\\", "\\\\")
+        return text.replace(quote, quote * 2)
+    literal = _sql_literal(value, backslashed=backslashed)
+    if before.endswith("-"):
+        return f" {literal}"  # With a negative number, two minus signs would start a comment.
+    return literal
 
 
 def as_sql(before: str, value: Any) -> str:
-    """Within quotes, the value's own quotes are doubled. Outside, text becomes a string literal."""
+    """Return a value for SQL. Within quotes its own quotes are doubled, and outside them text becomes a literal."""
     quote, start = _open_in_sql(before, _SQL)
+    if quote in ("e'", "E'"):
+        return _in_sql(before, value, "'", backslashed=True)
     if not quote.startswith("$"):
-        return _in_sql(before, value, quote.lstrip("eE"), backslashed=quote in ("e'", "E'"))
+        return _in_sql(before, value, quote, backslashed=False)
+
+    # Postgres's dollar quotes hold either the body of a function, which is SQL again, or plain text.
     within = before[start + len(quote) :]
-    text = as_sql(within, value) if _BEFORE_CODE.search(before, 0, start) else _without_nul(value)
+    holds_code = _BEFORE_CODE.search(before, 0, start)
+    text = as_sql(within, value) if holds_code else _without_nul(value)
     if (within + text + quote).index(quote) < len(within + text):
         raise ValueError(f"would end the {quote} quotes that it stands in. Give them a tag of their own, such as $q1$")
     return text
 
 
 def as_backslashed_sql(before: str, value: Any) -> str:
-    """For an engine in whose literals a backslash escapes the next character."""
-    return _in_sql(before, value, _open_in_sql(before, _BACKSLASHED_SQL)[0], backslashed=True)
+    """Return a value for an engine in whose literals a backslash escapes the next character."""
+    quote, _ = _open_in_sql(before, _BACKSLASHED_SQL)
+    return _in_sql(before, value, quote, backslashed=True)
+
+
+def _open_in_shell(before: str) -> list[str]:
+    """Return the quotes, brackets and comment that are open at the end of a command, after an empty first entry.
+
+    They form a stack, since quoting starts afresh within `$(…)` and backticks.
+    """
+    opened = [""]
+    position = 0
+    while match := _SHELL_MARK.search(before, position):
+        mark = match[0]
+        innermost = opened[-1]
+        position = match.end()
+        if _is_plain_text(mark, innermost):
+            position = match.start() + 1
+        elif mark == _SHELL_CLOSER.get(innermost):
+            opened.pop()
+        elif _opens(mark, innermost):
+            opened.append(mark)
+    return opened
+
+
+def _is_plain_text(mark: str, innermost: str) -> bool:
+    """Return whether what looks like an escape or a here-document is none, because of where it stands."""
+    if innermost in ("'", "#"):
+        return mark.startswith(("\\", "<"))
+    return innermost == '"' and mark.startswith("<")
+
+
+def _opens(mark: str, innermost: str) -> bool:
+    if innermost in ("'", "#"):
+        return False
+    if innermost == '"':
+        return mark in ("$(", "`")
+    return mark in _SHELL_CLOSER
 
 
 def as_shell(before: str, value: Any) -> str:
-    """One word, whichever quotes it stands in. In a comment it is left out, as a line break would end that."""
+    """Return a value as one word of a shell command, whichever quotes it stands in."""
     opened = _open_in_shell(before)
-    if opened[-1] == "#":
-        return ""
-    quote = opened[-1] if opened[-1] in ("'", '"') else ""
-    word = quote + shlex.quote(_without_nul(value)) + quote
-    if not quote and re.search(r"\$\w+\Z", before):
-        word = "''" + word  # or it would lengthen the variable's name
+    innermost = opened[-1]
+    if innermost == "#":
+        return ""  # A line break in the value would end the comment.
+    word = shlex.quote(_without_nul(value))
+    if innermost in ("'", '"'):
+        word = innermost + word + innermost  # Close the quotes before the word, and open them again after it.
+    elif re.search(r"\$\w+\Z", before):
+        word = "''" + word  # Otherwise the word would lengthen the variable's name.
     if "`" in opened:
         word = re.sub(r"[\\`]", r"\\\g<0>", word)
-    return word if quote == "'" else _pairing(before) + word
-
-
-def as_pattern(before: str, value: Any) -> str:
-    return re.escape(as_text(before, value))
+    if innermost == "'":
+        return word
+    return _pairing_backslash(before) + word

@@ -87,6 +87,10 @@ def test_a_file_of_a_files_world_past_a_limit_is_not_parsed(name, text, cause):
         parse(name, text.encode())
 
 
+def test_a_lone_equals_sign_in_yaml_is_text():
+    assert parse_data("api.yaml", "enum: [=, <]") == {"enum": ["=", "<"]}
+
+
 def test_a_gzipped_file_is_measured_unpacked(repo):
     with pytest.raises(InputError, match="larger than the limit of 1 MB"):
         read_text(repo.write("a.sql.gz", gzip.compress(b" " * (2 << 20))), 1 << 20)

@@ -10,11 +10,10 @@ reason. The kind then runs the user's own text, never regenerated SQL, under the
 import logging
 import re
 from functools import lru_cache
-from itertools import accumulate
 
 from orchestrator.errors import WorldQueryRejected
 
-from .lexer import Dialect, Token, sql_tokens
+from .lexer import Dialect, sql_tokens
 from .mysql import objection
 
 __all__ = ["one_read", "sql_tokens"]
@@ -24,11 +23,12 @@ _READS = ("SELECT", "WITH", "VALUES", "TABLE")
 _SUSPECTS = {"INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "INTO", "FOR", "LOCK"}
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 # sqlglot backtracks: without bounds, twenty joins or nested calls would take it minutes.
-_NODES_PER_TOKEN, _DEEPEST = 20, 8
+_NODES_PER_TOKEN = 20
+_DEEPEST = 8
 
 
 def one_read(sql: str, dialect: Dialect) -> str:
-    """The statement's text, without a BOM or what follows its end. Raises `WorldQueryRejected`."""
+    """Return the text of a single read, without a BOM or what follows its end. Raises `WorldQueryRejected`."""
     if not isinstance(sql, str) or _NOT_TEXT.search(sql):
         raise WorldQueryRejected("a query is text, with no NUL character or lone surrogate in it")
     return _one_read(sql.removeprefix("\ufeff"), dialect)
@@ -36,33 +36,58 @@ def one_read(sql: str, dialect: Dialect) -> str:
 
 @lru_cache(maxsize=1024)
 def _one_read(sql: str, dialect: Dialect) -> str:
-    found = list(sql_tokens(sql, dialect))
-    if dialect == "mysql" and any(token.text.startswith("/*") for token in found):
+    tokens = list(sql_tokens(sql, dialect))
+    words = [token.text.upper() for token in tokens]
+    if dialect == "mysql" and any(word.startswith("/*") for word in words):
         raise WorldQueryRejected("the server may run what stands in a /*! … */ comment; write it without the comment")
-    ends = [index for index, token in enumerate(found) if token.text == ";"]
-    if ends and len(ends) != len(found) - ends[0]:
-        raise WorldQueryRejected("this is more than one statement; a query is one read")
-    first = next((token.text.upper() for token in found if token.text not in ("(", ";")), None)
-    if first not in _READS:
-        what = f"starts with {first[:30]}" if first else "is empty"
-        raise WorldQueryRejected(f"a query starts with SELECT, WITH, VALUES or TABLE, and this one {what}")
-    sql = sql[: found[ends[0]].start] if ends else sql
-    if dialect == "mysql" and (reason := objection([token.text.upper() for token in found])):
-        raise WorldQueryRejected(f"{reason}; a query can only read")
-    if any(token.text.upper() in _SUSPECTS for token in found) and (reason := _veto(sql, dialect, found)):
+    if ";" in words:
+        end = words.index(";")
+        if set(words[end:]) != {";"}:
+            raise WorldQueryRejected("this is more than one statement; a query is one read")
+        sql = sql[: tokens[end].start]
+    _check_first_word(words)
+    reason = None
+    if dialect == "mysql":
+        reason = objection(words)
+    if not reason and _SUSPECTS.intersection(words):
+        reason = _veto(sql, dialect, words)
+    if reason:
         raise WorldQueryRejected(f"{reason}; a query can only read")
     return sql
 
 
-def _veto(sql: str, dialect: Dialect, tokens: list[Token]) -> str | None:
-    if max(accumulate((text == "(") - (text == ")") for text, _ in tokens)) > _DEEPEST:
+def _check_first_word(words: list[str]) -> None:
+    rule = "a query starts with SELECT, WITH, VALUES or TABLE"
+    for word in words:
+        if word in _READS:
+            return
+        if word not in ("(", ";"):
+            raise WorldQueryRejected(f"{rule}, and this one starts with {word[:30]}")
+    raise WorldQueryRejected(f"{rule}, and this one is empty")
+
+
+def _bracket_depth(words: list[str]) -> int:
+    depth = 0
+    deepest = 0
+    for word in words:
+        if word == "(":
+            depth += 1
+            deepest = max(deepest, depth)
+        elif word == ")":
+            depth -= 1
+    return deepest
+
+
+def _veto(sql: str, dialect: Dialect, words: list[str]) -> str | None:
+    """Return why sqlglot's tree shows more than a read, or None if it does not, or if there is no tree."""
+    if _bracket_depth(words) > _DEEPEST:
         return None
     import sqlglot
     from sqlglot import exp
 
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     try:
-        tree = sqlglot.parse_one(sql, read=dialect, max_nodes=_NODES_PER_TOKEN * len(tokens))
+        tree = sqlglot.parse_one(sql, read=dialect, max_nodes=_NODES_PER_TOKEN * len(words))
     except Exception:  # besides its own errors, it can overflow the stack or trip over odd input
         return None
     for node in tree.walk():

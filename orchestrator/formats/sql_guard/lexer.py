@@ -1,4 +1,4 @@
-"""Cuts SQL into tokens by each engine's own rules for quotes and comments, which is where a second statement hides."""
+"""Cut SQL into tokens by each engine's own rules for quotes and comments, which is where a second statement hides."""
 
 import re
 from collections.abc import Iterator
@@ -34,12 +34,13 @@ class Token(NamedTuple):
 
 
 def sql_tokens(sql: str, dialect: Dialect, start: int = 0) -> Iterator[Token]:
-    """Words, quoted things and single symbols, without spaces and comments. Each has `text` and `start`."""
+    """Yield the words, quoted things and single symbols, without spaces and comments. Each has `text` and `start`."""
     pattern = re.compile(_PATTERNS[dialect], re.DOTALL)
     while match := pattern.match(sql, start):
         start = match.end()
         if match.lastgroup == "nested":
-            if (end := _comment_end(sql, start)) is None:  # an error to the engine, which must get to see it
+            end = _comment_end(sql, start)
+            if end is None:  # An unclosed comment is an error to the engine, which must get to see it.
                 yield Token(sql[match.start() :], match.start())
                 return
             start = end
@@ -48,6 +49,7 @@ def sql_tokens(sql: str, dialect: Dialect, start: int = 0) -> Iterator[Token]:
 
 
 def _comment_end(sql: str, start: int) -> int | None:
+    """Return where a Postgres comment ends, given the position after its opening. Such comments nest."""
     depth = 1
     for edge in _COMMENT_EDGE.finditer(sql, start):
         depth += 1 if edge[0] == "/*" else -1

@@ -18,11 +18,13 @@ _FUNCTIONS = {
 
 
 def objection(words: Sequence[str]) -> str | None:
-    """Why these tokens, in upper case, are more than a read."""
+    """Return why these tokens, which are in upper case, are more than a read. Return None if they are not."""
     for index, word in enumerate(words):
         for phrase, reason in _PHRASES.items():
             if word == phrase[0] and tuple(words[index : index + len(phrase)]) == phrase:
                 return reason
-        if word == "(" and index and (name := words[index - 1].strip("`")) in _FUNCTIONS:
-            return f"{name}() {_FUNCTIONS[name]}"
+        if word == "(" and index > 0:
+            function = words[index - 1].strip("`")
+            if function in _FUNCTIONS:
+                return f"{function}() {_FUNCTIONS[function]}"
     return None
