@@ -60,7 +60,9 @@ def _is_made_by_users(cls):
 
 def _python():
     seen = set()
-    for module in map(import_module, ("orchestrator", "orchestrator.plugin", "orchestrator.testing")):
+    for module in map(
+        import_module, ("orchestrator", "orchestrator.plugin", "orchestrator.inside", "orchestrator.testing")
+    ):
         for name in module.__all__:
             yield (place := f"python {module.__name__}"), name
             if id(value := getattr(module, name)) not in seen:

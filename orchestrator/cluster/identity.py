@@ -23,7 +23,11 @@ def identity() -> dict[str, str]:
     """Return a digest for each package of orch and of its plugins."""
     packages = {"orchestrator", *(plugin.__module__.partition(".")[0] for plugin in installed().providers)}
     origins = {name: getattr(sys.modules.get(name), "__file__", None) for name in packages}
-    return {name: _digest(Path(origin)) for name, origin in origins.items() if origin}
+    digests = {name: _digest(Path(origin)) for name, origin in origins.items() if origin}
+    for framework in installed().frameworks.values():  # its inside modules may lie outside its package
+        package = framework.__module__.partition(".")[0]
+        digests[package] = fingerprint(digests.get(package), [file_digest(path) for path in framework.inside])
+    return digests
 
 
 def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:

@@ -45,6 +45,7 @@ def _code_fingerprint(registry: Registry) -> str:
     files = [
         path for one in origins for path in (sorted(one.parent.rglob("*.py")) if one.stem == "__init__" else [one])
     ]
+    files += [path for framework in registry.frameworks.values() for path in framework.inside]
     return fingerprint(
         sorted(registry.providers.values()), [(one.st_size, one.st_mtime_ns) for one in map(os.stat, files)]
     )

@@ -1,18 +1,36 @@
-"""What a detector tells discovery about an agent framework."""
+"""An agent framework: how discovery detects it, and the modules that call its tools and run its agents."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 
 class Framework:
-    """The names by which a framework's tools and agents are known in source code, which is never run.
+    """All that orch knows about one agent framework.
 
-    Each name is the end of a dotted one that starts with one of `packages`: with `langchain_core` among them, `tool`
-    stands for `langchain_core.tools.tool`, however it is imported.
+    Discovery reads source code without running it, so most attributes are names to look for. Each is the end of a
+    dotted name that starts with one of `packages`: with `langchain_core` among them, `tool` stands for
+    `langchain_core.tools.tool`, however it is imported. `inside` names the code that works with the live objects.
     """
 
     id: ClassVar[str]
+
     packages: ClassVar[Sequence[str]]
+    """The framework's import names."""
+
+    inside: ClassVar[Sequence[Path]] = ()
+    """The modules that call the framework's tools and run its agents. Without any, orch only detects the framework.
+
+    They are sent to every sandbox, and loaded once the repo has imported one of `packages`. They run in the agent's
+    interpreter, so they keep to Python 3.9, the standard library, the framework itself and `orchestrator.inside`.
+    Each can import those before it, relatively. The last one sets `adapter` to an `orchestrator.inside.Adapter`.
+    """
+
+    converts_arguments: ClassVar[bool] = False
+    """Whether the framework has pydantic turn JSON into the types that a plain function is annotated with.
+
+    If it is installed in the agent's environment, orch does the same for a function that no adapter claims.
+    """
 
     tool_makers: ClassVar[Sequence[str]] = ()
     """Decorators and constructors that make a tool of a function or a method."""
@@ -43,3 +61,16 @@ class Framework:
 
     keys: ClassVar[Mapping[str, str]] = {}
     """Packages or classes that read a variable by themselves, each with the variable."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Refuse inside modules that cannot be sent, so that the plugin is named as it loads."""
+        super().__init_subclass__(**options)
+        if isinstance(cls.inside, str | Path) or not all(isinstance(path, Path) for path in cls.inside):
+            raise TypeError(f'{cls.__name__}.inside must be a list of paths: [Path(__file__).with_name("inside.py")]')
+        if cls.inside and not getattr(cls, "packages", None):
+            raise TypeError(f"{cls.__name__} has inside modules, so it needs the `packages` that make orch load them")
+        for path in cls.inside:
+            try:
+                path.read_text("utf-8")
+            except (OSError, UnicodeError) as error:
+                raise ValueError(f"{cls.__name__}.inside names {path}, which is no UTF-8 file: {error}") from None

@@ -38,7 +38,7 @@ def orch_faults() -> Iterable[type[Fault]]:  # type: ignore[empty-body]
 
 @_hookspec
 def orch_frameworks() -> Iterable[type[Framework]]:  # type: ignore[empty-body]
-    """Detectors of agent frameworks. Discovery uses every one that is installed."""
+    """Agent frameworks. All are used, and of two that claim a name or an object, the earlier one has it."""
 
 
 @_hookspec

@@ -14,29 +14,32 @@ _ERRORS = {
     "timeout": TimeoutError,
     "invalid": ValueError,
 }
-_NONE = {"runs": True, "delay": 0, "error": None, "result": None}
+_NO_FAULT = {"runs": True, "delay": 0, "error": None, "result": None}
 
 
 class Effect:
-    def __init__(self, effect: dict[str, Any] | None) -> None:
-        self._effect: dict[str, Any] = effect or _NONE
+    """What the core has ordered for one call: a delay, whether the tool runs, and an error or a false result."""
+
+    def __init__(self, order: dict[str, Any] | None) -> None:
+        self._order: dict[str, Any] = order or _NO_FAULT
 
     def lets_run(self) -> bool:
-        if self._effect["delay"]:
-            time.sleep(self._effect["delay"])
-        return bool(self._effect["runs"])
+        """Wait out the delay, and return whether the tool is to run."""
+        if self._order["delay"]:
+            time.sleep(self._order["delay"])
+        return bool(self._order["runs"])
 
     async def lets_run_async(self) -> bool:
-        """The loop goes on meanwhile, so that the agent's own timeout can fire."""
-        if self._effect["delay"]:
-            import asyncio
+        """Do as `lets_run` does, but let the loop go on meanwhile, so that the agent's own timeout can fire."""
+        if self._order["delay"]:
+            import asyncio  # it is slow to import, and most agents never need it
 
-            await asyncio.sleep(self._effect["delay"])
-        return bool(self._effect["runs"])
+            await asyncio.sleep(self._order["delay"])
+        return bool(self._order["runs"])
 
-    def answer(self, function: Any) -> Any:
-        """A false result, as an object of the type that the tool declares: the agent must not trip over our JSON."""
-        result = self._effect["result"]
+    def false_result(self, function: Any) -> Any:
+        """Return the false result as the type that the tool declares, so that the agent does not trip over JSON."""
+        result = self._order["result"]
         if isinstance(result, (dict, list)):
             with contextlib.suppress(Exception):
                 declared = typing.get_type_hints(function)["return"]
@@ -46,10 +49,15 @@ class Effect:
                     return declared(**result)
         return result
 
-    def items(self) -> list[Any]:
-        result = self._effect["result"]
-        return result if isinstance(result, list) else [] if result is None else [result]
+    def false_items(self) -> list[Any]:
+        """Return the false result as the items that a generator yields."""
+        result = self._order["result"]
+        if result is None:
+            return []
+        if isinstance(result, list):
+            return result
+        return [result]
 
-    def fail(self) -> None:
-        if self._effect["error"]:
-            raise _ERRORS[self._effect["error"]](self._effect["message"]) from None
+    def raise_if_ordered(self) -> None:
+        if self._order["error"]:
+            raise _ERRORS[self._order["error"]](self._order["message"]) from None

@@ -13,74 +13,137 @@ from types import TracebackType
 from typing import Any, Callable
 
 SIGNALLED_ITSELF = "orch: the agent sent a signal to its own process"
-_HERE = os.path.dirname(__file__)
-_BASE = os.path.dirname(os.path.dirname(_HERE))
+
+_WORKER = os.path.dirname(__file__)
+_BASE = os.path.dirname(os.path.dirname(_WORKER))
 REPO = os.path.join(_BASE, "repo")
-_RAISE = dis.opmap["RAISE_VARARGS"]
-_LOCAL = (None, "", "localhost", "0.0.0.0", "::", "::1")
+_STANDARD_LIBRARY = os.path.dirname(contextlib.__file__)
+
+_LOCAL_HOSTS = ("localhost", "0.0.0.0", "::", "::1")
+_FIRST_HIGH_PORT = 32768
+_LONGEST_CHAIN = 20
+_LONGEST_MESSAGE = 4000
 
 blocked_hosts: list[str] = []
+"""Each address that this process has tried to reach and the sandbox blocks, in order."""
 
 
 def in_repo(filename: str) -> bool:
+    """Return whether a file, such as a code object's `co_filename`, belongs to the repo under test."""
     return not filename.startswith("<") and os.path.abspath(filename).startswith(REPO + "/")
 
 
-def _frames(error: BaseException) -> list[TracebackType]:
-    frames, frame = [], error.__traceback__
+def frames_of(error: BaseException) -> list[TracebackType]:
+    """Return the entries of an exception's traceback, the deepest last."""
+    frames = []
+    frame = error.__traceback__
     while frame:
         frames.append(frame)
         frame = frame.tb_next
     return frames
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(20):
-        if error is not None:
-            yield error
-            error = error.__cause__ or error.__context__
+def _filename(frame: TracebackType) -> str:
+    return frame.tb_frame.f_code.co_filename
 
 
-def _blocked_path(error: BaseException) -> str | None:
-    for link in _chain(error):
-        if isinstance(link, OSError) and link.errno in (errno.EROFS, errno.EACCES, errno.ENOENT):
-            path = os.path.abspath(link.filename) if isinstance(link.filename, str) else _BASE
-            merely_missing = link.errno == errno.ENOENT and os.path.dirname(path) == "/tmp"
-            if not (path + "/").startswith(_BASE + "/") and not merely_missing:
-                return path
-    return None
+def _instruction(frame: TracebackType) -> str:
+    return dis.opname[frame.tb_frame.f_code.co_code[frame.tb_lasti]]
+
+
+def passed_through_repo(error: BaseException) -> bool:
+    return any(in_repo(_filename(frame)) for frame in frames_of(error))
+
+
+def origin(error: BaseException) -> str:
+    """Return the file in which an exception started. One from the standard library is its caller's."""
+    for frame in reversed(frames_of(error)):
+        filename = _filename(frame)
+        is_standard = filename.startswith((f"{_STANDARD_LIBRARY}/", "<frozen ")) and "-packages/" not in filename
+        if not is_standard:
+            return filename
+    return ""
+
+
+def is_misfit_of_given_arguments(error: BaseException) -> bool:
+    """Return whether a call such as `function(**arguments)` failed because the arguments do not fit the function."""
+    return isinstance(error, TypeError) and _instruction(frames_of(error)[-1]) == "CALL_FUNCTION_EX"
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """Describe an exception for the core. The deepest frame decides, so a re-raise is judged by where it started."""
+    frames = frames_of(error)
+    deepest = frames[-1]
+    in_own_code = [frame for frame in frames if in_repo(_filename(frame))]
+    is_deliberate = (
+        isinstance(error, Exception) and in_repo(_filename(deepest)) and _instruction(deepest) == "RAISE_VARARGS"
+    )
+    # Python reports arguments that do not fit in the caller's frame. Past the repo's code, they are its own mistake.
+    is_misfit = isinstance(error, TypeError) and _filename(deepest).startswith(f"{_WORKER}/") and not in_own_code
+    where = ""
+    if in_own_code:
+        where = f"{os.path.relpath(_filename(in_own_code[-1]), REPO)}:{in_own_code[-1].tb_lineno}"
+    return {
+        "text": _text(error),
+        "where": where,
+        "refusal": is_misfit or is_deliberate or _is_http_refusal(error),
+        "blocked": _blocked_path(error),
+    }
+
+
+def _text(error: BaseException) -> str:
+    with contextlib.suppress(Exception):  # its `__str__` is the repo's code
+        message = str(error)[:_LONGEST_MESSAGE]
+        if message:
+            return f"{type(error).__name__}: {message}"
+    return type(error).__name__
 
 
 def _is_http_refusal(error: BaseException) -> bool:
-    """A client's `raise_for_status` passes on a service's own no."""
+    """A client's `raise_for_status` passes on a service's own refusal."""
     if type(error).__name__ not in ("HTTPError", "HTTPStatusError", "ClientResponseError"):
         return False
     status = getattr(getattr(error, "response", None), "status_code", None) or getattr(error, "status", None)
     return isinstance(status, int) and 400 <= status < 500
 
 
-def describe(error: BaseException) -> dict[str, Any]:
-    """The deepest frame decides, so a re-raise is judged by where the exception first came from."""
-    frames = _frames(error)
-    code = frames[-1].tb_frame.f_code
-    raised = in_repo(code.co_filename) and code.co_code[frames[-1].tb_lasti] == _RAISE
-    own = [frame for frame in frames if in_repo(frame.tb_frame.f_code.co_filename)]
-    # Python reports arguments that do not fit in the caller's frame. Past the repo's code, they are its own mistake.
-    misfit = isinstance(error, TypeError) and code.co_filename.startswith(f"{_HERE}/") and not own
-    where = f"{os.path.relpath(own[-1].tb_frame.f_code.co_filename, REPO)}:{own[-1].tb_lineno}" if own else ""
-    try:
-        message = str(error)[:4000]
-    except Exception:
-        message = ""
-    return {
-        "text": f"{type(error).__name__}: {message}" if message else type(error).__name__,
-        "where": where,
-        "refusal": misfit or (raised and isinstance(error, Exception)) or _is_http_refusal(error),
-        "blocked": _blocked_path(error),
-    }
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(_LONGEST_CHAIN):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__
 
 
-def _before(owner: object, name: str, note: Callable[..., None]) -> None:
+def _blocked_path(error: BaseException) -> str | None:
+    """Return the path outside the sandbox's own folder that the exception, or one behind it, is about."""
+    for link in _chain(error):
+        if not isinstance(link, OSError) or link.errno not in (errno.EROFS, errno.EACCES, errno.ENOENT):
+            continue
+        if not isinstance(link.filename, str):
+            continue
+        path = os.path.abspath(link.filename)
+        is_merely_missing = link.errno == errno.ENOENT and os.path.dirname(path) == "/tmp"
+        if not (path + "/").startswith(_BASE + "/") and not is_merely_missing:
+            return path
+    return None
+
+
+def watch(ports: list[int], names: list[str], tell: Callable[[str], None] | None) -> None:
+    """Note attempts on hosts that the sandbox blocks, and signals that the agent sends to itself.
+
+    This only explains failures: the sandbox does the blocking. `ports` and `names` are those that it lets through.
+    """
+    network = _NetworkWatch(ports, names, tell)
+    _call_before(socket, "getaddrinfo", network.on_look_up)
+    _call_before(socket.socket, "connect", network.on_connect)
+    _call_before(socket.socket, "bind", network.on_bind)
+    _call_before(os, "kill", _on_signal)
+    _call_before(os, "killpg", _on_signal)
+    _call_before(signal, "raise_signal", lambda number: _on_signal(0, number))
+
+
+def _call_before(owner: object, name: str, note: Callable[..., None]) -> None:
     original = getattr(owner, name)
 
     def watched(*args: Any, **kwargs: Any) -> Any:
@@ -91,41 +154,44 @@ def _before(owner: object, name: str, note: Callable[..., None]) -> None:
     setattr(owner, name, watched)
 
 
-def watch(ports: list[int], names: list[str], tell: Callable[[str], None] | None) -> None:
-    """Note attempts on hosts that the sandbox blocks. This only explains failures: the sandbox does the blocking."""
-    reachable = set(ports)
-    doubtful: set[int] = set()
+def _on_signal(target: int, number: int) -> None:
+    if number in (signal.SIGKILL, signal.SIGTERM) and abs(target) in (0, os.getpid()):
+        os.write(2, f"{SIGNALLED_ITSELF}\n".encode())
 
-    def blocked(address: str) -> None:
-        if tell and address not in blocked_hosts:
-            tell(address)
+
+class _NetworkWatch:
+    def __init__(self, ports: list[int], names: list[str], tell: Callable[[str], None] | None) -> None:
+        self._reachable_ports = set(ports)
+        self._reachable_names = names
+        self._doubtful_ports: set[int] = set()
+        self._tell = tell
+
+    def on_look_up(self, host: str | bytes | None, port: object = None, *_: object, **__: object) -> None:
+        if isinstance(host, bytes):
+            host = host.decode()
+        if not host or host.startswith("127."):
+            return
+        if host.lower() not in (*_LOCAL_HOSTS, *self._reachable_names, socket.gethostname().lower()):
+            self._blocked(f"{host}:{port}" if port else host)
+
+    def on_connect(self, _: object, address: object) -> None:
+        if not isinstance(address, tuple):
+            return
+        host, port = address[:2]
+        self.on_look_up(host, port)
+        if port in self._reachable_ports:
+            return
+        if port < _FIRST_HIGH_PORT:
+            self._blocked(f"{host}:{port}")
+        elif self._tell and port not in self._doubtful_ports:
+            # It may be a server that the agent started for itself. The core names it only if no model was reached.
+            self._doubtful_ports.add(port)
+            self._tell(f"{host}:{port}")
+
+    def on_bind(self, _: object, address: Any) -> None:
+        self._reachable_ports.add(address[1])
+
+    def _blocked(self, address: str) -> None:
+        if self._tell and address not in blocked_hosts:
+            self._tell(address)
         blocked_hosts.append(address)
-
-    def looked_up(host: str | bytes | None, port: object = None, *_: object, **__: object) -> None:
-        name = host.decode() if isinstance(host, bytes) else host
-        if (name and name.lower()) not in (*_LOCAL, *names, socket.gethostname().lower()) and not str(name).startswith(
-            "127."
-        ):
-            blocked(f"{name}:{port}" if port else str(name))
-
-    def connected(_: object, address: object) -> None:
-        if isinstance(address, tuple):
-            host, port = address[:2]
-            looked_up(host, port)
-            # A high port on loopback may be a server that the agent started for itself.
-            if port not in reachable and port < 32768:
-                blocked(f"{host}:{port}")
-            elif tell and port not in reachable and port not in doubtful:  # named only if no model was reached
-                doubtful.add(port)
-                tell(f"{host}:{port}")
-
-    def signalled(target: int, number: int) -> None:
-        if number in (signal.SIGKILL, signal.SIGTERM) and abs(target) in (0, os.getpid()):
-            os.write(2, f"{SIGNALLED_ITSELF}\n".encode())
-
-    _before(socket, "getaddrinfo", looked_up)
-    _before(socket.socket, "connect", connected)
-    _before(socket.socket, "bind", lambda _, address: reachable.add(address[1]))
-    _before(os, "kill", signalled)
-    _before(os, "killpg", signalled)
-    _before(signal, "raise_signal", lambda number: signalled(0, number))

@@ -13,6 +13,7 @@ from .relay import write_all
 
 
 def _identity(fd: int) -> tuple[int, int] | None:
+    """Return the device and the inode that a descriptor is open on, or None if it is closed."""
     with contextlib.suppress(OSError):
         found = os.fstat(fd)
         return found.st_dev, found.st_ino
@@ -36,24 +37,30 @@ def answer(fd: int, handle: Callable[[dict[str, Any]], Any]) -> None:
 class Modules:
     """The modules that the core has sent. They form one package, so they can import each other relatively."""
 
-    def __init__(self, package: str, *first: Any) -> None:
-        """`first` is given to every function, before its own arguments."""
-        self._first = first
+    def __init__(self, package: str, *leading_arguments: Any) -> None:
+        """`leading_arguments` are given to every function, before its own."""
+        self._leading_arguments = leading_arguments
         self._package = package
         self._last = sys.modules[package] = types.ModuleType(package)
         self._last.__path__ = []
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Load the request's `sources`, and call its `function` in the last module that was loaded."""
         try:
             for name, source in request.get("sources", ()):
-                self._last = sys.modules[f"{self._package}.{name}"] = types.ModuleType(f"{self._package}.{name}")
-                self._last.__package__ = self._package
-                exec(compile(source, f"<{name}>", "exec", dont_inherit=True), vars(self._last))
+                self._load(name, source)
             if "function" not in request:
                 return {"result": None}
-            return {"result": getattr(self._last, request["function"])(*self._first, **request["args"])}
+            function = getattr(self._last, request["function"])
+            return {"result": function(*self._leading_arguments, **request["args"])}
         except Exception as error:
             return {"error": type(error).__name__, "message": str(error)}
+
+    def _load(self, name: str, source: str) -> None:
+        full_name = f"{self._package}.{name}"
+        self._last = sys.modules[full_name] = types.ModuleType(full_name)
+        self._last.__package__ = self._package
+        exec(compile(source, f"<{name}>", "exec", dont_inherit=True), vars(self._last))
 
 
 def serve(fd: int) -> None:

@@ -17,6 +17,7 @@ import subprocess
 import sys
 from typing import Any, NamedTuple
 
+# This runs in place of the agent's copy, and joins its standard input and output to the world's port.
 _BRIDGE = """
 import os, socket, sys, threading
 world = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
@@ -31,8 +32,8 @@ for data in iter(lambda: world.recv(65536), b""):
     sys.stdout.buffer.flush()
 os._exit(0)
 """
-_RUNNERS = {"uv", "poetry", "pipenv", "pdm", "hatch", "rye", "mcp", "fastmcp"}
-_TAKE_A_VALUE = {
+_LAUNCHERS = {"uv", "poetry", "pipenv", "pdm", "hatch", "rye", "mcp", "fastmcp"}
+_OPTIONS_WITH_VALUES = {
     *("--directory", "--project", "--package", "--python", "-p", "--with", "--with-editable", "--with-requirements"),
     *("--extra", "--group", "--env-file", "--transport", "-t", "-W", "-X"),
 }
@@ -44,8 +45,8 @@ class Program(NamedTuple):
     args: list[str]
 
 
-def _split(command: str, cwd: str) -> tuple[list[str], str]:
-    """The last command of a shell's line, and the folder in which it runs."""
+def _last_command(command: str, cwd: str) -> tuple[list[str], str]:
+    """Return the last command of a shell's line, and the folder in which it runs."""
     lexer = shlex.shlex(command.strip().replace("\\\n", " ").replace("\n", " ; "), posix=True, punctuation_chars=";&")
     lexer.whitespace_split = True
     commands: list[list[str]] = [[]]
@@ -57,13 +58,15 @@ def _split(command: str, cwd: str) -> tuple[list[str], str]:
     for words in commands:
         if words[:1] == ["cd"]:
             cwd = os.path.join(cwd, words[-1])
-    return next(words for words in reversed(commands) if words), cwd
+    nonempty = [words for words in commands if words]
+    return nonempty[-1], cwd
 
 
 def _past_options(words: list[str], cwd: str) -> tuple[list[str], str]:
+    """Return the words after a launcher's or an interpreter's own options, and the folder that those lead to."""
     while words[0].startswith("-") and not words[0].startswith(("-m", "--module")) and words[0] != "-c":
         option, equals, value = words.pop(0).partition("=")
-        if option in _TAKE_A_VALUE and not equals:
+        if option in _OPTIONS_WITH_VALUES and not equals:
             value = words.pop(0)
         if option == "--directory":
             cwd = os.path.join(cwd, value)
@@ -71,79 +74,124 @@ def _past_options(words: list[str], cwd: str) -> tuple[list[str], str]:
 
 
 def _module(name: str, folders: list[str]) -> str:
-    """Found without importing anything."""
+    """Return a module's file, without importing anything, or its name if it is in none of the folders."""
     for folder in folders:
         for ending in (".py", "/__main__.py"):
-            if os.path.isfile(path := os.path.join(folder, name.replace(".", "/") + ending)):
+            path = os.path.join(folder, name.replace(".", "/") + ending)
+            if os.path.isfile(path):
                 return os.path.realpath(path)
     return name
 
 
-def _python(words: list[str], cwd: str) -> Program:
+def _interpreted(words: list[str], cwd: str) -> Program:
+    """Return the program that an interpreter runs, given the words after the interpreter's own name."""
     words, cwd = _past_options(words, cwd)
     first, *rest = words
     if first == "-c":
         return Program(rest[0], rest[1:])
     if first.startswith("-"):
-        name = rest.pop(0) if first in ("-m", "--module") else first[2:]
-        return identify([name, *rest], cwd) if name in _RUNNERS else Program(_module(name, [cwd, *sys.path]), rest)
+        name = first.removeprefix("-m")
+        if first in ("-m", "--module"):
+            name = rest.pop(0)
+        if name in _LAUNCHERS:
+            return identify([name, *rest], cwd)
+        return Program(_module(name, [cwd, *sys.path]), rest)
     path = os.path.realpath(os.path.join(cwd, first.partition(":")[0]))
-    return Program(os.path.join(path, "__main__.py") if os.path.isdir(path) else path, rest)
+    if os.path.isdir(path):
+        path = os.path.join(path, "__main__.py")
+    return Program(path, rest)
 
 
 def _console_script(path: str | None) -> str | None:
-    """The module that an installer's wrapper calls."""
-    with contextlib.suppress(OSError), open(path or "", errors="replace") as file:
-        text = file.read(1000)
-        if text.startswith("#!") and "sys.exit(" in text and (found := re.search(r"^from (\S+) import", text, re.M)):
-            return _module(found[1], sys.path)
+    """Return the module that an installer's wrapper script calls, or None if the file is no such script."""
+    if path is None:
+        return None
+    try:
+        with open(path, errors="replace") as file:
+            text = file.read(1000)
+    except OSError:
+        return None
+    imported = re.search(r"^from (\S+) import", text, re.MULTILINE)
+    if imported and text.startswith("#!") and "sys.exit(" in text:
+        return _module(imported[1], sys.path)
     return None
 
 
 def identify(words: list[str], cwd: str) -> Program:
-    """The same for every spelling of one program."""
+    """Return the program that a command starts. It is the same for every spelling of the command."""
     first, *rest = words
     name = os.path.basename(first)
     if name in ("exec", "env") or re.match(r"\w+=", first):
         return identify(rest, cwd)
     if name in ("sh", "bash") and re.fullmatch(r"-\w*c", rest[0]):
-        return identify(*_split(rest[1], cwd))
-    if name in _RUNNERS and "run" in rest:
+        return identify(*_last_command(rest[1], cwd))
+    if name in _LAUNCHERS and "run" in rest:
         rest.remove("run")
         return identify(*_past_options(rest, cwd))
     if first == sys.executable or re.fullmatch(r"(python|pypy)[\d.]*", name):
-        return _python(rest, cwd)
+        return _interpreted(rest, cwd)
     if first.startswith("-") or re.search(r"\.py(:\w+)?$", name):
-        return _python(words, cwd)
+        return _interpreted(words, cwd)
     if name in ("sh", "bash", "node", "npx", "uvx", "tsx", "bun", "ruby"):
-        return _python(rest, cwd)
-    path = os.path.realpath(os.path.join(cwd, first)) if "/" in first else shutil.which(first)
+        return _interpreted(rest, cwd)
+    path = shutil.which(first)
+    if "/" in first:
+        path = os.path.realpath(os.path.join(cwd, first))
     return Program(_console_script(path) or name, rest)
 
 
 def _subcommand(program: Program) -> str | None:
-    return next((word for word in program.args[:1] if re.fullmatch(r"[A-Za-z][\w-]*", word)), None)
-
-
-def choose(started: Program, servers: list[tuple[Program, int]]) -> int | None:
-    """Other arguments may differ, as the world's own name its store. They only decide between worlds."""
-    fitting = [
-        (len(set(server.args) ^ set(started.args)), port)
-        for server, port in servers
-        if server.name == started.name and _subcommand(server) in (None, _subcommand(started))
-    ]
-    return min(fitting)[1] if fitting else None
-
-
-def _identified(command: Any, shell: bool, cwd: str) -> Program | None:
-    with contextlib.suppress(ValueError, IndexError, TypeError, StopIteration):
-        words = [os.fsdecode(word) for word in (command if isinstance(command, (list, tuple)) else [command])]
-        return identify(*_split(words[0], cwd)) if shell else identify(words, cwd)
+    if program.args and re.fullmatch(r"[A-Za-z][\w-]*", program.args[0]):
+        return program.args[0]
     return None
 
 
+def choose(started: Program, servers: list[tuple[Program, int]]) -> int | None:
+    """Return the port of the world whose server is being started, or None.
+
+    Other arguments may differ, as the world's own name its store. They only decide between worlds.
+    """
+    candidates = []
+    for server, port in servers:
+        if server.name == started.name and _subcommand(server) in (None, _subcommand(started)):
+            differences = len(set(server.args) ^ set(started.args))
+            candidates.append((differences, port))
+    if not candidates:
+        return None
+    _, port = min(candidates)
+    return port
+
+
+def _program_of(command: Any, shell: bool, cwd: str) -> Program | None:
+    """Return the program that `Popen` would start, or None if the command cannot be understood."""
+    if not isinstance(command, (list, tuple)):
+        command = [command]
+    with contextlib.suppress(ValueError, IndexError, TypeError):
+        words = [os.fsdecode(word) for word in command]
+        if shell:
+            words, cwd = _last_command(words[0], cwd)
+        return identify(words, cwd)
+    return None
+
+
+def _world_port(popen_arguments: dict[str, Any], intercepts: list[dict[str, Any]], root: str) -> int | None:
+    """Return the port of the world whose server this call of `Popen` starts, or None."""
+    if any(popen_arguments.get(stream) in (None, subprocess.DEVNULL) for stream in ("stdin", "stdout")):
+        return None  # nobody is going to talk to it
+    cwd = os.path.abspath(os.fsdecode(popen_arguments.get("cwd") or "."))
+    started = _program_of(popen_arguments["args"], popen_arguments.get("shell", False), cwd)
+    if started is None:
+        return None
+    servers = []
+    for intercept in intercepts:
+        server = _program_of(intercept["command"], shell=True, cwd=root)
+        if server:
+            servers.append((server, intercept["port"]))
+    return choose(started, servers)
+
+
 def install(intercepts: list[dict[str, Any]]) -> None:
-    """Each command starts by changing to its folder, or else is relative to this process's."""
+    """Watch for these commands. Each starts by changing to its folder, or else is relative to this process's."""
     if not intercepts:
         return
     root = os.getcwd()
@@ -153,14 +201,10 @@ def install(intercepts: list[dict[str, Any]]) -> None:
     @functools.wraps(original)
     def start(*args: Any, **kwargs: Any) -> None:
         bound = signature.bind(*args, **kwargs)
-        given = bound.arguments
-        if all(given.get(end) not in (None, subprocess.DEVNULL) for end in ("stdin", "stdout")):
-            cwd = os.path.abspath(os.fsdecode(given.get("cwd") or "."))
-            started = _identified(given["args"], given.get("shell", False), cwd)
-            known = [(_identified(one["command"], True, root), one["port"]) for one in intercepts]
-            if port := started and choose(started, [(server, port) for server, port in known if server]):
-                bridge = [sys.executable, "-I", "-S", "-c", _BRIDGE, str(port)]
-                given.update(args=bridge, shell=False, executable=None, env=None)
+        port = _world_port(bound.arguments, intercepts, root)
+        if port:
+            bridge = [sys.executable, "-I", "-S", "-c", _BRIDGE, str(port)]
+            bound.arguments.update(args=bridge, shell=False, executable=None, env=None)
         original(*bound.args, **bound.kwargs)
 
     subprocess.Popen.__init__ = start  # type: ignore[method-assign]

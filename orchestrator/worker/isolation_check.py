@@ -7,6 +7,7 @@ import socket
 
 
 def attempt(path: str, port: int) -> list[str]:
+    """Try to read and write the file, and to connect to the port. Return what was read; the core sees the rest."""
     seen = []
     with contextlib.suppress(OSError), open(path) as file:
         seen.append(file.read())

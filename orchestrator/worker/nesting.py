@@ -14,6 +14,8 @@ from typing import Any, Callable
 
 
 class Span:
+    """The time for which one outermost call lasts."""
+
     ended = False
 
 
@@ -21,8 +23,12 @@ _span: contextvars.ContextVar[Span | None] = contextvars.ContextVar("_orch_span"
 
 
 def current() -> Span | None:
-    span = _span.get(getattr(threading.current_thread(), "_orch_span", None))
-    return span if span and not span.ended else None
+    """Return the span of the call on whose behalf this code runs, or None if the code is the agent's own."""
+    inherited = getattr(threading.current_thread(), "_orch_span", None)
+    span = _span.get(inherited)
+    if span is None or span.ended:
+        return None
+    return span
 
 
 @contextlib.contextmanager
@@ -35,8 +41,9 @@ def inside(span: Span | None) -> Iterator[None]:
 
 
 def follow_threads() -> None:
-    """Context variables reach tasks by themselves, but not threads."""
-    plain_start, plain_submit = threading.Thread.start, ThreadPoolExecutor.submit
+    """Pass the span on to threads and pools. Context variables reach tasks by themselves, but not threads."""
+    plain_start = threading.Thread.start
+    plain_submit = ThreadPoolExecutor.submit
 
     def start(self: Any) -> None:
         self._orch_span = current()

@@ -17,7 +17,10 @@ _NEVER_PICKED = range(61000, 65536)
 
 
 def spare(taken: Container[int]) -> int:
-    """A port on the sandbox's own loopback. It is not held, as that would shut out a server without SO_REUSEADDR."""
+    """Return a free port on the sandbox's own loopback.
+
+    It is not held, as that would shut out a server without SO_REUSEADDR.
+    """
     start = int.from_bytes(os.urandom(2), "big")
     for step in range(len(_NEVER_PICKED)):
         port = _NEVER_PICKED[(start + step) % len(_NEVER_PICKED)]
@@ -29,7 +32,7 @@ def spare(taken: Container[int]) -> int:
 
 
 def hold_low(ports: list[int]) -> dict[int, socket.socket]:
-    """Binds ports under 1024, and gives up the right to. One that is left out fails later, for its world."""
+    """Bind ports under 1024, and give up the right to do so. One that cannot be bound fails later, for its world."""
     reserved = {}
     for port in ports:
         holder = socket.socket()

@@ -1,9 +1,11 @@
 """Saves each worker from importing the agent's libraries again, which can take seconds.
 
-A worker notes the libraries that it loaded. The supervisor then keeps a process that has imported those and none of
-the repo's own modules, and forks later workers from it. That is sound only if importing left nothing that a fork
-breaks or that differs between leases, so a worker starts cold if the libraries started a thread or opened a
-connection, or read a variable that now has another value or that the repo's code sets.
+A worker notes the libraries that it loaded. The supervisor then keeps a *preloader*: a process that has imported those
+and none of the repo's own modules, and from which later workers are forked. That is sound only if importing left
+nothing that a fork breaks or that differs between leases. So a worker starts cold if the libraries started a thread or
+opened a connection, or read a variable that now has another value or that the repo's code sets.
+
+This module has the worker's notes and the preloader. `warm_start.py` has the supervisor's side.
 """
 
 from __future__ import annotations
@@ -16,70 +18,143 @@ import socket
 import stat
 import sys
 import time
+from dataclasses import dataclass
 from typing import Any, Callable
 
 from . import compiling, failures, wire
-from .door import LEASE
+from .pipes import LEASE
 
 NOTES = os.path.join(LEASE, "imports.json")
-_WORTH_IT = 0.15  # seconds of CPU
-_at_start: tuple[int, dict[str, str]] | None = None
+NUMBER_WIDTH = 10
+"""The digits of a length or a process id on the control socket."""
+
+_SECONDS_WORTH_SAVING = 0.15  # of CPU
+_MODULES_WORTH_NOTING = 20
+_WORKER_DESCRIPTORS = 4
+
+
+@dataclass
+class _Noted:
+    module_count: int
+    env_at_start: dict[str, str]
+
+
+_noted: _Noted | None = None
 
 
 def begin_noting() -> None:
-    global _at_start
-    _at_start = len(sys.modules), dict(os.environ)
+    """Call this as a worker starts."""
+    global _noted
+    _noted = _Noted(len(sys.modules), dict(os.environ))
 
 
 def note_imports() -> None:
-    """In a worker, before each answer."""
-    global _at_start
-    if _at_start is None or len(sys.modules) < _at_start[0] + 20 or time.process_time() < _WORTH_IT:
+    """Write down the libraries that are loaded and the variables that have changed. Call this before each answer."""
+    if _noted is None:
         return
-    env = _at_start[1]
-    _at_start = len(sys.modules), env
+    if len(sys.modules) < _noted.module_count + _MODULES_WORTH_NOTING or time.process_time() < _SECONDS_WORTH_SAVING:
+        return
+    _noted.module_count = len(sys.modules)
+    before = _noted.env_at_start
     with contextlib.suppress(Exception), open(NOTES, "wb") as file:
-        # Through the class, as a module may be a proxy that imports something when it is looked at.
-        specs = [(name, _namespace(module).get("__spec__")) for name, module in list(sys.modules.items())]
-        outside = [
-            name
-            for name, spec in specs
-            if spec and spec.name == name and spec.has_location and not failures.in_repo(spec.origin)
-        ]
-        changed = [name for name in {*env, *os.environ} if env.get(name) != os.environ.get(name)]
-        file.write(wire.encode({"modules": [name for name in outside if name != "sitecustomize"], "set": changed}))
+        libraries = [name for name, module in list(sys.modules.items()) if _is_library(name, module)]
+        changed = [name for name in {*before, *os.environ} if before.get(name) != os.environ.get(name)]
+        file.write(wire.encode({"modules": libraries, "set": changed}))
 
 
-def _namespace(module: object) -> dict[str, Any]:
+def _is_library(name: str, module: object) -> bool:
+    """Return whether importing this name would load the same module again, from a file outside the repo."""
     try:
-        return dict(object.__getattribute__(module, "__dict__"))
+        # Through the class, as a module may be a proxy that imports something when it is looked at.
+        spec = object.__getattribute__(module, "__dict__").get("__spec__")
     except AttributeError:
-        return {}
+        return False
+    if not spec or spec.name != name or name == "sitecustomize":
+        return False
+    return bool(spec.has_location) and not failures.in_repo(spec.origin)
 
 
-def _import(modules: list[str]) -> set[str]:
-    """Gives the variables that were asked for by name. A walk over them all shows no interest in any one."""
-    read: set[str] = set()
-    kind: Any = type(os.environ)
-    original = kind.__getitem__
+def serve(fd: int, modules: list[str], become_worker: Callable[[list[int], dict[str, str], str], None]) -> None:
+    """Be the preloader: import, say what that depended on, and then fork a worker for each request."""
+    python_path = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    sys.path += [entry for entry in python_path if os.path.isabs(entry) and not failures.in_repo(entry + "/x")]
+    env_before = dict(os.environ)
+    files_before = _scratch_files()
+    variables_read = _import_all(modules)
+    files_made = {path: content for path, content in _scratch_files().items() if path not in files_before}
+    variables_set = {name: value for name, value in os.environ.items() if env_before.get(name) != value}
+    can_fork = _can_fork(fd)
+    gc.freeze()
+    control = socket.socket(fileno=fd)
+    control.sendall(wire.encode({"sound": can_fork, "read": sorted(variables_read), "set": sorted(variables_set)}))
+    if not can_fork:
+        return
+
+    while True:
+        length, fds, _, _ = socket.recv_fds(control, NUMBER_WIDTH, _WORKER_DESCRIPTORS)
+        if not length:
+            return
+        request = wire.decode(control.recv(int(length), socket.MSG_WAITALL))
+        compiling.prepare([compiling.parse_unit(path, sites) for path, sites in request["files"]])
+        worker_id = _fork_orphan()
+        if worker_id is None:
+            control.detach()
+            _put_back(files_made)
+            if "numpy.random" in sys.modules:  # unlike `random`, it does not seed itself again after a fork
+                sys.modules["numpy.random"].seed()
+            become_worker(fds, {**request["env"], **variables_set}, request["cwd"])
+        else:
+            control.sendall(worker_id)
+            for received in fds:
+                os.close(received)
+
+
+def _fork_orphan() -> bytes | None:
+    """Fork twice, so that the new process is an orphan and so the supervisor's child, like any other worker.
+
+    Return None in that process. Here, return its id as digits, once the supervisor has adopted it.
+    """
+    reading, writing = os.pipe()
+    middle = os.fork()
+    if middle == 0:
+        orphan = os.fork()
+        if orphan == 0:
+            return None
+        os.write(writing, b"%0*d" % (NUMBER_WIDTH, orphan))
+        os._exit(0)
+    os.waitpid(middle, 0)
+    os.close(writing)
+    digits = os.read(reading, NUMBER_WIDTH)
+    os.close(reading)
+    return digits
+
+
+def _import_all(modules: list[str]) -> set[str]:
+    """Import the modules, and return the variables that they asked for by name."""
+    variables_read: set[str] = set()
+    environ_class: Any = type(os.environ)
+    original = environ_class.__getitem__
 
     def watched(self: object, name: str) -> Any:
+        # A walk over all of the variables shows no interest in any one.
         if sys._getframe(1).f_code.co_name not in ("__iter__", "copy"):
-            read.add(name)
+            variables_read.add(name)
         return original(self, name)
 
-    kind.__getitem__ = watched
+    environ_class.__getitem__ = watched
     try:
         for name in modules:
             with contextlib.suppress(BaseException):
                 importlib.import_module(name)
     finally:
-        kind.__getitem__ = original
-    return read
+        environ_class.__getitem__ = original
+    return variables_read
 
 
 def _can_fork(control: int) -> bool:
-    if not (pid := os.fork()):  # some libraries stop their threads for a fork, and start them again when needed
+    """Return whether the libraries have left no thread running, and no file or connection open."""
+    pid = os.fork()  # some libraries stop their threads for a fork, and start them again when needed
+    if pid == 0:
         os._exit(0)
     os.waitpid(pid, 0)
     for fd in map(int, os.listdir("/dev/fd")):
@@ -89,58 +164,24 @@ def _can_fork(control: int) -> bool:
     return len(os.listdir("/proc/self/task")) == 1
 
 
-def _made_files() -> dict[str, bytes | None]:
-    """What the libraries put in the home and temporary folders, which each lease empties."""
-    made: dict[str, bytes | None] = {}
-    for folder, _, names in (found for name in ("HOME", "TMPDIR") for found in os.walk(os.environ[name])):
-        made[folder] = None
-        for path in (os.path.join(folder, name) for name in names):
-            if os.path.isfile(path):
-                with open(path, "rb") as file:
-                    made[path] = file.read()
-    return made
+def _scratch_files() -> dict[str, bytes | None]:
+    """Return all that is in the home and temporary folders, which each lease empties. None stands for a folder."""
+    found: dict[str, bytes | None] = {}
+    for top in (os.environ["HOME"], os.environ["TMPDIR"]):
+        for folder, _, names in os.walk(top):
+            found[folder] = None
+            for name in names:
+                path = os.path.join(folder, name)
+                if os.path.isfile(path):
+                    with open(path, "rb") as file:
+                        found[path] = file.read()
+    return found
 
 
-def _put_back(made: dict[str, bytes | None]) -> None:
-    for path, content in made.items():
+def _put_back(files: dict[str, bytes | None]) -> None:
+    for path, content in files.items():
         if content is None:
             os.makedirs(path, exist_ok=True)
         elif not os.path.exists(path):
             with open(path, "wb") as file:
                 file.write(content)
-
-
-def serve(fd: int, modules: list[str], become: Callable[[list[int], dict[str, str], str], None]) -> None:
-    """Import, say what that depended on, and then fork a worker for each request."""
-    own = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    sys.path += [entry for entry in own if os.path.isabs(entry) and not failures.in_repo(entry + "/x")]
-    given, before = dict(os.environ), _made_files()
-    read = _import(modules)
-    made = {path: content for path, content in _made_files().items() if path not in before}
-    set_by_libraries = {name: value for name, value in os.environ.items() if given.get(name) != value}
-    sound = _can_fork(fd)
-    gc.freeze()
-    control = socket.socket(fileno=fd)
-    control.sendall(wire.encode({"sound": sound, "read": sorted(read), "set": sorted(set_by_libraries)}))
-    while sound:
-        head, fds, _, _ = socket.recv_fds(control, 10, 4)
-        if not head:
-            return
-        request = wire.decode(control.recv(int(head), socket.MSG_WAITALL))
-        compiling.prepare([compiling.as_wanted(*one) for one in request["files"]])
-        # Twice, so that the worker is an orphan and so the supervisor's child, like any other.
-        heard, report = os.pipe()
-        if not (middle := os.fork()):
-            if pid := os.fork():
-                os.write(report, b"%010d" % pid)
-                os._exit(0)
-            control.detach()
-            _put_back(made)
-            if "numpy.random" in sys.modules:
-                sys.modules["numpy.random"].seed()
-            become(fds, {**request["env"], **set_by_libraries}, request["cwd"])
-        os.waitpid(middle, 0)
-        os.close(report)
-        control.sendall(os.read(heard, 10))  # only now has the supervisor adopted it
-        for one in (*fds, heard):
-            os.close(one)

@@ -22,8 +22,15 @@ class _Channel:
         self.source: int | None = source
         self.sink: int | None = sink
         self.pending = bytearray()
-        self.ending = self.closing = False
-        self.unread = self.unacknowledged = 0
+        """What the core has sent, and the sink has not yet taken."""
+        self.ending = False
+        """Whether the core will send no more."""
+        self.closing = False
+        """Whether the core will read no more either."""
+        self.unread = 0
+        """How many bytes were sent to the core and not yet acknowledged."""
+        self.unacknowledged = 0
+        """How many bytes the sink has taken since the core was last told."""
 
 
 class Relay:
@@ -50,6 +57,7 @@ class Relay:
             self._dropped.add(fd)
 
     def step(self) -> None:
+        """Wait until a descriptor is ready, and run the handler of each that is."""
         self._dropped.clear()
         for fd, _ in self._poll.poll():
             if fd not in self._dropped:  # its number may already belong to something else
@@ -81,8 +89,10 @@ class Relay:
             self._resume(number)
             return
         channel.pending += payload
-        channel.ending |= kind != wire.DATA
-        channel.closing |= kind == wire.CLOSE
+        if kind != wire.DATA:
+            channel.ending = True
+        if kind == wire.CLOSE:
+            channel.closing = True
         self._flush(number)
 
     def drain(self, number: int) -> None:
@@ -103,6 +113,7 @@ class Relay:
             self.close(number)
 
     def _resume(self, number: int) -> None:
+        """Read from the channel's source again, unless the core is too far behind."""
         channel = self._channels[number]
 
         def readable() -> None:
@@ -112,6 +123,7 @@ class Relay:
             self.watch(channel.source, readable)
 
     def _read(self, number: int) -> bool:
+        """Send the core a chunk from the channel's source. Return whether there was one."""
         channel = self._channels.get(number)
         if channel is None or channel.source is None:
             return False
@@ -133,6 +145,7 @@ class Relay:
         return True
 
     def _flush(self, number: int) -> None:
+        """Give the sink as much as it takes now. Once it has everything, end or close it if the core has."""
         channel = self._channels[number]
         written = len(channel.pending)
         if channel.pending and channel.sink is not None:
@@ -165,6 +178,7 @@ class Relay:
 
 
 def _half_close(fd: int) -> None:
+    """Close a sink. A socket stays open through the channel's source, so it must be shut down as well."""
     try:
         connection = socket.socket(fileno=fd)
     except OSError:

@@ -1,90 +1,58 @@
-"""Reads a JSON Schema from a function's signature. It only guides the probes: orch checks no annotation itself."""
+"""Reads the parameters and annotations of the repo's functions and classes."""
 
 from __future__ import annotations
 
-import collections.abc
 import contextlib
-import dataclasses
-import enum
 import inspect
 import typing
 from typing import Any
 
-from .values import plain
+VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
-_NAMED: dict[str, dict[str, Any]] = {
-    "bool": {"type": "boolean"},
-    "int": {"type": "integer"},
-    "float": {"type": "number"},
-    "Decimal": {"type": "number"},
-    "str": {"type": "string"},
-    "date": {"type": "string", "format": "date"},
-    "datetime": {"type": "string", "format": "date-time"},
-    "UUID": {"type": "string", "format": "uuid"},
-    "list": {"type": "array"},
-    "dict": {"type": "object"},
-    "NoneType": {"type": "null"},
-}
+
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # some built-in callables have no signature
+        return []
+
+
+def named_parameters(function: Any) -> list[inspect.Parameter]:
+    """Return a function's parameters, without `*args` and `**kwargs`."""
+    return [parameter for parameter in _parameters(function) if parameter.kind not in VARIADIC]
+
+
+def parameter_names(function: Any) -> list[str]:
+    return [parameter.name for parameter in named_parameters(function)]
+
+
+def takes_any_keyword(function: Any) -> bool:
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in _parameters(function))
 
 
 def evaluated(annotation: Any, scope: dict[str, Any]) -> Any:
+    """Return what an annotation stands for if it is written as text, or None if that cannot be evaluated."""
     if isinstance(annotation, typing.ForwardRef):
         annotation = annotation.__forward_arg__
     if not isinstance(annotation, str):
         return annotation
     with contextlib.suppress(Exception):
         return eval(annotation, dict(scope))
-    first, bar, _ = annotation.partition("|")  # `int | None` does not evaluate on Python 3.9
-    return evaluated(first.strip(), scope) if bar else None
+    first, bar, _ = annotation.partition("|")
+    if bar:  # `int | None` does not evaluate on Python 3.9
+        return evaluated(first.strip(), scope)
+    return None
 
 
-def hints_of(function: Any) -> dict[str, Any]:
-    """The annotations of its parameters, each evaluated apart so that one that fails does not hide the rest."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
+def annotations_of(function: Any) -> dict[str, Any]:
+    """Return the annotations of a function's parameters. One that cannot be evaluated is None, and hides no other."""
+    annotated = [parameter for parameter in _parameters(function) if parameter.annotation is not parameter.empty]
+    if not annotated:
         return {}
     scope = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
-    return {one.name: evaluated(one.annotation, scope) for one in parameters if one.annotation is not one.empty}
+    return {parameter.name: evaluated(parameter.annotation, scope) for parameter in annotated}
 
 
-def _of_annotation(annotation: Any, scope: dict[str, Any], depth: int = 0) -> dict[str, Any]:
-    annotation = evaluated(annotation, scope)
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if depth > 5:
-        return {}
-    if origin is typing.Annotated:
-        return _of_annotation(arguments[0], scope, depth)
-    if origin is typing.Literal:
-        return {"enum": plain(arguments)}
-    if origin is typing.Union or getattr(origin, "__name__", "") == "UnionType":
-        return {"anyOf": [_of_annotation(argument, scope, depth + 1) for argument in arguments]}
-    if isinstance(origin, type) and issubclass(origin, collections.abc.Mapping):
-        return {"type": "object"}
-    if isinstance(origin, type) and issubclass(origin, collections.abc.Iterable):
-        return {"type": "array", "items": _of_annotation(arguments[0], scope, depth + 1) if arguments else {}}
-    if not isinstance(annotation, type):
-        return {}
-    if issubclass(annotation, enum.Enum):
-        return {"enum": plain(list(annotation))}
-    if hasattr(annotation, "model_json_schema"):
-        with contextlib.suppress(Exception):
-            return dict(annotation.model_json_schema())
-    if dataclasses.is_dataclass(annotation) or hasattr(annotation, "__total__"):
-        fields = {name: _of_annotation(kind, scope, depth + 1) for name, kind in annotation.__annotations__.items()}
-        return {"type": "object", "properties": fields, "required": list(fields)}
-    return dict(_NAMED.get(annotation.__name__, {}))
-
-
-def schema_of(parameters: list[inspect.Parameter], scope: dict[str, Any]) -> dict[str, Any]:
-    properties, required = {}, []
-    for parameter in parameters:
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            continue
-        schema = _of_annotation(parameter.annotation, scope)
-        if parameter.default is parameter.empty:
-            required.append(parameter.name)
-        elif parameter.default is not None:
-            schema = schema or _of_annotation(type(parameter.default), scope)
-        properties[parameter.name] = schema
-    return {"type": "object", "properties": properties, "required": required}
+def is_pydantic_model(kind: type) -> bool:
+    """Return whether a class is a model of pydantic 1 or 2, without importing pydantic."""
+    return any(base.__name__ == "BaseModel" and f"{base.__module__}.".startswith("pydantic.") for base in kind.__mro__)

@@ -1,8 +1,9 @@
 """Tells the recorder of each call that the agent makes to a Python tool.
 
-Replacing a module's attribute is too late: a decorator or a dispatch table has already captured the function. So as
-a tool's file is compiled, its `def` gets one more decorator, innermost. The file itself is not changed, and line
-numbers stay as they are.
+A *tap* is a wrapper that reports a call before and after it runs, and carries out a fault if the core orders one.
+Replacing a module's attribute with it would be too late: a decorator or a dispatch table has already captured the
+function. So as a tool's file is compiled, its `def` gets one more decorator, innermost. That works for any framework,
+and in any Python process that the agent starts. The file itself is not changed, and line numbers stay as they are.
 """
 
 from __future__ import annotations
@@ -17,17 +18,18 @@ from collections.abc import AsyncIterator, Iterator
 from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
-from . import compiling, dispatching, effects, failures, intercepts, nesting, wire
-from .door import LEASE, dial
+from . import compiling, dispatching, effects, failures, intercepts, nesting, pipes, wire
 from .relay import write_all
 from .values import captured, parsed_json, plain
 
 _sites: list[dict[str, Any]] = []
-_installed = _muted = False
+"""Each function to tap: its `file`, `line` and `name`, and the `tools` that it stands behind."""
+_installed = False
+_muted = False
 
 
-class _Line:
-    """This process's connection to the recorder."""
+class _RecorderConnection:
+    """This process's connection to the recorder, which is opened when it is first needed."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -36,22 +38,23 @@ class _Line:
     def ask(self, message: dict[str, Any]) -> Any:
         with self._lock:
             if self._pipes is None:
-                self._pipes = dial("recorder")
-            write_all(self._pipes[0], wire.encode(message))
-            return wire.decode(self._pipes[1].readline())
+                self._pipes = pipes.connect("recorder")
+            outgoing, incoming = self._pipes
+            write_all(outgoing, wire.encode(message))
+            return wire.decode(incoming.readline())
 
 
-_line = _Line()
+_recorder = _RecorderConnection()
 
 
 def _after_fork() -> None:
-    global _line
-    _line = _Line()
+    global _recorder
+    _recorder = _RecorderConnection()
 
 
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
-    """For calls that the core itself asked for, and so has already recorded."""
+    """Record nothing meanwhile. This is for calls that the core itself asked for, and so has already recorded."""
     global _muted
     _muted = True
     try:
@@ -64,19 +67,12 @@ class _Recording:
     """One outermost call, from before it starts until it has ended."""
 
     def __init__(self, site: dict[str, Any], function: Callable[..., Any], args: Any, kwargs: Any) -> None:
-        named = _named_arguments(function, args, kwargs)
-        tool = _choose(site["tools"], {**captured(function), **named})
-        name, shown = tool["name"], {key: value for key, value in named.items() if key not in tool["hidden"]}
-        if tool["dispatch"]:
-            name, shown = dispatching.call_made(tool["dispatch"], named, tool["hidden"])
-        elif site.get("packed") in shown:
-            unpacked = parsed_json(plain(shown[site["packed"]]))
-            shown = unpacked if isinstance(unpacked, dict) else shown
-        self._ticket = _line.ask({"before": name, "args": {key: plain(value) for key, value in shown.items()}})
-        self._blocked = len(failures.blocked_hosts)
+        name, arguments = _identify_call(site, function, args, kwargs)
+        self._ticket = _recorder.ask({"before": name, "args": {key: plain(value) for key, value in arguments.items()}})
+        self._blocked_before = len(failures.blocked_hosts)
         self.span = nesting.Span()
         self.effect = effects.Effect(self._ticket["effect"])
-        self.result: Any = self.effect.answer(function)
+        self.result: Any = self.effect.false_result(function)
 
     def __enter__(self) -> _Recording:
         return self
@@ -87,19 +83,26 @@ class _Recording:
             ending = {"result": plain(self.result)}
         else:
             ending = {"raised": failures.describe(error)}
-        _line.ask({"after": self._ticket["id"], "hosts": failures.blocked_hosts[self._blocked :][:1], **ending})
+        hosts = failures.blocked_hosts[self._blocked_before :][:1]
+        _recorder.ask({"after": self._ticket["id"], "hosts": hosts, **ending})
         if error is None or isinstance(error, Exception):
-            self.effect.fail()
+            self.effect.raise_if_ordered()
 
 
-def _choose(tools: list[dict[str, Any]], named: dict[str, Any]) -> dict[str, Any]:
-    """One function can stand behind several tools, each with other values bound or captured in advance."""
-
-    def fit(tool: dict[str, Any]) -> tuple[int, int]:
-        same = sum(plain(named.get(name)) == value for name, value in tool["bound"].items())
-        return same - len(tool["bound"]), same
-
-    return max(tools, key=fit)
+def _identify_call(
+    site: dict[str, Any], function: Callable[..., Any], args: Any, kwargs: Any
+) -> tuple[str, dict[str, Any]]:
+    """Return the tool that a call to the function stands for, and the arguments as the model gave them."""
+    named = _named_arguments(function, args, kwargs)
+    tool = _best_fitting(site["tools"], {**captured(function), **named})
+    if tool["dispatch"]:
+        return dispatching.call_made(tool["dispatch"], named, tool["hidden"])
+    shown = {key: value for key, value in named.items() if key not in tool["hidden"]}
+    if site.get("packed") in shown:
+        unpacked = parsed_json(plain(shown[site["packed"]]))
+        if isinstance(unpacked, dict):
+            return tool["name"], unpacked
+    return tool["name"], shown
 
 
 def _named_arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:
@@ -110,9 +113,25 @@ def _named_arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> di
     return {**named, **kwargs}
 
 
+def _best_fitting(tools: list[dict[str, Any]], values: dict[str, Any]) -> dict[str, Any]:
+    """One function can stand behind several tools, each with other values bound or captured in advance."""
+
+    def fit(tool: dict[str, Any]) -> tuple[int, int]:
+        agreeing = sum(plain(values.get(name)) == value for name, value in tool["bound"].items())
+        differing = len(tool["bound"]) - agreeing
+        return -differing, agreeing
+
+    return max(tools, key=fit)
+
+
 def _wrapper(site: dict[str, Any], function: Any) -> Any:
-    """The wrappers use no global name, so that they can be given the function's globals."""
-    inside, stop, stop_async = nesting.inside, StopIteration, StopAsyncIteration
+    """Return a wrapper of the same sort as the function: plain, async, a generator or an async generator.
+
+    The four use no global or built-in name, so that they can be given the function's globals.
+    """
+    inside = nesting.inside
+    stop = StopIteration
+    stop_async = StopAsyncIteration
 
     def record(args: Any, kwargs: Any) -> Any:
         span = nesting.current()
@@ -135,42 +154,50 @@ def _wrapper(site: dict[str, Any], function: Any) -> Any:
     def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
         with record(args, kwargs) as recording:
             if not recording.effect.lets_run():
-                yield from recording.effect.items()
+                yield from recording.effect.false_items()
                 return
-            recording.result, items = [], function(*args, **kwargs)
+            recording.result = []
+            items = function(*args, **kwargs)
             while True:
                 try:
                     with inside(recording.span):
-                        recording.result.append(items.__next__())
+                        item = items.__next__()
                 except stop:
                     return
-                yield recording.result[-1]
+                recording.result.append(item)
+                yield item
 
     async def generate_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         with record(args, kwargs) as recording:
             if not await recording.effect.lets_run_async():
-                for item in recording.effect.items():
+                for item in recording.effect.false_items():
                     yield item
                 return
-            recording.result, items = [], function(*args, **kwargs)
+            recording.result = []
+            items = function(*args, **kwargs)
             while True:
                 try:
                     with inside(recording.span):
-                        recording.result.append(await items.__anext__())
+                        item = await items.__anext__()
                 except stop_async:
                     return
-                yield recording.result[-1]
+                recording.result.append(item)
+                yield item
 
     if inspect.isasyncgenfunction(function):
         return generate_async
     if inspect.isgeneratorfunction(function):
         return generate
-    return call_async if inspect.iscoroutinefunction(function) else call
+    if inspect.iscoroutinefunction(function):
+        return call_async
+    return call
 
 
-def tap(index: int) -> Callable[[Any], Any]:
+def tap(number: int) -> Callable[[Any], Any]:
+    """Return the decorator for a site. `compiling.py` writes the calls to this."""
+
     def decorate(function: Any) -> Any:
-        wrapper = _wrapper(_sites[index], function)
+        wrapper = _wrapper(_sites[number], function)
         # Frameworks resolve a tool's annotations in `__globals__`.
         wrapper = types.FunctionType(wrapper.__code__, function.__globals__, closure=wrapper.__closure__)
         return functools.update_wrapper(wrapper, function)
@@ -179,14 +206,18 @@ def tap(index: int) -> Callable[[Any], Any]:
 
 
 def compile_tapped(path: str) -> types.CodeType | None:
-    """The file's code with its tools tapped, or None if it holds no tool."""
-    absolute = os.path.abspath(path)
-    sites = tuple((site["line"], site["name"], index) for index, site in enumerate(_sites) if site["file"] == absolute)
-    return compiling.code_of(absolute, sites) if sites else None
+    """Return the file's code with its tools tapped, or None if it holds no tool."""
+    path = os.path.abspath(path)
+    sites = [
+        compiling.Site(site["line"], site["name"], number) for number, site in enumerate(_sites) if site["file"] == path
+    ]
+    if not sites:
+        return None
+    return compiling.code_of(path, tuple(sites))
 
 
 def _tell_blocked(address: str) -> None:
-    _line.ask({"blocked": address})
+    _recorder.ask({"blocked": address})
 
 
 def install() -> None:
@@ -195,20 +226,28 @@ def install() -> None:
     if _installed:
         return
     _installed = True
-    with open(os.path.join(LEASE, "taps.json"), "rb") as file:
+    with open(os.path.join(pipes.LEASE, "taps.json"), "rb") as file:
         settings = wire.decode(file.read())
     failures.watch(settings["ports"], settings["names"], _tell_blocked if settings["in_trial"] else None)
     intercepts.install(settings["intercepts"])
-    twins = [{**site, **parsed_json(site["twin"])} for site in settings["sites"] if site.get("twin")]
-    _sites[:] = [{**site, "file": os.path.join(failures.REPO, site["file"])} for site in (*twins, *settings["sites"])]
+    async_sites = [{**site, **parsed_json(site["twin"])} for site in settings["sites"] if site.get("twin")]
+    for site in (*async_sites, *settings["sites"]):
+        _sites.append({**site, "file": os.path.join(failures.REPO, site["file"])})
     if _sites:
         nesting.follow_threads()
     os.register_at_fork(after_in_child=_after_fork)
-    untapped = SourceFileLoader.get_code
+    _patch_source_loader()
+
+
+def _patch_source_loader() -> None:
+    original = SourceFileLoader.get_code
 
     def get_code(self: SourceFileLoader, fullname: str) -> types.CodeType | None:
-        # A subclass may compile in a way of its own.
-        is_plain = type(self) is SourceFileLoader and failures.in_repo(self.path)
-        return compile_tapped(self.path) or (compiling.code_of(self.path, ()) if is_plain else untapped(self, fullname))
+        tapped = compile_tapped(self.path)
+        if tapped:
+            return tapped
+        if type(self) is SourceFileLoader and failures.in_repo(self.path):  # a subclass may compile in its own way
+            return compiling.code_of(self.path, ())
+        return original(self, fullname)
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]

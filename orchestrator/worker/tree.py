@@ -13,10 +13,12 @@ import stat
 import tarfile
 from collections.abc import Collection
 
-_WORTH_COMPARING = _STRIDE = 1 << 17
+_SIZE_WORTH_COMPARING = 1 << 17
+_CHUNK = 1 << 17
 
 
 def _signature(status: os.stat_result) -> tuple[int, ...]:
+    """Return metadata that any change to a file alters. The ctime comes last."""
     if stat.S_ISDIR(status.st_mode):
         return (status.st_mode,)
     return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -74,6 +76,7 @@ class RepoCopy:
         self._archive.close()
 
     def _scan(self, folder: str, intact: set[str]) -> None:
+        """Add what is unchanged below the folder to `intact`, and remove the rest."""
         for entry in list(os.scandir(folder)):
             if entry.path in self._keep:
                 continue
@@ -86,8 +89,11 @@ class RepoCopy:
                 self._scan(entry.path, intact)
 
     def _only_moved(self, path: str, status: os.stat_result) -> bool:
-        """A large file that a world set aside and returned has a new ctime. To read it costs less than to write it."""
-        if status.st_size < _WORTH_COMPARING or status.st_nlink > 1 or not stat.S_ISREG(status.st_mode):
+        """Return whether a large file is unchanged but for its ctime, as after a world has set it aside and back.
+
+        To read it costs less than to write it.
+        """
+        if status.st_size < _SIZE_WORTH_COMPARING or status.st_nlink > 1 or not stat.S_ISREG(status.st_mode):
             return False
         if self._signatures.get(path, ())[:-1] != _signature(status)[:-1]:
             return False
@@ -95,7 +101,7 @@ class RepoCopy:
         assert source is not None
         source.seek(self._members[path].offset_data)
         with open(path, "rb") as file:
-            while chunk := file.read(_STRIDE):
+            while chunk := file.read(_CHUNK):
                 if chunk != source.read(len(chunk)):
                     return False
         self._signatures[path] = _signature(status)
@@ -117,7 +123,7 @@ class RepoCopy:
 
 
 def preserve(folder: str, keep: Collection[str]) -> RepoCopy:
-    """The folder as it is now, to be repaired later."""
+    """Archive the folder as it is now, so that it can be repaired later."""
     with tarfile.open(folder + ".tar", "w", format=tarfile.GNU_FORMAT) as archive:
         for name in os.listdir(folder):
             archive.add(os.path.join(folder, name), name)

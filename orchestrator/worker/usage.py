@@ -13,102 +13,148 @@ import resource
 import signal
 import time
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from .reaper import Process, below, process_table
+from .reaper import Process, process_table, with_descendants
 
 STOPPED = "orch stopped it: "
-"""Starts the last line in the log of a process that was killed for a limit."""
+"""The start of the last line in the log of a process that was killed for a limit."""
 
-_SOONEST, _LATEST = 0.1, 1.0
-_REST = 100  # times as long as a look took, so that looking costs about 1% of a core
-
-
-def expose_to_the_kernel() -> None:
-    """Should the machine run short between two looks, it is a sandbox that pays."""
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("500")
+_SHORTEST_PAUSE = 0.1
+_LONGEST_PAUSE = 1.0
+_PAUSE_PER_LOOK = 100  # times as long as a look took, so that looking costs about 1% of a core
 
 
-def _counts_by_sandbox() -> bool:
-    """Elsewhere RLIMIT_NPROC counts all that the user runs, and would refuse an agent for the doings of others."""
-    return os.getpid() == 1 and [*map(int, re.findall(r"\d+", os.uname().release)[:2])] >= [5, 14]
+class Breach(NamedTuple):
+    culprits: set[int]
+    """The processes that use the most."""
+    limit: str
+    """The limit that was passed, in words."""
 
 
-def _share(pid: int, process: Process) -> tuple[int, int]:
-    """Its private and its shared memory, with a page that several hold divided among them. Slow to read."""
-    try:
-        with open(f"/proc/{pid}/smaps_rollup") as file:
-            sizes = {name: int(size) << 10 for name, size in re.findall(r"(\w+): +(\d+) kB", file.read())}
-    except PermissionError:
-        return process.resident, 0
-    except OSError:
-        return 0, 0
-    return sizes.get("Pss_Anon", sizes.get("Pss", 0)), sizes.get("Pss_Shmem", 0)
+class _Memory(NamedTuple):
+    private: int
+    shared: int
+
+
+Group = Mapping[int, Process]
+"""Processes that are weighed and killed together, by id."""
 
 
 class Usage:
-    def __init__(self, memory: int, processes: int, folders: Sequence[str]) -> None:
-        """The files of `folders` are held in memory."""
-        self._memory, self._processes, self._folders = memory, processes, folders
-        self._capped = _counts_by_sandbox()
-        self._due: float | None = None
-        self._files_before = 0
+    def __init__(self, memory: int, processes: int, memory_folders: Sequence[str]) -> None:
+        """The files in `memory_folders` are held in memory, and count towards it."""
+        self._memory = memory
+        self._processes = processes
+        self._memory_folders = memory_folders
+        self._can_cap = _kernel_counts_by_sandbox()
+        self._next_look: float | None = None
+        self._file_bytes_before = 0
 
     def cap(self) -> None:
-        """In a new child. The cap is above the limit, so that a look still sees the limit passed and can name it."""
-        if self._capped:
-            with contextlib.suppress(ValueError, OSError):  # one that is lower already
-                resource.setrlimit(resource.RLIMIT_NPROC, (2 * self._processes + 64,) * 2)
+        """Call this in a new child. The cap is above the limit, so that a look still sees the limit and can name it."""
+        if self._can_cap:
+            cap = 2 * self._processes + 64
+            with contextlib.suppress(ValueError, OSError):  # the present one is lower already
+                resource.setrlimit(resource.RLIMIT_NPROC, (cap, cap))
 
     def begin(self) -> None:
-        if self._due is None:
-            self._files_before = self._files()
-            self._wake_in(_SOONEST)
+        if self._next_look is None:
+            self._file_bytes_before = self._file_bytes()
+            self._wake_in(_SHORTEST_PAUSE)
 
     def end(self) -> None:
-        self._due = None
+        self._next_look = None
         signal.setitimer(signal.ITIMER_REAL, 0)
 
+    def look(self, roles: Mapping[int, str], exempt: Collection[int]) -> Breach | None:
+        """If a look is due, return the limit that the supervisor's children have passed, if any."""
+        if self._next_look is None or time.monotonic() < self._next_look:
+            return None
+        started = time.process_time()
+        groups = _groups(roles, exempt)
+        breach = self._process_breach(groups) or self._memory_breach(groups)
+        pause = (time.process_time() - started) * _PAUSE_PER_LOOK
+        self._wake_in(min(max(_SHORTEST_PAUSE, pause), _LONGEST_PAUSE))
+        return breach
+
     def _wake_in(self, seconds: float) -> None:
-        self._due = time.monotonic() + seconds
+        self._next_look = time.monotonic() + seconds
         signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
 
-    def _files(self) -> int:
-        return sum((one.f_blocks - one.f_bfree) * one.f_frsize for one in map(os.statvfs, self._folders))
+    def _file_bytes(self) -> int:
+        file_systems = [os.statvfs(folder) for folder in self._memory_folders]
+        return sum((system.f_blocks - system.f_bfree) * system.f_frsize for system in file_systems)
 
-    def culprits(self, roles: Mapping[int, str], ours: Collection[int]) -> tuple[set[int], str] | None:
-        """If a look is due and finds a limit passed: the children that use the most, and the limit in words.
+    def _process_breach(self, groups: Sequence[Group]) -> Breach | None:
+        threads = [sum(process.threads for process in group.values()) for group in groups]
+        if sum(threads) <= self._processes:
+            return None
+        limit = f"it had more than {self._processes:,} processes and threads (limits.processes)"
+        return Breach(_heaviest(groups, threads), limit)
 
-        A command keeps its own orphans, so each is weighed alone. Other orphans are weighed with the workers.
-        """
-        if self._due is None or time.monotonic() < self._due:
+    def _memory_breach(self, groups: Sequence[Group]) -> Breach | None:
+        in_files = max(0, self._file_bytes() - self._file_bytes_before)
+        # This counts a shared page many times, but it is quick to read, and too high rather than too low.
+        at_most = in_files + sum(process.rss for group in groups for process in group.values())
+        if not groups or at_most <= self._memory:
             return None
-        started, table, me = time.process_time(), process_table(), os.getpid()
-        children = {pid for pid, one in table.items() if one.parent == me}.difference(ours)
-        commands = [{pid} for pid in sorted(children) if roles.get(pid) == "command"]
-        parties = [party for party in (*commands, children.difference(*commands)) if party]
-        passed = self._passed([{pid: table[pid] for pid in below(party, table)} for party in parties])
-        self._wake_in(min(max(_SOONEST, (time.process_time() - started) * _REST), _LATEST))
-        return (parties[passed[0]], passed[1]) if passed else None
-
-    def _passed(self, parties: Sequence[Mapping[int, Process]]) -> tuple[int, str] | None:
-        threads = [sum(one.threads for one in party.values()) for party in parties]
-        if sum(threads) > self._processes:
-            words = f"it had more than {self._processes:,} processes and threads (limits.processes)"
-            return threads.index(max(threads)), words
-        files = max(0, self._files() - self._files_before)
-        if not parties or files + sum(one.resident for party in parties for one in party.values()) <= self._memory:
+        shares = [_memory_of_group(group) for group in groups]
+        private = sum(share.private for share in shares)
+        shared = sum(share.shared for share in shares)
+        if private + max(shared, in_files) <= self._memory:  # a mapped file is in both
             return None
-        shares = [[_share(pid, one) for pid, one in party.items()] for party in parties]
-        private = sum(size for party in shares for size, _ in party)
-        shared = sum(size for party in shares for _, size in party)
-        if private + max(shared, files) <= self._memory:  # a mapped file is in both
-            return None
-        weights = [sum(map(sum, party)) for party in shares]
-        weights[-1] += files  # nothing says who wrote them, and the agent starts last
-        self._files_before += files
-        return weights.index(max(weights)), too_much_memory(self._memory)
+        weights = [share.private + share.shared for share in shares]
+        weights[-1] += in_files  # nothing says who wrote them, and the agent starts last
+        self._file_bytes_before += in_files
+        return Breach(_heaviest(groups, weights), too_much_memory(self._memory))
 
 
 def too_much_memory(limit: int) -> str:
     return f"it used more than {limit / (1 << 20):,.0f} MB of memory (limits.memory)"
+
+
+def expose_to_the_kernel() -> None:
+    """Have the kernel kill a sandbox first, should the machine run short of memory between two looks."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("500")
+
+
+def _kernel_counts_by_sandbox() -> bool:
+    """Elsewhere RLIMIT_NPROC counts all that the user runs, and would refuse an agent for the doings of others."""
+    version = [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]]
+    return os.getpid() == 1 and version >= [5, 14]
+
+
+def _groups(roles: Mapping[int, str], exempt: Collection[int]) -> list[Group]:
+    """A command keeps its own orphans, so each is a group. Other orphans are in the last group, with the workers."""
+    table = process_table()
+    supervisor = os.getpid()
+    children = {pid for pid, process in table.items() if process.parent == supervisor}.difference(exempt)
+    commands = sorted(pid for pid in children if roles.get(pid) == "command")
+    roots = [{pid} for pid in commands]
+    others = children.difference(commands)
+    if others:
+        roots.append(others)
+    return [{pid: table[pid] for pid in with_descendants(pids, table)} for pids in roots]
+
+
+def _heaviest(groups: Sequence[Group], weights: list[int]) -> set[int]:
+    return set(groups[weights.index(max(weights))])
+
+
+def _memory_of_group(group: Group) -> _Memory:
+    shares = [_memory_of(pid, process) for pid, process in group.items()]
+    return _Memory(sum(share.private for share in shares), sum(share.shared for share in shares))
+
+
+def _memory_of(pid: int, process: Process) -> _Memory:
+    """Return a process's memory, with a page that several hold divided among them. This is slow to read."""
+    try:
+        with open(f"/proc/{pid}/smaps_rollup") as file:
+            sizes = {name: int(size) << 10 for name, size in re.findall(r"(\w+): +(\d+) kB", file.read())}
+    except PermissionError:
+        return _Memory(process.rss, 0)
+    except OSError:
+        return _Memory(0, 0)
+    return _Memory(sizes.get("Pss_Anon", sizes.get("Pss", 0)), sizes.get("Pss_Shmem", 0))

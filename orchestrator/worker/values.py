@@ -14,8 +14,8 @@ from typing import Any
 
 MAX_DEPTH = 50
 MAX_SIZE = 10_000_000  # characters, roughly
-_OVER = f" of more than {MAX_SIZE:,} characters>"
-_MARKERS = {"is_error", "isError", "error", "success", "ok"}  # of a result object, whose fields tell how it went
+_TOO_LARGE = f" of more than {MAX_SIZE:,} characters>"
+_OUTCOME_FIELDS = {"is_error", "isError", "error", "success", "ok"}  # they mark an object as a result
 
 
 class _TooLarge(Exception):
@@ -23,19 +23,20 @@ class _TooLarge(Exception):
 
 
 def plain(value: object) -> Any:
+    """Return the value as JSON values and bytes, or a short note in place of one that is too large."""
     try:
         return _Converter().convert(value, ())
     except _TooLarge:
-        return f"<a {type(value).__name__}{_OVER}"
+        return f"<a {type(value).__name__}{_TOO_LARGE}"
 
 
 def is_too_large(value: object) -> bool:
-    """Whether this is the note that `plain` gives in place of a value."""
-    return isinstance(value, str) and value.startswith("<a ") and value.endswith(_OVER)
+    """Return whether this is the note that `plain` gives in place of a value."""
+    return isinstance(value, str) and value.startswith("<a ") and value.endswith(_TOO_LARGE)
 
 
 def captured(function: Any) -> dict[str, Any]:
-    """The variables in a function's closure, or the attributes of an object."""
+    """Return the variables in a function's closure, or the attributes of an object."""
     if not isinstance(function, types.FunctionType):
         return dict(getattr(function, "__dict__", {}))
     values = {}
@@ -46,9 +47,11 @@ def captured(function: Any) -> dict[str, Any]:
 
 
 def parsed_json(value: Any) -> Any:
-    """What JSON text holds; any other value as it is."""
+    """Return what JSON text holds, and any other value as it is."""
+    if not isinstance(value, str):
+        return value
     try:
-        return json.loads(value) if isinstance(value, str) else value
+        return json.loads(value)
     except ValueError:
         return value
 
@@ -57,27 +60,29 @@ class _Converter:
     def __init__(self) -> None:
         self._size = 0
 
-    def convert(self, value: Any, above: tuple[int, ...]) -> Any:
+    def convert(self, value: Any, ancestors: tuple[int, ...]) -> Any:
+        """`ancestors` has the ids of the containers that the value is in."""
         self._size += len(value) if isinstance(value, (str, bytes)) else 4
         if self._size > MAX_SIZE:
             raise _TooLarge
         if value is None or type(value) in (bool, int, float, str, bytes):
             return value
-        if id(value) in above or len(above) > MAX_DEPTH:
+        if id(value) in ancestors or len(ancestors) > MAX_DEPTH:
             return "…"
-        above += (id(value),)
+        ancestors += (id(value),)
         try:
             simpler = _simplify(value)
         except Exception:
             return f"<{type(value).__name__}>"
         if type(simpler) is dict:
-            return {str(self.convert(key, above)): self.convert(item, above) for key, item in simpler.items()}
+            return {str(self.convert(key, ancestors)): self.convert(item, ancestors) for key, item in simpler.items()}
         if type(simpler) is list:
-            return [self.convert(item, above) for item in simpler]
-        return self.convert(simpler, above)
+            return [self.convert(item, ancestors) for item in simpler]
+        return self.convert(simpler, ancestors)
 
 
 def _simplify(value: Any) -> Any:
+    """Take a value one step towards JSON. What it contains is left as it is."""
     kind = type(value)
     if isinstance(value, enum.Enum):
         return value.value
@@ -90,9 +95,12 @@ def _simplify(value: Any) -> Any:
     if isinstance(value, (datetime.date, datetime.time)):
         return value.isoformat()
     if isinstance(value, decimal.Decimal):
-        return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
-    if isinstance(value, (int, float)):
-        return int(value) if isinstance(value, int) else float(value)
+        is_whole = value.is_finite() and value == value.to_integral_value()
+        return int(value) if is_whole else float(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
     if isinstance(value, (bytearray, memoryview)):
         return bytes(value)
     if dataclasses.is_dataclass(kind):
@@ -103,8 +111,12 @@ def _simplify(value: Any) -> Any:
         return value.dict()
     if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # such as sqlite3.Row
         return {key: value[key] for key in value.keys()}  # noqa: SIM118
-    if hasattr(value, "_sa_instance_state"):  # only what is loaded: reading more would run a query
-        return {key: item for key, item in vars(value).items() if not key.startswith("_")}
-    if not isinstance(value, BaseException) and _MARKERS & getattr(value, "__dict__", {}).keys():
-        return {key: item for key, item in vars(value).items() if not key.startswith("_")}
+    if hasattr(value, "_sa_instance_state"):  # of a SQLAlchemy row, only what is loaded: more would run a query
+        return _public_attributes(value)
+    if not isinstance(value, BaseException) and _OUTCOME_FIELDS & getattr(value, "__dict__", {}).keys():
+        return _public_attributes(value)
     return "".join(str(value))  # the join makes a subclass of str a real one
+
+
+def _public_attributes(value: Any) -> dict[str, Any]:
+    return {name: item for name, item in vars(value).items() if not name.startswith("_")}

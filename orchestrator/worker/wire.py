@@ -36,38 +36,56 @@ def _encode_bytes(value: object) -> dict[str, str]:
 
 
 def _decode_bytes(mapping: dict[str, Any]) -> Any:
-    return base64.b64decode(mapping[_BYTES]) if list(mapping) == [_BYTES] else mapping
+    if list(mapping) == [_BYTES]:
+        return base64.b64decode(mapping[_BYTES])
+    return mapping
 
 
 def _seal(body: bytes) -> bytes:
+    """Return the length and the checksum, in eight hex digits each, and a space."""
     return b"%08x%08x " % (len(body), zlib.crc32(body))
 
 
 def encode(value: object) -> bytes:
-    """One line, with its line end: the seal, then JSON."""
+    """Return one line, with its line end: the seal, then JSON."""
     body = json.dumps(value, default=_encode_bytes, separators=(",", ":")).encode()
     return _seal(body) + body + b"\n"
 
 
 def message_size(data: bytes | bytearray) -> int:
-    """Of the message that `data` starts with, or 0 until all of it is there. Raises as soon as it cannot be one."""
+    """Return the size of the message that `data` starts with, or 0 until all of it is there.
+
+    Raise ValueError as soon as it cannot be a message.
+    """
     seal = bytes(data[: len(_BLANK_SEAL)])
-    if _SEAL.match(seal + _BLANK_SEAL[len(seal) :]) and int(seal[:8] or b"0", 16) <= MAX_MESSAGE:
-        if len(seal) < len(_BLANK_SEAL) or len(data) <= (end := len(seal) + int(seal[:8], 16)):
-            return 0
-        if data[end : end + 1] == b"\n" and seal == _seal(bytes(data[len(seal) : end])):
-            return end + 1
-    raise ValueError(f"not a message: {bytes(data[:80])!r}")
+    completed_seal = seal + _BLANK_SEAL[len(seal) :]
+    if not _SEAL.match(completed_seal) or int(seal[:8] or b"0", 16) > MAX_MESSAGE:
+        raise _not_a_message(data)
+    if len(seal) < len(_BLANK_SEAL):
+        return 0
+    end = len(seal) + int(seal[:8], 16)
+    if len(data) <= end:
+        return 0
+    if data[end : end + 1] != b"\n" or seal != _seal(bytes(data[len(seal) : end])):
+        raise _not_a_message(data)
+    return end + 1
+
+
+def _not_a_message(data: bytes | bytearray) -> ValueError:
+    return ValueError(f"not a message: {bytes(data[:80])!r}")
 
 
 def decode(line: bytes) -> Any:
     if not message_size(line):
         raise ValueError(f"not a whole message: {line[:80]!r}")
-    return json.loads(line[len(_BLANK_SEAL) :], object_hook=_decode_bytes if b"\\u0000bytes" in line else None)
+    body = line[len(_BLANK_SEAL) :]
+    if b"\\u0000bytes" in body:  # the hook is slow, so only a message that holds bytes pays for it
+        return json.loads(body, object_hook=_decode_bytes)
+    return json.loads(body)
 
 
 def split(payload: bytes) -> tuple[Any, bytes]:
-    """The value at the head of a request or reply, and the raw bytes that follow it."""
+    """Return the value at the head of a request or reply, and the raw bytes that follow it."""
     end = payload.find(b"\n") + 1
     return decode(payload[:end]), payload[end:]
 
@@ -83,8 +101,11 @@ class Frames:
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> list[tuple[int, int, bytes]]:
-        buffer, start, frames = self._buffer, 0, []
+        """Take more bytes, and return the kind, number and payload of each frame that is now whole."""
+        buffer = self._buffer
         buffer += data
+        start = 0
+        frames = []
         while len(buffer) - start >= HEADER.size:
             kind, number, length = HEADER.unpack_from(buffer, start)
             if kind > ACK or length > MAX_FRAME:

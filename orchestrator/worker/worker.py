@@ -1,4 +1,7 @@
-"""The one process of a lease that imports the repo's code. It does what the core asks, on its main thread."""
+"""The one process of a lease that imports the repo's code. It does what the core asks, on its main thread.
+
+A request's `op` names the `do_` method that serves it.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,8 @@ import sys
 import traceback
 from typing import Any
 
-from . import context, entries, failures, helper, memory_worlds, runners, shadows, taps
+from . import agents, entries, failures, frameworks, helper, injection, memory_worlds, shadowing, taps
+from .plain_agents import Turn
 from .tools import Tool
 from .values import plain
 
@@ -17,32 +21,36 @@ class Worker:
     def __init__(self) -> None:
         self._pid = os.getpid()
         self._tools: dict[str, Tool] = {}
-        self._turn: runners.Turn | None = None
+        self._turn: Turn | None = None
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
-        blocked = len(failures.blocked_hosts)
-        context.variables.update(request.pop("vars", {}))
-        context.begin()
+        blocked_before = len(failures.blocked_hosts)
+        injection.variables.update(request.pop("vars", {}))
+        injection.begin_request()
         try:
             reply = {"result": getattr(self, "do_" + request.pop("op"))(**request)}
         except entries.Unreachable as error:
             reply = {"unreachable": str(error)}
         except BaseException as error:
-            if os.getpid() != self._pid:
-                os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
+            self._exit_if_forked(_exit_status(error))
             with contextlib.suppress(Exception):  # the agent may have closed or replaced standard error
                 traceback.print_exc()
             reply = {"raised": failures.describe(error)}
             if isinstance(error, ModuleNotFoundError):
                 reply["missing"] = error.name
-        if os.getpid() != self._pid:  # a fork of the agent's must not answer as well
-            os._exit(0)
-        return {**reply, "hosts": failures.blocked_hosts[blocked:][:1], "has_endings": context.has_endings}
+        self._exit_if_forked(0)
+        return {**reply, "hosts": failures.blocked_hosts[blocked_before:][:1], "has_endings": injection.has_endings}
+
+    def _exit_if_forked(self, status: int) -> None:
+        """A process that the agent has forked must not answer as well."""
+        if os.getpid() != self._pid:
+            os._exit(status)
 
     def do_load_tool(self, name: str, spec: dict[str, Any]) -> dict[str, Any]:
+        frameworks.forget_question_faults()
         with taps.muted():
             self._tools[name] = Tool(name, spec)
-        return {**self._tools[name].describe(), "untaken": context.untaken(spec["inject"])}
+        return {**self._tools[name].describe(), "untaken": injection.untaken(spec["inject"])}
 
     def do_call(self, name: str, args: dict[str, Any]) -> Any:
         with taps.muted():
@@ -50,7 +58,7 @@ class Worker:
 
     def do_step(self, entry: str, args: dict[str, Any], inject: dict[str, Any]) -> Any:
         with taps.muted():
-            return plain(context.run_step(entry, args, inject))
+            return plain(injection.run_step(entry, args, inject))
 
     def do_call_world(self, world: str, request: dict[str, Any]) -> Any:
         with taps.muted():
@@ -58,26 +66,34 @@ class Worker:
 
     def do_end(self) -> None:
         with taps.muted():
-            context.end()
+            injection.end()
 
     def do_load_agent(self, spec: dict[str, Any]) -> list[str]:
-        self._turn = runners.load(spec)
-        return context.untaken(spec["inject"])
+        frameworks.forget_question_faults()
+        self._turn = agents.load(spec)
+        return injection.untaken(spec["inject"])
 
     def do_turn(self, message: str, args: dict[str, Any]) -> Any:
         assert self._turn
         return plain(self._turn(message, args))
 
 
+def _exit_status(error: BaseException) -> int:
+    if isinstance(error, SystemExit) and isinstance(error.code, int):
+        return error.code
+    return 1
+
+
 def _prepare_imports() -> None:
     """Make imports resolve as they would for a script started in this folder."""
-    ours = os.path.dirname(os.path.dirname(__file__))
-    wanted = [os.getcwd(), *map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))]
-    wanted = [entry for entry in dict.fromkeys(wanted) if not entry.startswith(ours)]
-    sys.path[:] = [*wanted, *(entry for entry in sys.path if entry not in wanted and entry != ours)]
+    slot = os.path.dirname(os.path.dirname(__file__))
+    python_path = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    first = [entry for entry in dict.fromkeys([os.getcwd(), *python_path]) if not entry.startswith(slot)]
+    rest = [entry for entry in sys.path if entry not in first and entry != slot]
+    sys.path[:] = [*first, *rest]
     sys.argv[:] = ["agent"]
     sys.dont_write_bytecode = True  # it would only be removed again
-    shadows.give_way(wanted)
+    shadowing.forget_shadowed_modules(first)
 
 
 def serve(fd: int) -> None:

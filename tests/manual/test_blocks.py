@@ -22,6 +22,7 @@ from orchestrator.cli import app
 
 PYTHON_IS_RUN_BY = {
     "docs/discovery.md": "tests/discovery/test_contract.py",
+    "docs/frameworks.md": "tests/frameworks/test_plugin.py",
     "docs/plugins.md": "tests/test_docs.py",
     "docs/worlds.md": "tests/test_docs.py",
     "docs/writing-a-kind.md": "tests/kit/test_kit.py",

@@ -2,19 +2,40 @@ import ast
 import sys
 from pathlib import Path
 
-from orchestrator import worker
+from orchestrator import inside, worker
+from orchestrator.registry import installed
+from orchestrator.worker import api
 
 
-def test_the_worker_keeps_to_python_3_9_and_the_standard_library():
+def imported_by(paths):
+    """Return the absolute imports in files that must parse as Python 3.9."""
     imported = set()
-    for path in Path(worker.__file__).parent.glob("*.py"):
+    for path in paths:
         for node in ast.walk(ast.parse(path.read_text("utf-8"), feature_version=(3, 9))):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.level != 1:
                 imported.add("." * node.level + (node.module or ""))
+    return imported
+
+
+def beyond_the_standard_library(names):
+    return {name for name in names if name.partition(".")[0] not in sys.stdlib_module_names}
+
+
+def test_the_worker_keeps_to_python_3_9_and_the_standard_library():
+    imported = imported_by(Path(worker.__file__).parent.glob("*.py"))
     assert "socket" in imported
-    assert {name for name in imported if name.partition(".")[0] not in sys.stdlib_module_names} == set()
+    assert beyond_the_standard_library(imported) == set()
+
+
+def test_the_built_in_adapters_use_only_what_an_outside_one_can():
+    paths = {path for framework in installed().frameworks.values() for path in framework.inside}
+    assert beyond_the_standard_library(imported_by(paths)) == {"orchestrator.inside"}
+
+
+def test_the_inside_api_has_the_same_names_in_the_sandbox_as_for_a_type_checker():
+    assert inside.__all__ == api.__all__
 
 
 def test_a_repo_may_name_its_modules_like_ours_or_the_standard_librarys(library):
