@@ -2,76 +2,123 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.agents.answers import Answer
+from orchestrator.agents.answers import Answer, Part
 from orchestrator.lease.processes import Failed, NotItsFault
+from orchestrator.net.messages import Response
 from orchestrator.wording import show
 from orchestrator.worker.replies import field, words
 
-from .events import is_users, said_in
+from .events import is_user_message, words_of_message
 
-_DATA_LINE = re.compile(r'([0-9a-k]):(["{\[].*)')
-_DATA_KINDS = {"0": "text-delta", "3": "error", "9": "tool-call", "a": "tool-result"}
-_SPOKEN = ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK", "response.output_text.delta", "text-delta")
-_BROKEN = ("RUN_ERROR", "response.failed", "error")
-_BUSY = re.compile(r"(?i)overloaded|rate.?limit|insufficient_quota")
-
-
-def _data_stream(lines: list[str]) -> Iterator[str]:
-    """Version 4 of Vercel's AI SDK starts each line with a code for its type."""
-    for code, _, text in (line.partition(":") for line in lines):
-        with suppress(ValueError, RecursionError):
-            if code in _DATA_KINDS:
-                value = json.loads(text)
-                yield json.dumps(
-                    {**(value if isinstance(value, dict) else {"delta": value}), "type": _DATA_KINDS[code]}
-                )
+_DATA_STREAM_LINE = re.compile(r'([0-9a-k]):(["{\[].*)')
+_DATA_STREAM_TYPES = {"0": "text-delta", "3": "error", "9": "tool-call", "a": "tool-result"}
+_TEXT_TYPES = ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK", "response.output_text.delta", "text-delta")
+_ERROR_TYPES = ("RUN_ERROR", "response.failed", "error")
+_PROVIDER_IS_BUSY = re.compile(r"(?i)overloaded|rate.?limit|insufficient_quota")
 
 
-def _is_a_tools(event: str, part: Any) -> bool:
-    return "tool" in f"{event} {field(part, 'type')}" or bool(field(part, "tool") or field(part, "tool_name"))
+def read_answer(response: Response) -> Answer:
+    """Decode a response, which may also be in the plain-text stream of version 4 of Vercel's AI SDK."""
+    if response.media_type in ("text/plain", ""):
+        lines = [line for line in response.text.split("\n") if line.strip()]
+        if lines and all(_DATA_STREAM_LINE.fullmatch(line) for line in lines):
+            return Answer(_data_stream_parts(lines), streamed=True)
+    return Answer.of(response)
 
 
-def _since_the_user(messages: list[Any]) -> list[Any]:
-    last = max((index for index, item in enumerate(messages) if is_users(item)), default=-1)
-    return messages[last + 1 :]
+def _data_stream_parts(lines: list[str]) -> list[Part]:
+    """Each line starts with a code for its type. Give the parts the types that later versions of the SDK spell out."""
+    parts = []
+    for line in lines:
+        code, _, text = line.partition(":")
+        if code not in _DATA_STREAM_TYPES:
+            continue
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            continue
+        if not isinstance(value, dict):
+            value = {"delta": value}
+        parts.append(Part({**value, "type": _DATA_STREAM_TYPES[code]}))
+    return parts
 
 
-def _spoken(whole: Any, has_calls: bool) -> Any:
-    """An answer without words is taken whole as the reply, where a check could find a tool's or the user's."""
+def reply_beside_events(answer: Answer, path: str | None, has_calls: bool) -> Any:
+    """Return what `Answer.reply` does, but with the tool events and the user's own words left out."""
+    if answer.streamed:
+        _require_no_error(answer)
+        answer = Answer(_parts_with_reply(answer, path), streamed=True)
+    elif not path:
+        answer = Answer([Part(_only_reply(answer.parts[0].value, has_calls))])
+    return answer.reply(path)
+
+
+def _require_no_error(stream: Answer) -> None:
+    for part in stream.parts:
+        if field(part.value, "type") not in _ERROR_TYPES:
+            continue
+        complaint = f"its stream reported an error: {show(part.value, 300)}"
+        if _PROVIDER_IS_BUSY.search(show(part.value, 1000)):
+            raise NotItsFault(complaint)
+        raise Failed(complaint)
+
+
+def _parts_with_reply(stream: Answer, path: str | None) -> list[Part]:
+    # Protocols that have a type for text also send snapshots and closing events, which say it all again.
+    text_parts = [part for part in stream.parts if field(part.value, "type") in _TEXT_TYPES]
+    if text_parts and not path:
+        return text_parts
+    # A tool's `error` is not the stream's.
+    return [part for part in stream.parts if not _is_about_tool(part)]
+
+
+def _is_about_tool(part: Part) -> bool:
+    if "tool" in part.event or "tool" in str(field(part.value, "type")):
+        return True
+    return bool(field(part.value, "tool") or field(part.value, "tool_name"))
+
+
+def _only_reply(whole: Any, has_calls: bool) -> Any:
+    """Strip an answer of events and history.
+
+    An answer in which no words are found is taken whole as the reply, and a check could then find a tool's words or
+    the user's in it.
+    """
     if isinstance(whole, list):
-        new = _since_the_user(whole)
-        is_history = has_calls or len(new) < len(whole)
-        return "".join(map(said_in, new)) if is_history and words(new) is None else new
-    if not isinstance(whole, Mapping):
+        return _only_reply_of_list(whole, has_calls)
+    if isinstance(whole, Mapping):
+        return _only_reply_of_mapping(whole, has_calls)
+    return whole
+
+
+def _only_reply_of_list(items: list[Any], has_calls: bool) -> Any:
+    new_items = _after_last_user_message(items)
+    is_history = has_calls or len(new_items) < len(items)
+    if is_history and words(new_items) is None:
+        return "".join(words_of_message(item) for item in new_items)
+    return new_items
+
+
+def _only_reply_of_mapping(whole: Mapping[str, Any], has_calls: bool) -> Any:
+    has_history = isinstance(whole.get("messages"), list)
+    if has_history:
+        texts = [words_of_message(message) for message in _after_last_user_message(whole["messages"])]
+        whole = {**whole, "messages": [text for text in texts if text]}
+    if words(whole) is not None or whole.get("error") or not (has_calls or has_history):
         return whole
-    if is_history := isinstance(whole.get("messages"), list):
-        whole = {**whole, "messages": list(filter(None, map(said_in, _since_the_user(whole["messages"]))))}
-    if words(whole) is not None or whole.get("error") or not (has_calls or is_history):
-        return whole
-    plain = {key: value for key, value in whole.items() if not isinstance(value, list | Mapping)}
-    return {**plain, "reply": text} if (text := said_in(whole)) or not plain else plain
+    scalars = {key: value for key, value in whole.items() if not isinstance(value, list | Mapping)}
+    text = words_of_message(whole)
+    if text or not scalars:
+        return {**scalars, "reply": text}
+    return scalars
 
 
-class EventfulAnswer(Answer):
-    def __init__(self, media_type: str, text: str) -> None:
-        lines = [line for line in text.split("\n") if line.strip()] if media_type == "text/plain" else []
-        if lines and all(map(_DATA_LINE.fullmatch, lines)):
-            media_type, text = "application/jsonl", "\n".join(_data_stream(lines))
-        super().__init__(media_type, text)
-
-    def reply_beside_events(self, path: str | None, has_calls: bool) -> Any:
-        """Read the events first: this drops them."""
-        if self.streamed:
-            if broken := next((part for _, part in self.parts if field(part, "type") in _BROKEN), None):
-                blame = NotItsFault if _BUSY.search(show(broken, 1000)) else Failed
-                raise blame(f"its stream reported an error: {show(broken, 300)}")
-            # Their snapshots and closing events say it all again, and a tool's `error` is not the stream's.
-            spoken = [one for one in self.parts if field(one[1], "type") in _SPOKEN and not path]
-            self.parts = spoken or [one for one in self.parts if not _is_a_tools(*one)]
-        elif not path:
-            self.parts = [("", _spoken(self.parts[0][1], has_calls))]
-        return self.reply(path)
+def _after_last_user_message(messages: list[Any]) -> list[Any]:
+    start = 0
+    for index, message in enumerate(messages):
+        if is_user_message(message):
+            start = index + 1
+    return messages[start:]

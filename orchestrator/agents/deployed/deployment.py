@@ -16,7 +16,7 @@ _CREDENTIALS = (
 
 
 def origin_of(url: str) -> str:
-    """All of a URL that is safe to show. Raises `ValueError` unless it is an http(s) URL with no password."""
+    """Return the part of a URL that is safe to show. Raises `ValueError` unless it is http(s), with no password."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.port == 0:
         raise ValueError("not a plain http(s) URL")
@@ -27,6 +27,8 @@ def origin_of(url: str) -> str:
 
 @dataclass(frozen=True)
 class Deployment:
+    """A deployed agent's entry in the contract, with the values that the environment gives it."""
+
     agent: AgentEntry
     origin: str
     route: str
@@ -35,33 +37,47 @@ class Deployment:
     """The values of `${env.NAME}`."""
 
     def hide(self, complaint: str) -> str:
-        """A trial hides whole values. A server that complains may quote only the credential within one."""
-        parts = [
-            (part, f"<{name.removeprefix('env.')}>")
-            for name, value in self.variables.items()
-            for pattern in _CREDENTIALS
-            for part in pattern.findall(re.sub(r"^\w+://[^/?]*", "", value))
-        ]
-        return hider(*parts)(complaint)
+        """Hide the credential within each variable. A trial hides whole values, and a server may quote less."""
+        replacements = []
+        for name, value in self.variables.items():
+            without_origin = re.sub(r"^\w+://[^/?]*", "", value)
+            for pattern in _CREDENTIALS:
+                for credential in pattern.findall(without_origin):
+                    replacements.append((credential, f"<{name.removeprefix('env.')}>"))
+        return hider(*replacements)(complaint)
 
     @classmethod
     def of(cls, contract: Contract, name: str) -> "Deployment":
-        agent, place = contract.file.agents[name], contract.reading.at(contract.raw, "agents", name, "http").place
-        values = {one: os.environ.get(one, "").strip() for one in agent.environment}
-        for variable, value in values.items():
+        """Read the agent's variables and its URL. If either is wrong, the error points at its `http`."""
+        agent = contract.file.agents[name]
+        place = contract.reading.at(contract.raw, "agents", name, "http").place
+        variables = {}
+        for variable in agent.environment:
+            value = os.environ.get(variable, "").strip()
             if not value:
                 raise place.error(f"the agent {name} uses ${{env.{variable}}}, and {variable} is not set. Set it.")
             if not value.isprintable():
                 raise place.error(f"{variable} has a line break or a control character in it. Set it again.")
-        variables = {f"env.{variable}": value for variable, value in values.items()}
-        method, _, target = (agent.http or "").partition(" ")
+            variables[f"env.{variable}"] = value
+
+        method, _, written_target = (agent.http or "").partition(" ")
         scope = contract.reading.scope.plus(variables)
-        base, target = (str(scope.expand(text, place)) for text in (agent.url or "", target))
-        url = base.rstrip("/") + target
+        base = str(scope.expand(agent.url or "", place))
+        url = base.rstrip("/") + str(scope.expand(written_target, place))
         try:
-            origin, parts = origin_of(url), urlsplit(url)
+            origin = origin_of(url)
         except ValueError:  # the URL is not repeated, as it may hold a secret
-            source = f" Check {' and '.join(values)}." if "${env." in f"{agent.url}{agent.http}" else ""
-            wrong = f"the URL of the agent {name} is not of the form https://HOST/PATH. A password goes in `headers`."
-            raise place.error(wrong + source) from None
-        return cls(agent, origin, f"{method} {parts.path or '/'}{'?' * bool(parts.query)}{parts.query}", variables)
+            raise place.error(_bad_url_complaint(agent, name)) from None
+
+        parts = urlsplit(url)
+        target = parts.path or "/"
+        if parts.query:
+            target += f"?{parts.query}"
+        return cls(agent, origin, f"{method} {target}", variables)
+
+
+def _bad_url_complaint(agent: AgentEntry, name: str) -> str:
+    complaint = f"the URL of the agent {name} is not of the form https://HOST/PATH. A password goes in `headers`."
+    if "${env." in f"{agent.url}{agent.http}":
+        complaint += f" Check {' and '.join(dict.fromkeys(agent.environment))}."
+    return complaint

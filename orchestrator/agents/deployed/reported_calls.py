@@ -9,15 +9,18 @@ from orchestrator.records.data import Call, CallCode, Ending
 from orchestrator.values import frozen, parsed
 from orchestrator.wording import show
 
-_NO_RESULT, _NO_ARGS = "no result was reported", "no arguments were reported"
+_NO_RESULT = "no result was reported"
+_NO_ARGS = "no arguments were reported"
 
 
 @dataclass(eq=False)
-class Entry:
+class ReportedCall:
+    """What is known so far of one call."""
+
     id: str = ""
     tool: str = ""
-    given: Any = None
-    """Its arguments: a mapping, or JSON text that may still be growing."""
+    raw_args: Any = None
+    """A mapping, or JSON text that may still be growing. It is None if no arguments were reported."""
     ending: Ending | None = None
     is_new: bool = False
     """Whether it came after this turn's message in a history, and so cannot be an echo."""
@@ -26,89 +29,156 @@ class Entry:
 
     @property
     def args(self) -> dict[str, Any]:
-        value = parsed(self.given)
-        return dict(value) if isinstance(value, Mapping) else {} if value in (None, "") else {"input": value}
+        value = parsed(self.raw_args)
+        if isinstance(value, Mapping):
+            return dict(value)
+        if value in (None, ""):
+            return {}
+        return {"input": value}
+
+    @property
+    def has_whole_args(self) -> bool:
+        return isinstance(parsed(self.raw_args), Mapping)
+
+    @property
+    def was_made(self) -> bool:
+        return bool(self.tool) and (self.ending is not None or not self.needs_approval)
 
     @property
     def identity(self) -> Hashable:
-        return self.id, self.tool, frozen(self.args), None if self.id else self.ending and frozen(self.ending.result)
+        """What an echo of this call has in common with it. Without an id, the result counts too."""
+        result = None
+        if self.ending and not self.id:
+            result = frozen(self.ending.result)
+        return self.id, self.tool, frozen(self.args), result
 
-    def call(self, turn: int, at: float, refusals: Callable[[str], Sequence[str]], seconds: float) -> Call:
-        patterns = refusals(self.tool)
-        ending = served_ending(self.ending, patterns, seconds) if self.ending else Ending("ok", None, _NO_RESULT)
-        detail = ending.detail if self.given is not None else f"{ending.detail}\n{_NO_ARGS}".lstrip()
-        return Call(self.tool, self.args, ending.status, ending.result, detail, turn=turn, started=at, code=self._code)
+    def is_retold_by(self, report: "ReportedCall") -> bool:
+        """Return whether a report with the same id is about this call. Some models give every call the same id."""
+        if self.tool not in ("", report.tool):
+            return False
+        is_finished = self.ending is not None or (bool(self.args) and self.has_whole_args)
+        return not is_finished or not report.args or self.args == report.args
+
+    def as_call(self, turn: int, started: float, refusals: Callable[[str], Sequence[str]], seconds: float) -> Call:
+        """Return the record of this call. `seconds` is the time that matching the tool's `refusals` may take."""
+        if self.ending:
+            ending = served_ending(self.ending, refusals(self.tool), seconds)
+        else:
+            ending = Ending("ok", None, _NO_RESULT)
+        detail = ending.detail
+        if self.raw_args is None:
+            detail = f"{detail}\n{_NO_ARGS}".lstrip()
+        return Call(
+            self.tool, self.args, ending.status, ending.result, detail, turn=turn, started=started, code=self._code
+        )
 
     @property
     def _code(self) -> CallCode:
-        if self.given is None:
+        if self.raw_args is None:
             return "no_arguments" if self.ending else "name_only"
         return "made" if self.ending else "no_result"
 
 
-class Ledger:
+class CallCollector:
     """The calls in one answer."""
 
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self._by_id: dict[str, list[Entry]] = {}
-        self._slots: dict[str, Entry] = {}
+        self._calls: list[ReportedCall] = []
+        self._by_id: dict[str, list[ReportedCall]] = {}
+        self._by_slot: dict[str, ReportedCall] = {}
 
-    def _add(self, entry: Entry) -> Entry:
-        self.entries.append(entry)
-        if entry.id:
-            self._by_id.setdefault(entry.id, []).append(entry)
-        return entry
+    def _add(self, call: ReportedCall) -> ReportedCall:
+        self._calls.append(call)
+        if call.id:
+            self._by_id.setdefault(call.id, []).append(call)
+        return call
 
-    def whole(self, told: Entry) -> Entry:
-        """A stream may tell of one call several times. Some models also give every call the same id."""
-        for entry in reversed(self._by_id.get(told.id, [])):
-            unfinished = not entry.ending and not (entry.args and isinstance(parsed(entry.given), Mapping))
-            if entry.tool in ("", told.tool) and (unfinished or not told.args or entry.args == told.args):
-                entry.tool = told.tool
-                entry.given = told.given if told.args or entry.given is None else entry.given
-                return entry
-        return self._add(told)
+    def add_call(self, report: ReportedCall) -> ReportedCall:
+        """Take the report of a whole call, and return the call it is about. A stream may tell of one several times."""
+        for call in reversed(self._by_id.get(report.id, [])):
+            if call.is_retold_by(report):
+                call.tool = report.tool
+                if report.args or call.raw_args is None:
+                    call.raw_args = report.raw_args
+                return call
+        return self._add(report)
 
-    def piece(self, slot: object, call_id: str, tool: str, text: Any) -> None:
-        """Only a call's first piece need have its id and name. The others have its `slot`."""
-        entry = self._slots.get(str(slot))
-        is_whole = entry and (entry.ending or isinstance(parsed(entry.given), Mapping))
-        if not entry or (call_id and call_id != entry.id) or (tool and is_whole):
+    def add_piece(self, slot: object, call_id: str, tool: str, text: Any) -> None:
+        """Take a piece of a streamed call. Only the first need have its id and name. The others share its `slot`."""
+        call = self._by_slot.get(str(slot))
+        if call is None or _starts_another(call, call_id, tool):
             if not (call_id or tool):
                 return
-            entry = self._slots[str(slot)] = self._add(Entry(call_id))
-        entry.tool = entry.tool or tool
-        if text or entry.given is None:
-            entry.given = entry.given + text if isinstance(text, str) and isinstance(entry.given, str) else text
+            call = self._add(ReportedCall(call_id))
+            self._by_slot[str(slot)] = call
+        call.tool = call.tool or tool
+        if isinstance(text, str) and isinstance(call.raw_args, str):
+            call.raw_args += text
+        elif text or call.raw_args is None:
+            call.raw_args = text
 
     def await_approval(self, call_id: str) -> None:
-        for entry in self._by_id.get(call_id, []):
-            entry.needs_approval = True
+        for call in self._by_id.get(call_id, []):
+            call.needs_approval = True
 
-    def result(self, call_id: str, tool: str, value: Any, failed: bool) -> None:
-        known = self._by_id.get(call_id) or [
-            one for one in self.entries if not (call_id and one.id) and not one.ending and tool in ("", one.tool)
-        ]
-        entry = next((one for one in known if not one.ending), None)
-        if not known and tool:  # its result alone shows that it was called
-            entry = self._add(Entry(call_id, tool))
-        if entry:
-            entry.ending = ending_of(value, failed)
+    def add_result(self, call_id: str, tool: str, value: Any, failed: bool) -> None:
+        """Give a result to the first call that it fits and that has none."""
+        candidates = self._by_id.get(call_id) or self._open_calls_like(call_id, tool)
+        if not candidates and tool:  # its result alone shows that it was called
+            candidates = [self._add(ReportedCall(call_id, tool))]
+        for call in candidates:
+            if not call.ending:
+                call.ending = ending_of(value, failed)
+                return
 
-    def since(self, earlier: Sequence[Entry]) -> list[Entry]:
-        """Those that are no echo of earlier turns. Without ids, an echo is all the earlier calls again, in order."""
-        named = [one for one in self.entries if one.tool and (one.ending or not one.needs_approval)]
-        seen = {one.identity for one in earlier if one.id}
-        before = [one.identity for one in earlier if not one.id]
-        again = [one for one in named if not (one.id or one.is_new)][: len(before)]
-        echoes = {*again} if [one.identity for one in again] == before else set()
-        return [one for one in named if one.is_new or not (one in echoes or one.identity in seen)]
+    def _open_calls_like(self, call_id: str, tool: str) -> list[ReportedCall]:
+        """Return the calls without a result that neither another id nor another name rules out."""
+        calls = []
+        for call in self._calls:
+            has_other_id = bool(call_id and call.id)
+            if not call.ending and not has_other_id and tool in ("", call.tool):
+                calls.append(call)
+        return calls
+
+    def new_calls(self, earlier: Sequence[ReportedCall]) -> list[ReportedCall]:
+        """Return the calls that were made, and that are no echo of those of earlier turns."""
+        made = [call for call in self._calls if call.was_made]
+        echoes = _echoes_without_ids(made, earlier)
+        earlier_with_ids = {call.identity for call in earlier if call.id}
+        new = []
+        for call in made:
+            is_echo = call in echoes or call.identity in earlier_with_ids
+            if call.is_new or not is_echo:
+                new.append(call)
+        return new
+
+
+def _starts_another(call: ReportedCall, call_id: str, tool: str) -> bool:
+    """Return whether a piece in this call's slot is the start of another call."""
+    if call_id and call_id != call.id:
+        return True
+    return bool(tool) and (call.ending is not None or call.has_whole_args)
+
+
+def _echoes_without_ids(calls: Sequence[ReportedCall], earlier: Sequence[ReportedCall]) -> set[ReportedCall]:
+    """Without ids, calls are an echo only if they are all the earlier ones again, in order."""
+    expected = [call.identity for call in earlier if not call.id]
+    candidates = [call for call in calls if not call.id and not call.is_new]
+    opening = candidates[: len(expected)]
+    if [call.identity for call in opening] == expected:
+        return set(opening)
+    return set()
+
+
+def _is_text_block(value: Any) -> bool:
+    return isinstance(value, Mapping) and value.get("type") == "text"
 
 
 def ending_of(value: Any, failed: bool) -> Ending:
-    blocks = value if isinstance(value, list) else []
-    if blocks and all(isinstance(one, Mapping) and one.get("type") == "text" for one in blocks):
-        value = "".join(str(one.get("text", "")) for one in blocks)
+    """Return the ending for a reported result. Blocks of text are joined, and JSON text is decoded."""
+    if isinstance(value, list) and value and all(_is_text_block(block) for block in value):
+        value = "".join(str(block.get("text", "")) for block in value)
     value = parsed(value)
-    return Ending("refused", value, show(value)) if failed else Ending("ok", value)
+    if failed:
+        return Ending("refused", value, show(value))
+    return Ending("ok", value)
