@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from support import Repo, talk_to
 
-from orchestrator.lease.lease import AgentSetup
+from orchestrator.lease.programs import AgentSetup
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.group import ReporterGroup
 
