@@ -19,6 +19,7 @@ MOST_COLUMNS = 2000
 _DELIMITERS = ",;\t|"  # In order of preference.
 _HEADER_WITHIN = 30  # rows
 _SEP_LINE = re.compile(r"sep=([^\r\n\"])(\r\n|\r|\n)")
+_FENCE = "```"
 _KEY_NAME = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z](Id|ID)")
 
 
@@ -52,6 +53,8 @@ class CsvTable:
     """The rows below the header, without the blank ones."""
     delimiter: str
     line_end: str
+    epilogue: str = ""
+    """The text below the last row, as it was written."""
 
     def text_with(self, rows: Iterable[Sequence[str]]) -> str:
         """Return the text of a file in the same form that has these rows, of which the first is the header."""
@@ -62,6 +65,7 @@ class CsvTable:
             line = io.StringIO(newline="")
             csv.writer(line, delimiter=self.delimiter, lineterminator="\r\n").writerow(row)
             output.write(line.getvalue().removesuffix("\r\n") + self.line_end)
+        output.write(self.epilogue)
         return output.getvalue()
 
 
@@ -78,19 +82,26 @@ def read_csv(text: str, expected: Collection[str] = (), delimiter: str | None = 
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text, newline="").readlines()
     start = 0
+    epilogue = ""
     sep_line = _SEP_LINE.match(text)
     if sep_line:
         delimiter = sep_line[1]
         start = 1
+    elif text.startswith(_FENCE) and text.rstrip().endswith((f"\n{_FENCE}", f"\r{_FENCE}")):
+        # The table was copied out of Markdown, and the closing fence would pass for a row.
+        start = 1
+        while not epilogue.startswith(_FENCE):
+            epilogue = lines.pop() + epilogue
 
     delimiters = delimiter or _DELIMITERS
     found = _header_by_names(lines, start, delimiters, expected) or _header_by_shape(lines, start, delimiters)
     records = [record for record in _records(lines, found.index, found.delimiter, strict=True) if record.filled]
     if not records:
         preamble = "".join(lines[:start])
-        return CsvTable(preamble, None, [], found.delimiter, _line_end(text))
+        return CsvTable(preamble, None, [], found.delimiter, _line_end(text), epilogue)
     preamble = "".join(lines[: found.index])
-    return CsvTable(preamble, records[0], records[1:], found.delimiter, _line_end(lines[found.index] + preamble))
+    line_end = _line_end(lines[found.index] + preamble)
+    return CsvTable(preamble, records[0], records[1:], found.delimiter, line_end, epilogue)
 
 
 def _line_end(text: str) -> str:

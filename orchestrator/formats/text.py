@@ -24,6 +24,7 @@ from orchestrator.errors import InputError
 
 EXAMPLE_ENCODING = "windows-1252"
 _MEGABYTE = 1 << 20
+_GIGABYTE = 1 << 30
 _MARKED_BY_BOM = ("utf-8-sig", "utf-16", "utf-32")
 _CLIENT_ENCODING = re.compile(rb"^SET client_encoding (?:=|TO) '([\w-]+)'", re.MULTILINE | re.IGNORECASE)
 _DUMP_HEAD = 8192  # bytes
@@ -185,7 +186,7 @@ def _read_bytes(path: Path, limit: int) -> bytes:
         raise InputError(f"{path}: cannot be read ({cause})") from None
 
 
-def read_text(path: Path, limit: int = 1 << 30) -> str:
+def read_text(path: Path, limit: int = _GIGABYTE) -> str:
     """Return the text of a user's file, which may be gzipped and have any line ends. Raises `InputError`.
 
     The file is Unicode, unless it declares another encoding or the running step names one.
@@ -196,7 +197,7 @@ def read_text(path: Path, limit: int = 1 << 30) -> str:
         raise InputError(f"{path}: too large for the memory that is left. Split it into several files.") from None
 
 
-def skim_text(path: Path, limit: int) -> str:
+def skim_text(path: Path, limit: int = _GIGABYTE) -> str:
     """Return a file's text with U+FFFD for each byte that does not fit, for a caller that only looks for keywords."""
     data = _read_bytes(path, limit)
     return _with_plain_line_ends(data.decode(_encoding_for(data), "replace"))

@@ -84,7 +84,10 @@ def _file(lease: Lease, world: World, step: Step, place: Place) -> None:
             with reading_as(step.encoding):
                 lease.also_read += lease.stores[world.name].load(file)
         except WorldError as error:
-            raise type(error)(f"{shown(file)}: {error}") from None
+            message = f"{shown(file)}: {error}"
+            if "\u00a0" in str(error):  # It looks like a space, so the engine's message would make no sense.
+                message += "\n  The quoted text holds a no-break space. Type a plain one in its place."
+            raise type(error)(message) from None
 
 
 def _rows(lease: Lease, world: World, step: Step, place: Place) -> None:

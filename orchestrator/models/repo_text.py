@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.formats.text import read_text
+from orchestrator.formats.text import skim_text
 from orchestrator.sandbox.repo_archive import RepoArchive
 
 
@@ -31,5 +31,5 @@ class RepoText:
     def _contents(self) -> Iterator[bytes]:
         for path in self._hidden:
             with suppress(InputError):
-                yield read_text(path).encode()
+                yield skim_text(path).encode()
         yield from self._repo_archive.chunks()

@@ -8,7 +8,7 @@ import pytest
 from orch_kinds.compose.sources import Sources
 from orch_kinds.files.formats import Unparsable, parse
 from orchestrator.contract.document import read_yaml
-from orchestrator.errors import InputError
+from orchestrator.errors import BuildError, InputError
 from orchestrator.plugin import WorldUsageError, parse_data, read_text
 from orchestrator.project.workspace import Workspace
 
@@ -103,6 +103,13 @@ def test_a_gzipped_file_is_measured_unpacked(repo):
 def test_a_decimal_comma_or_a_pasted_space_in_yaml_is_named(repo, text, cause):
     with pytest.raises(InputError, match=cause):
         read_yaml(repo.write("a.yaml", text))
+
+
+def test_a_pasted_space_in_sql_is_named(repo):
+    repo.write("a.sql", "CREATE\u00a0TABLE t (id INTEGER);")
+    repo.contract(worlds={"db": {"kind": "sqlite", "build": [{"file": "a.sql"}]}})
+    with pytest.raises(BuildError, match="holds a no-break space"), repo.project() as project, project.lease():
+        pass
 
 
 def test_paths_are_found_whatever_their_case_slashes_or_form_of_accent(repo):

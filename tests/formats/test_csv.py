@@ -13,6 +13,7 @@ SAVED = [
     '"Staff, all"\n\nid;name\n1;Ada\n2;Bo\n',
     "sep=|\nStaff|\nid|name\n1|Ada\n2|Bo\n",
     "# exported, by hand\nid\tname\n1\tAda\n2\tBo\n",
+    "```csv\nid,name\n1,Ada\n2,Bo\n```\n\n",
     "Staff\rid,name\r1,Ada\r2,Bo\r",
 ]
 
