@@ -34,7 +34,8 @@ class KindConformance:
     @pytest.mark.parametrize("rule", NAMES)
     def test_conforms(self, conformance: list[Result], rule: str) -> None:
         results = [result for result in conformance if result.name == rule]
-        if failures := [f"sample {one.sample}: {one.detail}" for one in results if one.status == "failed"]:
+        failures = [f"sample {result.sample}: {result.detail}" for result in results if result.status == "failed"]
+        if failures:
             pytest.fail("\n".join(failures), pytrace=False)
         if all(result.status == "skipped" for result in results):
             pytest.skip(results[0].detail)

@@ -37,7 +37,8 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, float | Decimal):
         if not math.isfinite(value):
             return str(float(value))
-        return float(value) if isinstance(value, float) or Decimal(str(float(value))) == value else str(value)
+        a_float_holds_it = isinstance(value, float) or Decimal(str(float(value))) == value
+        return float(value) if a_float_holds_it else str(value)
     if isinstance(value, Mapping):
         return {jsonable(str(key)): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -87,10 +88,13 @@ def matches(expected: Any, actual: Any) -> bool:
     if isinstance(expected, list | tuple):
         actual = parsed(actual)
         return isinstance(actual, list | tuple) and len(expected) == len(actual) and all(map(matches, expected, actual))
-    left, right = _number(expected), _number(actual)
+    left = _number(expected)
+    right = _number(actual)
     if left is not None and right is not None:
-        inexact = any(isinstance(one, float) and not one.is_integer() for one in (expected, actual))
+        inexact = any(isinstance(side, float) and not side.is_integer() for side in (expected, actual))
         return left == right or (inexact and math.isclose(left, right, rel_tol=1e-13))
-    if (isinstance(actual, date) or isinstance(expected, datetime)) and (instant := moment(expected)):
-        return instant == moment(actual)
+    if isinstance(actual, date) or isinstance(expected, datetime):
+        instant = moment(expected)
+        if instant:
+            return instant == moment(actual)
     return bool(jsonable(expected) == jsonable(actual))

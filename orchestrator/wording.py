@@ -15,11 +15,16 @@ def natural(name: object) -> list[int | str]:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that gives the nearest valid name, or the valid ones if none is near."""
-    by_case = {one.lower(): one for one in known}
-    if nearest := difflib.get_close_matches(name.lower(), by_case, 1):
+    by_case = {valid.lower(): valid for valid in known}
+    nearest = difflib.get_close_matches(name.lower(), by_case, 1)
+    if nearest:
         return f"Did you mean {by_case[nearest[0]]}?"
     names = sorted(by_case.values())
-    return f"Known: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}." if names else "There are none."
+    if not names:
+        return "There are none."
+    if len(names) > 20:
+        names = [*names[:20], "…"]
+    return f"Known: {', '.join(names)}."
 
 
 def show(value: object, width: int = 200) -> str:

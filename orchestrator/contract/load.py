@@ -55,6 +55,11 @@ class Contract:
         return any(world.kind.serves_tools for world in self.file.worlds.values())
 
     @property
+    def stand_ins(self) -> list[str]:
+        """The worlds that only stand in for a third party's service."""
+        return [name for name, world in self.file.worlds.items() if world.kind.stands_in(world.options)]
+
+    @property
     def connect_only(self) -> bool:
         """Whether every agent is external, so that nothing needs a sandbox."""
         return bool(self.file.agents) and all(agent.external for agent in self.file.agents.values())

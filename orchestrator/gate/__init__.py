@@ -16,9 +16,7 @@ def run_gate(testbed: SandboxTestbed) -> list[Probe]:
     _require_canaries(testbed.contract.reading.registry)
     inputs = {key: value for key, value in testbed.contract.raw.items() if key not in ("agents", "goals")}
     inputs["agents"] = testbed.contract.agents_worlds
-    stored = testbed.cached(
-        "gate", inputs, lambda: _probe(testbed), lambda probes: all(p["status"] != "failed" for p in probes)
-    )
+    stored = testbed.cached("gate", inputs, lambda: _probe(testbed), worth_keeping=_none_failed)
     probes = [Probe.model_validate(probe) for probe in stored]
     for pattern in testbed.contract.file.probes.waive:
         if not any(_covers(pattern, probe) for probe in probes):
@@ -33,37 +31,47 @@ def _require_canaries(registry: Registry) -> None:
         raise OrchError("\n".join([advice, *registry.problems]))
 
 
+def _none_failed(probes: list[dict[str, Any]]) -> bool:
+    return all(probe["status"] != "failed" for probe in probes)
+
+
 def _covers(pattern: str, probe: Probe) -> bool:
     return pattern == probe.id or fnmatchcase(probe.id, pattern)
 
 
 def _probe(testbed: SandboxTestbed) -> list[dict[str, Any]]:
+    """Run every suite, and return the probes as the cache holds them."""
+    registry = testbed.contract.reading.registry
+    waivers = testbed.contract.file.probes.waive
     probes = []
-    for suite in testbed.contract.reading.registry.suites.values():
+    for suite in registry.suites.values():
         testbed.reporter.progress(f"{suite.id} probes", 0, 0)
         try:
             results = list(suite().run(SandboxBench(testbed, suite.id)))
         except OrchError:
             raise
         except Exception as error:
-            provider = testbed.contract.reading.registry.providers[suite]
-            raise OrchError(
-                f"the probe suite {suite.id} ({provider}) broke: {type(error).__name__}: {error}"
-            ) from error
-        probes += [_waived(probe, testbed.contract.file.probes.waive, suite.waivable) for probe in results]
+            cause = f"{type(error).__name__}: {error}"
+            raise OrchError(f"the probe suite {suite.id} ({registry.providers[suite]}) broke: {cause}") from error
+        probes += [_with_waiver(probe, waivers, suite.waivable) for probe in results]
     return [probe.model_dump(mode="json") for probe in probes]
 
 
-def _waived(probe: Probe, waivers: dict[str, str], waivable: bool) -> Probe:
-    reason = next((reason for pattern, reason in waivers.items() if _covers(pattern, probe)), None)
-    if probe.status == "passed" or (not waivable and reason is None):
+def _with_waiver(probe: Probe, waivers: dict[str, str], waivable: bool) -> Probe:
+    """Waive a probe that did not pass, or else add to its fix whether it can be waived."""
+    if probe.status == "passed":
         return probe
-    if not waivable:
-        return probe.model_copy(update={"fix": f"{probe.fix}\nA {probe.suite} probe cannot be waived.".strip()})
-    if reason is not None:
-        return probe.model_copy(update={"status": "waived", "waiver": reason})
-    if probe.status == "warning":
-        return probe
-    quoted = probe.id.replace("\\", "\\\\").replace('"', '\\"')
-    how = f'To accept it as it is, add to orch.yaml:\n  probes: {{waive: {{"{quoted}": "your reason"}}}}'
-    return probe.model_copy(update={"fix": f"{probe.fix}\n{how}".strip()})
+    reasons = [reason for pattern, reason in waivers.items() if _covers(pattern, probe)]
+    if reasons and waivable:
+        return probe.model_copy(update={"status": "waived", "waiver": reasons[0]})
+    if reasons:
+        return _with_advice(probe, f"A {probe.suite} probe cannot be waived.")
+    if waivable and probe.status != "warning":
+        quoted = probe.id.replace("\\", "\\\\").replace('"', '\\"')
+        line = f'probes: {{waive: {{"{quoted}": "your reason"}}}}'
+        return _with_advice(probe, f"To accept it as it is, add to orch.yaml:\n  {line}")
+    return probe
+
+
+def _with_advice(probe: Probe, advice: str) -> Probe:
+    return probe.model_copy(update={"fix": f"{probe.fix}\n{advice}".strip()})

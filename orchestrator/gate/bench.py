@@ -29,7 +29,7 @@ class SandboxBench:
         self._testbed = testbed
         self._suite = suite
         self.worlds = list(testbed.contract.file.worlds)
-        self.stand_ins = [name for name, one in testbed.contract.file.worlds.items() if one.kind.stands_in(one.options)]
+        self.stand_ins = testbed.contract.stand_ins
         self.strict = testbed.contract.file.probes.strict
         self.once = testbed.once
 
@@ -50,29 +50,34 @@ class SandboxBench:
         loaded = self._testbed.toolbox.found
         with self._lease() as lease:
             scope = lease.scope
-        return dict(zip(loaded, self.each(lambda name: self._tool(name, loaded[name], scope), loaded), strict=True))
+        tools = self.each(lambda name: self._tool(name, loaded[name], scope), loaded)
+        return {tool.name: tool for tool in tools}
 
     def _tool(self, name: str, found: Mapping[str, Any], scope: Scope) -> Tool:
         listed = self._testbed.contract.file.tools.get(name) or ToolEntry(world=found["world"])
+        required_steps = self._testbed.contract.requires(name)
         unmet = None
-        if (steps := self._testbed.contract.requires(name)) and "unreachable" not in found:
+        if required_steps and "unreachable" not in found:
             with self._lease() as lease:
                 try:
-                    run_steps(lease, steps)
-                    unmet, scope = "", lease.scope
+                    run_steps(lease, required_steps)
+                    unmet = ""
+                    scope = lease.scope  # the example may use what those steps saved
                 except StepFailed as failure:
                     unmet = str(failure)
+        example = listed.example.resolve(scope) if listed.example and not unmet else None
+        is_python_with_given_schema = listed.schema_ and not listed.world
         return Tool(
             name,
             found.get("schema", {}),
-            listed.example.resolve(scope) if listed.example and not unmet else None,
+            example,
             listed.writes,
             listed.refusal_may_change,
             found.get("unreachable", ""),
             listed.world,
             unmet,
             listed.dispatch,
-            found.get("defaulted", ()) if listed.schema_ and not listed.world else None,
+            found.get("defaulted", ()) if is_python_with_given_schema else None,
         )
 
     @property
@@ -99,7 +104,8 @@ class SandboxBench:
         return self._testbed.each(work, items, f"{self._suite} probes")
 
     def sequences(self) -> Sequence[Played]:
-        return self.once("sequences", lambda: [self._play(one) for one in self._testbed.contract.file.probes.sequences])
+        sequences = self._testbed.contract.file.probes.sequences
+        return self.once("sequences", lambda: [self._play(sequence) for sequence in sequences])
 
     def _play(self, sequence: model.Sequence) -> Played:
         with self._lease() as lease:

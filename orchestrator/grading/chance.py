@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import time
 from typing import Any
 
-from orchestrator.plugin.catalog import words
+from orchestrator.formats.names import words
 from orchestrator.records.data import Change, Row
 from orchestrator.values import frozen, jsonable, matches, moment, parsed
 

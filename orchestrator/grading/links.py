@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from orchestrator.formats.names import words
 from orchestrator.lease.lease import Shape
-from orchestrator.plugin.catalog import words
 from orchestrator.records.data import Change
 
 Field = tuple[str, str, str]  # world, table, column
@@ -21,6 +21,14 @@ def is_id(name: str) -> bool:
     return _words(name)[-1:] == ("id",)
 
 
+def _starts_with(phrase: tuple[str, ...], name: tuple[str, ...]) -> bool:
+    return bool(name) and phrase[: len(name)] == name
+
+
+def _ends_with(phrase: tuple[str, ...], name: tuple[str, ...]) -> bool:
+    return bool(name) and phrase[-len(name) :] == name
+
+
 class Links:
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
@@ -30,12 +38,18 @@ class Links:
     def declared(self, place: Field) -> Field | None:
         """A part of a compound foreign key, such as a tenant, refers to what it does in the other table."""
         seen = [place]
-        while table := self._shape.get(place[:2]):
-            column = next((one for one in table.columns if one.name == place[2]), None)
-            names_one_row = column and len(seen) > 1 and (column.unique or table.key == (column.name,))
-            if not (column and column.references) or names_one_row or (place[0], *column.references) in seen:
+        while place[:2] in self._shape:
+            world, _, name = place
+            table = self._shape[place[:2]]
+            column = {column.name: column for column in table.columns}.get(name)
+            if not (column and column.references):
                 break
-            seen.append(place := (place[0], *column.references))
+            names_one_row = len(seen) > 1 and (column.unique or table.key == (column.name,))
+            target = (world, *column.references)
+            if names_one_row or target in seen:
+                break
+            place = target
+            seen.append(place)
         return place if len(seen) > 1 else None
 
     def borrows_key(self, place: Field) -> bool:
@@ -50,9 +64,11 @@ class Links:
 
     def target(self, change: Change, column: str, inner: str | None = None) -> Field | None:
         """The key that a column refers to, or a field of its JSON that is named `inner`."""
-        place, is_inner = (change.world, change.table, column if inner is None else inner), inner is not None
+        is_inner = inner is not None
+        place = change.world, change.table, column if inner is None else inner
         if (place, is_inner) not in self._known:
-            self._known[place, is_inner] = (None if is_inner else self.declared(place)) or self._named(place, is_inner)
+            declared = None if is_inner else self.declared(place)
+            self._known[place, is_inner] = declared or self._named(place, is_inner)
         return self._known[place, is_inner] or self._told(change, place, is_inner)
 
     def _nearest(self, place: Field, keys: Sequence[Field]) -> Field | None:
@@ -66,7 +82,7 @@ class Links:
         stem = _words(place[2])[:-1]
         if not (stem and is_id(place[2])):
             return None
-        keys = [key for key in self._keys if (name := _words(key[1])) and stem[-len(name) :] == name]
+        keys = [key for key in self._keys if _ends_with(stem, _words(key[1]))]
         keys = keys or [key for key in self._keys if key[:2] == place[:2] and stem == ("parent",)]
         found = self._nearest(place, keys)
         return None if found == place and not inner else found
@@ -83,6 +99,6 @@ class Links:
             if isinstance(value, str) and len(value) <= _LONGEST_NAME and not {" ", "{"} & set(value)
             if generic or (stem and _words(name) == (*stem, "type"))
         ]
-        said = [one for text in texts for one in (_words(text), _words(text.replace(".", "_")))]
-        keys = [key for key in self._keys if (name := _words(key[1])) and any(one[: len(name)] == name for one in said)]
+        phrases = [_words(spelling) for text in texts for spelling in (text, text.replace(".", "_"))]
+        keys = [key for key in self._keys if any(_starts_with(phrase, _words(key[1])) for phrase in phrases)]
         return self._nearest(place, keys)

@@ -13,8 +13,8 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from orchestrator.formats.names import words
 from orchestrator.lease.changes import names_cover
-from orchestrator.plugin.catalog import words
 from orchestrator.records.data import Change, Row
 from orchestrator.values import frozen, jsonable, moment, parsed
 

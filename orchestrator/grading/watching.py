@@ -47,7 +47,7 @@ class _Watch:
 
     def __init__(self, lease: Lease, entry: CheckEntry, scope: Scope, shape: Shape, in_proof: bool) -> None:
         self.in_proof = in_proof
-        self.has_services = lease.has_services
+        self.has_services = lease.contract.has_services
         self.is_stale = lease.recorder.injector.stale
         self.calls: Sequence[Call] = lease.recorder.calls
         self.events_are_current = True

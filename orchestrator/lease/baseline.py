@@ -1,4 +1,9 @@
-"""Builds the worlds once, freezes them, and finds them again while nothing that they depend on has changed."""
+"""Builds the worlds once, freezes them, and finds them again while nothing that they depend on has changed.
+
+Several runs may share a repo, and any may be killed. So a baseline is built under a lock in a folder of its own, and
+appears by one rename: a half-built one is never found. Whoever uses one holds a shared lock on its manifest, which
+keeps other runs from removing it.
+"""
 
 import fcntl
 import json
@@ -9,50 +14,52 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.load import Contract
+from orchestrator.contract.reading import Written
+from orchestrator.contract.steps import Step
 from orchestrator.errors import BuildError, WorldError, WorldUnavailable, WorldUsageError
 from orchestrator.plugin.kinds import Kind
 from orchestrator.sandbox.disk import file_digest, fingerprint, locked, state_folder
 from orchestrator.worker import tree
 
 from .lease import Lease, Worlds
-from .steps import StepFailed, matching_files, run_steps
+from .steps import DIRECT_ACTIONS, StepFailed, matching_files, run_steps
 
 _MANIFEST = "baseline.json"
 
+_Kinds = Mapping[str, Kind[Any]]
 
-def baseline_inputs(contract: Contract, kinds: Mapping[str, Kind[Any]], repo_digest: str) -> str:
-    """Steps that run code can read any file of the repo. The date counts, as a seed may use it."""
+
+def baseline_inputs(contract: Contract, kinds: _Kinds, repo_digest: str) -> str:
+    """Fingerprint all that the baseline depends on. The date counts, as a seed may use it."""
     steps = [step for world in contract.file.worlds.values() for step in world.keys.build]
-    files = []
-    for step in steps:
-        names = [step.preview.file, (step.preview.python or "").rpartition(":")[0], *(step.preview.rows or {}).values()]
-        files += [path for name in names if name and isinstance(name, str) for path in matching_files(name, step.place)]
-    runs_code = any(step.preview.action not in ("sql", "file", "rows") for step in steps)
-    runs_code |= any(kind.runs_code for kind in kinds.values())
+    files = [path for step in steps for path in _files_named_by(step)]
+    a_step_runs_code = any(step.preview.action not in DIRECT_ACTIONS for step in steps)
+    what_code_can_read = None
+    if a_step_runs_code or any(kind.runs_code for kind in kinds.values()):
+        sections = [contract.raw.get(key) for key in ("runtime", "tools", "tool_defaults")]
+        what_code_can_read = [repo_digest, contract.file_env, *sections]
     return fingerprint(
         [contract.raw.get(key) for key in ("worlds", "vars")],
         [(os.path.relpath(path, contract.repo), file_digest(path)) for path in files],
         [kind.fingerprint() for kind in kinds.values()],
-        runs_code and [repo_digest, contract.file_env, *map(contract.raw.get, ("runtime", "tools", "tool_defaults"))],
+        what_code_can_read,
         contract.reading.scope.now.date(),
     )
 
 
 @contextmanager
 def baseline(
-    repo: Path,
-    name: str,
-    kinds: Mapping[str, Kind[Any]],
-    lease: Callable[[Worlds], AbstractContextManager[Lease]],
+    repo: Path, name: str, kinds: _Kinds, lease: Callable[[Worlds], AbstractContextManager[Lease]]
 ) -> Iterator[Worlds]:
-    """A baseline appears by one rename, so a half-built one is never found. Its users hold a shared lock on it."""
+    """Find the baseline whose inputs have the fingerprint `name`, or build it on a lease."""
     home = state_folder(repo) / "baselines"
     with locked(home / ".lock"):
-        folder = next((one for one in home.glob(f"{name}-*") if _is_usable(repo, one, kinds)), None)
+        folder = _find_usable(repo, home.glob(f"{name}-*"), kinds)
         _remove_unused(home, keep=folder)
         if folder is None:
             with lease(Worlds(kinds)) as building:
-                _build(building, home / "partial")
+                _build(building)
+                _freeze(building, home / "partial")
             # A name of its own, as another run may still be using one that was built from the same inputs.
             folder = (home / "partial").rename(home / f"{name}-{os.urandom(4).hex()}")
         manifest = (folder / _MANIFEST).open()
@@ -61,31 +68,36 @@ def baseline(
         yield Worlds(kinds, folder / "worlds", json.load(manifest)["counts"])
 
 
-@contextmanager
-def received(folder: Path, kinds: Mapping[str, Kind[Any]]) -> Iterator[Worlds]:
-    """One that was built elsewhere. It is never built again, as a build need not give the same rows twice."""
+def received_baseline(folder: Path, kinds: _Kinds) -> Worlds:
+    """Open one that was built elsewhere. It is never built again, as a build need not give the same rows twice."""
     for name, kind in kinds.items():
         if not kind.revive(folder / "worlds" / name):
             raise BuildError(
                 f"the baseline of the world {name} does not open on this machine. Give both machines the same version "
                 "of its server, with the programs that dump and restore it."
             )
-    yield Worlds(kinds, folder / "worlds", json.loads((folder / _MANIFEST).read_text())["counts"])
+    return Worlds(kinds, folder / "worlds", json.loads((folder / _MANIFEST).read_text())["counts"])
 
 
-def _sizes(folder: Path) -> dict[str, int]:
-    return {
-        str(path.relative_to(folder)): path.stat().st_size for path in (folder / "worlds").rglob("*") if path.is_file()
-    }
+def _files_named_by(written: Written[Step]) -> list[Path]:
+    step = written.preview
+    python_file = (step.python or "").rpartition(":")[0]
+    files = []
+    for name in [step.file, python_file, *(step.rows or {}).values()]:
+        if name and isinstance(name, str):
+            files += matching_files(name, written.place)
+    return files
 
 
-def _digests(repo: Path, names: Iterable[str | Path]) -> dict[str, str | None]:
-    """By their paths from the repo, which may since have been copied with its `.orch`."""
-    paths = [repo / name for name in names]
-    return {os.path.relpath(path, repo): file_digest(path) if os.path.isfile(path) else None for path in paths}
+def _find_usable(repo: Path, folders: Iterable[Path], kinds: _Kinds) -> Path | None:
+    for folder in folders:
+        if _is_whole(repo, folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items()):
+            return folder
+    return None
 
 
 def _is_whole(repo: Path, folder: Path) -> bool:
+    """Whether its files are all there, and the files that its steps included are unchanged."""
     try:
         manifest = json.loads((folder / _MANIFEST).read_text())
         also_read = manifest["also_read"]
@@ -94,26 +106,22 @@ def _is_whole(repo: Path, folder: Path) -> bool:
         return False
 
 
-def _is_usable(repo: Path, folder: Path, kinds: Mapping[str, Kind[Any]]) -> bool:
-    return _is_whole(repo, folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items())
+def _sizes(folder: Path) -> dict[str, int]:
+    files = [path for path in (folder / "worlds").rglob("*") if path.is_file()]
+    return {str(path.relative_to(folder)): path.stat().st_size for path in files}
 
 
-def _lost_store(lease: Lease) -> str:
-    """A step fails too when a server dies under it, and what it then prints does not say so."""
-    for name in lease.built:
-        kind = lease.contract.file.worlds[name].kind
-        if not (kind.serves_tools or kind.runs_code):
-            try:
-                with suppress(WorldUsageError):
-                    lease.stores[name].tables()
-            except WorldUnavailable as error:
-                return f"\nThe world {name} stopped answering meanwhile: {error}"
-    return ""
+def _digests(repo: Path, names: Iterable[str | Path]) -> dict[str, str | None]:
+    """The files are known by their paths from the repo, which may since have been copied with its `.orch`."""
+    digests = {}
+    for name in names:
+        path = repo / name
+        digests[os.path.relpath(path, repo)] = file_digest(path) if os.path.isfile(path) else None
+    return digests
 
 
-def _build(lease: Lease, folder: Path) -> None:
-    order = lease.contract.order
-    for name in order:
+def _build(lease: Lease) -> None:
+    for name in lease.contract.order:
         try:
             lease.built.append(name)
             run_steps(lease, lease.contract.file.worlds[name].keys.build, name)
@@ -123,11 +131,28 @@ def _build(lease: Lease, folder: Path) -> None:
             cause = _lost_store(lease) if isinstance(failure, StepFailed) else ""
             raise BuildError(f"the world {name} did not build\n{failure}{cause}") from None
     lease.kill()
-    counts = {
-        name: {one.name: lease.stores[name].count(one.name) for one in lease.world[name].tables()} for name in order
-    }
+
+
+def _lost_store(lease: Lease) -> str:
+    """A step fails too when a server dies under it, and what it then prints does not say so."""
+    for name in lease.built:
+        kind = lease.contract.file.worlds[name].kind
+        if kind.serves_tools or kind.runs_code:
+            continue
+        try:
+            with suppress(WorldUsageError):
+                lease.stores[name].tables()
+        except WorldUnavailable as error:
+            return f"\nThe world {name} stopped answering meanwhile: {error}"
+    return ""
+
+
+def _freeze(lease: Lease, folder: Path) -> None:
+    counts = {}
+    for name in lease.contract.order:
+        counts[name] = {table.name: lease.stores[name].count(table.name) for table in lease.world[name].tables()}
     (folder / "worlds").mkdir(parents=True)
-    for name in reversed(order):  # a service has stopped before the store behind it is frozen
+    for name in reversed(lease.contract.order):  # a service has stopped before the store behind it is frozen
         (folder / "worlds" / name).mkdir()
         lease.stores[name].settle()
         try:

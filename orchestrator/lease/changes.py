@@ -2,36 +2,40 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from orchestrator.plugin.kinds import Store
 from orchestrator.records.data import RESERVED, Change, Row
 from orchestrator.records.diff import diff_rows
 
-Contents = dict[str, tuple[tuple[str, ...], list[Row]]]
+
+@dataclass(frozen=True)
+class _TableContents:
+    key: Sequence[str] = ()
+    rows: Sequence[Row] = ()
 
 
 def names_cover(names: Iterable[str], table: str, column: str | None = None) -> bool:
     """Whether a list of `table` and `table.column` entries has this one, in any letter case."""
-    return (f"{table}.{column}" if column else table).lower() in map(str.lower, names)
+    wanted = f"{table}.{column}" if column else table
+    return any(name.lower() == wanted.lower() for name in names)
 
 
 def graded(change: Change, ignore: Sequence[str]) -> bool:
+    """Whether a change counts, given its world's `ignore`."""
     if change.table.lower().startswith(RESERVED) or names_cover(ignore, change.table):
         return False
-    only_ignored = ignore and all(names_cover(ignore, change.table, column) for column in change.columns)
-    return change.op != "update" or not only_ignored
-
-
-def _contents(store: Store) -> Contents:
-    return {table.name: (table.key, list(store.rows(table.name))) for table in store.tables()}
+    if change.op != "update" or not ignore:
+        return True
+    return not all(names_cover(ignore, change.table, column) for column in change.columns)
 
 
 class Differ:
     """Asks each store for its changes. For a store that has no way of its own, it compares every row."""
 
     def __init__(self) -> None:
-        self._baselines: dict[str, Contents | None] = {}
+        self._baselines: dict[str, dict[str, _TableContents] | None] = {}
+        """Each world's rows as it was first opened; None if its store finds its own changes."""
         self._lock = threading.Lock()
 
     def opened(self, world: str, store: Store) -> None:
@@ -47,8 +51,12 @@ class Differ:
         if before is None:
             return store.changes() or ()
         after = _contents(store)
-        return [
-            change
-            for table, (key, _) in {**before, **after}.items()
-            for change in diff_rows(table, key, before.get(table, ((), []))[1], after.get(table, ((), []))[1])
-        ]
+        absent = _TableContents()
+        changes = []
+        for name, latest in {**before, **after}.items():
+            changes += diff_rows(name, latest.key, before.get(name, absent).rows, after.get(name, absent).rows)
+        return changes
+
+
+def _contents(store: Store) -> dict[str, _TableContents]:
+    return {table.name: _TableContents(table.key, list(store.rows(table.name))) for table in store.tables()}

@@ -11,40 +11,66 @@ from orchestrator.values import jsonable, parsed
 from orchestrator.wording import show
 
 
+def python_ending(reply: Mapping[str, Any], patterns: Sequence[str], seconds: float) -> Ending:
+    """Read the worker's reply to a call. `patterns` are the tool's `refusals`, each matched within `seconds`.
+
+    A tool that says no because the sandbox was in its way has not refused: it could not do its work.
+    """
+    blocked = _what_was_blocked(reply)
+    if "raised" in reply:
+        refused = reply["raised"]["refusal"] and not blocked
+        return Ending("refused" if refused else "crashed", detail=describe_exception(reply))
+    result = reply["result"]
+    if not _is_refusal(result, patterns, seconds):
+        return Ending("ok", result)
+    return Ending("crashed" if blocked else "refused", result, show(result) + blocked)
+
+
+def served_ending(ending: Ending, patterns: Sequence[str], seconds: float) -> Ending:
+    """Look for a refusal in what a service answered. Its markers are the same as in a Python tool's result."""
+    if ending.status == "ok" and _is_refusal(ending.result, patterns, seconds):
+        return Ending("refused", ending.result, show(ending.result))
+    return ending
+
+
+def describe_exception(reply: Mapping[str, Any]) -> str:
+    """Describe the exception in a worker's reply, with what the sandbox blocked on the way to it."""
+    raised = reply["raised"]
+    where = f"  ({raised['where']})" if raised["where"] else ""
+    return f"{raised['text']}{where}{_what_was_blocked(reply)}"
+
+
+def allow_hosts_line(address: str) -> str:
+    """Return the line of the contract that opens an address."""
+    entry = re.sub(r":(80|443|https?)$", "", address)
+    if entry.startswith("["):  # an IPv6 address, which YAML would read as a list
+        entry = json.dumps(entry)
+    return f"runtime: {{allow_hosts: [{entry}]}}"
+
+
 def _is_refusal(result: Any, patterns: Sequence[str], seconds: float) -> bool:
-    value = parsed(result)
-    if isinstance(value, Mapping):
-        if value.get("error") or value.get("is_error") or str(value.get("status")).lower() == "error":
-            return True
-        if any(value.get(key) in (False, 0) for key in ("ok", "success", "found")):
-            return True
-    if isinstance(result, str) and result.lstrip().startswith(("Error", "ERROR")):
+    if _has_usual_marker(result):
         return True
-    text = result if isinstance(result, str) or not patterns else json.dumps(jsonable(result), ensure_ascii=False)
+    if not patterns:
+        return False
+    text = result if isinstance(result, str) else json.dumps(jsonable(result), ensure_ascii=False)
     try:
         return any(search(pattern, text, seconds=seconds) for pattern in patterns)
     except SlowPattern as error:
         raise SlowPattern(f"in `refusals`, {error}") from None
 
 
-def served_ending(ending: Ending, patterns: Sequence[str], seconds: float) -> Ending:
-    """The markers of a refusal are the same whoever serves the tool."""
-    marked = ending.status == "ok" and _is_refusal(ending.result, patterns, seconds)
-    return Ending("refused", ending.result, show(ending.result)) if marked else ending
+def _has_usual_marker(result: Any) -> bool:
+    value = parsed(result)
+    if isinstance(value, Mapping):
+        if value.get("error") or value.get("is_error") or str(value.get("status")).lower() == "error":
+            return True
+        return any(value.get(key) in (False, 0) for key in ("ok", "success", "found"))
+    return isinstance(result, str) and result.lstrip().startswith(("Error", "ERROR"))
 
 
-def describe_exception(reply: Mapping[str, Any]) -> str:
-    """The exception in a worker's reply, with what the sandbox blocked on the way to it."""
-    raised = reply["raised"]
-    return str(raised["text"]) + (f"  ({raised['where']})" if raised["where"] else "") + _blocked(reply)
-
-
-def allow_hosts_line(address: str) -> str:
-    entry = re.sub(r":(80|443|https?)$", "", address)
-    return f"runtime: {{allow_hosts: [{json.dumps(entry) if entry.startswith('[') else entry}]}}"
-
-
-def _blocked(reply: Mapping[str, Any]) -> str:
+def _what_was_blocked(reply: Mapping[str, Any]) -> str:
+    """Return a further line for a message, or nothing if the sandbox blocked nothing."""
     if reply.get("setback"):
         return f"\n{reply['setback']}"
     if reply.get("hosts"):
@@ -52,21 +78,9 @@ def _blocked(reply: Mapping[str, Any]) -> str:
         blocked = f"\nIt tried to reach {address}, which the sandbox blocks."
         if address.startswith(("127.", "localhost", "::1")):  # more likely a world's hard-coded address
             return blocked
-        return (
-            f"{blocked} In trials only, a client that heeds HTTPS_PROXY can reach it with:  {allow_hosts_line(address)}"
-        )
-    if path := reply.get("raised", {}).get("blocked"):
+        way_out = f"In trials only, a client that heeds HTTPS_PROXY can reach it with:  {allow_hosts_line(address)}"
+        return f"{blocked} {way_out}"
+    path = reply.get("raised", {}).get("blocked")
+    if path:
         return f"\nIt tried to use {path}, which is outside its copy of the repo."
     return ""
-
-
-def python_ending(reply: Mapping[str, Any], patterns: Sequence[str], seconds: float) -> Ending:
-    """A tool that says no because the sandbox was in its way has not refused: it could not do its work."""
-    if "raised" in reply:
-        refused = reply["raised"]["refusal"] and not _blocked(reply)
-        return Ending("refused" if refused else "crashed", detail=describe_exception(reply))
-    if _is_refusal(reply["result"], patterns, seconds):
-        return Ending(
-            "crashed" if _blocked(reply) else "refused", reply["result"], show(reply["result"]) + _blocked(reply)
-        )
-    return Ending("ok", reply["result"])

@@ -14,13 +14,16 @@ from orchestrator.sandbox.servers import server_folder
 from .slot import KeptResources
 
 
-class Machine(KeptResources):
+class LocalHost(KeptResources):
+    """The machine that orch runs on. Closing it ends all that the kinds have kept on it."""
+
     def __init__(self, sandbox: str, repo_archive: RepoArchive, janitor: Janitor, services: Services) -> None:
         super().__init__()
         self.sandbox = sandbox
         self.repo = repo_archive.repo
         self.own = janitor.own
-        self.image, self.build = services.image, services.build
+        self.image = services.image
+        self.build = services.build
         self._janitor = janitor
         self._repo_archive = repo_archive
 

@@ -10,6 +10,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -20,34 +21,97 @@ from orchestrator.plugin.world import World
 from .processes import GLANCE, Limit, OverLimit
 
 T = TypeVar("T")
-_Errand = tuple[Callable[[], Any], Future[Any]]
-_NOT_THE_USERS = (str(Path(__file__).parent.parent), str(Path(threading.__file__).parent), "<")
+_NOT_THE_USERS_FILES = (str(Path(__file__).parent.parent), str(Path(threading.__file__).parent), "<")
 
 
 class _GivenUp(BaseException):
-    pass
+    """Raised within the code's thread, in the hope of ending it."""
 
 
-def _settle(work: Callable[[], Any], outcome: Future[Any]) -> None:
+@dataclass(frozen=True)
+class _Task:
+    """A function that one thread runs, and another waits for."""
+
+    function: Callable[[], Any]
+    outcome: Future[Any] = field(default_factory=Future)
+
+    def run(self) -> None:
+        try:
+            self.outcome.set_result(self.function())
+        except BaseException as error:
+            self.outcome.set_exception(error)
+
+
+def bounded(work: Callable[[World], T], world: World, limit: Limit, require_running: Callable[[], None]) -> T:
+    """Return what `work` does. Raises `OverLimit`, or whatever `work` or `require_running` raises."""
+    requests: SimpleQueue[_Task | None] = SimpleQueue()
+    has_returned = threading.Event()
+
+    def on_callers_thread(function: Callable[[], Any]) -> Any:
+        if has_returned.is_set():  # the handle was kept for later, and nobody serves it any more
+            return function()
+        request = _Task(function)
+        requests.put(request)
+        return request.outcome.result()
+
+    main_task = _Task(lambda: work(cast(World, _RelayedWorld(world, on_callers_thread))))
+
+    def run() -> None:
+        main_task.run()
+        requests.put(None)  # to wake the caller
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
     try:
-        outcome.set_result(work())
-    except BaseException as error:
-        outcome.set_exception(error)
+        while not main_task.outcome.done():
+            require_running()
+            passed_limit = limit()
+            if passed_limit:
+                raise OverLimit(passed_limit + _whereabouts(thread))
+            _serve_next(requests)
+    except BaseException:
+        if thread.is_alive():
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_GivenUp))
+        raise
+    has_returned.set()
+    result: T = main_task.outcome.result()
+    return result
 
 
-class _Relayed:
+def _serve_next(requests: SimpleQueue[_Task | None]) -> None:
+    try:
+        request = requests.get(timeout=GLANCE)
+    except Empty:
+        return
+    if request is None:
+        return
+    request.run()
+    error = request.outcome.exception()
+    if error is not None and not isinstance(error, Exception):
+        raise error  # Ctrl-C is meant for orch
+
+
+def _whereabouts(thread: threading.Thread) -> str:
+    """Say at which line of the user's code a thread is."""
+    frame = sys._current_frames().get(thread.ident or 0)
+    if frame is None:
+        return ""
+    for line in reversed(traceback.extract_stack(frame)):
+        if not line.filename.startswith(_NOT_THE_USERS_FILES):
+            return f", and was at {Path(line.filename).name}:{line.lineno}"
+    return ""
+
+
+class _RelayedWorld:
     """A world handle whose methods run on another thread."""
 
-    def __init__(self, world: World, ask: Callable[[Callable[[], Any]], Any]) -> None:
-        self._world, self._ask = world, ask
+    def __init__(self, world: World, relay: Callable[[Callable[[], Any]], Any]) -> None:
+        self._world = world
+        self._relay = relay
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return World
-
-    def _call(self, method: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
-        result = self._ask(partial(method, *args, **named))
-        return _Relayed(result, self._ask) if isinstance(result, World) else result
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._world, name)
@@ -56,48 +120,6 @@ class _Relayed:
     def __getitem__(self, name: str) -> Any:
         return self._call(self._world.__getitem__, name)
 
-
-def _whereabouts(thread: threading.Thread) -> str:
-    frame = sys._current_frames().get(thread.ident or 0)
-    own = (
-        [one for one in traceback.extract_stack(frame) if not one.filename.startswith(_NOT_THE_USERS)] if frame else []
-    )
-    return f", and was at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
-
-
-def bounded(work: Callable[[World], T], world: World, limit: Limit, require_running: Callable[[], None]) -> T:
-    """Raises `OverLimit`, or whatever `work` or `require_running` raises."""
-    errands: SimpleQueue[_Errand | None] = SimpleQueue()
-    outcome, over = Future[T](), threading.Event()
-
-    def ask(errand: Callable[[], Any]) -> Any:
-        if over.is_set():
-            return errand()  # a handle that was kept for later
-        errands.put((errand, answer := Future[Any]()))
-        return answer.result()
-
-    def run() -> None:
-        _settle(lambda: work(cast(World, _Relayed(world, ask))), outcome)
-        errands.put(None)
-
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    try:
-        while not outcome.done():
-            require_running()
-            if passed := limit():
-                raise OverLimit(passed + _whereabouts(thread))
-            try:
-                errand = errands.get(timeout=GLANCE)
-            except Empty:
-                continue
-            if errand:
-                _settle(*errand)
-                if not isinstance(error := errand[1].exception(), Exception | None):
-                    raise error  # Ctrl-C is meant for orch
-    except BaseException:
-        if thread.is_alive():
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_GivenUp))
-        raise
-    over.set()
-    return outcome.result()
+    def _call(self, method: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+        result = self._relay(partial(method, *args, **named))
+        return _RelayedWorld(result, self._relay) if isinstance(result, World) else result

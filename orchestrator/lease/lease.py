@@ -111,10 +111,6 @@ class Lease:
             raise WorldUsageError("this handle's lease has ended. Use it inside its `with` block.")
         return self._stores
 
-    @property
-    def has_services(self) -> bool:
-        return any(kind.serves_tools for kind in self._worlds.kinds.values())
-
     def open(self, stack: ExitStack) -> None:
         """Open the worlds in the sandbox. Leaving the stack closes them, and ends the lease."""
         stack.callback(self._end)

@@ -10,9 +10,7 @@ from orchestrator.errors import OrchError
 from orchestrator.records.data import Call
 
 from .lease import Lease
-from .steps import StepFailed, run_step
-
-_DIRECT_ACTIONS = ("sql", "file", "rows")
+from .steps import DIRECT_ACTIONS, StepFailed, run_step
 
 
 class Others:
@@ -60,7 +58,7 @@ class Others:
         if step.entry or self._is_python(step.call or ""):
             self._require_shared_store(written)
 
-        runs_code = step.action not in _DIRECT_ACTIONS
+        runs_code = step.action not in DIRECT_ACTIONS
         requests_before = recorder.others_requests
         own.recorder.forget()
         with recorder.another_actor(requests=runs_code):

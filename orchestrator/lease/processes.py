@@ -1,4 +1,4 @@
-"""The processes that run the repo's code in a lease: its one worker, and commands."""
+"""Waits for the worker or a command within limits, and says whose fault it is if one does not answer."""
 
 import signal
 import threading
@@ -43,50 +43,66 @@ class Died(Exception):
     """The process ended by its own doing, without an answer."""
 
     def __init__(self, ended: Ended, cause: str = "") -> None:
-        named = {-one.value: one.name for one in signal.Signals}  # most real-time signals have no name
-        how = f"status {ended.code}" if ended.code >= 0 else named.get(ended.code, f"signal {-ended.code}")
-        last = ended.log.strip().rpartition("\n")[2][-300:]
-        super().__init__(cause or f"its process ended with {how}" + (f": {last}" if last else ""))
+        super().__init__(cause or _describe(ended))
         self.ended = ended
 
 
-def deadline(seconds: float, name: str, grace: float = 0) -> Limit:
-    end = time.monotonic() + seconds + grace
+def _describe(ended: Ended) -> str:
+    if ended.code >= 0:
+        how = f"status {ended.code}"
+    else:
+        names = {number.value: number.name for number in signal.Signals}  # most real-time signals have none
+        how = names.get(-ended.code, f"signal {-ended.code}")
+    last_line = ended.log.strip().rpartition("\n")[2][-300:]
+    return f"its process ended with {how}: {last_line}" if last_line else f"its process ended with {how}"
+
+
+def deadline(seconds: float, name: str) -> Limit:
+    """Return a limit that is passed so many seconds from now. `name` is what the user can raise."""
+    end = time.monotonic() + seconds
     return lambda: f"it ran for more than {seconds:g}s ({name})" if time.monotonic() > end else ""
 
 
 @contextmanager
 def held_to(link: Link, limits: Limits) -> Iterator[None]:
-    """Once for each sandbox. A container's own control group does better."""
+    """Have a sandbox's supervisor enforce the limits on memory and processes, unless a control group does."""
     if not isinstance(link.layout, LimitedLayout):
         link.request("limit", memory=limits.memory, processes=limits.processes)
     yield
 
 
 def killed_for(ended: Ended | None) -> str:
-    """The limit for which the supervisor killed a process, if it did."""
-    last = ended.log.rpartition("\n")[2] if ended and ended.code else ""
-    return last.removeprefix(STOPPED) if last.startswith(STOPPED) else ""
+    """Return the limit for which the supervisor killed a process, if it did. It marks that in the process's log."""
+    if not ended or not ended.code:
+        return ""
+    last_line = ended.log.rpartition("\n")[2]
+    return last_line.removeprefix(STOPPED) if last_line.startswith(STOPPED) else ""
+
+
+def _require_within(limit: Limit) -> None:
+    passed = limit()
+    if passed:
+        raise OverLimit(passed)
 
 
 def _patiently(read: Callable[[float], bytes], limit: Limit) -> bytes:
     while True:
-        if passed := limit():
-            raise OverLimit(passed)
+        _require_within(limit)
         with suppress(TimeoutError):
             return read(GLANCE)
 
 
 def _ending(link: Link, channel: Channel, limit: Limit, memory: Limit) -> tuple[Ended, str]:
-    """How the process ended, and the limit on memory or processes if that is why."""
+    """Wait for a process to end. Return how it did, and the limit on memory or processes if that is why."""
     while not channel.wait_closed(GLANCE):
-        if passed := limit():
-            raise OverLimit(passed)
+        _require_within(limit)
     ended = channel.ended
     if ended is None:
         raise link.unavailable()
-    if ended.code and (passed := killed_for(ended) or memory()):
-        return ended, passed
+    if ended.code:
+        passed = killed_for(ended) or memory()
+        if passed:
+            return ended, passed
     killed = ended.code in (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGKILL)
     if killed and SIGNALLED_ITSELF not in ended.log:
         raise WorldUnavailable(
@@ -106,7 +122,7 @@ def ask_worker(link: Link, channel: Channel, request: dict[str, Any], limit: Lim
 
 
 def run_command(link: Link, channel: Channel, stdin: str, limit: Limit) -> tuple[str, Ended]:
-    """Its output, and how it ended."""
+    """Give a command its input, and return its output and how it ended."""
 
     def feed() -> None:
         with suppress(WorldUnavailable):

@@ -36,7 +36,8 @@ class Service:
     def __init__(self, link: Link, channel: Channel) -> None:
         self._link = link
         self._channel = channel
-        self.recv, self.sendall = channel.recv, channel.sendall
+        self.recv = channel.recv
+        self.sendall = channel.sendall
 
     @property
     def exit_status(self) -> int | None:
@@ -53,18 +54,23 @@ class Service:
 
 
 def _beside(contract: Contract, world: str) -> list[str]:
-    """The worlds that do not call this one. A stand-in runs no code, but any service may call it without `uses`."""
-    stand_ins = [name for name, one in contract.file.worlds.items() if one.kind.stands_in(one.options)]
-    above = {world}
+    """Return the worlds that are known not to call this one."""
+    if world in contract.stand_ins:  # any service may call one without `uses`, but a stand-in runs no code
+        return contract.stand_ins
+    callers = {world}
     for name in contract.order:
-        if above.intersection(contract.uses[name]):
-            above.add(name)
-    return stand_ins if world in stand_ins else [name for name in contract.order if name not in above]
+        if callers.intersection(contract.uses[name]):
+            callers.add(name)
+    return [name for name in contract.order if name not in callers]
 
 
 class WorldRecorder:
+    """The `Recorder` that a kind is given, which reports calls as that world's."""
+
     def __init__(self, recorder: Recorder, world: str, contract: Contract) -> None:
-        self._recorder, self._world, self._refusals = recorder, world, contract.refusals
+        self._recorder = recorder
+        self._world = world
+        self._refusals = contract.refusals
         self._beside = _beside(contract, world)
 
     @property
@@ -118,12 +124,14 @@ class WorldRuntime:
         return WorkerHelper(self._programs, self._world, sources)
 
     def spawn(self, command: str, env: Mapping[str, str] | None = None) -> Service:
-        self._services.append(Service(self._slot.link, self._programs.spawn_service(command, env or {}, self._world)))
-        return self._services[-1]
+        service = Service(self._slot.link, self._programs.spawn_service(command, env or {}, self._world))
+        self._services.append(service)
+        return service
 
     def free_port(self) -> int:
-        self._programs.ports.append(self._slot.link.request("reserve"))
-        return self._programs.ports[-1]
+        port: int = self._slot.link.request("reserve")
+        self._programs.ports.append(port)
+        return port
 
     def route(self, serve: Serve, address: Address | None = None) -> int:
         port = self._listen(serve, address)
@@ -132,7 +140,8 @@ class WorldRuntime:
 
     def _listen(self, serve: Serve, address: Address | None = None) -> int:
         def connected(channel: Channel) -> None:
-            if onward := serve(channel):
+            onward = serve(channel)
+            if onward:
                 channel.join(onward)
 
         try:
@@ -155,7 +164,8 @@ class WorldRuntime:
             yield annex
 
     def neighbours(self) -> dict[str, Neighbour]:
-        values, ports = self._programs.scope.values, self._programs.world_ports
+        values = self._programs.scope.values
+        ports = self._programs.world_ports
         return {
             name: Neighbour(world.kind.id, values[name], ports.get(name, []), world.kind.addresses(world.options))
             for name, world in self._programs.contract.file.worlds.items()

@@ -1,8 +1,7 @@
-"""A contract made real: its sandbox, its baseline, and leases on them."""
+"""The testbed for agents in a sandbox: it starts the sandbox, builds the baseline, and gives leases on them."""
 
 import json
 import os
-import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
@@ -17,6 +16,7 @@ from orchestrator.contract.scope import Scope
 from orchestrator.errors import InputError, WorldUnavailable
 from orchestrator.plugin.catalog import Catalog
 from orchestrator.plugin.reporters import Reporter
+from orchestrator.records.data import Row, Table
 from orchestrator.registry import Registry
 from orchestrator.sandbox.choose import choose_sandbox
 from orchestrator.sandbox.dependencies import Dependencies
@@ -26,8 +26,8 @@ from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.needs import Needs, Resources
 from orchestrator.sandbox.repo_archive import RepoArchive
 
-from .baseline import baseline, baseline_inputs, received
-from .host import Machine
+from .baseline import baseline, baseline_inputs, received_baseline
+from .host import LocalHost
 from .lease import Lease, Worlds
 from .programs import AgentSetup, SandboxAccess
 from .slot import Slot, SlotPool
@@ -35,27 +35,25 @@ from .testbed import Testbed
 from .toolbox import Toolbox
 
 T = TypeVar("T")
-SAMPLE_ROWS = 500
+_SAMPLE_ROWS = 500
 
 
 def _code_fingerprint(registry: Registry) -> str:
-    """orch and its plugins. Versions alone would miss an edit to one that is installed in place."""
-    packages = {"orchestrator", *(plugin.__module__.partition(".")[0] for plugin in registry.providers)}
-    origins = [Path(file) for name in sorted(packages) if (file := getattr(sys.modules.get(name), "__file__", None))]
-    files = [
-        path for one in origins for path in (sorted(one.parent.rglob("*.py")) if one.stem == "__init__" else [one])
-    ]
-    files += [path for framework in registry.frameworks.values() for path in framework.inside]
-    return fingerprint(
-        sorted(registry.providers.values()), [(one.st_size, one.st_mtime_ns) for one in map(os.stat, files)]
-    )
+    """Fingerprint orch and its plugins. Versions alone would miss an edit to one that is installed in place."""
+    stats = [path.stat() for files in registry.source_files().values() for path in files]
+    return fingerprint(sorted(registry.providers.values()), [(stat.st_size, stat.st_mtime_ns) for stat in stats])
 
 
 def _needs(contract: Contract, repo_archive: RepoArchive) -> Needs:
-    runtime, limits, worlds = contract.file.runtime, contract.file.limits, contract.file.worlds.values()
+    runtime = contract.file.runtime
+    limits = contract.file.limits
+    worlds = contract.file.worlds.values()
+    dependencies = None
+    if runtime.install:
+        dependencies = Dependencies(repo_archive, runtime.install, runtime.python, runtime.as_of)
     return Needs(
         repo_archive,
-        Dependencies(repo_archive, runtime.install, runtime.python, runtime.as_of) if runtime.install else None,
+        dependencies,
         runtime.interpreter,
         runtime.image,
         runtime.dockerfile,
@@ -63,6 +61,24 @@ def _needs(contract: Contract, repo_archive: RepoArchive) -> Needs:
         [image for world in worlds for image in world.kind.images(world.options)],
         [address for world in worlds for address in world.kind.addresses(world.options)],
     )
+
+
+def _check_repo_copy(contract: Contract, repo_archive: RepoArchive, reporter: Reporter) -> None:
+    if repo_archive.left_out:
+        names = ", ".join(repo_archive.left_out[:5])
+        reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")
+    written_root = contract.file.runtime.root
+    root = os.path.relpath((contract.repo / written_root).resolve(), contract.repo.resolve())
+    if root != "." and root not in repo_archive.names:
+        raise InputError(
+            f"runtime.root: {written_root} is not in the agent's copy of the repo. Give a folder that "
+            "runtime.exclude does not cover, and that is no virtual environment or link out of the repo."
+        )
+
+
+def _sample(lease: Lease, world: str) -> list[tuple[Table, list[Row]]]:
+    store = lease.stores[world]
+    return [(table, list(islice(store.rows(table.name), _SAMPLE_ROWS))) for table in lease.world[world].tables()]
 
 
 class SandboxTestbed(Testbed):
@@ -83,32 +99,28 @@ class SandboxTestbed(Testbed):
         """`frozen` is a baseline from another machine, to use instead of building one."""
         super().__init__(contract, jobs, reporter)
         self._stopping = threading.Event()
-        runtime, limits = contract.file.runtime, contract.file.limits
+        runtime = contract.file.runtime
+        limits = contract.file.limits
         janitor = stack.enter_context(closing(Janitor()))
         repo_archive = stack.enter_context(closing(RepoArchive(contract.repo, hidden, runtime.exclude)))
+        _check_repo_copy(contract, repo_archive, reporter)
         self.repo_archive = repo_archive
-        if repo_archive.left_out:
-            names = ", ".join(repo_archive.left_out[:5])
-            reporter.note(f"Not in the agent's copy, being unreadable or links out of the repo: {names}")
-        root = os.path.relpath((contract.repo / runtime.root).resolve(), contract.repo.resolve())
-        if root != "." and root not in repo_archive.names:
-            raise InputError(
-                f"runtime.root: {runtime.root} is not in the agent's copy of the repo. Give a folder that "
-                "runtime.exclude does not cover, and that is no virtual environment or link out of the repo."
-            )
+
         needs = _needs(contract, repo_archive)
         chosen = choose_sandbox(sandbox, needs, janitor, reporter, stack)
         self.sandbox = chosen.sandbox
         self._services = Services(needs, janitor, lambda activity: reporter.progress(activity, 0, 0))
-        machine = stack.enter_context(closing(Machine(self.sandbox.name, repo_archive, janitor, self._services)))
+        host = stack.enter_context(closing(LocalHost(self.sandbox.name, repo_archive, janitor, self._services)))
         self._pool = SlotPool(chosen, lambda running: Slot(running, repo_archive, runtime.root, limits.build_time))
         stack.callback(self._pool.close)
 
-        kinds = {name: contract.file.worlds[name].make(name, machine) for name in contract.order}
+        kinds = {name: contract.file.worlds[name].make(name, host) for name in contract.order}
         tooling = _code_fingerprint(contract.reading.registry), self.sandbox.identity
         built_from = fingerprint(baseline_inputs(contract, kinds, repo_archive.digest), tooling)
-        worlds = received(frozen, kinds) if frozen else baseline(contract.repo, built_from, kinds, self._building)
-        self.worlds = stack.enter_context(worlds)
+        if frozen:
+            self.worlds = received_baseline(frozen, kinds)
+        else:
+            self.worlds = stack.enter_context(baseline(contract.repo, built_from, kinds, self._building))
         self.fingerprint = fingerprint(built_from, repo_archive.digest, contract.file_env, self.sandbox.isolation)
 
     def _building(self, worlds: Worlds) -> AbstractContextManager[Lease]:
@@ -118,29 +130,30 @@ class SandboxTestbed(Testbed):
     def lease(
         self, scope: Scope | None = None, limits: Limits | None = None, agent_setup: AgentSetup | None = None
     ) -> AbstractContextManager[Lease]:
-        return self._lease(
-            self.worlds, scope or self.contract.reading.scope, limits or self.contract.file.limits, agent_setup
-        )
+        scope = scope or self.contract.reading.scope
+        limits = limits or self.contract.file.limits
+        return self._lease(self.worlds, scope, limits, agent_setup)
 
     @contextmanager
     def _lease(self, worlds: Worlds, scope: Scope, limits: Limits, agent_setup: AgentSetup | None) -> Iterator[Lease]:
-        slot, stack, sound = self._pool.take(), ExitStack(), False
+        slot = self._pool.take()
+        stack = ExitStack()
+        is_reusable = False
         try:
             access = SandboxAccess(slot, self._services, agent_setup, self.sandbox.isolation != "container")
             lease = Lease(self.contract, worlds, scope, limits, access, self._stopping)
             lease.open(stack)
             yield lease
-            sound = True
+            is_reusable = True
         finally:
             try:
                 stack.close()
             except (WorldUnavailable, OSError):  # what the lease found still stands; its slot is not used again
-                sound = False
+                is_reusable = False
             finally:
-                self._pool.give_back(slot, sound)
+                self._pool.give_back(slot, is_reusable)
 
     def cached(self, name: str, inputs: object, compute: Callable[[], T], worth_keeping: Callable[[T], bool]) -> T:
-        """A JSON value that later runs reuse, while `inputs` and all that this testbed was made from stay the same."""
         path = state_folder(self.contract.repo) / "cache" / f"{name}.json"
         key = fingerprint(self.fingerprint, inputs)
         with suppress(OSError, ValueError, KeyError, TypeError):
@@ -170,12 +183,7 @@ class SandboxTestbed(Testbed):
     def catalog(self) -> Catalog:
         def sample() -> Catalog:
             with self.lease() as lease:
-                return Catalog(
-                    {
-                        name: [(t, list(islice(store.rows(t.name), SAMPLE_ROWS))) for t in lease.world[name].tables()]
-                        for name, store in lease.stores.items()
-                    }
-                )
+                return Catalog({world: _sample(lease, world) for world in lease.stores})
 
         return self.once("catalog", sample)
 

@@ -22,25 +22,33 @@ from .host_code import bounded
 from .lease import Lease
 from .processes import Died, OverLimit, deadline, run_command
 
+DIRECT_ACTIONS = ("sql", "file", "rows")
+"""The steps that write to a store without running any code."""
+
 
 class StepFailed(Exception):
     """A step did not do what it says. The message starts with its file and line."""
 
 
 class _Problem(Exception):
-    pass
+    """What went wrong in a step. `run_step` adds where the step is."""
 
 
 def matching_files(pattern: str, place: Place) -> list[Path]:
-    """In natural order, so that 2.sql comes before 10.sql."""
+    """Return the files that a name or a glob stands for, in natural order, so that 2.sql comes before 10.sql."""
     folder = place.file.parent
-    names = [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)
-    return [folder / name for name in sorted(sorted(names), key=natural) if (folder / name).is_file()]
+    if (folder / pattern).is_file():
+        return [folder / pattern]
+    names = sorted(glob.glob(pattern, root_dir=folder, recursive=True), key=lambda name: (natural(name), name))
+    return [folder / name for name in names if (folder / name).is_file()]
 
 
 def resolved(lease: Lease, written: Written[Step], world: str | None = None) -> Step:
+    """Return a step with its `${…}` filled in. While a `world` is built, its placeholders need no prefix."""
+    scope = lease.scope
+    if world:
+        scope = replace(scope, world=world).plus(lease.stores[world].placeholders)
     try:
-        scope = replace(lease.scope, world=world).plus(lease.stores[world].placeholders) if world else lease.scope
         return written.resolve(scope)
     except InputError as error:
         raise StepFailed(str(error)) from None
@@ -55,7 +63,8 @@ def run_steps(lease: Lease, steps: Sequence[Written[Step]], world: str | None = 
 def run_step(lease: Lease, step: Step, place: Place, default_world: str | None = None) -> None:
     name = step.world or default_world
     try:
-        result = _ACTIONS[step.action](lease, lease.world[name] if name else lease.world, step, place)
+        world = lease.world[name] if name else lease.world
+        result = _ACTIONS[step.action](lease, world, step, place)
     except (OverLimit, Died) as stop:
         lease.kill()
         raise StepFailed(f"{place}: {step.run or step.entry or step.python}: {stop}") from None
@@ -98,7 +107,8 @@ def _rows(lease: Lease, world: World, step: Step, place: Place) -> None:
                 rows = seed_rows(table, source, place)
             lease.stores[world.name].insert(table.name, rows)
         except WorldError as error:
-            raise type(error)(f"{source if isinstance(source, str) else name}: {error}") from None
+            file_or_table = source if isinstance(source, str) else name
+            raise type(error)(f"{file_or_table}: {error}") from None
 
 
 def _run(lease: Lease, world: World, step: Step, place: Place) -> None:
@@ -130,7 +140,8 @@ def _python(lease: Lease, world: World, step: Step, place: Place) -> Any:
 
 
 def _call(lease: Lease, world: World, step: Step, place: Place) -> Any:
-    if complaint := lease.tools.unknown(step.call or ""):
+    complaint = lease.tools.unknown(step.call or "")
+    if complaint:
         raise _Problem(complaint)
     call = lease.call(step.call or "", step.args)
     if call.status == "ok" and step.expect == "refused":

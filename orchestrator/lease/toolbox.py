@@ -13,35 +13,43 @@ from orchestrator.wording import suggest
 from .lease import Lease
 
 
-def _require_taken(tools: Mapping[str, ToolEntry], found: Mapping[str, Mapping[str, Any]]) -> None:
+def _require_inject_keys_taken(tools: Mapping[str, ToolEntry], found: Mapping[str, Mapping[str, Any]]) -> None:
     """A key of `inject` that comes from `tool_defaults` need only be taken by one tool."""
-    takers: dict[tuple[Place, str], list[bool]] = {}
+    is_taken: dict[tuple[Place, str], bool] = {}
     for name, tool in tools.items():
-        for key in tool.inject.preview if tool.inject else ():
-            takers.setdefault((tool.inject_place(key), key), []).append(key not in found[name].get("untaken", ()))
-    for (place, key), taken in takers.items():
-        if not any(taken):
+        if not tool.inject:
+            continue
+        for key in tool.inject.preview:
+            where = tool.inject_place(key), key
+            is_taken[where] = is_taken.get(where, False) or key not in found[name].get("untaken", ())
+    for (place, key), taken in is_taken.items():
+        if not taken:
             raise place.error(f"inject: neither the tool nor a factory has a parameter {key}. Rename it, or remove it.")
 
 
-def _narrowed(contract: Contract, name: str, found: dict[str, Any]) -> dict[str, Any]:
-    """With the contract's `arguments` laid over the tool's own schema, which they must not contradict."""
+def _with_contracts_arguments(contract: Contract, name: str, found: dict[str, Any]) -> dict[str, Any]:
+    """Lay the contract's `arguments` over the tool's own schema, which they must not contradict."""
     tool = contract.file.tools.get(name)
     if not (tool and tool.arguments and "schema" in found):
         return found
-    own, written = dict(found["schema"].get("properties", {})), contract.raw["tools"][name]
-    is_shared, is_open = not (isinstance(written, dict) and "arguments" in written), not own and tool.dispatch
+    properties = dict(found["schema"].get("properties", {}))
+    written = contract.raw["tools"][name]
+    come_from_defaults = not (isinstance(written, dict) and "arguments" in written)
+    takes_anything = not properties and tool.dispatch
     for argument, facts in tool.arguments.items():
         place = contract.reading.at(contract.raw, "tools", name, "arguments", argument).place
-        if argument not in own and is_shared:
+        if argument not in properties and come_from_defaults:
             continue
-        if argument not in own and not is_open:
-            raise place.error(f"{name} takes no {argument}. {suggest(argument, own)}")
-        real, said = types_of(own.get(argument)), types_of(facts)
-        if real and (wrong := said - real - {"integer" * ("number" in real)}):
-            raise place.error(f"{argument} of {name} is {' or '.join(sorted(real))}, not {min(wrong)}")
-        own[argument] = {**own.get(argument, {}), **facts}
-    return {**found, "schema": {**found["schema"], "properties": own}}
+        if argument not in properties and not takes_anything:
+            raise place.error(f"{name} takes no {argument}. {suggest(argument, properties)}")
+        real_types = types_of(properties.get(argument))
+        wrong_types = types_of(facts) - real_types
+        if "number" in real_types:
+            wrong_types -= {"integer"}
+        if real_types and wrong_types:
+            raise place.error(f"{argument} of {name} is {' or '.join(sorted(real_types))}, not {min(wrong_types)}")
+        properties[argument] = {**properties.get(argument, {}), **facts}
+    return {**found, "schema": {**found["schema"], "properties": properties}}
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,10 @@ class Toolbox:
     @classmethod
     def inspect(cls, lease: Lease) -> "Toolbox":
         lease.begin()
-        found = {name: _narrowed(lease.contract, name, lease.tools.load(name)) for name in lease.tools.gated()}
-        _require_taken(lease.contract.file.tools, found)
+        found = {}
+        for name in lease.tools.gated():
+            found[name] = _with_contracts_arguments(lease.contract, name, lease.tools.load(name))
+        _require_inject_keys_taken(lease.contract.file.tools, found)
         return cls(found, sorted({change.table for change in lease.changes()}))
 
     def schema_of(self, tool: str) -> Mapping[str, Any]:

@@ -22,7 +22,7 @@ from .processes import Died, OverLimit, deadline
 from .programs import IMPORT_TIME, Programs
 from .recorder import Recorder
 
-_NO_SEAM = """it is only declared: it has a `schema`, and no seam through which orch could call it
+_ONLY_DECLARED = """it is only declared: it has a `schema`, but no `entry` or `world`
 Add `entry: module:function` if its code is in the repo, or `world: NAME` if a world serves it.
 A schema alone is enough only for an agent with `external: true`."""
 
@@ -53,43 +53,82 @@ class Tools:
         self._calling = threading.Lock()
 
     def forget(self) -> None:
-        """The worker that imported them is gone."""
+        """Forget which tools are imported, as the worker that imported them is gone."""
         self._loaded = {}
 
-    def _offered(self) -> dict[str, str]:
-        return {tool: world for world, store in reversed(list(self._lease.stores.items())) for tool in store.tools()}
-
     def gated(self) -> list[str]:
-        """The contract's tools, and all of a world that no tool or agent names, unless it is a stand-in."""
-        chosen = {tool.world for tool in self._listed.values()} | set(self._lease.contract.agents_worlds)
-        chosen |= {name for name, one in self._lease.contract.file.worlds.items() if one.kind.stands_in(one.options)}
-        return list(
-            dict.fromkeys([*self._listed, *(tool for tool, world in self._offered().items() if world not in chosen)])
-        )
+        """Return the contract's tools, and all those of a world that no tool or agent names and is no stand-in."""
+        contract = self._lease.contract
+        named_worlds = {tool.world for tool in self._listed.values()} | set(contract.agents_worlds)
+        stand_ins = contract.stand_ins
+        unlisted = [tool for tool, world in self._offered().items() if world not in (*named_worlds, *stand_ins)]
+        return list(dict.fromkeys([*self._listed, *unlisted]))
 
     def unknown(self, name: str) -> str:
-        """A complaint, if there is no such tool."""
+        """Return a complaint if there is no such tool."""
+        if name in self._listed:
+            return ""
         if not self._lease.has_sandbox and name in self._lease.contract.tool_names:
             return ""  # no world can be asked what it offers
-        if name in self._listed or name in (offered := self._offered()):
+        offered = self._offered()
+        if name in offered:
             return ""
         return f"there is no tool {name}. {suggest(name, [*self._listed, *offered])}"
 
     def load(self, name: str) -> dict[str, Any]:
-        """A tool's `schema`, with its `world` or its `site`; or why it is `unreachable`."""
+        """Return a tool's `schema`, with its `world` or its `site`; or why it is `unreachable`."""
         self._lease.start()
         world = self._listed[name].world if name in self._listed else self._offered()[name]
         if world:
-            offered = self._lease.stores[world].tools()
-            found = offered.get(name, f"the world {world} offers no tool {name}. {suggest(name, offered)}")
-            return {"world": world, "unreachable" if isinstance(found, str) else "schema": found}
+            return self._served(name, world)
         if name not in self._loaded:
             self._loaded[name] = self._import(name, self._listed[name])
         return self._loaded[name]
 
+    def call(self, tool: str, args: dict[str, Any]) -> Call:
+        """The tool is loaded first, so that importing it or starting its service is no part of the call."""
+        if self.unknown(tool):
+            self._lease.start()  # during a build, a world learns its tools as it starts
+        complaint = self.unknown(tool)
+        if complaint:
+            return Call(tool, args, "refused", detail=complaint)
+        with self._calling:
+            found = self.load(tool)
+            ticket = self._lease.recorder.own(tool, _as_sent(args, found.get("schema", {})))
+            ending = self._invoke(found, tool, ticket.args, self._lease.contract.refusals(tool))
+            call = self._lease.recorder.after(ticket, ending)
+        no_room = full_disk(str(call), [call]) if call.status != "ok" else ""
+        if no_room:  # otherwise a probe or a proof would cache it as the tool's own answer
+            raise WorldUnavailable(f"{no_room}\nThe tool said: {call.detail}")
+        return call
+
+    def call_unknown(self, tool: str, name: str) -> Ending:
+        """Ask the world or the dispatcher behind `tool` for a tool that it does not have."""
+        found = self.load(tool)
+        if "world" in found:
+            return self._lease.stores[found["world"]].call(name, {})
+        self._import(name, self._listed[tool].model_copy(update={"schema_": None}))
+        ticket = self._lease.recorder.own(name, {})
+        ending = self._invoke(found, name, {}, self._lease.contract.refusals(tool))
+        self._lease.recorder.after(ticket, ending)
+        return ending
+
+    def _offered(self) -> dict[str, str]:
+        """Return the world that serves each tool. Of several that offer one, it is the first."""
+        stores = reversed(list(self._lease.stores.items()))
+        return {tool: world for world, store in stores for tool in store.tools()}
+
+    def _served(self, name: str, world: str) -> dict[str, Any]:
+        offered = self._lease.stores[world].tools()
+        if name not in offered:
+            return {"world": world, "unreachable": f"the world {world} offers no tool {name}. {suggest(name, offered)}"}
+        if isinstance(offered[name], str):
+            return {"world": world, "unreachable": offered[name]}
+        return {"world": world, "schema": offered[name]}
+
     def _import(self, name: str, tool: ToolEntry) -> dict[str, Any]:
         if tool.only_declared:
-            return {"unreachable": _NO_SEAM}
+            return {"unreachable": _ONLY_DECLARED}
         limit = deadline(max(IMPORT_TIME, self._lease.limits.tool_time), "limits.tool_time")
         try:
             reply = self._lease.programs.ask(limit, "load_tool", name=name, spec=tool.spec(self._lease.scope))
@@ -101,55 +140,32 @@ class Tools:
         found: dict[str, Any] = reply.get("result", reply)
         return found
 
-    def call(self, tool: str, args: dict[str, Any]) -> Call:
-        """The tool is loaded first, so that importing it or starting its service is no part of the call."""
-        if self.unknown(tool):
-            self._lease.start()  # during a build, a world learns its tools as it starts
-        if complaint := self.unknown(tool):
-            return Call(tool, args, "refused", detail=complaint)
-        with self._calling:
-            found = self.load(tool)
-            ticket = self._lease.recorder.own(tool, _as_sent(args, found.get("schema", {})))
-            ending = self._ending(found, tool, ticket.args, self._lease.contract.refusals(tool))
-            call = self._lease.recorder.after(ticket, ending)
-        if call.status != "ok" and (why := full_disk(str(call), [call])):  # or a probe or a proof would keep it
-            raise WorldUnavailable(f"{why}\nThe tool said: {call.detail}")
-        return call
-
-    def call_unknown(self, tool: str, name: str) -> Ending:
-        """Ask the world or the dispatcher behind `tool` for a tool that it does not have."""
-        found = self.load(tool)
-        if "world" in found:
-            return self._lease.stores[found["world"]].call(name, {})
-        self._import(name, self._listed[tool].model_copy(update={"schema_": None}))
-        ticket = self._lease.recorder.own(name, {})
-        ending = self._ending(found, name, {}, self._lease.contract.refusals(tool))
-        self._lease.recorder.after(ticket, ending)
-        return ending
-
-    def _ending(self, found: dict[str, Any], tool: str, args: dict[str, Any], refusals: list[str]) -> Ending:
-        lease, seconds = self._lease, self._lease.limits.check_time
+    def _invoke(self, found: dict[str, Any], tool: str, args: dict[str, Any], refusals: list[str]) -> Ending:
+        lease = self._lease
         if "unreachable" in found:
             return Ending("crashed", detail=found["unreachable"])
         if "world" in found:
-            return served_ending(lease.stores[found["world"]].call(tool, args), refusals, seconds)
+            return served_ending(lease.stores[found["world"]].call(tool, args), refusals, lease.limits.check_time)
         try:
             reply = lease.programs.ask(lease.recorder.exceeded, "call", name=tool, args=args)
-        except (OverLimit, Died) as stop:
+        except OverLimit as stop:
             lease.kill()
-            return Ending("crashed" if isinstance(stop, Died) else "timeout", None, str(stop))
-        return python_ending(reply, refusals, seconds)
+            return Ending("timeout", detail=str(stop))
+        except Died as stop:
+            lease.kill()
+            return Ending("crashed", detail=str(stop))
+        return python_ending(reply, refusals, lease.limits.check_time)
 
 
 def _as_sent(args: dict[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
-    """Arguments as a model would give them: JSON values."""
-
-    def wants_text(name: str) -> bool:
-        return types_of(schema.get("properties", {}).get(name)) == {"string"}
-
-    def sent(name: str, value: Any) -> Any:
-        if isinstance(value, CellInteger | CellReal) and wants_text(name):
-            return str(value)
-        return value if isinstance(value, bytes) else jsonable(value)
-
-    return {name: sent(name, value) for name, value in args.items()}
+    """Return arguments as a model would give them, which is as JSON values."""
+    sent: dict[str, Any] = {}
+    for name, value in args.items():
+        is_number_from_a_csv = isinstance(value, CellInteger | CellReal)
+        if is_number_from_a_csv and types_of(schema.get("properties", {}).get(name)) == {"string"}:
+            sent[name] = str(value)
+        elif isinstance(value, bytes):
+            sent[name] = value
+        else:
+            sent[name] = jsonable(value)
+    return sent

@@ -1,4 +1,8 @@
-"""A kind's modules within the worker; `worker/memory_worlds.py` has the other end."""
+"""A kind's modules within the worker, for a world in the agent's memory. `worker/memory_worlds.py` has the other end.
+
+Such a world must be read between the agent's calls, while the worker's main thread is busy with the agent. So the
+worker also answers on a second channel, "aside", from a thread of its own.
+"""
 
 import threading
 from collections.abc import Sequence
@@ -34,8 +38,9 @@ class WorkerHelper:
             if self._worker.closed:
                 raise HelperError("Gone", "the agent's process has ended")
             # Another thread could meet the lease's own next request on the worker's first channel.
-            aside = self._programs.busy or threading.current_thread() is not self._owner
-            return helper_result(self._aside(request) if aside else self._on_main_thread(request))
+            if self._programs.busy or threading.current_thread() is not self._owner:
+                return helper_result(self._aside(request))
+            return helper_result(self._on_main_thread(request))
 
     def _on_main_thread(self, request: dict[str, Any]) -> dict[str, Any]:
         limit = deadline(self._programs.limits.build_time, "limits.build_time")

@@ -5,31 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.formats.names import words
 from orchestrator.records.data import Column, Row, Table
 from orchestrator.values import frozen, jsonable, matches
 
-_BY_ENDING = 4
+_WEAKEST_RANK = 4
 _FILLER = re.compile(r"(?<=...)(number|num|no|address|code|ref|reference|identifier)$")
-
-
-def words(name: str) -> list[str]:
-    """`OrderItems`, `order_items` and `orderItem` all give order, item."""
-    parts = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+", name.rpartition(".")[2])
-    return [_singular(part.lower()) for part in parts]
-
-
-def _singular(word: str) -> str:
-    for plural, singular in (
-        ("ies", "y"),
-        ("sses", "ss"),
-        ("uses", "us"),
-        ("xes", "x"),
-        ("ches", "ch"),
-        ("shes", "sh"),
-    ):
-        if word.endswith(plural):
-            return word.removesuffix(plural) + singular
-    return word if word.endswith(("ss", "us")) else word.removesuffix("s")
 
 
 @dataclass(frozen=True)
@@ -52,71 +33,103 @@ class Source:
         return list({frozen(value): value for value in values if value is not None}.values())
 
     def has(self, value: Any) -> bool:
-        return any(matches(value, one) for one in self.values)
+        return any(matches(value, known) for known in self.values)
+
+
+@dataclass(frozen=True)
+class _Named:
+    """A source, with its table's and its column's names in a form that ignores spelling."""
+
+    source: Source
+    table: str
+    column: str
+
+    @property
+    def is_primary(self) -> bool:
+        return self.source.table.key == (self.source.column.name,)
 
 
 class Catalog:
     """The baseline's tables, each with a sample of its rows."""
 
     def __init__(self, samples: Mapping[str, Sequence[tuple[Table, Sequence[Row]]]]) -> None:
-        self.sources = [
-            Source(world, table, column, rows)
-            for world, tables in samples.items()
-            for table, rows in tables
-            for column in table.columns
-            # One value in memory is a row under its own name, and that is no key that a tool could be given.
-            if not (table.key == (column.name,) and len(rows) == 1 and rows[0].get(column.name) == table.name)
-        ]
-        self._names = [("".join(words(one.table.name)), "".join(words(one.column.name)), one) for one in self.sources]
+        self.sources: list[Source] = []
+        for world, tables in samples.items():
+            for table, rows in tables:
+                columns = [column for column in table.columns if not _only_names_its_table(table, column, rows)]
+                self.sources += [Source(world, table, column, rows) for column in columns]
+        self._named = [_Named(source, _plain(source.table.name), _plain(source.column.name)) for source in self.sources]
 
     def columns(self, tool: str, argument: str) -> list[Source]:
         """The columns that an argument may stand for, likeliest first."""
-        name, subject = "".join(words(argument)), "".join(words(tool))
-        ranked = [
-            (rank, table not in subject, index)
-            for index, (table, column, source) in enumerate(self._names)
-            if (rank := _rank(name, table, column, source)) is not None
-        ]
-        if all(rank == _BY_ENDING for rank, *_ in ranked):
-            ranked = [
-                (0, table not in subject, index)
-                for index, (table, column, source) in enumerate(self._names)
-                if _loosely(name, table, column, source)
-            ] or ranked
-        return [self.sources[index] for *_, index in sorted(ranked)]
+        name = _plain(argument)
+        ranked = []
+        for named in self._named:
+            rank = _rank(name, named)
+            if rank is not None:
+                ranked.append((rank, named))
+        if all(rank == _WEAKEST_RANK for rank, _ in ranked):
+            ranked = [(0, named) for named in self._named if _fits_loosely(name, named)] or ranked
+        # Of equals, one in a table that the tool is named after comes first.
+        subject = _plain(tool)
+        ranked.sort(key=lambda pair: (pair[0], pair[1].table not in subject))
+        return [named.source for _, named in ranked]
 
     def keys(self, tool: str, argument: str) -> Iterator[Source]:
         """The key columns among those. For an argument like `ticket_id` that matches none, every primary key."""
-        named = self.columns(tool, argument)
+        candidates = self.columns(tool, argument)
+        is_id = words(argument)[-1:] == ["id"]
+        if is_id and not candidates:
+            yield from (named.source for named in self._named if named.is_primary)
+            return
         # The `name` of add_member is no reference to tags.name, if no member is named after a tag.
-        subject = "".join(words(tool))
-        own = [one for one in named if not one.is_key and "".join(words(one.table.name)) in subject]
-        plain = [value for one in own for value in one.values[:20]] if words(argument)[-1:] != ["id"] else []
-        yield from (source for source in named if source.is_key and (not plain or any(map(source.has, plain))))
-        if not named and words(argument)[-1:] == ["id"]:
-            yield from (source for source in self.sources if source.table.key == (source.column.name,))
+        own_values = []
+        if not is_id:
+            for source in candidates:
+                if not source.is_key and _plain(source.table.name) in _plain(tool):
+                    own_values += source.values[:20]
+        for source in candidates:
+            if source.is_key and (not own_values or any(source.has(value) for value in own_values)):
+                yield source
 
     def key(self, tool: str, argument: str, value: Any) -> Source | None:
         """The key column in which this argument names an existing row, if it does."""
-        return next((source for source in self.keys(tool, argument) if source.has(value)), None)
+        for source in self.keys(tool, argument):
+            if source.has(value):
+                return source
+        return None
 
 
-def _rank(argument: str, table: str, column: str, source: Source) -> int | None:
-    primary = source.table.key == (source.column.name,)
-    if primary and argument in (table + column, table + "id", table):
+def _plain(name: str) -> str:
+    return "".join(words(name))
+
+
+def _only_names_its_table(table: Table, column: Column, rows: Sequence[Row]) -> bool:
+    """One value in memory is a row under its own name, and that is no key that a tool could be given."""
+    return table.key == (column.name,) and len(rows) == 1 and rows[0].get(column.name) == table.name
+
+
+def _rank(argument: str, named: _Named) -> int | None:
+    """Return how well an argument's name fits a column, from 0 for the best; None if it does not."""
+    names_for_the_key = (named.table + named.column, named.table + "id", named.table)
+    if named.is_primary and argument in names_for_the_key:
         return 0
-    if argument == column:
-        return 1 if primary else 2
-    if argument == table + column:
+    if named.is_primary and argument == named.column:
+        return 1
+    if argument in (named.column, named.table + named.column):
         return 2
-    if primary and argument.endswith((table + column, table + "id", table)):  # from_account_id
+    if named.is_primary and argument.endswith(names_for_the_key):  # from_account_id
         return 3
-    return _BY_ENDING if len(column) > 2 and argument.endswith(column) else None  # new_address
+    if len(named.column) > 2 and argument.endswith(named.column):  # new_address
+        return _WEAKEST_RANK
+    return None
 
 
-def _loosely(argument: str, table: str, column: str, source: Source) -> bool:
-    """`phone_number` for a column `phone` and the other way round, and `order_number` for the key of orders."""
-    bare, plain = _FILLER.sub("", argument), _FILLER.sub("", column)
-    if bare == table and source.table.key == (source.column.name,):
+def _fits_loosely(argument: str, named: _Named) -> bool:
+    """`phone_number` fits a column `phone` and the other way round, and `order_number` fits the key of orders."""
+    bare_argument = _FILLER.sub("", argument)
+    bare_column = _FILLER.sub("", named.column)
+    if named.is_primary and bare_argument == named.table:
         return True
-    return (bare == argument or plain == column) and bare in (plain, table + plain)
+    both_have_a_filler = bare_argument != argument and bare_column != named.column
+    return not both_have_a_filler and bare_argument in (bare_column, named.table + bare_column)

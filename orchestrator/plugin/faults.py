@@ -12,7 +12,9 @@ from .kinds import Options
 _Numbers = Annotated[
     list[PositiveInt],
     Field(min_length=1),
-    BeforeValidator(lambda one: one if isinstance(one, list) else [one], json_schema_input_type=list[int] | int),
+    BeforeValidator(
+        lambda given: given if isinstance(given, list) else [given], json_schema_input_type=list[int] | int
+    ),
 ]
 
 

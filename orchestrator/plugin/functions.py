@@ -27,7 +27,8 @@ class PythonFunction:
             if (self.file, source) not in _modules:
                 _modules[self.file, source] = self._run(source)
         names = vars(_modules[self.file, source])
-        if not callable(function := names.get(self._name)):
+        function = names.get(self._name)
+        if not callable(function):
             known = [name for name, value in names.items() if isinstance(value, types.FunctionType)]
             raise LookupError(f"{self.file.name} has no function {self._name}. {suggest(self._name, known)}")
         return function  # type: ignore[no-any-return]
@@ -36,21 +37,22 @@ class PythonFunction:
         name = f"_orch_user_{len(_modules)}"
         module = sys.modules[name] = module_from_spec(ModuleSpec(name, SourceFileLoader(name, str(self.file))))
         module.__file__ = str(self.file)
-        writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # none may appear in the user's repo
+        earlier_setting = sys.dont_write_bytecode
+        sys.dont_write_bytecode = True  # none may appear in the user's repo
         sys.path.append(str(self.file.parent))
         try:
             # Not optimised, so that `assert` works under `python -O` too.
             exec(compile(source, self.file, "exec", dont_inherit=True, optimize=0), vars(module))
         finally:
             sys.path.remove(str(self.file.parent))
-            sys.dont_write_bytecode = writes_bytecode
+            sys.dont_write_bytecode = earlier_setting
         return module
 
     def explain(self, error: BaseException) -> str:
         """An exception from the function, with the line of its file that it came from."""
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(self.file)]
+        text = f"{type(error).__name__}: {error}"
         if isinstance(error, AssertionError):
-            text = str(error) or (frames[-1].line if frames else None) or "an assertion failed"
-        else:
-            text = f"{type(error).__name__}: {error}"
+            source_line = frames[-1].line if frames else None
+            text = str(error) or source_line or "an assertion failed"
         return f"{text}  ({self.file.name}:{frames[-1].lineno})" if frames else text

@@ -74,11 +74,12 @@ class World:
     def state(self, table: str | None = None) -> list[Row] | dict[str, list[Row]]:
         """A table's rows, or every table's."""
         if table is None:
-            return {one.name: self._rows(one.name) for one in self.tables()}
+            return {each.name: self._rows(each.name) for each in self.tables()}
         return self._rows(self.table(table).name)
 
     def _rows(self, table: str) -> list[Row]:
-        if complaint := self._lease.oversize(self.name, table):
+        complaint = self._lease.oversize(self.name, table)
+        if complaint:
             raise WorldStateTooLarge(complaint)
         return list(self._store.rows(table))
 

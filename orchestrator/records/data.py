@@ -53,10 +53,11 @@ class Table:
 
 
 def find_name(name: str, known: Iterable[str], complaint: str) -> str:
+    """Return the known name that is meant, in any letter case. Otherwise raise, starting with the `complaint`."""
     known = list(known)
     if name in known:
         return name
-    alike = [one for one in known if one.lower() == name.lower()]
+    alike = [other for other in known if other.lower() == name.lower()]
     if len(alike) != 1:
         raise WorldUsageError(f"{complaint} {name}. {suggest(name, known)}")
     return alike[0]

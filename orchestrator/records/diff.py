@@ -21,7 +21,8 @@ def diff_rows(table: str, key: Sequence[str], before: Iterable[Row], after: Iter
         unmatched[_content(row)].append(row)
     added = []
     for row in after:
-        if twins := unmatched.get(_content(row)):
+        twins = unmatched.get(_content(row))
+        if twins:
             twins.pop()
         else:
             added.append(row)
@@ -36,28 +37,39 @@ def diff_rows(table: str, key: Sequence[str], before: Iterable[Row], after: Iter
     changes = []
     for row in added:
         earlier = removed.get(frozen(key_of(row))) if key else None
-        changes.append(
-            Change(table, "update" if earlier else "insert", earlier.pop() if earlier else None, row, key_of(row))
-        )
+        if earlier:
+            changes.append(Change(table, "update", earlier.pop(), row, key_of(row)))
+        else:
+            changes.append(Change(table, "insert", None, row, key_of(row)))
     return changes + [Change(table, "delete", row, None, key_of(row)) for rows in removed.values() for row in rows]
 
 
 def between(earlier: Sequence[Change], later: Sequence[Change]) -> Iterator[Change]:
-    """What happened between two moments, given the net changes from the baseline to each."""
+    """Yield what happened between two moments, given the net changes from the baseline to each.
+
+    It is as if the earlier changes were undone and the later ones made. Rows that both have then cancel out.
+    """
     if not earlier:
         yield from later
         return
-    # later - earlier = (baseline - later.before + later.after) - (baseline - earlier.before + earlier.after)
-    sides: dict[tuple[str, str], tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
+    removed: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
+    added: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
     keys = {}
-    for changes, gone, come in ((earlier, 1, 0), (later, 0, 1)):
-        for change in changes:
-            keys[change.world, change.table] = list(change.key)
-            for side, row in ((gone, change.before), (come, change.after)):
-                if row is not None:
-                    sides[change.world, change.table][side].append(row)
-    for (world, table), (before, after) in sides.items():
-        for change in diff_rows(table, keys[world, table], before, after):
+
+    def note(change: Change, removed_row: Row | None, added_row: Row | None) -> None:
+        where = change.world, change.table
+        keys[where] = list(change.key)
+        if removed_row is not None:
+            removed[where].append(removed_row)
+        if added_row is not None:
+            added[where].append(added_row)
+
+    for change in earlier:
+        note(change, change.after, change.before)
+    for change in later:
+        note(change, change.before, change.after)
+    for (world, table), key in keys.items():
+        for change in diff_rows(table, key, removed[world, table], added[world, table]):
             yield replace(change, world=world)
 
 

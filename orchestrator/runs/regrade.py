@@ -108,7 +108,7 @@ def _obstacle(
         return "no model is asked in a regrade"
     if waits(check):
         was_unverified = any(outcome.state == "unknown" for outcome in stored.outcomes)
-        was_eventful = stored.others or lease.has_services or was_unverified
+        was_eventful = stored.others or lease.contract.has_services or was_unverified
         # The stored result saw more than the final rows, so it is the better one unless `claims` may have been edited.
         stored_is_better = was_graded and not scenario.file.claims
         if was_eventful or unrestored or stored_is_better or not check.can_be_regraded():

@@ -14,7 +14,7 @@ from support import require
 
 from orchestrator.errors import InputError
 from orchestrator.lease.egress import allows
-from orchestrator.lease.lease import AgentSetup
+from orchestrator.lease.programs import AgentSetup
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.group import ReporterGroup
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from orchestrator.plugin.catalog import words
+from orchestrator.formats.names import words
 
 from ..flow.source import Source
 

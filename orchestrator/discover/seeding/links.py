@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from orchestrator.errors import WorldUsageError
-from orchestrator.plugin.catalog import words
+from orchestrator.formats.names import words
 from orchestrator.records.data import Column, Row, Table
 from orchestrator.values import jsonable
 

@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from itertools import cycle, islice
 from typing import Any
 
-from orchestrator.plugin.catalog import words
+from orchestrator.formats.names import words
 from orchestrator.records.data import Column, ColumnType, Table
 
 from .forms import form_of

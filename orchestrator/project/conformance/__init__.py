@@ -14,7 +14,7 @@ from orchestrator.registry import installed
 from orchestrator.sandbox.janitor import Janitor, remove_folder
 from orchestrator.wording import suggest
 
-from .rules import RULES, WORLD, Broken, NotApplicable, Specimen
+from .rules import RULES, WORLD, Broken, NotApplicable, SampleRepo
 
 NAMES = ("build", *RULES)
 
@@ -37,9 +37,10 @@ def check_kind(name: str, sandbox: str | None = None) -> Iterator[Result]:
     for number, sample in enumerate(registry.kinds[name].samples() or [Sample({})], 1):
         with ExitStack() as stack:
             repo = Path(tempfile.mkdtemp(prefix="orch-sample-"))
-            stack.enter_context(stack.enter_context(closing(Janitor())).own(remove_folder, path=str(repo)))
+            janitor = stack.enter_context(closing(Janitor()))
+            stack.enter_context(janitor.own(remove_folder, path=str(repo)))
             _write(repo, name, sample)
-            yield from _check_sample(number, stack.enter_context(closing(Specimen(repo, sandbox))), name)
+            yield from _check_sample(stack, number, repo, sandbox, name)
 
 
 def _write(repo: Path, kind: str, sample: Sample) -> None:
@@ -53,9 +54,9 @@ def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, OrchError | Broken) else f"{type(error).__name__}: {error}"
 
 
-def _check_sample(number: int, specimen: Specimen, kind: str) -> Iterator[Result]:
+def _check_sample(stack: ExitStack, number: int, repo: Path, sandbox: str | None, kind: str) -> Iterator[Result]:
     try:
-        specimen.open()
+        sample_repo = stack.enter_context(closing(SampleRepo(repo, sandbox)))
     except Exception as error:
         if isinstance(error, WorldUnavailable):
             installed().kinds[kind].diagnose()
@@ -67,7 +68,7 @@ def _check_sample(number: int, specimen: Specimen, kind: str) -> Iterator[Result
     yield Result(number, "build", "passed")
     for name, rule in RULES.items():
         try:
-            rule(specimen)
+            rule(sample_repo)
         except NotApplicable as reason:
             yield Result(number, name, "skipped", str(reason))
         except Exception as error:
