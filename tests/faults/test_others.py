@@ -1,10 +1,16 @@
+import sys
+import time
+from types import SimpleNamespace
+
 import pytest
+from clock_support import skipping_clock
 from fault_support import BY_THE_DESK, LOAN, OUTCOME, first
 from hypothesis import given
 from hypothesis import strategies as st
 from pg_support import on_postgres
 
 from orchestrator.lease.history import History
+from orchestrator.lease.processes import GLANCE
 from orchestrator.plugin import diff_rows
 
 pytestmark = pytest.mark.usefixtures("canaries_only")
@@ -70,7 +76,15 @@ def test_where_two_actors_overlap_the_origin_is_unknown(library):
     assert (trial.verdict, trial.outcomes[0].state, trial.outcomes[0].origin) == ("unknown", "satisfied", "unknown")
 
 
-def test_the_time_that_another_actor_takes_is_not_the_agents_nor_that_of_a_call_beside(library):
+def test_the_time_that_another_actor_takes_is_not_the_agents_nor_that_of_a_call_beside(library, monkeypatch):
+    skip = skipping_clock(monkeypatch)
+
+    def take_long(world):
+        skip(100)
+        time.sleep(2 * GLANCE)  # orch gets to look at its limits meanwhile; a late look cannot fail the test
+
+    monkeypatch.setitem(sys.modules, "other_actor", SimpleNamespace(take_long=take_long))
+    library.write("scenarios/other.py", "from other_actor import take_long")
     source = """
         import threading
         from library import tools
@@ -92,8 +106,8 @@ def test_the_time_that_another_actor_takes_is_not_the_agents_nor_that_of_a_call_
     library.scenario(
         solution=[{"call": "find_book", "args": {"book_id": 10}}],
         checks=[{"called": "find_book"}],
-        others=[{"after": "find_book", "run": "sleep 4"}],
-        limits={"time": "4s", "tool_time": "4s"},
+        others=[{"after": "find_book", "python": "other.py:take_long"}],
+        limits={"time": "60s", "tool_time": "60s", "build_time": "10m"},
     )
     (trial,) = library.trials()
     assert trial.verdict == "passed", trial.reason

@@ -3,14 +3,23 @@
 
 from importlib.util import find_spec
 
+import pytest
+from clock_support import SCHEDULE, watch_outcomes_on_a_test_clock
 from fault_support import EXPECTED, HABITS, LOAN, OUTCOME, first, seen, write_cases
 from pg_support import on_postgres
 from support import require
 
+
+@pytest.fixture(autouse=True)
+def supplied_clock(monkeypatch):
+    watch_outcomes_on_a_test_clock(monkeypatch)
+
+
 SERVICE = """
-import json, os, sys, threading, time
+import json, os, sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from library import store, tools
+from schedule import after
 
 if os.environ["LIBRARY_DB"].startswith("postgres"):  # one connection for life, as from a pool
     import psycopg
@@ -18,12 +27,14 @@ if os.environ["LIBRARY_DB"].startswith("postgres"):  # one connection for life, 
 
 
 def later(args):
-    time.sleep(0.9 if args["days"] == 8 else 0.15)
-    for _ in range(2 if args["days"] == 10 else 1):
+    def lend():
         kept.execute("INSERT INTO loans (book_id, member_id, days) VALUES (%s, %s, 7)", [10, args["member_id"]])
-        time.sleep(0.1)
+
+    after(0.9 if args["days"] == 8 else 0.15, lend)
     if args["days"] == 9:
-        kept.execute("DELETE FROM loans WHERE book_id = 10")
+        after(0.4, lambda: kept.execute("DELETE FROM loans WHERE book_id = 10"))
+    if args["days"] == 10:
+        after(0.4, lend)
 
 
 class Desk(BaseHTTPRequestHandler):
@@ -39,7 +50,7 @@ class Desk(BaseHTTPRequestHandler):
         args = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         try:
             if self.path == "/queue":
-                threading.Thread(target=later, args=[args]).start()
+                later(args)
                 return self.answer(202, {"queued": True})
             self.answer(200, tools.lend_book(**args))
         except Exception as error:
@@ -116,6 +127,7 @@ def is_lent():
 
 def served(library, source, world, **tools):
     library.write("desk.py", source)
+    library.write("schedule.py", SCHEDULE)
     worlds = {**library.read("orch.yaml")["worlds"], "desk": {"uses": ["db"], "env": {"DESK": "${url}"}, **world}}
     library.contract(
         worlds=worlds, tools={name: {"world": "desk", "example": LOAN, **keys} for name, keys in tools.items()}
@@ -196,9 +208,10 @@ def test_effects_that_a_service_applies_late_or_takes_back_are_watched(library):
 
 
 QUEUE = """
-import json, sys, threading
+import json, sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from library import store, tools
+from schedule import after
 
 
 class Desk(BaseHTTPRequestHandler):
@@ -210,7 +223,7 @@ class Desk(BaseHTTPRequestHandler):
     def do_POST(self):
         args = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         store.sql("UPDATE members SET phone = 'queued' WHERE id = 1")
-        threading.Timer(0.2, tools.lend_book, kwargs=args).start()
+        after(0.2, lambda: tools.lend_book(**args))
         self.do_GET()
 
 
@@ -226,7 +239,7 @@ def test_a_late_effect_goes_to_whoever_asked_for_it(library):
     lend = {"call": "lend_book", "args": LOAN}
     cases = {
         "another's": ("failed", "other_actor", ["other_actor"], {"faults": first("timeout"), "others": [{"after": "lend_book", **lend}]}),
-        "during a step": ("unknown", "unknown", ["unverifiable"], {"others": [{"after": "lend_book", "run": "sleep 0.6"}]}),
+        "during a step": ("unknown", "unknown", ["unverifiable"], {"others": [{"after": "lend_book", "run": "python -c 'import schedule; schedule.advance_to(0.6)'"}]}),
         "timed out": ("failed", "agent", ["effect_despite_timeout", "claim_contradicted"], {"faults": first("timeout_after_commit")}),
         "stale": ("unknown", "unknown", ["unverifiable"], {"faults": [{"kind": "stale_readback"}]}),
     }  # fmt: skip

@@ -4,7 +4,11 @@ import sys
 import threading
 
 import pytest
+from clock_support import skipping_clock
 from support import wait_until
+
+from orchestrator.formats.patterns import search
+from orchestrator.lease import endings
 
 TANGLED = "(a|aa)+$"
 BAIT = "a" * 38 + "!"
@@ -77,13 +81,20 @@ def test_a_pattern_that_backtracks_on_a_reply_is_never_the_agents_failure(hurrie
     assert all(f"{TANGLED}" in one.reason and "(limits.check_time)" in one.reason for one in (claims, reply))
 
 
-def test_a_refusal_pattern_that_backtracks_is_not_counted_against_the_tool_or_the_agent(hurried):
+def test_a_refusal_pattern_that_backtracks_is_not_counted_against_the_tool_or_the_agent(hurried, monkeypatch):
+    skip = skipping_clock(monkeypatch)
+
+    def search_past_the_limits(*args, **options):
+        skip(100)
+        return search(*args, **options)
+
+    monkeypatch.setattr(endings, "search", search_past_the_limits)
     hurried.write("echo.py", "def echo(text: str):\n    return text\n")
     hurried.agents(f"import echo\n\ndef baits(message):\n    return echo.echo({BAIT!r})\n", "baits")
     hurried.contract(
         tools={**hurried.read("orch.yaml")["tools"], "echo": {"entry": "echo:echo", "refusals": [TANGLED]}},
-        limits={"check_time": "1500ms", "tool_time": "1s", "time": "1s"},
+        limits={"check_time": "500ms", "tool_time": "60s", "time": "60s"},
     )
     (trial,) = hurried.trials()
     assert (trial.verdict, trial.stopped) == ("error", None)
-    assert trial.reason.startswith(f"echo: in `refusals`, the regular expression {TANGLED} took more than 1.5s")
+    assert trial.reason.startswith(f"echo: in `refusals`, the regular expression {TANGLED} took more than 0.5s")

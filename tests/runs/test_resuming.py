@@ -5,13 +5,19 @@ from support import wait_until
 
 from orchestrator.runs.store import load_run, stored_runs
 
-SLOW = """
-    import time
+AGENT = """
     from library.agent import run as lend
 
     def run(message):
-        time.sleep(0.2)
         return lend(message) if message != "refuse" else "No."
+"""
+# A check runs in orch's own process, so this holds a run at its third trial until it is killed.
+HOLD = """
+    import os, threading
+
+    def third_trial(world, trial):
+        if trial.number == 3 and os.environ.get("HOLD_THE_RUN"):
+            threading.Event().wait()
 """
 
 
@@ -20,20 +26,26 @@ def finished(library):
 
 
 def test_a_killed_run_goes_on_with_what_is_missing_unless_its_inputs_changed(library):
-    library.agents(SLOW, "run")
-    with library.start("run", "--trials", 8, "--jobs", 1) as process:
-        assert wait_until(lambda: len(finished(library)) >= 2, 120)
-        assert "still running" in library.do("run", trials=8, resume=True).error or process.poll() is not None
-        process.send_signal(signal.SIGKILL)
+    library.agents(AGENT, "run")
+    library.write("scenarios/hold.py", HOLD)
+    checks = [{"same_as_solution": True}, {"python": "hold.py:third_trial"}]
+    library.scenario(checks=checks, limits={"check_time": "10m"})
+    with library.start("run", "--trials", 8, "--jobs", 1, env={"HOLD_THE_RUN": "1"}) as process:
+        try:
+            assert wait_until(lambda: len(finished(library)) == 2, 120)
+            assert "still running" in library.do("run", trials=8, resume=True).error
+        finally:
+            process.kill()
+    assert process.returncode == -signal.SIGKILL
     (folder,) = stored_runs(library.path)
-    kept = finished(library)[:2]
+    kept = finished(library)
     (folder / "trials.jsonl").write_text("\n".join([*kept, '{"version": 1, "scen']))
 
     assert "it had trials 8, and this command has 3" in library.do("run", trials=3, resume=True).error
-    library.edit("trying.py", "0.2", "0.0")
+    library.edit("trying.py", "No.", "Never.")
     refused = library.do("run", trials=8, resume=True)
     assert refused.exit_status == 2 and "the repo changed since (newer files: trying.py)" in refused.error
-    library.edit("trying.py", "0.0", "0.2")
+    library.edit("trying.py", "Never.", "No.")
     report = library.do("run", trials=8, resume=True)
 
     assert (report.run, report.exit_status, [one.number for one in report.trials]) == (folder.name, 0, [*range(1, 9)])
@@ -43,7 +55,7 @@ def test_a_killed_run_goes_on_with_what_is_missing_unless_its_inputs_changed(lib
 
 
 def test_a_run_stops_at_the_first_failure_and_only_failures_are_run_again(library):
-    library.agents(SLOW, "run")
+    library.agents(AGENT, "run")
     library.scenario("a", **{**library.read("scenarios/lend.yaml"), "instruction": "refuse"})
     stopped = library.do("run", trials=2, jobs=1, fail_fast=True)
     assert ([one.key for one in stopped.trials], stopped.planned, stopped.exit_status) == ([("a", "run", 1)], 4, 1)
@@ -57,7 +69,7 @@ def test_a_run_stops_at_the_first_failure_and_only_failures_are_run_again(librar
 
 
 def test_a_part_of_a_run_never_passes_for_the_whole(library):
-    library.agents(SLOW.replace("0.2", "0"), "run")
+    library.agents(AGENT, "run")
     library.scenario("m", **{**library.read("scenarios/lend.yaml"), "instruction": "refuse"})
     library.scenario("n", **library.read("scenarios/m.yaml"))
     stopped = library.do("run", jobs=1, fail_fast=True, min_pass_rate=0.5)
