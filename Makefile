@@ -4,8 +4,10 @@ BASE := .venv/.base
 READY := .venv/.ready
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 PLUGINS := $(wildcard plugins/orch-* plugins/pytest-orch)
+# A file stays in one process, which builds its shared fixtures once. tests/conftest.py orders the files.
+PARALLEL := --numprocesses auto --dist loadfile --no-loadscope-reorder
 
-.PHONY: install compiled bench chaos fuzz demo test test-frameworks lint lock
+.PHONY: install compiled bench chaos fuzz demo test test-quick test-frameworks lint lock
 
 install: $(READY)
 
@@ -32,7 +34,10 @@ demo: $(BASE)
 	$(BIN)/orch run --repo examples/support --sandbox local --agent sloppy; test $$? -eq 1
 
 test: compiled
-	$(BIN)/pytest --numprocesses auto --dist loadfile --durations 25
+	$(BIN)/pytest $(PARALLEL) --durations 25
+
+test-quick: compiled
+	$(BIN)/pytest $(PARALLEL) -m 'not slow and not frameworks'
 
 test-frameworks: $(READY)
 	$(BIN)/pytest -m frameworks tests/frameworks

@@ -1,5 +1,6 @@
 import os
 import shutil
+from fnmatch import fnmatchcase
 
 import pytest
 from gate_support import reuse_passed_gates
@@ -29,6 +30,54 @@ settings.load_profile("seeded")
 
 # The gate, or what it proves, is the subject of these tests, so they never reuse another test's gate.
 OWN_GATE = ("tests/gate/", "tests/sandbox/", "tests/chaos/", "tests/docker/", "tests/postgres/")
+
+# What `make test-quick` leaves out, as patterns for the start of a test's id. `make test` starts these files first.
+SLOW = {
+    "containers": ["tests/compose/", "tests/docker/", "tests/test_compose_files.py"],
+    "Dask": ["tests/cluster/"],
+    "whole examples and documents": [
+        "tests/manual/test_tutorial.py",
+        "tests/test_examples.py",
+        "tests/test_ci_docs.py",
+        "tests/test_docs.py",
+    ],
+    "real frameworks and SDKs": [
+        "tests/frameworks/",
+        "tests/mcp_kind/",
+        "tests/models/test_sdks.py",
+        "tests/discovery/test_django.py",
+    ],
+    "database servers": ["tests/postgres/", "*::*postgres", "tests/gate/test_lost_worlds.py"],
+    "a service or a process for each world": ["tests/faults/test_served.py", "tests/http/", "tests/memory/"],
+    "installing": ["tests/test_install.py", "tests/kit/", "tests/sandbox/test_as_of.py"],
+    "separate plugins": ["plugins/"],
+    "a gate for each attempt": ["tests/draft/", "tests/seeding/"],
+    "killing and fuzzing": ["tests/sandbox/test_stopping.py", "tests/chaos/", "tests/fuzz/"],
+    "a browser": ["tests/reports/test_html.py"],
+}
+
+
+def matches(test_id, patterns):
+    return any(fnmatchcase(test_id, f"{pattern}*") for pattern in patterns)
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` looks at the marks
+def pytest_collection_modifyitems(config, items):
+    slow = [pattern for patterns in SLOW.values() for pattern in patterns]
+    for item in items:
+        if matches(item.nodeid, slow):
+            item.add_marker(pytest.mark.slow)
+
+    def rank(item):
+        file = item.nodeid.partition("::")[0]
+        for position, pattern in enumerate(slow):
+            if matches(file, [pattern]):
+                return position
+        return len(slow)
+
+    # In parallel, a long file that started last would leave the other processes idle.
+    if hasattr(config, "workerinput"):
+        items.sort(key=rank)
 
 
 @pytest.fixture(scope="session")

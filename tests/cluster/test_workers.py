@@ -55,7 +55,7 @@ def test_each_unsound_worker_is_named_and_gives_no_verdict(cluster, library, tmp
     site.write("fickle-1.dist-info/METADATA", "Name: fickle\nVersion: 1\n")
     site.write("fickle-1.dist-info/entry_points.txt", "[orch]\nfickle = fickle\n")
     edited = shutil.copytree(ROOT / "orchestrator", tmp_path / "edited/orchestrator")
-    (edited / "trials/verdicts.py").write_text((edited / "trials/verdicts.py").read_text() + "\n")
+    (edited / "errors.py").write_text((edited / "errors.py").read_text() + "\n")
     shelf = {"kind": "fickle", "build": [{"rows": {"jars": [{"id": 1, "label": "salt"}]}}]}
     library.contract(worlds={**library.read("orch.yaml")["worlds"], "shelf": shelf}, runtime={"pass_env": ["DESK_KEY"]})
     sound = {"PYTHONPATH": str(site.path), "DESK_KEY": "a-key-for-the-desk"}
