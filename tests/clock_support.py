@@ -1,6 +1,5 @@
 """Clocks that a test controls, so that no result depends on how busy the machine is."""
 
-import sys
 import threading
 import time
 import uuid
@@ -9,6 +8,10 @@ from types import SimpleNamespace
 
 from support import wait_until
 
+from orchestrator.grading import watching
+from orchestrator.grading.checks.outcome import readback
+from orchestrator.grading.checks.outcome import watching as outcome_watching
+from orchestrator.lease import clocks, history, processes, recorder
 from orchestrator.lease.slot import SlotPool
 
 # A module for the repo under test. `after` has a service do something once the watch's clock has moved on that far.
@@ -47,24 +50,17 @@ def advance_to(seconds):
 """
 
 
-def _supply(monkeypatch, is_chosen, **functions):
-    """Replace some functions of `time` in the chosen modules of orch."""
+def _supply(monkeypatch, modules, **functions):
+    """Replace some functions of `time` in these modules."""
     clock = SimpleNamespace(**{**vars(time), **functions})
-    modules = [module for name, module in list(sys.modules.items()) if is_chosen(name)]
-    readers = [module for module in modules if getattr(module, "time", None) is time]
-    assert readers, "the modules that read the clock have moved"
-    for module in readers:
+    for module in modules:
         monkeypatch.setattr(module, "time", clock)
 
 
 def skipping_clock(monkeypatch):
     """Return a function that makes seconds pass at once, for the limits on an agent and its tools."""
     skipped = []
-    _supply(
-        monkeypatch,
-        lambda name: name.startswith("orchestrator.lease."),
-        monotonic=lambda: time.monotonic() + sum(skipped),
-    )
+    _supply(monkeypatch, [clocks, processes, recorder], monotonic=lambda: time.monotonic() + sum(skipped))
     return skipped.append
 
 
@@ -107,9 +103,5 @@ def watch_outcomes_on_a_test_clock(monkeypatch):
 
     monkeypatch.setattr(SlotPool, "take", take_and_note)
     monkeypatch.setattr(SlotPool, "give_back", give_back_and_forget)
-    _supply(
-        monkeypatch,
-        lambda name: name.startswith("orchestrator.") and name.endswith((".watching", ".readback", ".history")),
-        monotonic=lambda: clock.now,
-        sleep=clock.sleep,
-    )
+    modules = [watching, outcome_watching, readback, history]
+    _supply(monkeypatch, modules, monotonic=lambda: clock.now, sleep=clock.sleep)

@@ -45,14 +45,20 @@ SLOW = {
         "tests/frameworks/",
         "tests/mcp_kind/",
         "tests/models/test_sdks.py",
-        "tests/discovery/test_django.py",
     ],
     "database servers": ["tests/postgres/", "*::*postgres", "tests/gate/test_lost_worlds.py"],
     "a service or a process for each world": ["tests/faults/test_served.py", "tests/http/", "tests/memory/"],
-    "installing": ["tests/test_install.py", "tests/kit/", "tests/sandbox/test_as_of.py"],
+    "installing": ["tests/test_install.py", "tests/kit/"],
     "separate plugins": ["plugins/"],
     "a gate for each attempt": ["tests/draft/", "tests/seeding/"],
-    "killing and fuzzing": ["tests/sandbox/test_stopping.py", "tests/chaos/", "tests/fuzz/"],
+    "killing and fuzzing": ["tests/chaos/", "tests/fuzz/"],
+    "many sandboxes": ["tests/sandbox/", "tests/limits/", "tests/worker/test_entrypoints.py"],
+    "beside the trial path": [
+        "tests/discovery/",
+        "tests/compatibility/test_stored_formats.py",
+        "tests/faults/test_others.py",
+        "tests/models/test_outside_protocol.py",
+    ],
     "a browser": ["tests/reports/test_html.py"],
 }
 
