@@ -47,6 +47,7 @@ def run_trial(testbed: Testbed, job: Job, tell: Tell | None = None) -> Trial:
         phases.keep_recording()
     except Exception as error:
         phases.break_down(error)
+    phases.note_model_turns()
 
     decision = decide(phases.findings)
     trial = phases.trial.model_copy(
@@ -77,19 +78,22 @@ class _Phases:
         self._models: TrialModels | None = None
 
     def run(self, lease: Lease) -> None:
-        models = self._models = TrialModels(lease, self._job, self.trajectory)
-        try:
-            prepared = set_up(lease, self._scenario, self.trial)
-            if prepared.unready:
-                reason = f"the set-up that was proved did not hold this time: {prepared.unready[0].detail}"
-                self._find(breakdown=Breakdown("setup_failed", reason))
-                return
-            self._converse(lease, models)
-            run = self._collect(lease, prepared)
-            if run and ending_of(self.findings).verdict != "error":
-                self._grade(lease, run, models)
-        finally:
-            self._note(turns=models.turns, usage=models.usage)
+        models = TrialModels(lease, self._job, self.trajectory)
+        self._models = models
+        prepared = set_up(lease, self._scenario, self.trial)
+        if prepared.unready:
+            reason = f"the set-up that was proved did not hold this time: {prepared.unready[0].detail}"
+            self._find(breakdown=Breakdown("setup_failed", reason))
+            return
+        self._converse(lease, models)
+        run = self._collect(lease, prepared)
+        if run and ending_of(self.findings).verdict != "error":
+            self._grade(lease, run, models)
+
+    def note_model_turns(self) -> None:
+        """A stream that the agent left may end only with the lease, so the turns are whole only after that."""
+        if self._models:
+            self._note(turns=self._models.turns, usage=self._models.usage)
 
     def keep_recording(self) -> None:
         """A trial that did not test the agent must not replace the recording of one that did."""
@@ -125,9 +129,8 @@ class _Phases:
             claim=conversation.claim,
             log=conversation.log,
             stopped=ending_of(self.findings).stopped,
-            turns=models.turns,
-            usage=models.usage,
         )
+        self.note_model_turns()
         invalid = count_invalid_calls(lease, self._testbed.toolbox, models.gateway)
         self._note(unknown_tools=invalid.unknown_tools, malformed_arguments=invalid.malformed_arguments)
 
