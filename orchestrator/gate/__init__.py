@@ -67,10 +67,19 @@ def _with_waiver(probe: Probe, waivers: dict[str, str], waivable: bool) -> Probe
     if reasons:
         return _with_advice(probe, f"A {probe.suite} probe cannot be waived.")
     if waivable and probe.status != "warning":
-        quoted = probe.id.replace("\\", "\\\\").replace('"', '\\"')
-        line = f'probes: {{waive: {{"{quoted}": "your reason"}}}}'
-        return _with_advice(probe, f"To accept it as it is, add to orch.yaml:\n  {line}")
+        return _with_advice(probe, _how_to_waive(probe))
     return probe
+
+
+def _how_to_waive(probe: Probe) -> str:
+    quoted = probe.id.replace("\\", "\\\\").replace('"', '\\"')
+    line = f'probes: {{waive: {{"{quoted}": "your reason"}}}}'
+    return f"To accept it as it is, add to orch.yaml:\n  {line}"
+
+
+def fix_without_waiver(probe: Probe) -> str:
+    """Return the fix that a probe's suite gave, without the gate's advice on how to waive the probe."""
+    return probe.fix.partition(_how_to_waive(probe))[0].strip()
 
 
 def _with_advice(probe: Probe, advice: str) -> Probe:

@@ -48,6 +48,8 @@ class Probe(_Result):
     suite: str
     tool: str | None = None
     status: Literal["passed", "failed", "warning", "waived"]
+    code: str = ""
+    """A stable name for what the probe found, for the findings that programs act on. Most probes have none."""
     detail: _Text = ""
     """A one-line summary, then the evidence."""
     fix: _Text = ""

@@ -36,7 +36,7 @@ _KEPT: dict[type, str] = {
     results.OutcomeResult: "response claim state origin alignment found diagnoses retry_safe",
     results.Diagnosis: "code",
     results.ModelTurn: "by turn model calls fault input_tokens output_tokens started seconds",
-    results.Probe: "id suite tool status waiver",
+    results.Probe: "id suite tool status code waiver",
     results.WorldSummary: "kind tables stand_in",
     results.ScenarioProof: "name proof code file line task tags goals calls",
     results.RunPlan: "scenarios agents trials faults strict shard only",

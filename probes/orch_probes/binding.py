@@ -56,7 +56,7 @@ def binding(bench: Bench, worlds: Sequence[str]) -> dict[str, Finding | None]:
         finding = Finding(summary, fix=f"Mend the happy probes first.\n{_FIX}")
     elif loose:
         evidence = f"no write landed in it, and emptying it changed no answer of {', '.join(loose)}"
-        finding = Finding("is not the store that the tools use", evidence, _FIX)
+        finding = Finding("is not the store that the tools use", evidence, _FIX, code="wrong_store")
     else:
         finding = Finding("is used by no tool, as each of them uses another world", warning=True)
     empty = Finding("is not shown to be used, as it has no rows and no tool wrote one", fix=_FILL)

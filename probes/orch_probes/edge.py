@@ -66,7 +66,9 @@ class _Edges:
                 key = unknown_key(source, item)
                 call = self._call(**{name: [key] if isinstance(value, list) else key})
                 result = self._probe(f"unknown-{name}", self._unknown(name, item, source, key, call))
-                result.detail = result.detail or "was refused" * (call.status == "refused")
+                if result.status == "passed" and call.status == "refused":
+                    result.code = "refused"
+                    result.detail = "was refused"
                 yield result
         for name in args:
             if name in self._tool.schema.get("required", ()) and name not in (self._tool.defaulted or ()):

@@ -12,6 +12,7 @@ class Finding:
     evidence: str = ""
     fix: str = ""
     warning: bool = False
+    code: str = ""
 
 
 def probe(suite: str, subject: str, case: str, finding: Finding | None, *, is_tool: bool = True) -> Probe:
@@ -20,6 +21,7 @@ def probe(suite: str, subject: str, case: str, finding: Finding | None, *, is_to
         suite=suite,
         tool=subject if is_tool else None,
         status="passed" if finding is None else "warning" if finding.warning else "failed",
+        code=finding.code if finding else "",
         detail=f"{finding.summary}\n{finding.evidence}".strip() if finding else "",
         fix=finding.fix if finding else "",
     )

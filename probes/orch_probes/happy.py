@@ -81,7 +81,7 @@ def _success(search: Search, catalog: Catalog) -> Finding | None:
             "Give the service a stand-in in orch.yaml, with the variable from which the tool takes its address:\n"
             '  worlds: {api: {kind: http_tool, responses: {GET /PATH: {json: {}}}, env: {VARIABLE: "${url}"}}}'
         )
-        return Finding(f"needs {blocked[1]}, which is not one of the worlds", evidence(call), fix)
+        return Finding(f"needs {blocked[1]}, which is not one of the worlds", evidence(call), fix, code="needs_world")
     tried = f"{len(search.attempts)} call{'s' * (len(search.attempts) > 1)}"
     summary = f"{broke(broken)}, and never succeeded in {tried}" if broken else f"refused every time, in {tried}"
     if search.tool.world and _WANTS_SIGN_IN.search(call.detail):

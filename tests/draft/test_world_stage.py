@@ -100,3 +100,12 @@ def test_a_table_is_filled_after_those_that_it_references_whichever_came_first(l
     with ExitStack() as stack:
         patch = Additions(Workspace(library.path, None).open(stack, ReporterGroup())).patch(proposal)
     assert [list(step["rows"]) for step in patch["worlds"]["db"]["build"].items] == [["members", "loans"]]
+
+
+def test_a_tool_that_needs_another_host_is_named_without_advice_to_waive_it(library, monkeypatch):
+    call = '    __import__("urllib.request").request.urlopen("http://sms.test/send")\n'
+    library.edit("library/tools.py", '    _require_member(member_id)\n    sql("UPDATE', call + '    sql("UPDATE')
+    with scripted(monkeypatch), pytest.raises(OrchError, match=r"tools\.set_phone: needs sms\.test") as stopped:
+        draft(library, "world")
+    assert "stand-in" in str(stopped.value)
+    assert "waive" not in str(stopped.value)

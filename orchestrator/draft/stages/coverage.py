@@ -77,7 +77,7 @@ def coverage(testbed: SandboxTestbed, probes: Sequence[Probe], witnesses: Sequen
     refusals = dict.fromkeys((rule.tool, rule.refusal) for rule in rules.values() if rule.refusal)
     stated = {tool for tool, _ in refusals}
     # With no rule to go by, a tool that the gate saw refuse has one refusal to cover: any.
-    seen = [one.tool for one in probes if one.id.endswith(":clean-refusal") or one.detail == "was refused"]
+    seen = [one.tool for one in probes if one.id.endswith(":clean-refusal") or one.code == "refused"]
     for refuser, words in refusals | {(tool, ""): None for tool in seen if tool not in stated}:
         label = f"{refuser}: {words}" if words else str(refuser)
         yield Covered("refusal", label, [one.name for one in witnesses if one.is_refused(refuser, words)])

@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.contract.checks import waits
 from orchestrator.errors import BuildError, Exit, InputError
+from orchestrator.gate import fix_without_waiver
 from orchestrator.grading.checking import run_check
 from orchestrator.grading.entries import CheckEntry
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
@@ -40,7 +41,6 @@ every key yourself, also a generated one. For a date that must stay recent or in
 {"query": "SELECT count(*) FROM accounts WHERE balance < 0", "equals": 0}.
 You cannot change a schema, a tool or a probe. If a tool has a real defect, say so and stop."""
 _LIMITS = "You can add rows, examples, requires, sequences and goals: never a schema, a tool or a waiver."
-_NO_WORLD = re.compile(r"needs \S+, which is not one of the worlds")
 
 
 class Submit(Arguments):
@@ -82,10 +82,9 @@ def _seams(testbed: SandboxTestbed, probes: Sequence[Probe], tried: bool) -> Ite
         ):
             yield f"worlds.{name}.build: it makes no table. Name the repo's schema or migrations there"
     for probe in probes:
-        summary = probe.detail.partition("\n")[0]
-        if probe.id.endswith(":reach") or _NO_WORLD.match(summary):
-            yield f"tools.{probe.tool}: {probe.detail}\n{probe.fix.partition('To accept it')[0].strip()}"
-        elif tried and summary == "is not the store that the tools use":
+        if probe.id.endswith(":reach") or probe.code == "needs_world":
+            yield f"tools.{probe.tool}: {probe.detail}\n{fix_without_waiver(probe)}"
+        elif tried and probe.code == "wrong_store":
             yield f"worlds.{probe.id.split(':')[1]}.env: the world {probe.detail}\n{probe.fix}"
         elif probe.suite == "canary" and not probe.id.endswith(":binding"):
             yield f"{probe.id}: {probe.detail}"
