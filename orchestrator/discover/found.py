@@ -39,6 +39,13 @@ class Question:
     fill: str = ""
     """The lines to fill in."""
     where: str = ""
+    about_tools: bool = False
+    """Whether it asks which tools there are or how they are called, which an exported definition settles."""
+
+    def as_written(self) -> dict[str, str]:
+        """Return the question as an entry of the contract's `open_questions`."""
+        entry = {"question": self.question, "fill": self.fill, "where": self.where}
+        return {key: value for key, value in entry.items() if value}
 
 
 @dataclass
@@ -70,6 +77,7 @@ class Draft:
             parent = parent.setdefault(key, {})
         return parent
 
-    def ask(self, question: str, fill: str = "", where: Where | str = "") -> None:
-        if (new := Question(question, fill, str(where))) not in self.questions:
+    def ask(self, question: str, fill: str = "", where: Where | str = "", *, about_tools: bool = False) -> None:
+        new = Question(question, fill, str(where), about_tools)
+        if new not in self.questions:
             self.questions.append(new)

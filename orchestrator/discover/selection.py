@@ -22,7 +22,7 @@ def select_tools(
     source, marked, seen = flow.source, finder.marked(), finder.handovers()
     handovers = _one_project(seen or finder.collections(), source, draft)
     if handovers and not seen:
-        draft.ask(_UNPROVED.format("the name of their list or dict"), where=handovers[0].where)
+        draft.ask(_UNPROVED.format("the name of their list or dict"), where=handovers[0].where, about_tools=True)
     tools: dict[str, FoundTool] = {}
     for handover in sorted(handovers, key=lambda one: -len(one.tools)):
         clashes = [one for one in handover.tools if one.name in tools and _differs(one, tools[one.name])]
@@ -69,7 +69,7 @@ def _unproved(
         ("their file's name", [one for one in finder.by_file_name() if not one.body or not _handles(one.body, routes)]),
     ):
         if tools:
-            draft.ask(_UNPROVED.format(why))
+            draft.ask(_UNPROVED.format(why), about_tools=True)
             return [tool for tool in tools if tool.body and not is_sideline(tool.body.module.path)] or tools
     return route_tools(flow, routes, draft)
 

@@ -45,10 +45,13 @@ def route_tools(flow: Flow, routes: Sequence[Route], draft: Draft) -> list[Found
     caller = _caller(flow) if routes else None
     chosen = [one for one in routes if _TOOL_PATH.search(one.path) or any(map(_TOOL_WORD.search, _words(one)))]
     if chosen:
-        draft.ask("The tools are the routes that speak of tool calls. Remove any that is not one.")
+        draft.ask("The tools are the routes that speak of tool calls. Remove any that is not one.", about_tools=True)
     elif caller:
         chosen = [one for one in routes if not _PLUMBING.fullmatch(one.path)]
-        draft.ask(f"The tools are taken to be the routes, as {caller} seems to call them. Remove any that is not one.")
+        draft.ask(
+            f"The tools are taken to be the routes, as {caller} seems to call them. Remove any that is not one.",
+            about_tools=True,
+        )
     elif routes:
         first = next((one for one in routes if one.method != "GET"), routes[0])
         draft.ask(
@@ -56,6 +59,7 @@ def route_tools(flow: Flow, routes: Sequence[Route], draft: Draft) -> list[Found
             f"{{worlds: {{api: {{kind: http_tool, run: COMMAND}}}}, "
             f'tools: {{{first.handler.name}: {{world: api, http: "{first}"}}}}}}',
             first.where,
+            about_tools=True,
         )
     tools: dict[str, FoundTool] = {}
     for route in chosen:
@@ -78,7 +82,7 @@ def _ask_for_envelope(flow: Flow, routes: Sequence[Route], draft: Draft) -> None
                 "These routes take a call inside a message. What is a good one for each? "
                 "Or give the assistant's export to `orch draft contract --from`."
             )
-            draft.ask(question, fill, route.where)
+            draft.ask(question, fill, route.where, about_tools=True)
             return
 
 

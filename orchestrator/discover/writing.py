@@ -1,6 +1,5 @@
 """A draft as `orch.yaml`: each finding with the file and line that it came from."""
 
-from dataclasses import asdict
 from typing import Any
 
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
@@ -19,7 +18,7 @@ _WIDTH = 60  # the most that is written on one line in braces
 
 
 def document(draft: Draft) -> dict[str, Any]:
-    questions = [{key: value for key, value in asdict(one).items() if value} for one in draft.questions]
+    questions = [question.as_written() for question in draft.questions]
     whole = {**draft.contract, "open_questions": questions}
     return {key: whole[key] for key in ORDER if whole.get(key)}
 

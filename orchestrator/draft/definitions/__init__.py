@@ -1,7 +1,6 @@
 """A contract from a pasted or exported definition, with no model. No address in the definition is ever contacted."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -53,7 +52,7 @@ def from_definitions(repo: Path, sources: Sequence[str]) -> Drafted:
     drafted.conflicts = [Conflict(one.tool, scrubbed(one.detail)) for one in dict.fromkeys(conflicts)]
     questions = [*definition.questions(), *merger.questions]
     questions += [Question(f"{one.tool}: {one.detail}. Which is right?") for one in drafted.conflicts]
-    asked = {one.question: {key: value for key, value in asdict(one).items() if value} for one in questions}
+    asked = {one.question: one.as_written() for one in questions}
     present = [dict(one) for one in contract.get("open_questions") or ()]
     new = [one for words, one in asked.items() if words not in [other["question"] for other in present]]
     after = edited(text, {**merger.patch, **({"open_questions": Append(new)} if new else {})})

@@ -20,7 +20,6 @@ from .handlers import Code, Handlers
 
 _VARIABLE = re.compile(r"\{([^{}]+)\}")
 _STYLES = {"vapi": "Vapi's tool-calls message", "retell": "Retell's {name, args, call}", "": "plain arguments"}
-_GUESSES = ("The tools are ", "The tools were taken", "Does an agent elsewhere", "These routes take")
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Matcher:
         self._note_unknown(found)
         self.saw_code = bool(routes or found)
         if self.matches or not self._functions:
-            draft.questions = [one for one in draft.questions if not one.question.startswith(_GUESSES)]
+            draft.questions = [one for one in draft.questions if not one.about_tools]
         if not self.matches:
             return self._functions
         kept = [one for one in self._functions if one.name in self.unknown]
