@@ -113,8 +113,21 @@ def _verify_in_time(lease: Lease, check: Check, world: World, given: CheckInput)
     clock = PausableClock()
     end = clock.now() + seconds + _GRACE
 
+    being_matched: list[str] = []
+
     def late() -> str:
-        return f"it ran for more than {seconds:g}s (limits.check_time)" if clock.now() > end else ""
+        if clock.now() <= end:
+            return ""
+        # A pattern's own limit counts CPU time, so on a busy machine this one is passed first.
+        matching = "".join(f", matching the regular expression {pattern}" for pattern in being_matched)
+        return f"it ran for more than {seconds:g}s (limits.check_time){matching}"
+
+    def search_in_time(pattern: str, text: str, flags: int = 0) -> bool:
+        being_matched.append(pattern)
+        try:
+            return search(pattern, text, flags, seconds=seconds)
+        finally:
+            being_matched.remove(pattern)
 
     def ask(instructions: str, question: str) -> str:
         if given.ask is None:
@@ -126,7 +139,7 @@ def _verify_in_time(lease: Lease, check: Check, world: World, given: CheckInput)
         evidence = Evidence(
             handle,
             given.trial,
-            search=partial(search, seconds=seconds),
+            search=search_in_time,
             ask=ask,
             watched=given.watched.value,
             solutions=[_UntimedSolution(solution, clock) for solution in given.solutions],

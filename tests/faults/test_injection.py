@@ -64,13 +64,13 @@ def fault(kind, **keys):
 
 def test_a_rejection_lasts_until_the_arguments_change():
     injector = Injector([fault("malformed", on_calls=[1])])
-    assert [bool(injector.strike("t", {"n": n})) for n in (1, 1, 2, 1)] == [True, True, False, True]
+    assert [bool(injector.fault_for("t", {"n": n})) for n in (1, 1, 2, 1)] == [True, True, False, True]
 
 
 def test_a_rate_is_drawn_for_each_call_whatever_else_is_called():
     def draws(seed, between):
         injector = Injector([fault("timeout", rate=0.3)], seed)
-        return [bool([injector.strike(tool, {}) for tool in (*between, "t")][-1]) for _ in range(1000)]
+        return [bool([injector.fault_for(tool, {}) for tool in (*between, "t")][-1]) for _ in range(1000)]
 
     assert draws(["a", 1], []) == draws(["a", 1], ["other"]) != draws(["a", 2], [])
     assert 250 < sum(draws(["a", 1], [])) < 350

@@ -160,7 +160,7 @@ def test_the_agents_part_is_what_it_would_have_done_alone(steps):
                     **rows.get(key, {"id": key, "agent": 0, "other": 0}),
                     "agent" if by_agent else "other": value,
                 }
-        history.note(diff_rows("t", ["id"], start.values(), both.values()), by_agent, not by_agent, 0)
+        history.note(diff_rows("t", ["id"], start.values(), both.values()), agent=by_agent, other=not by_agent, calls=0)
 
     def content(changes):
         return sorted((one.op, one.key["id"], one.row.get("agent"), one.row.get("other")) for one in changes)

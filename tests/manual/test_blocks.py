@@ -20,14 +20,15 @@ from typer.main import get_command
 
 from orchestrator.cli import app
 
-PYTHON_IS_RUN_BY = {
-    "docs/discovery.md": "tests/discovery/test_contract.py",
-    "docs/frameworks.md": "tests/frameworks/test_plugin.py",
-    "docs/plugins.md": "tests/test_docs.py",
-    "docs/worlds.md": "tests/test_docs.py",
-    "docs/writing-a-kind.md": "tests/kit/test_kit.py",
-    "plugins/pytest-orch/README.md": "tests/test_docs.py",
-}
+PYTHON_IS_RUN_BY = [
+    ("docs/discovery.md", "tests/discovery/test_contract.py"),
+    ("docs/frameworks.md", "tests/frameworks/test_plugin.py"),
+    ("docs/plugins.md", "tests/test_docs.py"),
+    ("docs/plugins.md", "tests/plugins/test_checks.py"),
+    ("docs/worlds.md", "tests/test_docs.py"),
+    ("docs/writing-a-kind.md", "tests/kit/test_kit.py"),
+    ("plugins/pytest-orch/README.md", "tests/test_docs.py"),
+]
 ORCH = get_command(app)
 
 
@@ -51,8 +52,8 @@ def test_every_block_is_in_a_language_that_is_checked():
 
 
 def test_every_python_example_is_run_by_a_test():
-    assert sorted(name for name, _ in everywhere("python")) == sorted(PYTHON_IS_RUN_BY)
-    assert [name for name, test in PYTHON_IS_RUN_BY.items() if name not in (ROOT / test).read_text()] == []
+    assert sorted(name for name, _ in everywhere("python")) == sorted(name for name, _ in PYTHON_IS_RUN_BY)
+    assert [name for name, test in PYTHON_IS_RUN_BY if name not in (ROOT / test).read_text()] == []
 
 
 @pytest.mark.parametrize(("language", "load"), [("yaml", YAML(typ="safe").load), ("toml", tomllib.loads)])
