@@ -56,7 +56,11 @@ SLOW = {
     "beside the trial path": [
         "tests/discovery/",
         "tests/compatibility/test_stored_formats.py",
+        "tests/cli/test_clean.py",
+        "tests/contract/test_schema.py",
         "tests/faults/test_others.py",
+        "tests/runs/test_shards.py",
+        "tests/sqlite/test_pages.py",
         "tests/models/test_outside_protocol.py",
     ],
     "a browser": ["tests/reports/test_html.py"],
