@@ -9,6 +9,7 @@ from support import wait_until
 
 from orchestrator.formats.patterns import search
 from orchestrator.lease import endings
+from orchestrator.lease.recorder import Recorder
 
 TANGLED = "(a|aa)+$"
 BAIT = "a" * 38 + "!"
@@ -98,3 +99,34 @@ def test_a_refusal_pattern_that_backtracks_is_not_counted_against_the_tool_or_th
     (trial,) = hurried.trials()
     assert (trial.verdict, trial.stopped) == ("error", None)
     assert trial.reason.startswith(f"echo: in `refusals`, the regular expression {TANGLED} took more than 0.5s")
+
+
+def test_the_time_for_matching_a_refusal_pattern_is_not_the_agents(hurried, monkeypatch):
+    skip = skipping_clock(monkeypatch)
+    looked = threading.Event()
+    exceeded = Recorder.exceeded
+
+    def exceeded_and_noted(recorder):
+        try:
+            return exceeded(recorder)
+        finally:
+            looked.set()
+
+    def search_past_the_limits(pattern, text, **options):
+        if text == "from the agent":
+            skip(100)
+            for _ in range(2):  # the first look at the limits may have begun before the time was skipped
+                looked.clear()
+                assert looked.wait(30)
+        return search(pattern, text, **options)
+
+    monkeypatch.setattr(Recorder, "exceeded", exceeded_and_noted)
+    monkeypatch.setattr(endings, "search", search_past_the_limits)
+    hurried.write("echo.py", "def echo(text: str):\n    return text\n")
+    hurried.agents("import echo\n\ndef says(message):\n    return echo.echo('from the agent')\n", "says")
+    hurried.contract(
+        tools={**hurried.read("orch.yaml")["tools"], "echo": {"entry": "echo:echo", "refusals": ["^No"]}},
+        limits={"tool_time": "60s", "time": "60s"},
+    )
+    (trial,) = hurried.trials()
+    assert (trial.stopped, [call.status for call in trial.calls]) == ("answered", ["ok"])
