@@ -97,7 +97,7 @@ class Postgres(Kind[PostgresOptions]):
     @classmethod
     def diagnose(cls) -> str:
         _require_driver()
-        from .servers import describe_source
+        from .cluster import describe_source
 
         return describe_source()
 

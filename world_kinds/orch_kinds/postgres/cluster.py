@@ -18,10 +18,14 @@ import psycopg
 from orchestrator.plugin import Host, WorldUnavailable
 
 from .chores import Chores
-from .servers import Source, container_source, installed_source, shared_source
+from .servers import Source, container_source, describe_installed, installed_source, shared_source
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 OLDEST = 14
+
+
+class FailureWithLog(WorldUnavailable):
+    """A failure whose message already ends with the server's log."""
 
 
 def quoted(name: str) -> str:
@@ -55,6 +59,15 @@ def check_rights(connection: Connection) -> tuple[bool, bool]:
             f"own. Have a superuser run:\n    ALTER ROLE {quoted(name)} {' '.join(missing)};"
         )
     return superuser, superuser or (bypass and version >= 16)
+
+
+def describe_source() -> str:
+    """Describe the server that the local sandbox would use, for `orch doctor`."""
+    if not os.environ.get("ORCH_POSTGRES_URL"):
+        return describe_installed()
+    with connect(shared_source().params) as connection:
+        check_rights(connection)
+        return f"PostgreSQL {connection.info.server_version // 10000} at ORCH_POSTGRES_URL"
 
 
 def end_sessions(connection: Connection, condition: str, params: list[Any]) -> None:
@@ -169,12 +182,15 @@ class Running:
         """Adds the log to a failure if the server has died."""
         try:
             yield
-        except WorldUnavailable as error:
-            if "Its log ends" not in str(error) and (log := self.last_words()):
-                raise WorldUnavailable(f"the Postgres server has died. Its log ends:\n{log}") from None
+        except FailureWithLog:
+            raise
+        except WorldUnavailable:
+            log = self.log_if_dead()
+            if log:
+                raise FailureWithLog(f"the Postgres server has died. Its log ends:\n{log}") from None
             raise
 
-    def last_words(self) -> str:
+    def log_if_dead(self) -> str:
         """A server takes a moment to shut down after a crash, so this waits until it either answers or is gone."""
         process, end = self.source.process, time.monotonic() + 10
         while process and process.alive() and time.monotonic() < end:

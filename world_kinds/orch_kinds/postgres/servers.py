@@ -226,14 +226,8 @@ def _container_standby(
         yield source
 
 
-def describe_source() -> str:
-    """For `orch doctor`: the server that the local sandbox would use."""
-    if not os.environ.get("ORCH_POSTGRES_URL"):
-        server = _server_binaries() / "postgres"
-        version = subprocess.run([server, "--version"], capture_output=True, text=True, check=False).stdout.strip()
-        return f"{version} at {server}"
-    from .cluster import check_rights, connect
-
-    with connect(_shared_params()) as connection:
-        check_rights(connection)
-        return f"PostgreSQL {connection.info.server_version // 10000} at ORCH_POSTGRES_URL"
+def describe_installed() -> str:
+    """Return the version and the path of the installed server."""
+    server = _server_binaries() / "postgres"
+    version = subprocess.run([server, "--version"], capture_output=True, text=True, check=False).stdout.strip()
+    return f"{version} at {server}"

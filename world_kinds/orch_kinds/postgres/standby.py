@@ -15,7 +15,7 @@ from typing import Self
 
 from orchestrator.plugin import WorldUnavailable
 
-from .cluster import Running
+from .cluster import FailureWithLog, Running
 
 _PULSE = 0.05
 _CATCH_UP_TIME = 120.0
@@ -55,7 +55,7 @@ class Standby:
                 if time.monotonic() > end:
                     assert self.server.source.process
                     log = self.server.source.process.log()
-                    raise WorldUnavailable(f"the Postgres replica does not catch up. Its log ends:\n{log}")
+                    raise FailureWithLog(f"the Postgres replica does not catch up. Its log ends:\n{log}")
                 time.sleep(pause := min(pause * 1.3, 0.05))
 
     def delay(self, seconds: float) -> None:
