@@ -1,6 +1,19 @@
 """Reads a contract from a repo's source. It never imports or runs the repo, and writes nothing.
 
-What the source does not settle becomes an open question, never a silent guess.
+The repo is someone else's code, whose dependencies are not installed yet, so all that is known of it comes from its
+syntax trees and its text files. What those do not settle becomes an open question, never a silent guess.
+
+`flow` says what an expression may be. On top of it, each part of the contract has a package, and `discover` runs them
+in the order in which they need each other:
+
+1. `tools` finds the tools. The modules that hold them show which of the repo's programs is the agent.
+2. `runtime` finds that program's import root, dependencies and Python.
+3. `worlds` finds the stores and services that the tools use, and how each is built.
+4. `tools` and `agents` write how the contract reaches each tool and agent, which may mean injecting a world.
+5. `runtime` adds the variables that the program needs and that no world sets.
+
+All of them write to one `findings.Draft`, with the file and line of each finding. `writing` turns it into orch.yaml.
+`seeding` comes later, once a world has been built and turns out to be empty.
 """
 
 import gc
@@ -11,32 +24,34 @@ from pathlib import Path, PurePosixPath
 from orchestrator.errors import InputError
 from orchestrator.registry import Registry
 
-from .agents import write_agents
-from .building import Calls, ways_in_code
-from .compose import read_compose
-from .connections import connections
-from .entrypoints import write_tools
+from .agents.choice import write_agents
+from .findings import Draft, FoundTool
 from .flow.evaluate import Flow
-from .flow.source import Module, Source, is_sideline
-from .flow.values import Made
-from .found import Draft, FoundTool
-from .layout import import_root, write_runtime
-from .memory import write_memory
-from .recipes import write_build
+from .flow.scopes import Scope
+from .flow.source import Module, RepoSource, is_sideline
+from .flow.values import LibraryObject
 from .routes import Route, find_routes
-from .selection import select_tools
-from .services import Services, own_requests
-from .settings import example_values, write_settings
-from .stores import Stores
-from .tools import ToolFinder
+from .runtime.layout import import_root, write_runtime
+from .runtime.settings import example_values, write_settings
+from .tools.entries import write_tools
+from .tools.finder import ToolFinder
+from .tools.selection import select_tools
 from .vocabulary import Vocabulary
 from .wiring import Wiring
+from .worlds.build_steps import write_builds
+from .worlds.compose import read_compose
+from .worlds.connections import agent_connections
+from .worlds.in_process import write_in_process_worlds
+from .worlds.services import ServiceRequest, Services, service_requests
+from .worlds.stores import StoreWriter
 
 Chooser = Callable[[Flow, Sequence[Route], list[FoundTool], Draft], list[FoundTool]]
 
+_MAX_UNREADABLE_FILES = 5
+
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """The syntax trees all live to the end, and the collector would walk them again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -47,71 +62,77 @@ def _uncollected() -> Iterator[None]:
             gc.enable()
 
 
-@_uncollected()
+@_without_garbage_collection()
 def discover(repo: Path, registry: Registry, choose: Chooser | None = None) -> Draft:
-    """`choose` has the last word on which the tools are, for a caller that knows more than the source says."""
+    """Return the contract that the repo's source implies.
+
+    `choose` has the last word on which the tools are, for a caller that knows more than the source says.
+    """
     if not repo.is_dir():
         raise InputError(f"{repo} is not a folder. Give the agent's repository with --repo.")
-    draft, words = Draft(), Vocabulary(registry.frameworks.values())
-    source = Source(repo, words.packages)
+    draft = Draft()
+    vocabulary = Vocabulary(registry.frameworks.values())
+    source = RepoSource(repo, vocabulary.packages)
     flow = Flow(source)
     routes = find_routes(flow)
-    tools, givers = select_tools(ToolFinder(flow, words), flow, routes, draft)
-    tools = choose(flow, routes, tools, draft) if choose else tools
-    for where, problem in sorted(source.unreadable.items())[:5]:
+
+    tools, handover_scopes = select_tools(ToolFinder(flow, vocabulary), flow, routes, draft)
+    if choose:
+        tools = choose(flow, routes, tools, draft)
+    for where, problem in sorted(source.unreadable.items())[:_MAX_UNREADABLE_FILES]:
         draft.ask(f"This file was not read, so any tool in it is missing: {problem}", where=where)
     if not tools:
         return draft
-    apps = [tool.server.scope for tool in tools if tool.server and (tool.route or tool.endpoint)]
-    homes = list(dict.fromkeys(one.module for one in (*apps, *(tool.body for tool in tools), *givers) if one))
-    homes = homes or [source.modules[PurePosixPath(tools[0].where.file)]]
-    root = import_root(source, homes)
-    folder = write_runtime(source, root, homes, draft)
-    wiring = Wiring(flow, root, folder, draft)
-    # What the tools import, then whatever else belongs to the same program.
-    services, requests = Services(wiring, routes), own_requests(flow, routes, tools)
-    near = source.imported_by([*homes, *(one.app.scope.module for one in requests)])
-    inside = PurePosixPath(".") if root.name == ".." else folder
-    rest = [
-        one
-        for path, one in source.modules.items()
-        if path.is_relative_to(inside) and not is_sideline(path.relative_to(inside))
-    ]
-    program = list(dict.fromkeys([*near, *rest]))
-    examples = example_values(source, folder)
-    stores = Stores(wiring, read_compose(source, folder, draft), examples, registry.kinds)
-    has_store = _write_stores(wiring, stores, tools, near, program)
-    behind = [one.app for one in requests] + [tool.server for tool in tools if tool.route]
-    if not has_store and not any(isinstance(app, Made) and services.tables(app) for app in behind):
-        write_memory(wiring, Calls(flow), [tool for tool in tools if not tool.server])
+
+    tool_modules = _tool_modules(source, tools, handover_scopes)
+    root = import_root(source, tool_modules)
+    working_folder = write_runtime(source, root, tool_modules, draft)
+    wiring = Wiring(flow, root, working_folder, draft)
+
+    services = Services(wiring, routes)
+    requests = service_requests(wiring, routes, tools)
+    imported = source.imported_by([*tool_modules, *(request.app.scope.module for request in requests)])
+    program = list(dict.fromkeys([*imported, *_modules_under(source, working_folder)]))
+    examples = example_values(source, working_folder)
+
+    compose = read_compose(source, working_folder, draft)
+    connections = agent_connections(flow, imported, program)
+    example_texts = {name: example.value for name, example in examples.items()}
+    stores = StoreWriter(wiring, compose, example_texts, registry.kinds).write(connections)
+    write_builds(wiring, stores, tools, program)
+    if not connections and not _service_lists_its_data(services, requests, tools):
+        write_in_process_worlds(wiring, [tool for tool in tools if not tool.server])
     for request in requests:
-        services.answer(request)
-    write_tools(wiring, words, services, tools)
-    write_agents(wiring, words, services, tools, givers)
-    users = sorted(set(program) & set(source.importing(homes)), key=lambda one: one.path)
-    write_settings(flow, words, source.imported_by([*near, *users]), examples, draft)
+        services.redirect(request)
+
+    write_tools(wiring, vocabulary, services, tools)
+    write_agents(wiring, vocabulary, services, tools, handover_scopes)
+
+    importers = sorted(set(program) & set(source.importing(tool_modules)), key=lambda module: module.path)
+    write_settings(flow, vocabulary, source.imported_by([*imported, *importers]), examples, draft)
     return draft
 
 
-def _write_stores(
-    wiring: Wiring, stores: Stores, tools: list[FoundTool], near: list[Module], program: list[Module]
-) -> bool:
-    flow, calls = wiring.flow, Calls(wiring.flow)
-    found = list(connections(flow, near))
-    found = [one for one in found if not _keeps_history(one.where.file)] or found or list(connections(flow, program))
-    stores.add(found)
-    ways = ways_in_code(wiring, calls, program, {tool.body for tool in tools if tool.body}) if stores.found else []
-    for number, store in enumerate(stores.found.values()):
-        homes = {connection.module for connection in store.connections}
-        own = [
-            way
-            for way in ways
-            if len(stores.found) == 1 or not homes.isdisjoint(flow.source.imported_by([way.scope.module]))
-        ]
-        has_server = any(tool.server for tool in tools)
-        write_build(wiring, store, own if store.engine.has_schema else [], number == 0, has_server)
-    return bool(found)
+def _tool_modules(source: RepoSource, tools: Sequence[FoundTool], handover_scopes: Sequence[Scope]) -> list[Module]:
+    """Return the modules that serve the tools over HTTP, define them, or hand them to an agent."""
+    modules = [tool.server.scope.module for tool in tools if tool.server and (tool.route or tool.endpoint)]
+    modules += [tool.body.module for tool in tools if tool.body]
+    modules += [scope.module for scope in handover_scopes]
+    if not modules:
+        return [source.modules[PurePosixPath(tools[0].where.file)]]
+    return list(dict.fromkeys(modules))
 
 
-def _keeps_history(file: str) -> bool:
-    return any(word in PurePosixPath(file).stem for word in ("checkpoint", "transcript", "telemetry", "tracing"))
+def _modules_under(source: RepoSource, folder: PurePosixPath) -> list[Module]:
+    return [
+        module
+        for path, module in source.modules.items()
+        if path.is_relative_to(folder) and not is_sideline(path.relative_to(folder))
+    ]
+
+
+def _service_lists_its_data(services: Services, requests: Sequence[ServiceRequest], tools: Sequence[FoundTool]) -> bool:
+    """Say whether a web app behind the tools has routes from which its state can be read."""
+    apps = [request.app for request in requests]
+    apps += [tool.server for tool in tools if tool.route and isinstance(tool.server, LibraryObject)]
+    return any(services.listing_routes(app) for app in apps)

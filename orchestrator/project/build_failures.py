@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from orchestrator.contract.load import Contract
-from orchestrator.discover.drivers import installed_scheme
-from orchestrator.discover.engines import engine_in
-from orchestrator.discover.flow.source import Source, Where
+from orchestrator.discover.flow.source import RepoSource, Where
+from orchestrator.discover.worlds.address_clues import installed_scheme
+from orchestrator.discover.worlds.engines import engine_in
 from orchestrator.errors import InputError
 from orchestrator.formats.text import read_text
 
@@ -102,13 +102,13 @@ def whose_fault(text: str, contract: Contract) -> str:
 def _is_a_packages(raised: _Raised, text: str, repo: Path) -> bool:
     """Whether an installed package lacks a name, or cannot import what it needs itself."""
     if shared := re.match(r"cannot import name '\w+' from '(\w+)[\w.]*' \(unknown location\)", raised.message):
-        return all(shared[1] not in path.parts for path in Source(repo, ()).files)  # a namespace, such as `google`
+        return all(shared[1] not in path.parts for path in RepoSource(repo, ()).files)  # a namespace, such as `google`
     if raised.kind == "ImportError":
         return "-packages/" in "".join(re.findall(r'File "([^"]+)"', text)[-1:])
     lacking = re.match(r"module '(\w+)[\w.]*' has no attribute", raised.message)
     if raised.kind != "AttributeError" or not lacking or lacking[1] in sys.stdlib_module_names:
         return False
-    return all(lacking[1] not in (*path.parts, path.stem) for path in Source(repo, ()).files)
+    return all(lacking[1] not in (*path.parts, path.stem) for path in RepoSource(repo, ()).files)
 
 
 def _dependencies(text: str, repo: Path, file: str) -> str:
@@ -129,7 +129,7 @@ def _dependencies(text: str, repo: Path, file: str) -> str:
 def _syntax(raised: _Raised, repo: Path) -> str:
     named = re.search(r"\((.+\.py), line (\d+)\)", raised.message)
     name, line = (named[1], int(named[2])) if named else (PurePosixPath(raised.file).name, raised.line)
-    source = Source(repo, ())
+    source = RepoSource(repo, ())
     for where, problem in source.unreadable.items():
         if PurePosixPath(where.file).name == name:
             return invalid_python(where, problem)
@@ -148,7 +148,7 @@ def invalid_python(where: Where, problem: str) -> str:
 
 def _module(name: str, raised: _Raised, contract: Contract) -> str:
     runtime, parts = contract.file.runtime, name.split(".")
-    files = [path for path in Source(contract.repo, ()).files if path.suffix == ".py"]
+    files = [path for path in RepoSource(contract.repo, ()).files if path.suffix == ".py"]
     modules = sorted({one for path in files for one in (path.with_suffix(""), *path.parents)}, key=lambda p: p.parts)
     imports = f"{raised.where} imports {name}"
     if own := next((one for one in modules if list(one.parts[-len(parts) :]) == parts), None):

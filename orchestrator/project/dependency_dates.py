@@ -9,7 +9,7 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from orchestrator.discover.found import Draft
+from orchestrator.discover.findings import Draft
 
 _DORMANT = timedelta(days=30)
 

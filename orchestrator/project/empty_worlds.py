@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from orchestrator.contract.load import FILE_NAMES
-from orchestrator.discover.found import Draft
+from orchestrator.discover.findings import Draft
 from orchestrator.discover.seeding import Proposal, is_empty, propose
 from orchestrator.discover.seeding.hints import Hints
 from orchestrator.discover.seeding.step import add_step, step_text

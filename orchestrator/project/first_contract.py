@@ -5,9 +5,8 @@ from pathlib import Path
 from orchestrator.contract.document import shown
 from orchestrator.contract.load import FILE_NAMES, contract_path
 from orchestrator.discover import discover
-from orchestrator.discover.flow.source import Source
-from orchestrator.discover.found import Draft
-from orchestrator.discover.layout import NOT_ALONE
+from orchestrator.discover.findings import Draft
+from orchestrator.discover.flow.source import RepoSource
 from orchestrator.discover.writing import render
 from orchestrator.errors import InputError
 from orchestrator.plugin.reporters import Reporter
@@ -21,7 +20,7 @@ from .pinned_python import fit_python
 
 def nothing_found(repo: Path, draft: Draft) -> InputError:
     reasons = "".join(f"\n  {one.where + ': ' if one.where else ''}{one.question}" for one in draft.questions)
-    for where, problem in list(Source(repo.resolve(), ()).unreadable.items())[:1]:
+    for where, problem in list(RepoSource(repo.resolve(), ()).unreadable.items())[:1]:
         reasons += f"\n{invalid_python(where, problem)}"
     return InputError(
         f"no tool was found in {shown(repo.resolve())}.{reasons}\n"
@@ -34,8 +33,9 @@ def discovered(repo: Path, reporter: Reporter) -> Draft:
     """What the source says, with the Python and the versions that it needs."""
     reporter.progress("reading the source", 0, 0)
     draft = discover(repo.resolve(), installed())
-    for question in (one.question for one in draft.questions if NOT_ALONE in one.question):
-        raise InputError(f"{shown(repo.resolve())}: {question}")
+    for question in draft.questions:
+        if question.is_fatal:
+            raise InputError(f"{shown(repo.resolve())}: {question.question}")
     date_dependencies(repo, draft)
     fit_python(repo, draft)
     return draft

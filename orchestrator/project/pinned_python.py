@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from orchestrator.discover.found import Draft
+from orchestrator.discover.findings import Draft
 from orchestrator.errors import InputError
 from orchestrator.formats.text import read_text
 

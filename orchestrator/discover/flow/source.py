@@ -1,4 +1,4 @@
-"""The repo's Python files, and which file an import means."""
+"""The repo's files, and which Python file each import means."""
 
 import ast
 import os
@@ -8,199 +8,306 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
+
+from orchestrator.errors import InputError
+from orchestrator.formats.text import skim_text
 
 from .trees import parse
 
 T = TypeVar("T")
-MAX_FILE = 1 << 20
-_MANY_FILES = 300
-_TELLING = re.compile(
+
+ABOVE_REPO = PurePosixPath("..")
+"""The import root of a repo that is only a folder within a package."""
+
+_MAX_PYTHON_BYTES = 1 << 20
+_MAX_TEXT_BYTES = 4 << 20
+_LARGE_REPO_FILES = 300
+_RELEVANT_CODE = re.compile(
     rb"[tT]ools?\b|functions ?=|Agent\(|MCP|DATABASES|create_all|CREATE TABLE|INSERT INTO|FastAPI\(|Flask\("
 )
-_NEVER = {"node_modules", "__pycache__", "site-packages", "build", "dist", "venv"}
-_TESTS = {"test", "tests", "testing", "e2e", "scenarios"}
-_SIDELINES = {"doc", "docs", "example", "examples", "sample", "samples", "template", "templates", "archive", "old"}
-_SIDELINES |= {"legacy", "backup", "deprecated", "notebooks", "benchmarks", "evals", "starter"}
-_SET_ASIDE = re.compile(r"(?i)(^|[_ -])(old|backup|bak|copy|deprecated|legacy|unused)$")
+_IGNORED_FOLDERS = {"node_modules", "__pycache__", "site-packages", "build", "dist", "venv"}
+_TEST_FOLDERS = {"test", "tests", "testing", "e2e", "scenarios"}
+_SIDELINE_FOLDERS = {
+    *("doc", "docs", "example", "examples", "sample", "samples", "template", "templates", "archive", "old"),
+    *("legacy", "backup", "deprecated", "notebooks", "benchmarks", "evals", "starter"),
+}
+_SIDELINE_FILE = re.compile(r"(?i)(^|[_ -])(old|backup|bak|copy|deprecated|legacy|unused)$")
 
 
 @dataclass(frozen=True, order=True)
 class Where:
+    """A line of a file in the repo."""
+
     file: str
     line: int = 1
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
+    @classmethod
+    def of_match(cls, path: PurePosixPath, match: re.Match[str]) -> "Where":
+        """Return the line on which a match in the file's text starts."""
+        return cls(str(path), match.string.count("\n", 0, match.start()) + 1)
+
 
 def is_sideline(path: PurePosixPath) -> bool:
-    """Examples and templates count only in a repo that has nothing else."""
-    return bool(_SET_ASIDE.search(path.stem)) or any(
-        part.lower().strip("_") in _SIDELINES or "{{" in part or "template" in part for part in path.parts[:-1]
+    """Say whether a file is an example, a template or an old copy. Those count only in a repo with nothing else."""
+    if _SIDELINE_FILE.search(path.stem):
+        return True
+    return any(
+        folder.lower().strip("_") in _SIDELINE_FOLDERS or "{{" in folder or "template" in folder
+        for folder in path.parts[:-1]
     )
 
 
 @dataclass(eq=False)
 class Module:
+    """A parsed Python file."""
+
     path: PurePosixPath
     tree: ast.Module = field(repr=False)
     nodes: list[ast.AST] = field(repr=False)
     roots: Counter[PurePosixPath] = field(default_factory=Counter)
-    """The folders from which its absolute imports were found."""
-    reach: int = 0
+    """The folders in which its absolute imports were found."""
+    relative_level: int = 0
     """The most dots in any of its relative imports."""
 
     def at(self, node: ast.AST) -> Where:
         return Where(str(self.path), getattr(node, "lineno", 1))
 
     def name(self, root: PurePosixPath) -> str:
-        path = self.path.relative_to(root) if self.path.is_relative_to(root) else self.path
+        """Return the dotted name by which the module is imported from `root`."""
+        path = self.path
+        if path.is_relative_to(root):
+            path = path.relative_to(root)
         return ".".join(path.with_suffix("").parts).removesuffix(".__init__")
 
 
-class Source:
-    def __init__(self, repo: Path, libraries: Collection[str]) -> None:
-        """`libraries` are packages that a file of the same name hides only from the import root."""
-        self.repo = repo
-        self.files = sorted(self._walk())
-        self.unreadable: dict[Where, str] = {}
-        self.modules: dict[PurePosixPath, Module] = {}
-        """In a large repo, only those that speak of tools or stores, and what they import."""
-        self._python = {path for path in self.files if path.suffix == ".py"}
-        self._libraries = {*libraries, *sys.stdlib_module_names}
-        self._folders = {
-            folder for parent in {path.parent for path in self._python} for folder in (parent, *parent.parents)
-        }
-        self.package = self._enclosing_package()
-        """The dotted name of the repo itself, if it is only a folder within a package."""
-        self._module, self._at = cache(self._parse), cache(self._look_at)
-        self.find, self.root_of = cache(self._find), cache(self._root_of)
-        self._graph: dict[Module, list[Module]] = {}
-        self._importers: defaultdict[Module, list[Module]] = defaultdict(list)
-        self._link()
+Importable = Module | PurePosixPath
+"""A module, or the folder of a package that has no __init__.py."""
 
-    def _walk(self) -> Iterator[PurePosixPath]:
-        for folder, folders, names in os.walk(self.repo):
-            folders[:] = [
-                name
-                for name in folders
-                if not (name.startswith(".") or name in _NEVER or name.lower() in _TESTS)
-                and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
-            ]
-            relative = PurePosixPath(Path(folder).relative_to(self.repo).as_posix())
-            for name in names:
-                is_test = name.startswith(("test_", "conftest.", "run_tests.")) or name.endswith("_test.py")
-                if not is_test and not os.path.islink(os.path.join(folder, name)):
-                    yield relative / name
+
+class RepoSource:
+    """The files of a repo, with its Python modules parsed and linked by their imports."""
+
+    def __init__(self, repo: Path, libraries: Collection[str]) -> None:
+        """`libraries` are packages that a file of the same name hides only when it is in the import root."""
+        self.repo = repo
+        self.files = sorted(_source_files(repo))
+        self.package = _enclosing_package(repo)
+        """The dotted name of the repo itself, if it is only a folder within a package."""
+        self.unreadable: dict[Where, str] = {}
+        """The reason why each Python file that could not be parsed was not."""
+        self.modules: dict[PurePosixPath, Module] = {}
+        """In a large repo, only the modules that mention tools or stores, and those that they import."""
+        self._libraries = {*libraries, *sys.stdlib_module_names}
+        self._python_files = {path for path in self.files if path.suffix == ".py"}
+        self._python_folders: set[PurePosixPath] = set()
+        for folder in {path.parent for path in self._python_files}:
+            self._python_folders.update([folder, *folder.parents])
+
+        self._module = cache(self._parse)
+        self._importable = cache(self._importable_at)
+        self.find = cache(self._find)
+        self.root_of = cache(self._root_of)
+
+        self._imported = self._import_graph()
+        self._importers: defaultdict[Module, list[Module]] = defaultdict(list)
+        for module in sorted(self._imported, key=lambda module: module.path):
+            self.modules[module.path] = module
+            for imported in self._imported[module]:
+                self._importers[imported].append(module)
+
+    def text(self, path: PurePosixPath) -> str:
+        """Return a file's text, or nothing if it cannot be read: a file that is only looked at is no reason to stop.
+
+        A file that is not Unicode is still proposed for what its keywords show. The build then asks for its encoding.
+        """
+        try:
+            return skim_text(self.repo / path, _MAX_TEXT_BYTES)
+        except InputError:
+            return ""
+
+    def child(self, package: Importable, name: str) -> Importable | None:
+        """Return a submodule or subpackage."""
+        if not isinstance(package, Module):
+            return self._importable(package / name)
+        if package.path.name == "__init__.py":
+            return self._importable(package.path.parent / name)
+        return None
+
+    def imports(self, module: Module) -> Iterator[tuple[Module | str, ast.stmt]]:
+        """Yield what a module imports, each with its statement: the repo's modules, and libraries by dotted name."""
+        for node in module.nodes:
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    found = self.find(module, alias.name, 0)
+                    if isinstance(found, Module):
+                        yield found, node
+                    elif found is None:
+                        yield alias.name, node
+            elif isinstance(node, ast.ImportFrom):
+                for imported in self._imported_from(module, node):
+                    yield imported, node
+
+    def imported_by(self, modules: Collection[Module]) -> list[Module]:
+        """Return these modules and all that they import, directly or not."""
+        return closure(modules, self._imported.__getitem__)
+
+    def importing(self, modules: Collection[Module]) -> list[Module]:
+        """Return these modules and all that import them, directly or not."""
+        return closure(modules, self._importers.__getitem__)
+
+    def _imported_from(self, module: Module, statement: ast.ImportFrom) -> Iterator[Module | str]:
+        dotted = statement.module or ""
+        package = self.find(module, dotted, statement.level)
+        for alias in statement.names:
+            if package is not None:
+                for found in (package, self.child(package, alias.name)):
+                    if isinstance(found, Module):
+                        yield found
+            elif not statement.level:
+                yield f"{dotted}.{alias.name}"
 
     def _read(self, path: PurePosixPath) -> bytes:
         file = self.repo / path
-        if file.is_file() and file.stat().st_size > MAX_FILE:
+        if not file.is_file():
+            return b""
+        if file.stat().st_size > _MAX_PYTHON_BYTES:
             raise ValueError("it is larger than 1 MB")
-        return file.read_bytes() if file.is_file() else b""
+        return file.read_bytes()
 
-    def _is_telling(self, path: PurePosixPath) -> bool:
+    def _is_relevant(self, path: PurePosixPath) -> bool:
+        if len(self._python_files) <= _LARGE_REPO_FILES:
+            return True
         try:
-            return len(self._python) <= _MANY_FILES or bool(_TELLING.search(self._read(path)))
+            return bool(_RELEVANT_CODE.search(self._read(path)))
         except (ValueError, OSError):
             return False
 
     def _parse(self, path: PurePosixPath) -> Module | None:
-        try:
-            return Module(path, *parse(self._read(path))) if path in self._python else None
-        except (SyntaxError, ValueError, RecursionError, MemoryError, OSError) as error:
-            self.unreadable[Where(str(path), getattr(error, "lineno", None) or 1)] = getattr(error, "msg", str(error))
+        if path not in self._python_files:
             return None
+        try:
+            tree, nodes = parse(self._read(path))
+        except (SyntaxError, ValueError, RecursionError, MemoryError, OSError) as error:
+            line = getattr(error, "lineno", None) or 1
+            self.unreadable[Where(str(path), line)] = getattr(error, "msg", str(error))
+            return None
+        return Module(path, tree, nodes)
 
-    def _enclosing_package(self) -> str:
-        folders = [self.repo, *self.repo.parents]
-        parts = [folder.name for folder in takewhile(lambda folder: os.path.exists(folder / "__init__.py"), folders)]
-        return ".".join(reversed(parts))
-
-    def _look_at(self, path: PurePosixPath) -> Module | PurePosixPath | None:
-        """A module, or the folder of a package with no __init__.py."""
+    def _importable_at(self, path: PurePosixPath) -> Importable | None:
         module = self._module(path / "__init__.py") or self._module(path.parent / f"{path.name}.py")
-        return module or (path if path in self._folders else None)
+        if module is None and path in self._python_folders:
+            return path
+        return module
 
-    def child(self, package: Module | PurePosixPath, name: str) -> Module | PurePosixPath | None:
-        if isinstance(package, Module):
-            return self._at(package.path.parent / name) if package.path.name == "__init__.py" else None
-        return self._at(package / name)
+    def _is_package(self, folder: PurePosixPath) -> bool:
+        return folder / "__init__.py" in self._python_files
 
-    def _find(self, importer: Module, dotted: str, level: int = 0) -> Module | PurePosixPath | None:
-        parts = list(filter(None, dotted.split(".")))
-        folders = list(importer.path.parents)
+    def _find(self, importer: Module, dotted: str, level: int) -> Importable | None:
+        """Resolve an import, and note on the importer where it was found. `level` is its number of leading dots."""
+        parts = [part for part in dotted.split(".") if part]
         if level:
-            importer.reach = max(importer.reach, level)
-            return self._at(folders[level - 1].joinpath(*parts)) if level <= len(folders) else None
-        for root in (one for folder in folders for one in (folder, folder / "src") if parts and one in self._folders):
-            in_package = root / "__init__.py" in self._python
-            found = self._at(root.joinpath(*parts))
-            is_library = parts[0] in self._libraries and (in_package or not isinstance(found, Module))
+            importer.relative_level = max(importer.relative_level, level)
+            folders = importer.path.parents
+            if level > len(folders):
+                return None
+            return self._importable(folders[level - 1].joinpath(*parts))
+        if not parts:
+            return None
+        for root in self._possible_roots(importer):
+            found = self._importable(root.joinpath(*parts))
+            hides_library = isinstance(found, Module) and not self._is_package(root)
+            is_library = parts[0] in self._libraries and not hides_library
             if found and found is not importer and not is_library:
                 importer.roots[root] += 1
                 return found
         if self.package and f"{dotted}.".startswith(f"{self.package}."):
-            importer.roots[PurePosixPath("..")] += 1
-            return self._at(PurePosixPath(*parts[self.package.count(".") + 1 :]))
+            importer.roots[ABOVE_REPO] += 1
+            package_depth = len(self.package.split("."))
+            return self._importable(PurePosixPath(*parts[package_depth:]))
         return None
 
-    def imports(self, module: Module) -> Iterator[tuple[Module | str, ast.stmt]]:
-        """What a module imports: the repo's modules, and the dotted names of libraries."""
-        for node in module.nodes:
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                for alias in node.names:
-                    dotted = alias.name if isinstance(node, ast.Import) else node.module or ""
-                    found = self.find(module, dotted, getattr(node, "level", 0))
-                    inner = found and isinstance(node, ast.ImportFrom) and self.child(found, alias.name)
-                    yield from ((one, node) for one in (found, inner) if isinstance(one, Module))
-                    if found is None and not getattr(node, "level", 0):
-                        yield (f"{dotted}.{alias.name}" if isinstance(node, ast.ImportFrom) else dotted), node
+    def _possible_roots(self, importer: Module) -> Iterator[PurePosixPath]:
+        for folder in importer.path.parents:
+            for root in (folder, folder / "src"):
+                if root in self._python_folders:
+                    yield root
 
-    def _link(self) -> None:
-        waiting = [module for path in self._python if self._is_telling(path) and (module := self._module(path))]
+    def _import_graph(self) -> dict[Module, list[Module]]:
+        graph: dict[Module, list[Module]] = {}
+        waiting = [self._module(path) for path in self._python_files if self._is_relevant(path)]
         while waiting:
-            if (module := waiting.pop()) not in self._graph:
-                packages = filter(None, (self._module(folder / "__init__.py") for folder in module.path.parents))
-                imported = (one for one, _ in self.imports(module) if isinstance(one, Module))
-                self._graph[module] = list(dict.fromkeys([*imported, *packages]))
-                waiting += self._graph[module]
-        for module in sorted(self._graph, key=lambda one: one.path):
-            self.modules[module.path] = module
-            for other in self._graph[module]:
-                self._importers[other].append(module)
-
-    def imported_by(self, modules: Collection[Module]) -> list[Module]:
-        """These, and all that they import in turn."""
-        return closure(modules, self._graph.__getitem__)
-
-    def importing(self, modules: Collection[Module]) -> list[Module]:
-        """These, and all that import them in turn."""
-        return closure(modules, self._importers.__getitem__)
+            module = waiting.pop()
+            if module is None or module in graph:
+                continue
+            imported = [found for found, _ in self.imports(module) if isinstance(found, Module)]
+            for folder in module.path.parents:
+                package = self._module(folder / "__init__.py")
+                if package:
+                    imported.append(package)
+            graph[module] = list(dict.fromkeys(imported))
+            waiting += graph[module]
+        return graph
 
     def _root_of(self, module: Module) -> PurePosixPath:
-        """The folder from which a module is imported, going by the imports of it and around it."""
+        """Return the folder from which a module is imported, going by its own imports and its importers'."""
         votes: Counter[PurePosixPath] = Counter()
-        for other in (module, *self._importers[module]):
-            votes.update({root: n for root, n in other.roots.items() if module.path.is_relative_to(root)})
+        for voter in (module, *self._importers[module]):
+            for root, count in voter.roots.items():
+                if module.path.is_relative_to(root):
+                    votes[root] += count
+        if votes:
+            return votes.most_common(1)[0][0]
+
         # Relative imports bind modules into one package, even across folders that have no __init__.py.
-        packages = [
-            one.path.parents[one.reach - 1]
-            for one in (() if votes else self.importing([module]))
-            if 0 < one.reach < len(one.path.parents)
-        ]
-        top = min((one for one in (module.path, *packages) if module.path.is_relative_to(one)), key=lambda p: p.parts)
-        outside = (folder for folder in top.parents if folder / "__init__.py" not in self._python)
-        return votes.most_common(1)[0][0] if votes else next(outside, PurePosixPath("."))
+        outermost = module.path
+        for importer in self.importing([module]):
+            if 0 < importer.relative_level < len(importer.path.parents):
+                package = importer.path.parents[importer.relative_level - 1]
+                if outermost.is_relative_to(package):
+                    outermost = package
+        for folder in outermost.parents:
+            if not self._is_package(folder):
+                return folder
+        return PurePosixPath(".")
 
 
-def closure(starts: Collection[T], onward: Callable[[T], list[T]]) -> list[T]:
+def _source_files(repo: Path) -> Iterator[PurePosixPath]:
+    """Yield the repo's files, without tests, links, and what is hidden, installed or built."""
+    for folder, subfolders, names in os.walk(repo):
+        subfolders[:] = [name for name in subfolders if not _is_ignored_folder(folder, name)]
+        relative = PurePosixPath(Path(folder).relative_to(repo).as_posix())
+        for name in names:
+            is_test = name.startswith(("test_", "conftest.", "run_tests.")) or name.endswith("_test.py")
+            if not is_test and not os.path.islink(os.path.join(folder, name)):
+                yield relative / name
+
+
+def _is_ignored_folder(parent: str, name: str) -> bool:
+    if name.startswith(".") or name in _IGNORED_FOLDERS or name.lower() in _TEST_FOLDERS:
+        return True
+    return os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
+
+
+def _enclosing_package(repo: Path) -> str:
+    names = []
+    for folder in (repo, *repo.parents):
+        if not os.path.exists(folder / "__init__.py"):
+            break
+        names.append(folder.name)
+    return ".".join(reversed(names))
+
+
+def closure(starts: Collection[T], neighbours: Callable[[T], list[T]]) -> list[T]:
+    """Return the starts and all that can be reached from them, breadth first."""
     found = list(dict.fromkeys(starts))
     seen = set(found)
-    for node in found:
-        found += (new := [one for one in onward(node) if one not in seen])
+    for node in found:  # The list grows as it is read.
+        new = [neighbour for neighbour in neighbours(node) if neighbour not in seen]
+        found += new
         seen.update(new)
     return found

@@ -1,52 +1,69 @@
-"""Syntax trees of a size that can be worked on."""
+"""Parses source into syntax trees that are small and shallow enough to analyse."""
 
 import ast
 import warnings
 
-from .newer import as_older
+from .new_syntax import without_new_syntax
 
-_DEEPEST = 50
-_LONGEST = 1000
+_MAX_DEPTH = 50
+_MAX_ITEMS = 1000
 _LEAVES = (ast.Name, ast.Constant)
-_FORMATTING = (ast.JoinedStr, ast.FormattedValue)  # `ast.unparse` takes nothing else in their places
+_FORMATTING = (ast.JoinedStr, ast.FormattedValue)  # `ast.unparse` accepts nothing else in their places.
 
 
 def children(node: ast.AST) -> list[ast.AST]:
-    """As `ast.iter_child_nodes`, in a third of the time, and without `Load` and `Store`."""
+    """Return what `ast.iter_child_nodes` does, in a third of the time, and without `Load` and `Store`."""
+    if isinstance(node, _LEAVES):
+        return []
     found: list[ast.AST] = []
-    for name in () if isinstance(node, _LEAVES) else node._fields:
+    for name in node._fields:
         value = getattr(node, name, None)
         if isinstance(value, list):
-            found += [one for one in value if isinstance(one, ast.AST)]
+            found += [item for item in value if isinstance(item, ast.AST)]
         elif isinstance(value, ast.AST) and name != "ctx":
             found.append(value)
     return found
 
 
 def parse(source: bytes) -> tuple[ast.Module, list[ast.AST]]:
-    """The tree and its nodes. Long literals lose their ends, and expressions too deep to recurse on their insides."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            tree = ast.parse(source)
-        except SyntaxError as error:
-            try:
-                tree = ast.parse(as_older(source.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape"))
-            except (SyntaxError, ValueError):
-                raise error from None
+    """Return the tree and a list of its nodes.
+
+    Long literals are cut short, and expressions that are nested too deeply to recurse on become `None`.
+    """
+    tree = _parse_any_version(source)
     nodes: list[ast.AST] = [tree]
     depths = [0]
-    for node, depth in zip(nodes, depths, strict=True):
+    for node, depth in zip(nodes, depths, strict=True):  # Both lists grow as they are read.
         if isinstance(node, ast.Constant):
-            if isinstance(node.value, int) and node.value.bit_length() > 64:  # str() may refuse it
+            if isinstance(node.value, int) and node.value.bit_length() > 64:  # str() may refuse a huge integer.
                 node.value = None
             continue
-        if depth > _DEEPEST and isinstance(node, ast.expr) and not isinstance(node, _FORMATTING):
-            node.__class__ = ast.Constant
-            vars(node).update(value=None, kind=None)
-        elif isinstance(node, ast.List | ast.Tuple | ast.Set):
-            del node.elts[_LONGEST:]
-        elif isinstance(node, ast.Dict):
-            del node.keys[_LONGEST:], node.values[_LONGEST:]
-        nodes += (inner := children(node))
-        depths += [0 if isinstance(node, ast.stmt) else depth + 1] * len(inner)
+        _prune(node, depth)
+        inner = children(node)
+        inner_depth = 0 if isinstance(node, ast.stmt) else depth + 1
+        nodes += inner
+        depths += [inner_depth] * len(inner)
     return tree, nodes
+
+
+def _parse_any_version(source: bytes) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(source)
+        except SyntaxError as error:
+            try:
+                older = without_new_syntax(source.decode("utf-8", "surrogateescape"))
+                return ast.parse(older.encode("utf-8", "surrogateescape"))
+            except (SyntaxError, ValueError):
+                raise error from None
+
+
+def _prune(node: ast.AST, depth: int) -> None:
+    if depth > _MAX_DEPTH and isinstance(node, ast.expr) and not isinstance(node, _FORMATTING):
+        node.__class__ = ast.Constant
+        vars(node).update(value=None, kind=None)
+    elif isinstance(node, ast.List | ast.Tuple | ast.Set):
+        del node.elts[_MAX_ITEMS:]
+    elif isinstance(node, ast.Dict):
+        del node.keys[_MAX_ITEMS:]
+        del node.values[_MAX_ITEMS:]

@@ -8,38 +8,58 @@ from .scopes import Scope
 from .source import Module, Where
 
 REPO = "/<repo>"
-"""Where `__file__` is taken to be."""
+"""The folder that `__file__` is taken to be under."""
 
 
 @dataclass(frozen=True)
 class Setting:
-    """An environment variable."""
+    """An environment variable that the source reads."""
 
     name: str
     default: "Text | None" = field(compare=False)
     where: Where = field(compare=False)
     required: bool = field(default=False, compare=False)
 
+    @property
+    def default_text(self) -> str:
+        """Its default as `Text.by_default` spells it, or nothing if it has none."""
+        return self.default.by_default if self.default else ""
+
 
 @dataclass(frozen=True)
 class Text:
-    """A string, a path or a number. None stands for a part that is not known."""
+    """A string, a path or a number, as the parts that it is put together from. None is a part that is not known."""
 
     parts: tuple[str | Setting | None, ...]
 
     @property
     def literal(self) -> str | None:
-        return "".join(self.parts) if all(isinstance(part, str) for part in self.parts) else None  # type: ignore[arg-type]
+        """The whole text, if every part is written out in the source."""
+        written = [part for part in self.parts if isinstance(part, str)]
+        if len(written) < len(self.parts):
+            return None
+        return "".join(written)
 
     @property
     def settings(self) -> list[Setting]:
         return [part for part in self.parts if isinstance(part, Setting)]
 
     @property
-    def usual(self) -> str:
-        """What it is when no variable is set, with `?` for what is not known."""
-        parts = (part.default.usual if isinstance(part, Setting) and part.default else part for part in self.parts)
-        return "".join(part if isinstance(part, str) else "?" for part in parts)
+    def by_default(self) -> str:
+        """The text when no variable is set, with `?` for each part that is not known."""
+        return self.spell(unknown="?")
+
+    def spell(self, unknown: str) -> str:
+        """Return the text when no variable is set, with `unknown` for each part that is not known."""
+        pieces = []
+        for part in self.parts:
+            if isinstance(part, str):
+                pieces.append(part)
+            elif part and part.default:
+                pieces.append(part.default.spell(unknown))
+            else:
+                pieces.append(unknown)
+        return "".join(pieces)
 
 
 @dataclass(frozen=True)
@@ -50,38 +70,50 @@ class Library:
 
 
 @dataclass(frozen=True)
-class Made:
-    """What a call to a library gave. A method's result is named after what made its object."""
+class LibraryObject:
+    """The result of a call to a library. A method's result is named after the call that made its object."""
 
     dotted: str
     call: ast.Call
     scope: Scope
 
+    @property
+    def where(self) -> Where:
+        return self.scope.at(self.call)
+
 
 @dataclass(frozen=True)
 class Class:
+    """A class of the repo."""
+
     scope: Scope
 
 
 @dataclass(frozen=True)
 class Instance:
+    """An instance of a class of the repo, with the call that made it if that is known."""
+
     scope: Scope
-    """Its class's."""
+    """The scope of its class."""
     call: ast.Call | None = None
     caller: Scope | None = None
 
 
 @dataclass(frozen=True)
 class Function:
+    """A function of the repo. A bound method has an owner."""
+
     scope: Scope
     owner: Instance | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Items:
+    """A list, a set or a tuple."""
+
     values: "tuple[Value, ...]"
-    places: "tuple[list[Value], ...]" = ()
-    """For a tuple, what stands at each position."""
+    by_position: "tuple[list[Value], ...]" = ()
+    """For a tuple, the values at each position."""
 
 
 @dataclass(frozen=True)
@@ -92,5 +124,18 @@ class Entries:
     scope: Scope
     node: ast.AST
 
+    @classmethod
+    def of_literal(cls, node: ast.Dict, scope: Scope) -> "Entries":
+        """Return the entries that a dict literal writes out, without any that it takes in with `**`."""
+        pairs = tuple((key, value) for key, value in zip(node.keys, node.values, strict=True) if key)
+        return cls(pairs, scope, node)
 
-Value = Text | Library | Made | Class | Instance | Function | Items | Entries | Module | PurePosixPath
+
+Value = Text | Library | LibraryObject | Class | Instance | Function | Items | Entries | Module | PurePosixPath
+
+
+def creation_scope(created: LibraryObject | Instance) -> Scope:
+    """Return the scope that makes an object. For an instance that is not seen being made, that is its class."""
+    if isinstance(created, Instance) and created.caller:
+        return created.caller
+    return created.scope

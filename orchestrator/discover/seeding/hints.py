@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.formats.names import words
 
-from ..flow.source import Source
+from ..flow.source import RepoSource
 
 _WORD = r"[A-Za-z][\w -]{0,30}"
 
@@ -42,7 +42,7 @@ def _simple(table: str) -> str:
 
 class Hints:
     def __init__(self, repo: Path) -> None:
-        modules = Source(repo, ()).modules.values()
+        modules = RepoSource(repo, ()).modules.values()
         nodes = [node for module in modules for node in module.nodes]
         self._code = "\n".join(_written(module.tree) for module in modules).replace("\\'", "'")
         self.sqlalchemy = bool(re.search(r"(?m)^\s*(from|import) (flask_)?(sqlalchemy|sqlmodel)", self._code))

@@ -7,7 +7,7 @@ from ruamel.yaml.comments import CommentedMap
 from orchestrator.formats.documents import yaml_text
 from orchestrator.records.data import Row
 
-from ..found import Draft
+from ..findings import Draft
 from . import Proposal
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.contract.document import parse_yaml
 from orchestrator.contract.load import contract_path, load_contract
 from orchestrator.discover import discover
-from orchestrator.discover.found import Question
+from orchestrator.discover.findings import Question
 from orchestrator.discover.writing import render
 from orchestrator.draft.changes import FileChange, current_text
 from orchestrator.draft.editing import Append, edited

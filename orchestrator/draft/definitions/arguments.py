@@ -87,7 +87,7 @@ class Reader:
         if node and last_name(node) in _TYPES:
             return Argument(types=frozenset([_TYPES[last_name(node)]]))
         for cls in classes_in(self._flow, node, scope) if isinstance(node, ast.Name | ast.Attribute) else ():
-            if any(base.endswith("Enum") for base in self._flow.members.lineage(cls)[1]):
+            if any(base.endswith("Enum") for base in self._flow.members.lineage(cls).library_bases):
                 return _of_values([one.value for one in cls.nodes if isinstance(one, ast.Assign)])
         return Argument()
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrator.discover.found import Question
+from orchestrator.discover.findings import Question
 from orchestrator.errors import InputError
 
 from .literals import COMPUTED

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from orchestrator.discover.building import Calls
+from orchestrator.discover.flow.call_graph import CallGraph
 from orchestrator.discover.flow.evaluate import Flow
 from orchestrator.discover.flow.scopes import Scope, last_name
 from orchestrator.discover.flow.source import Where
@@ -39,7 +39,7 @@ def _text(node: ast.AST) -> str | None:
 
 class Handlers:
     def __init__(self, flow: Flow) -> None:
-        self.flow, self.calls = flow, Calls(flow)
+        self.flow, self.calls = flow, CallGraph(flow)
 
     def around(self, function: Scope) -> list[Scope]:
         """It, what it calls or depends on, and the classes that describe its request."""
@@ -55,7 +55,7 @@ class Handlers:
         for cls in classes:
             fields = flow.members.fields(cls).values()
             classes += {one for node, at in fields for one in classes_in(flow, node.annotation, at)} - set(classes)
-        return [*found, *(one for cls in classes for base in flow.members.lineage(cls)[0] for one in base.walk())]
+        return [*found, *(one for cls in classes for base in flow.members.lineage(cls).classes for one in base.walk())]
 
     def words(self, function: Scope) -> set[str]:
         nodes = (node for scope in self.around(function) for node in scope.nodes)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from orchestrator.discover.findings import Draft, FoundTool
 from orchestrator.discover.flow.evaluate import Flow
 from orchestrator.discover.flow.scopes import Scope
 from orchestrator.discover.flow.source import Where, is_sideline
-from orchestrator.discover.found import Draft, FoundTool
 from orchestrator.discover.routes import Route
-from orchestrator.discover.schemas import Schemas
+from orchestrator.discover.tools.schemas import SchemaTools
 from orchestrator.draft.results import Conflict
 
 from .arguments import Arguments, Reader, declared, differences
@@ -51,7 +51,7 @@ class Matcher:
         """What the repo answers and the definition does not have."""
 
     def __call__(self, flow: Flow, routes: Sequence[Route], found: list[FoundTool], draft: Draft) -> list[FoundTool]:
-        self._flow, self._routes, self._schemas = flow, routes, Schemas(flow)
+        self._flow, self._routes, self._schemas = flow, routes, SchemaTools(flow)
         self._handlers = Handlers(flow)
         self._reader = Reader(self._handlers)
         self._branches, self._envelopes = cache(self._handlers.branches), cache(self._handlers.envelopes)
@@ -183,7 +183,9 @@ class Matcher:
         if alike := [one for one in self._functions if plain(one.name) == plain(tool.name)]:
             return min(alike, key=lambda one: one.name != tool.name)
         snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|-", "_", tool.name).lower()
-        for top, name in ((top, name) for top in list(self._flow.tops.values())[:1] for name in (tool.name, snake)):
+        for top, name in (
+            (top, name) for top in list(self._flow.module_scopes.values())[:1] for name in (tool.name, snake)
+        ):
             found = self._schemas.implemented(name, Where(str(top.module.path), 1), top)
             if found.body and not is_sideline(found.body.module.path) and (name == tool.name or not found.dispatched):
                 return replace(found, name=tool.name, declared=tuple(tool.schema["properties"]))
@@ -194,7 +196,7 @@ class Matcher:
         assert body
         if found.name != tool.name:
             self._say(tool, f"the repo calls it {found.name}")
-            if not (found.dispatched or found.owner or found.server or found.made):
+            if not (found.dispatched or found.owner or found.server or found.wrapper):
                 found = replace(found, name=tool.name, schema_in=None)
         if found.dispatched:
             code = self._branches(body).get(found.name)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from orchestrator.discover.found import Draft, Question
+from orchestrator.discover.findings import Draft, Question
 from orchestrator.draft.editing import Whole
 from orchestrator.draft.results import Conflict
 

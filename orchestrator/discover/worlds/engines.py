@@ -10,17 +10,19 @@ from orchestrator.formats.database_images import default_port
 
 @dataclass(frozen=True)
 class Engine:
+    """A database engine."""
+
     kind: str
     connectors: str = ""
     """A pattern for the dotted names of the calls that connect to it."""
     schemes: tuple[str, ...] = ()
     """Words in the scheme of its URLs, or in the name of its Django backend."""
     plain_image: str = ""
-    """If its kind takes an `image`: how the name starts of one that adds nothing to the default."""
+    """The start of the name of an image that adds nothing to the default, if its kind takes an `image`."""
     dialect: str = ""
     """A pattern for SQL that only it takes."""
     drivers: tuple[tuple[str, str], ...] = ()
-    """Packages, each with the scheme under which SQLAlchemy uses it."""
+    """The packages that connect to it, each with the scheme under which SQLAlchemy uses that package."""
     async_scheme: str = ""
     is_file: bool = False
     has_schema: bool = True
@@ -88,6 +90,11 @@ ENGINES = (
 
 
 def engine_in(text: str) -> Engine | None:
-    """The one that a URL or the name of a Django backend stands for."""
-    head = text.partition("://")[0].lower() if "://" in text or "backends" in text else ""
-    return next((engine for engine in ENGINES if any(word in head for word in engine.schemes)), None)
+    """Return the engine that a URL or the name of a Django backend stands for."""
+    if "://" not in text and "backends" not in text:
+        return None
+    scheme = text.partition("://")[0].lower()
+    for engine in ENGINES:
+        if any(word in scheme for word in engine.schemes):
+            return engine
+    return None

@@ -1,0 +1,1 @@
+"""Finds what the agent needs in order to run: its root, dependencies, Python, variables and model providers."""
