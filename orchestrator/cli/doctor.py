@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
+from orchestrator.contract.load import FILE_NAMES
 from orchestrator.contract.scenario import scenario_files
 from orchestrator.errors import Exit, OrchError
 from orchestrator.project.workspace import Workspace
@@ -26,7 +27,7 @@ from orchestrator.wording import count
 from .documents import empty_document
 from .session import session
 
-_PATIENCE = 20.0
+_DEADLINE_SECONDS = 20.0
 _FIXES = {
     "bubblewrap": "Install the package bubblewrap. It needs user namespaces, and on Ubuntu 24.04 an AppArmor profile.",
     "landlock": "It needs Linux 5.13 or later with Landlock enabled, and 6.7 or later for worlds that are servers.",
@@ -36,26 +37,37 @@ _FIXES = {
 
 @dataclass
 class Finding:
+    """Whether one part works, as `--json` prints it."""
+
     group: str
     name: str
     ok: bool = False
-    detail: str = f"it gave no answer in {_PATIENCE:g}s"
+    detail: str = f"it gave no answer in {_DEADLINE_SECONDS:g}s"
 
 
-def _local(method: type[Unconfined], folder: Path, janitor: Janitor) -> str:
-    reason = weakness(method(Program(inspect_interpreter(sys.executable, folder), folder), janitor), folder)
+@dataclass(frozen=True)
+class _Part:
+    group: str
+    name: str
+    attempt: Callable[[], str]
+    """Returns what it found if the part works, and raises if not."""
+
+
+def _try_local_sandbox(method: type[Unconfined], folder: Path, janitor: Janitor) -> str:
+    program = Program(inspect_interpreter(sys.executable, folder), folder)
+    reason = weakness(method(program, janitor), folder)
     if reason:
         raise OrchError(f"{reason}\n{_FIXES[method.isolation]}")
     return "holds: a process in it reached no file and no port outside"
 
 
-def _docker() -> str:
+def _try_docker() -> str:
     from orchestrator.sandbox.docker import diagnose
 
     return diagnose()
 
 
-def _uv() -> str:
+def _try_uv() -> str:
     try:
         from uv import find_uv_bin
 
@@ -65,29 +77,47 @@ def _uv() -> str:
     return done.stdout.strip()
 
 
-def _plugins() -> str:
-    if problems := installed().problems:
+def _try_plugins() -> str:
+    problems = installed().problems
+    if problems:
         raise OrchError("\n".join([*problems, "Upgrade or uninstall it. The others work without it."]))
     return ", ".join(sorted(set(installed().providers.values())))
 
 
-def _leftovers() -> str:
-    if found := abandoned():
+def _look_for_leftovers() -> str:
+    found = abandoned()
+    if found:
         raise OrchError("\n".join([f"dead runs left {count(len(found), 'thing')}. Run:  orch clean", *found[:10]]))
     return "none"
 
 
-def _contract(repo: Path) -> str:
+def _try_contract(repo: Path) -> str:
     workspace = Workspace(repo, "auto")
     file = workspace.contract.file
     scenarios = workspace.scenarios((), ()) if scenario_files(workspace.repo) else []
-    parts: dict[str, Sized] = {"world": file.worlds, "tool": file.tools, "agent": file.agents, "scenario": scenarios}
-    return ", ".join(count(len(found), noun) for noun, found in parts.items())
+    by_noun: dict[str, Sized] = {"world": file.worlds, "tool": file.tools, "agent": file.agents, "scenario": scenarios}
+    return ", ".join(count(len(found), noun) for noun, found in by_noun.items())
 
 
-def _try(finding: Finding, check: Callable[[], str]) -> None:
+def _parts_to_try(repo: Path, folder: Path, janitor: Janitor) -> list[_Part]:
+    parts = [_Part("sandbox", "docker", _try_docker)]
+    methods: list[type[Unconfined]] = [Seatbelt] if sys.platform == "darwin" else [Bubblewrap, Landlock]
+    for method in methods:
+        parts.append(_Part("sandbox", method.isolation, partial(_try_local_sandbox, method, folder, janitor)))
+    for name, kind in sorted(installed().kinds.items()):
+        parts.append(_Part("kind", name, kind.diagnose))
+    parts.append(_Part("orch", "uv", _try_uv))
+    parts.append(_Part("orch", "plugins", _try_plugins))
+    parts.append(_Part("orch", "leftovers", _look_for_leftovers))
+    if any((repo / name).exists() for name in FILE_NAMES):
+        parts.append(_Part("repo", "contract", partial(_try_contract, repo)))
+    return parts
+
+
+def _fill_in(finding: Finding, attempt: Callable[[], str]) -> None:
     try:
-        finding.detail, finding.ok = check(), True
+        finding.detail = attempt()
+        finding.ok = True
     except OrchError as error:
         finding.detail = str(error)
     except Exception as error:
@@ -95,26 +125,19 @@ def _try(finding: Finding, check: Callable[[], str]) -> None:
 
 
 def _findings(repo: Path) -> list[Finding]:
-    methods: list[type[Unconfined]] = [Seatbelt] if sys.platform == "darwin" else [Bubblewrap, Landlock]
+    """Try all the parts at once. One that has not answered by the deadline keeps its finding's defaults."""
+    findings = []
+    threads = []
     with tempfile.TemporaryDirectory(prefix="orch-") as folder, closing(Janitor()) as janitor:
-        checks: list[tuple[str, str, Callable[[], str]]] = [
-            ("sandbox", "docker", _docker),
-            *(("sandbox", one.isolation, partial(_local, one, Path(folder).resolve(), janitor)) for one in methods),
-            *(("kind", name, kind.diagnose) for name, kind in sorted(installed().kinds.items())),
-            ("orch", "uv", _uv),
-            ("orch", "plugins", _plugins),
-            ("orch", "leftovers", _leftovers),
-        ]
-        if any((repo / name).exists() for name in ("orch.yaml", "orch.yml")):
-            checks.append(("repo", "contract", partial(_contract, repo)))
-        findings, threads = [], []
-        for group, name, check in checks:
-            findings.append(Finding(group, name))
-            threads.append(threading.Thread(target=_try, args=(findings[-1], check), daemon=True))
-            threads[-1].start()
-        end = time.monotonic() + _PATIENCE
+        for part in _parts_to_try(repo, Path(folder).resolve(), janitor):
+            finding = Finding(part.group, part.name)
+            thread = threading.Thread(target=_fill_in, args=(finding, part.attempt), daemon=True)
+            thread.start()
+            findings.append(finding)
+            threads.append(thread)
+        deadline = time.monotonic() + _DEADLINE_SECONDS
         for thread in threads:
-            thread.join(max(0, end - time.monotonic()))
+            thread.join(max(0, deadline - time.monotonic()))
     return findings
 
 
@@ -124,16 +147,17 @@ def _needs_sandbox(repo: Path) -> bool:
     return True
 
 
-def examine(repo: Path, as_json: bool) -> None:
-    with session(as_json, **empty_document("doctor")) as current:
+def run_doctor(repo: Path, as_json: bool) -> None:
+    with session(as_json, empty_document("doctor")) as current:
         findings = _findings(repo)
         current.document = {"version": 1, "checks": [asdict(finding) for finding in findings]}
         screen = Screen(current.for_people)
         for finding in findings:
-            first, _, rest = finding.detail.partition("\n")
+            first_line, _, rest = finding.detail.partition("\n")
             mark = ("✓ ", "green") if finding.ok else ("✗ ", "red")
-            screen.line(mark, f"{finding.group:<8}", (f"{finding.name:<11} ", "bold"), first)
+            screen.line(mark, f"{finding.group:<8}", (f"{finding.name:<11} ", "bold"), first_line)
             screen.block(rest, 22)
-        if not any(finding.ok for finding in findings if finding.group == "sandbox") and _needs_sandbox(repo):
+        has_sandbox = any(finding.ok for finding in findings if finding.group == "sandbox")
+        if not has_sandbox and _needs_sandbox(repo):
             current.status = Exit.ERROR
             current.error = "no sandbox works here. Mend one, or on a machine you can lose, use --sandbox unconfined."

@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.records.results import Report
 from orchestrator.values import jsonable
 
-_CALL: dict[str, Any] = {
+_EMPTY_CALL: dict[str, Any] = {
     "tool": "",
     "args": {},
     "status": "",
@@ -19,23 +19,37 @@ _CALL: dict[str, Any] = {
     "started": 0.0,
     "seconds": 0.0,
 }
-_KEYS: dict[str, dict[str, Any]] = {
-    "call": _CALL,
+_EMPTY_VALUES: dict[str, dict[str, Any]] = {
+    "call": _EMPTY_CALL,
     "query": {"columns": [], "rows": []},
     "clean": {"removed": [], "failed": [], "in_use": [], "live_runs": 0},
     "compare": {"base": "", "other": "", "comparisons": [], "left_out": []},
     "draft": {
         "stage": "",
-        **{key: [] for key in ("changes", "notes", "open_questions", "conflicts", "dropped", "coverage")},
+        "changes": [],
+        "notes": [],
+        "open_questions": [],
+        "conflicts": [],
+        "dropped": [],
+        "coverage": [],
         "written": False,
-        **dict.fromkeys(("model", "stopped", "reply"), ""),
-        **dict.fromkeys(("turns", "input_tokens", "output_tokens"), 0),
+        "model": "",
+        "stopped": "",
+        "reply": "",
+        "turns": 0,
+        "input_tokens": 0,
+        "output_tokens": 0,
     },
     "doctor": {"checks": []},
     "plugin new": {"kind": "", "path": ""},
     "plugin check": {"kind": "", "checks": []},
     "discover": {
-        **{key: {} for key in ("runtime", "vars", "worlds", "tool_defaults", "tools", "agents")},
+        "runtime": {},
+        "vars": {},
+        "worlds": {},
+        "tool_defaults": {},
+        "tools": {},
+        "agents": {},
         "open_questions": [],
         "drift": [],
     },
@@ -44,11 +58,13 @@ _KEYS: dict[str, dict[str, Any]] = {
 
 
 def empty_document(command: str) -> dict[str, Any]:
+    """Return the command's document as it is before any work is done."""
     if command in ("provision", "prove", "run", "regrade", "merge", "report"):
         return Report(command=command).model_dump(mode="json")
-    return {"version": 1, **_KEYS.get(command, {})}
+    return {"version": 1, **_EMPTY_VALUES.get(command, {})}
 
 
 def print_document(document: dict[str, Any], error: str, status: int) -> None:
+    whole = {**document, "error": error, "exit_status": int(status)}
     with suppress(BrokenPipeError):
-        print(json.dumps(jsonable({**document, "error": error, "exit_status": int(status)}), indent=1), flush=True)
+        print(json.dumps(jsonable(whole), indent=1), flush=True)

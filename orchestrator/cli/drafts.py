@@ -20,102 +20,151 @@ from .documents import empty_document
 from .proposals import show_proposal
 from .session import Session, session
 
-__all__ = ["Order", "Talk", "draft_definitions", "draft_from_run", "draft_with_model"]
+__all__ = ["Interaction", "Order", "draft_definitions", "draft_from_run", "draft_with_model"]
+
+_CONSENT = ("y", "yes", "ok")
+_REFUSAL = ("", "n", "no", "q", "quit")
 
 
 @dataclass(frozen=True)
-class Talk:
+class Interaction:
+    """The options for how a draft deals with its user: `--say`, `--yes` and `--json`."""
+
     say: str | None
     yes: bool
     as_json: bool
 
 
 class _Dialogue:
-    def __init__(self, current: Session, order: Order, talk: Talk) -> None:
-        self._current, self._repo, self._talk = current, order.repo.resolve(), talk
-        self._screen, self.progress = Screen(current.for_people), Terminal(sys.stderr)
+    """Shows the user each proposal, and acts on the answer."""
+
+    def __init__(self, current: Session, order: Order, interaction: Interaction) -> None:
+        self._current = current
+        self._repo = order.repo.resolve()
+        self._interaction = interaction
+        self._screen = Screen(current.for_people)
+        self.progress = Terminal(sys.stderr)
         # The user has to see both the diff and the question.
-        self.has_user = sys.stdin is not None and all(one.isatty() for one in (sys.stdin, sys.stderr))
+        self.has_user = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def clear_progress(self) -> None:
+        self.progress.finish(Report())
 
     def ask(self, question: str) -> str:
-        self.progress.finish(Report())
+        self.clear_progress()
         Screen(sys.stderr).line(("? ", "bold cyan"), question)
         print("> ", end="", file=sys.stderr, flush=True)
         return sys.stdin.buffer.readline().decode(errors="replace").strip()
 
-    def offer(self, drafted: Drafted, write: Callable[[list[FileChange]], None], listens: bool = False) -> str:
-        """Gives the user's correction, if it `listens` and there is one."""
-        current, changes = self._current, drafted.changes
-        self.progress.finish(Report())
+    def offer(
+        self, drafted: Drafted, write: Callable[[list[FileChange]], None], takes_corrections: bool = False
+    ) -> str:
+        """Show the proposal, and write it if the user agrees. Return the user's correction, or empty text."""
+        self.clear_progress()
         show_proposal(self._screen, drafted, self._repo)
-        files = [{"file": os.path.relpath(one.path, self._repo), "diff": one.diff(self._repo)} for one in changes]
-        lists = {key: value for key, value in asdict(replace(drafted, changes=[])).items() if isinstance(value, list)}
-        assert current.document
-        current.document |= {**lists, **asdict(drafted.effort), "changes": files}
-        current.status, current.error = drafted.status, drafted.error
-        answer = "yes" if self._talk.yes else ""
-        if self.has_user and not answer and (changes or listens):
-            self._screen.block(drafted.error, 0, "red")
-            choices = f"Write {count(len(changes), 'file')}? [y/N]" if changes else "Press Enter to stop."
-            answer = self.ask(choices + " Or say what to change." * listens)
+        self._record(drafted)
+
+        answer = self._answer(drafted, takes_corrections)
         word = answer.lower().strip(".! ")
-        if changes and word in ("y", "yes", "ok"):
-            write(changes)
-            current.document["written"] = True
-            self._screen.line(
-                GOOD,
-                f" Wrote {', '.join(one['file'] for one in files) if len(files) < 4 else count(len(files), 'file')}.",
-            )
-        elif listens and word not in ("", "y", "yes", "ok", "n", "no", "q", "quit"):
+        if takes_corrections and word not in _CONSENT and word not in _REFUSAL:
             return answer
-        elif changes:
-            self._screen.line(
-                "Nothing was written. To write this, run the command again with --yes"
-                + (", and without --say or --restart." if listens else ".")
-            )
-        elif not drafted.error:
-            self._screen.line("Nothing to change.")
+        if not drafted.changes:
+            if not drafted.error:
+                self._screen.line("Nothing to change.")
+        elif word in _CONSENT:
+            write(drafted.changes)
+            self._note_written(drafted.changes)
+        else:
+            advice = "run the command again with --yes"
+            if takes_corrections:
+                advice += ", and without --say or --restart"
+            self._screen.line(f"Nothing was written. To write this, {advice}.")
         return ""
+
+    def _record(self, drafted: Drafted) -> None:
+        """Put the proposal into the command's JSON document, and take on its status."""
+        document = self._current.document
+        assert document
+        for key, value in asdict(replace(drafted, changes=[])).items():
+            if isinstance(value, list):
+                document[key] = value
+        document.update(asdict(drafted.effort))
+        document["changes"] = [
+            {"file": self._file_name(change), "diff": change.diff(self._repo)} for change in drafted.changes
+        ]
+        self._current.status = drafted.status
+        self._current.error = drafted.error
+
+    def _answer(self, drafted: Drafted, takes_corrections: bool) -> str:
+        if self._interaction.yes:
+            return "yes"
+        has_a_choice = bool(drafted.changes) or takes_corrections
+        if not (self.has_user and has_a_choice):
+            return ""
+        self._screen.block(drafted.error, 0, "red")
+        question = "Press Enter to stop."
+        if drafted.changes:
+            question = f"Write {count(len(drafted.changes), 'file')}? [y/N]"
+        if takes_corrections:
+            question += " Or say what to change."
+        return self.ask(question)
+
+    def _note_written(self, changes: list[FileChange]) -> None:
+        assert self._current.document
+        self._current.document["written"] = True
+        files = count(len(changes), "file")
+        if len(changes) <= 3:
+            files = ", ".join(self._file_name(change) for change in changes)
+        self._screen.line(GOOD, f" Wrote {files}.")
+
+    def _file_name(self, change: FileChange) -> str:
+        return os.path.relpath(change.path, self._repo)
 
 
 @contextmanager
-def _dialogue(order: Order, talk: Talk) -> Iterator[_Dialogue]:
-    with session(talk.as_json, **{**empty_document("draft"), "stage": order.stage}) as current:
-        dialogue = _Dialogue(current, order, talk)
+def _dialogue(order: Order, interaction: Interaction) -> Iterator[_Dialogue]:
+    document = empty_document("draft") | {"stage": order.stage}
+    with session(interaction.as_json, document) as current:
+        dialogue = _Dialogue(current, order, interaction)
         try:
             yield dialogue
         finally:
-            dialogue.progress.finish(Report())
+            dialogue.clear_progress()
 
 
-def draft_with_model(order: Order, talk: Talk) -> None:
-    said = os.fsencode(talk.say).decode(errors="replace") if talk.say else None
-    with (
-        _dialogue(order, talk) as dialogue,
-        drafting(order, said, dialogue.progress, dialogue.ask if dialogue.has_user else None) as draft,
-    ):
-        while said := dialogue.offer(draft.work(said), draft.write, listens=True):
-            pass
+def draft_with_model(order: Order, interaction: Interaction) -> None:
+    said = None
+    if interaction.say:  # a command line can hold bytes that are not text, which no model would accept
+        said = os.fsencode(interaction.say).decode(errors="replace")
+    with _dialogue(order, interaction) as dialogue:
+        ask = dialogue.ask if dialogue.has_user else None
+        with drafting(order, said, dialogue.progress, ask) as draft:
+            while True:
+                said = dialogue.offer(draft.work(said), draft.write, takes_corrections=True)
+                if not said:
+                    break
 
 
-def _require_no_model(order: Order, talk: Talk, flag: str) -> None:
-    if talk.say or order != Order(order.stage, order.repo, order.sandbox, order.jobs):
+def _require_no_model(order: Order, interaction: Interaction, flag: str) -> None:
+    without_model_options = Order(order.stage, order.repo, order.sandbox, order.jobs)
+    if interaction.say or order != without_model_options:
         raise InputError(f"{flag} uses no model, so it takes none of --say, --model, --provider, --max-… and --restart")
 
 
-def draft_definitions(order: Order, talk: Talk, sources: Sequence[str]) -> None:
+def draft_definitions(order: Order, interaction: Interaction, sources: Sequence[str]) -> None:
     from orchestrator.draft.definitions import from_definitions
 
-    with _dialogue(order, talk) as dialogue:
-        _require_no_model(order, talk, "--from")
+    with _dialogue(order, interaction) as dialogue:
+        _require_no_model(order, interaction, "--from")
         repo = order.repo.resolve()
         dialogue.offer(from_definitions(repo, sources), partial(write_changes, repo))
 
 
-def draft_from_run(order: Order, talk: Talk, run: str, trial: str | None, name: str | None) -> None:
+def draft_from_run(order: Order, interaction: Interaction, run: str, trial: str | None, name: str | None) -> None:
     from orchestrator.draft.from_run import from_run
 
-    with _dialogue(order, talk) as dialogue:
-        _require_no_model(order, talk, "--from-run")
+    with _dialogue(order, interaction) as dialogue:
+        _require_no_model(order, interaction, "--from-run")
         repo = order.repo.resolve()
-        dialogue.offer(from_run(repo, run, trial, name, order.sandbox, dialogue.progress), partial(write_changes, repo))
+        drafted = from_run(repo, run, trial, name, order.sandbox, dialogue.progress)
+        dialogue.offer(drafted, partial(write_changes, repo))

@@ -11,22 +11,27 @@ from orchestrator.report.screen import DOUBT, Screen
 
 from .session import Session
 
-_SUMMARY = "GITHUB_STEP_SUMMARY"
+_SUMMARY_VARIABLE = "GITHUB_STEP_SUMMARY"
 
 
 def is_step_summary(path: Path) -> bool:
-    """That file gets the Markdown anyway, and must not be overwritten."""
-    return bool(summary := os.environ.get(_SUMMARY)) and os.path.realpath(summary or "") == os.path.realpath(path)
+    """Return whether the path is the job's summary, which gets the Markdown anyway and must not be overwritten."""
+    summary = os.environ.get(_SUMMARY_VARIABLE)
+    if not summary:
+        return False
+    return os.path.realpath(summary) == os.path.realpath(path)
 
 
 def github_reporters(current: Session, stack: ExitStack) -> list[Reporter]:
     reporters: list[Reporter] = []
     if os.environ.get("GITHUB_ACTIONS") == "true":
         reporters.append(Annotations(current.for_people))  # the runner reads standard error too
-    if summary := os.environ.get(_SUMMARY):
+    summary = os.environ.get(_SUMMARY_VARIABLE)
+    if summary:
         try:
-            reporters.append(StepSummary(stack.enter_context(Path(summary).open("a", encoding="utf-8"))))  # noqa: SIM115
+            stream = stack.enter_context(Path(summary).open("a", encoding="utf-8"))  # noqa: SIM115
+            reporters.append(StepSummary(stream))
         except OSError as error:  # such as in a container that has the job's variables and not its files
-            why = f" {summary} ({_SUMMARY}) cannot be written ({error.strerror}), so there will be no summary."
-            Screen(current.for_people).line(DOUBT, why)
+            problem = f"{summary} ({_SUMMARY_VARIABLE}) cannot be written ({error.strerror})"
+            Screen(current.for_people).line(DOUBT, f" {problem}, so there will be no summary.")
     return reporters

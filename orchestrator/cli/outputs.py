@@ -1,4 +1,4 @@
-"""Where a report goes."""
+"""Where a command's reports go."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,8 @@ from .session import Session
 
 @dataclass(frozen=True)
 class Outputs:
+    """The options that choose a command's reports."""
+
     as_json: bool
     reports: Sequence[str] | None = None
     """Each as ID=FILE."""
@@ -26,57 +28,82 @@ class Outputs:
     html: Path | None = None
     redact: bool = False
 
-    def _files(self) -> list[tuple[str, Path]]:
-        """Each with its reporter. A `--report` that names none is left out."""
-        files = [("junit", self.junit), ("html", self.html)]
-        for name, _, file in (report.partition("=") for report in self.reports or ()):
-            if file and name in installed().reporters:
-                files.append((name, Path(file)))
-        return [(name, path) for name, path in files if path and not (name == "markdown" and is_step_summary(path))]
+    @property
+    def paths(self) -> list[Path]:
+        return [path for _, path in self._files()]
 
-    def _check(self) -> None:
+    def _files(self) -> list[tuple[str, Path]]:
+        """Return each reporter's id and file. A `--report` that names no reporter is left out."""
+        files = []
+        if self.junit:
+            files.append(("junit", self.junit))
+        if self.html:
+            files.append(("html", self.html))
+        for option in self.reports or ():
+            name, _, file = option.partition("=")
+            if not file or name not in installed().reporters:
+                continue
+            if name == "markdown" and is_step_summary(Path(file)):
+                continue
+            files.append((name, Path(file)))
+        return files
+
+    def _check_report_options(self) -> None:
         known = installed().reporters
-        for report in self.reports or ():
-            name, _, file = report.partition("=")
-            if name not in known or not file:
-                problem = f"there is no reporter {name}. {suggest(name, known)}" if file else "write it as ID=FILE."
-                raise InputError(f"--report {report}: {problem}")
+        for option in self.reports or ():
+            name, _, file = option.partition("=")
+            if not file:
+                raise InputError(f"--report {option}: write it as ID=FILE.")
+            if name not in known:
+                raise InputError(f"--report {option}: there is no reporter {name}. {suggest(name, known)}")
 
     def replace_stale(self, command: str, error: str, status: int, inputs: Sequence[str] = ()) -> None:
-        """CI would publish an earlier run's files as this one's. One that is among the `inputs` is left as it is."""
+        """Write the error over the report files of an earlier run, which CI would publish as this one's.
+
+        A file that is among the command's `inputs` is left as it is.
+        """
         report = Report(command=command, error=error, exit_status=status)
+        if self.redact:
+            report = redacted(report)
         for name, path in self._files():
-            if os.path.isfile(path) and os.path.realpath(path) not in map(os.path.realpath, inputs):
-                with suppress(OSError), path.open("w", encoding="utf-8") as stream:
-                    ReporterGroup([installed().reporters[name](stream)]).finish(
-                        redacted(report) if self.redact else report
-                    )
+            if not os.path.isfile(path):
+                continue
+            if any(os.path.realpath(path) == os.path.realpath(given) for given in inputs):
+                continue
+            with suppress(OSError), path.open("w", encoding="utf-8") as stream:
+                reporter = installed().reporters[name](stream)
+                ReporterGroup([reporter]).finish(report)
 
     @contextmanager
-    def never_stale(self, command: str, inputs: Sequence[str] = ()) -> Iterator[None]:
+    def replacing_stale_on_error(self, command: str, inputs: Sequence[str] = ()) -> Iterator[None]:
         try:
             yield
         except OrchError as error:
             self.replace_stale(command, str(error), error.exit_status, inputs)
             raise
 
-    @property
-    def paths(self) -> list[Path]:
-        return [path for _, path in self._files()]
-
     def open(self, current: Session, stack: ExitStack) -> ReporterGroup:
-        """Before any work, so that a file which cannot be written costs no run."""
-        self._check()
+        """Open every report. Call this before any work, so that a file which cannot be written costs no run."""
+        self._check_report_options()
         known = installed().reporters
         reporters = [known["terminal"](current.for_people), *github_reporters(current, stack)]
         for name, path in self._files():
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                reporters.append(known[name](stack.enter_context(path.open("w", encoding="utf-8"))))
+                stream = stack.enter_context(path.open("w", encoding="utf-8"))
+                reporters.append(known[name](stream))
             except OSError as error:
                 raise InputError(f"the {name} report {path} cannot be written ({error.strerror})") from None
-        if self.redact:  # the session prints the error itself, once the stack is left
-            current.document = current.document and {**current.document, "redacted": True}
-            stack.callback(lambda: setattr(current, "error", redacted_error(current.error)))
-        chorus = Redacting if self.redact else ReporterGroup
-        return chorus([*reporters, *([known["json"](current.output)] if self.as_json else [])])
+        if self.as_json:
+            reporters.append(known["json"](current.output))
+        if not self.redact:
+            return ReporterGroup(reporters)
+
+        if current.document:
+            current.document["redacted"] = True
+        stack.callback(_redact_error, current)  # the session prints the error itself, once the stack is left
+        return Redacting(reporters)
+
+
+def _redact_error(current: Session) -> None:
+    current.error = redacted_error(current.error, current.status)

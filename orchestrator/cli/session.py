@@ -18,6 +18,8 @@ from .documents import print_document
 
 @dataclass
 class Session:
+    """One command's output streams, and how it is to end."""
+
     output: TextIO
     """Standard output. Anything else that prints, such as a user's check, goes to standard error."""
     as_json: bool
@@ -30,6 +32,10 @@ class Session:
     def for_people(self) -> TextIO:
         return sys.stderr if self.as_json else self.output
 
+    def fail(self, error: str, status: int) -> None:
+        self.error = error
+        self.status = status
+
 
 def _interrupt(*_: object) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -37,29 +43,42 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-@contextmanager
-def session(as_json: bool, exits: bool = True, **keys: Any) -> Iterator[Session]:
-    """`keys` are those of the JSON document, with their empty values. Unless it `exits`, only a failure ends orch."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+def _handle_signals() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
-    current = Session(sys.stdout, as_json, {"version": 1, **keys})
+
+
+def _escape_unencodable_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+@contextmanager
+def session(as_json: bool, document: dict[str, Any], exits: bool = True) -> Iterator[Session]:
+    """Run a command's work, then print its error and its JSON document, and exit with its status.
+
+    `document` is what `--json` prints if the work stops early. With `exits=False`, only a failure ends orch.
+    """
+    _escape_unencodable_output()
+    _handle_signals()
+    current = Session(sys.stdout, as_json, document)
     try:
         with redirect_stdout(sys.stderr):
             yield current
-    except BrokenPipeError:
+    except BrokenPipeError:  # the reader has left, and Python would fail again when it flushes at the exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (OrchError, OSError) as error:
-        current.error, current.status = str(error), getattr(error, "exit_status", Exit.ERROR)
+    except OrchError as error:
+        current.fail(str(error), error.exit_status)
+    except OSError as error:
+        current.fail(str(error), Exit.ERROR)
     except KeyboardInterrupt:
-        current.error, current.status = "interrupted", Exit.INTERRUPTED
+        current.fail("interrupted", Exit.INTERRUPTED)
     except Exception as error:  # Python's own status for this would be 1, which blames the agent
         traceback.print_exc()
-        current.error, current.status = f"a fault in orch or a plugin: {type(error).__name__}: {error}", Exit.ERROR
-    if not (exits or current.error):
+        current.fail(f"a fault in orch or a plugin: {type(error).__name__}: {error}", Exit.ERROR)
+    if not exits and not current.error:
         return
     if current.error:
         Screen(sys.stderr).line(("error: ", "bold red"), current.error)

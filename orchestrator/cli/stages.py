@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from orchestrator.errors import Exit
@@ -20,32 +21,46 @@ from .session import session
 __all__ = ["Outputs", "Plan", "merge_runs", "run_stages", "show_run"]
 
 
-def _reported(
-    command: str, outputs: Outputs, work: Callable[[Reporter], Report], inputs: Sequence[str], judges: bool = True
+def _run_and_report(
+    command: str,
+    outputs: Outputs,
+    work: Callable[[Reporter], Report],
+    inputs: Sequence[str],
+    exits_as_the_report: bool = True,
 ) -> None:
-    """`inputs` are the runs that it reads. Unless it `judges`, the status says only whether reports were written."""
+    """Open the reports, do the work, finish the reports and exit.
+
+    `inputs` are the stored runs that the command reads. With `exits_as_the_report=False`, the exit status says only
+    whether the reports were written.
+    """
     with (
-        session(outputs.as_json, **empty_document(command)) as current,
-        outputs.never_stale(command, inputs),
+        session(outputs.as_json, empty_document(command)) as current,
+        outputs.replacing_stale_on_error(command, inputs),
         ExitStack() as files,
     ):
-        chorus = outputs.open(current, files)
-        report = work(chorus)
-        current.document = None
-        chorus.finish(report)
-        status = report.exit_status if judges else Exit.PASSED
-        current.error, current.status = report.error * judges, max(status, Exit.ERROR if chorus.broken else 0)
+        reporters = outputs.open(current, files)
+        report = work(reporters)
+        current.document = None  # the JSON reporter prints the report in its place
+        reporters.finish(report)
+        if exits_as_the_report:
+            current.error = report.error
+            current.status = report.exit_status
+        if reporters.broken:
+            current.status = max(current.status, Exit.ERROR)
 
 
 def run_stages(plan: Plan, outputs: Outputs) -> None:
     gc.freeze()  # the imports are done, and a long run should not let garbage pile up
     gc.set_threshold(20_000)
-    _reported(
-        plan.command, outputs, lambda reporter: execute(replace(plan, outputs=outputs.paths), reporter), [plan.run]
-    )
+
+    def work(reporter: Reporter) -> Report:
+        return execute(replace(plan, outputs=outputs.paths), reporter)
+
+    _run_and_report(plan.command, outputs, work, [plan.run])
 
 
-def _retold(report: Report, reporter: Reporter) -> Report:
+def _replay_events(report: Report, reporter: Reporter) -> Report:
+    """Tell the reporter of a finished report's stages, as if they were happening now."""
     if report.gate:
         reporter.gated(report)
     if report.scenarios:
@@ -56,20 +71,29 @@ def _retold(report: Report, reporter: Reporter) -> Report:
 
 
 def show_run(repo: Path, name: str, outputs: Outputs) -> None:
-    # Read before any output is opened, which could be that very file.
-    with session(outputs.as_json, exits=False, **empty_document("report")), outputs.never_stale("report", [name]):
+    # The run is read before any output is opened, since an output could be that very file.
+    with (
+        session(outputs.as_json, empty_document("report"), exits=False),
+        outputs.replacing_stale_on_error("report", [name]),
+    ):
         report = load_run(find_run(repo, name))
-    _reported("report", outputs, lambda reporter: _retold(report, reporter), [name], judges=False)
+    _run_and_report("report", outputs, partial(_replay_events, report), [name], exits_as_the_report=False)
 
 
 def merge_runs(repo: Path, names: Sequence[str], min_pass_rate: float | None, outputs: Outputs) -> None:
     with reporting("merge") as (report, stack):
         report.min_pass_rate = min_pass_rate
-        shards = [(str(path), load_run(path)) for name in names for path in find_runs(repo, name)]
+        shards = []
+        for name in names:
+            for path in find_runs(repo, name):
+                shards.append((str(path), load_run(path)))
         merge(shards, report)
-        trials, report.trials = report.trials, []
+
+        # The store puts each trial back into the report as it writes it.
+        trials = report.trials
+        report.trials = []
         store = stack.enter_context(RunStore.create(repo, report))
         store.begin()
         for trial in trials:
             store.add(trial)
-    _reported("merge", outputs, lambda reporter: _retold(report, reporter), names)
+    _run_and_report("merge", outputs, partial(_replay_events, report), names)

@@ -10,6 +10,7 @@ from orchestrator.grading.proof import Proved, prove
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.testbed import Testbed
 from orchestrator.plugin.reporters import Reporter
+from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import Report
 from orchestrator.runs.exit_status import exit_status
 
@@ -81,7 +82,7 @@ def _provision(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter)
         return Workspace(plan.repo, plan.sandbox).open(testbed_stack, reporter, plan.jobs, plan.outputs)
 
     if workspace.contract.connect_only:
-        reporter.note("Every agent is external, so no world is built and no tool is probed.")
+        reporter.note(PublicNote("Every agent is external, so no world is built and no tool is probed."))
         testbed = _connect(workspace, (), plan, reporter)
     else:
         testbed = fill_empty_worlds(_open(workspace, testbed_stack, plan, reporter), draft, reopen)

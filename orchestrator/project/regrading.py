@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from orchestrator.errors import InputError, OrchError
 from orchestrator.grading.proof import Proved
 from orchestrator.lease.testbed import Testbed
+from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import Report, Trial
 from orchestrator.runs.regrade import regrade_trial
 from orchestrator.runs.store import RunStore, find_run, load_run
@@ -63,7 +64,9 @@ class Regrading:
         regraded = as_they_end(testbed, lambda trial: regrade_trial(testbed, by_name[trial.scenario], trial), trials)
         store_each(regraded, store, testbed.reporter)
         changed = self._count_changed_verdicts(trials)
-        testbed.reporter.note(f"Regraded {self._stored.run}: {changed:,} of {len(trials):,} verdicts changed.")
+        testbed.reporter.note(
+            PublicNote(f"Regraded {self._stored.run}: {changed:,} of {len(trials):,} verdicts changed.")
+        )
         self._require_whole(never_run)
 
     def _count_changed_verdicts(self, before: Sequence[Trial]) -> int:

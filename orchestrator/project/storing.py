@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from orchestrator.lease.testbed import Testbed
 from orchestrator.plugin.reporters import Reporter
+from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import Trial
 from orchestrator.runs.store import RunStore
 from orchestrator.runs.summary import conclude
@@ -33,7 +34,9 @@ def store_each(trials: Trials, store: RunStore, reporter: Reporter, fail_fast: b
                 reporter.progress("trials", len(report.trials), report.planned)
                 left = report.planned - len(report.trials)
                 if fail_fast and left and trial.verdict != "passed":
-                    reporter.note(f"Stopped at the first that did not pass. --resume runs the other {left:,}.")
+                    reporter.note(
+                        PublicNote(f"Stopped at the first that did not pass. --resume runs the other {left:,}.")
+                    )
                     break
     finally:
         conclude(report, report.plan.agents if report.plan and report.planned else [])

@@ -1,4 +1,4 @@
-"""The built-in reporters. They register as anyone's would."""
+"""The built-in reporters. They register through the same hook as a plugin's."""
 
 from orchestrator.plugin import Report, Reporter, hookimpl
 

@@ -4,11 +4,24 @@ from orchestrator.plugin import Report, Reporter
 
 from .checkout import in_checkout
 from .figures import UNVERIFIED
-from .problems import cut, problems
+from .problems import Problem, cut, problems
 from .screen import harmless
 
-_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
-_PROPERTY = _MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+_MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\n": "%0A"})
+_PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def _workflow_command(level: str, problem: Problem) -> str:
+    properties = {}
+    file = in_checkout(problem.location.file)
+    if file:
+        properties["file"] = file
+        properties["line"] = str(max(problem.location.line, 1))
+    properties["title"] = f"{cut(problem.subject, 160)} {problem.summary}"
+
+    pairs = [f"{key}={harmless(value).translate(_PROPERTY_ESCAPES)}" for key, value in properties.items()]
+    message = harmless(cut(problem.text or problem.summary, 4000)).translate(_MESSAGE_ESCAPES)
+    return f"::{level} {','.join(pairs)}::{message}"
 
 
 class Annotations(Reporter):
@@ -17,12 +30,9 @@ class Annotations(Reporter):
     id = "annotations"
 
     def finish(self, report: Report) -> None:
-        level = "error" if report.exit_status else "warning"  # failures that --min-pass-rate allows
+        # A command that passed can still have failures, which --min-pass-rate allows.
+        level = "error" if report.exit_status else "warning"
         if not report.state_verified:
             print(f"::notice title=orch::{UNVERIFIED}", file=self.stream, flush=True)
-        for one in problems(report):
-            place = {"file": file, "line": str(max(one.line, 1))} if (file := in_checkout(one.file)) else {}
-            fields = {**place, "title": f"{cut(one.subject, 160)} {one.summary}"}
-            properties = ",".join(f"{key}={harmless(value).translate(_PROPERTY)}" for key, value in fields.items())
-            message = harmless(cut(one.text or one.summary, 4000)).translate(_MESSAGE)
-            print(f"::{level} {properties}::{message}", file=self.stream, flush=True)
+        for problem in problems(report):
+            print(_workflow_command(level, problem), file=self.stream, flush=True)

@@ -1,7 +1,11 @@
-"""Trajectories in the Agent Trajectory Interchange Format: one to a line, one for each trial."""
+"""Trajectories in the Agent Trajectory Interchange Format: one to a line, one for each trial.
+
+ATIF puts a tool's result in the step of the model that asked for the call. orch records requests to the model and
+calls of tools apart, so each call is paired with its request here, by order, name and arguments.
+"""
 
 import json
-from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -11,112 +15,181 @@ from orchestrator.values import jsonable
 
 from .figures import UNVERIFIED
 
-_Step = dict[str, Any]
+_Json = dict[str, Any]
+
+_GRADING_FIELDS = {"scenario", "number", "overlay", "verdict", "stopped", "reason", "checks", "outcomes", "changes"}
 
 
-def _present(**fields: Any) -> dict[str, Any]:
+@dataclass
+class _ToolRequest:
+    tool: str
+    args: Any
+    """Text, if the model wrote no JSON."""
+    call: Call | None = None
+    """The call that was made for it, if there was one."""
+
+    @property
+    def is_malformed(self) -> bool:
+        return not isinstance(self.args, dict)
+
+
+@dataclass
+class _Step:
+    source: str
+    message: str
+    timestamp: str | None = None
+    model_turn: ModelTurn | None = None
+    requests: list[_ToolRequest] = field(default_factory=list)
+
+
+def _without_none(**fields: Any) -> _Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _at(trial: Trial, seconds: float) -> str | None:
-    return (trial.started + timedelta(seconds=seconds)).isoformat() if trial.started else None
+def _timestamp(trial: Trial, seconds: float) -> str | None:
+    if trial.started is None:
+        return None
+    return (trial.started + timedelta(seconds=seconds)).isoformat()
 
 
-def _model_step(trial: Trial, turn: ModelTurn) -> _Step:
-    asked = [
-        {"function_name": call.tool, "arguments": call.args}
-        if isinstance(call.args, dict)
-        else {"function_name": call.tool, "arguments": {}, "extra": {"malformed_arguments": call.args}}
-        for call in turn.calls
-    ]
-    return _present(
-        source="agent",
-        timestamp=_at(trial, turn.started),
-        model_name=turn.model or None,
-        message=turn.text,
-        tool_calls=asked or None,
-        metrics={"prompt_tokens": turn.input_tokens, "completion_tokens": turn.output_tokens},
-        llm_call_count=1,
-        extra=_present(seconds=turn.seconds, error=turn.error or None, fault=turn.fault),
-    )
-
-
-def _request_for(step: _Step, call: Call) -> dict[str, Any] | None:
-    """A framework may add defaults to the arguments, so the name is enough if none match."""
+def _request_for(call: Call, requests: list[_ToolRequest]) -> _ToolRequest | None:
+    """Return the model's request that led to the call, if there is one."""
     waiting = [
-        one for one in step.get("tool_calls", ()) if one["function_name"] == call.tool and not {"ran", "extra"} & {*one}
+        request
+        for request in requests
+        if request.tool == call.tool and request.call is None and not request.is_malformed
     ]
-    return next((one for one in waiting if one["arguments"] == call.args), waiting[0] if waiting else None)
+    for request in waiting:
+        if request.args == call.args:
+            return request
+    # A framework may add defaults to the arguments, so the name is enough if none match.
+    return waiting[0] if waiting else None
 
 
-def _turn_steps(trial: Trial, number: int) -> list[_Step]:
-    """A call joins the model's step that asked for it. One that the agent's own code made has a step to itself."""
-    turns = [turn for turn in trial.turns if turn.by == "agent" and turn.turn == number]
-    events: list[ModelTurn | Call] = [*turns, *(call for call in trial.calls if call.turn == number)]
-    steps: list[_Step] = []
-    asking: _Step = {}
-    for event in sorted(events, key=lambda one: one.started):
+def _agent_steps(trial: Trial, turn: int) -> list[_Step]:
+    """Return the agent's steps in one turn. A call that no model asked for has a step to itself."""
+    model_turns = [model_turn for model_turn in trial.turns if model_turn.by == "agent" and model_turn.turn == turn]
+    calls = [call for call in trial.calls if call.turn == turn]
+    events: list[ModelTurn | Call] = [*model_turns, *calls]
+
+    steps = []
+    latest_requests: list[_ToolRequest] = []
+    for event in sorted(events, key=lambda event: event.started):
+        timestamp = _timestamp(trial, event.started)
         if isinstance(event, ModelTurn):
-            steps.append(asking := _model_step(trial, event))
-        elif request := _request_for(asking, event):
-            request["ran"] = event
+            latest_requests = [_ToolRequest(asked.tool, asked.args) for asked in event.calls]
+            steps.append(_Step("agent", event.text, timestamp, event, latest_requests))
+            continue
+        request = _request_for(event, latest_requests)
+        if request:
+            request.call = event
         else:
-            request = {"function_name": event.tool, "arguments": event.args, "ran": event}
-            steps.append(
-                _present(source="agent", timestamp=_at(trial, event.started), message="", tool_calls=[request])
-            )
-    for reply in trial.replies[number - 1 : number]:
-        if not steps or steps[-1]["message"] != reply or "tool_calls" in steps[-1]:
-            steps.append({"source": "agent", "message": reply})
+            steps.append(_Step("agent", "", timestamp, requests=[_ToolRequest(event.tool, event.args, event)]))
+
+    if turn <= len(trial.replies):
+        reply = trial.replies[turn - 1]
+        is_last_step = bool(steps) and steps[-1].message == reply and not steps[-1].requests
+        if not is_last_step:
+            steps.append(_Step("agent", reply))
     return steps
 
 
-def _result(call_id: str, call: Call) -> dict[str, Any]:
+def _system_steps(trial: Trial) -> list[_Step]:
+    """Return the system prompts in the agent's first request to its model."""
+    model_turns = [model_turn for model_turn in trial.turns if model_turn.by == "agent"]
+    if not model_turns or not isinstance(model_turns[0].given, list):
+        return []
+    return [
+        _Step("system", str(message.get("text", "")))
+        for message in model_turns[0].given
+        if isinstance(message, dict) and message.get("role") in ("system", "developer")
+    ]
+
+
+def _steps(trial: Trial) -> list[_Step]:
+    messages_sent = min(len(trial.messages), len(trial.replies) + 1)
+    last_turn = max(messages_sent, len(trial.replies), *(call.turn for call in trial.calls))
+    steps = _system_steps(trial)
+    for turn in range(1, last_turn + 1):
+        if turn <= len(trial.messages):
+            steps.append(_Step("user", trial.messages[turn - 1]))
+        steps += _agent_steps(trial, turn)
+    return steps or [_Step("system", trial.reason)]  # the format needs at least one step
+
+
+def _request_json(call_id: str, request: _ToolRequest) -> _Json:
+    fields: _Json = {"function_name": request.tool, "arguments": request.args}
+    if request.is_malformed:
+        fields["arguments"] = {}
+        fields["extra"] = {"malformed_arguments": request.args}
+    fields["tool_call_id"] = call_id
+    return fields
+
+
+def _result_json(call_id: str, call: Call) -> _Json:
     if call.status != "ok":
         content = call.detail.partition("\n")[0]
+    elif isinstance(call.result, str):
+        content = call.result
     else:
-        content = call.result if isinstance(call.result, str) else json.dumps(jsonable(call.result), ensure_ascii=False)
-    extra = _present(status=call.status, fault=call.fault, detail=call.detail or None, seconds=call.seconds)
+        content = json.dumps(jsonable(call.result), ensure_ascii=False)
+    extra = _without_none(status=call.status, fault=call.fault, detail=call.detail or None, seconds=call.seconds)
     return {"source_call_id": call_id, "content": content, "extra": extra}
 
 
-def _numbered(number: int, step: _Step) -> _Step:
-    for index, request in enumerate(step.get("tool_calls", ()), 1):
-        request["tool_call_id"] = call_id = f"call_{number}_{index}"
-        if call := request.pop("ran", None):
-            step.setdefault("observation", {"results": []})["results"].append(_result(call_id, call))
-    return {"step_id": number, **step}
+def _step_json(number: int, step: _Step) -> _Json:
+    tool_calls = []
+    results = []
+    for index, request in enumerate(step.requests, 1):
+        call_id = f"call_{number}_{index}"
+        tool_calls.append(_request_json(call_id, request))
+        if request.call:
+            results.append(_result_json(call_id, request.call))
+
+    turn = step.model_turn
+    fields = _without_none(step_id=number, source=step.source, timestamp=step.timestamp)
+    if turn and turn.model:
+        fields["model_name"] = turn.model
+    fields["message"] = step.message
+    if tool_calls:
+        fields["tool_calls"] = tool_calls
+    if turn:
+        fields["metrics"] = {"prompt_tokens": turn.input_tokens, "completion_tokens": turn.output_tokens}
+        fields["llm_call_count"] = 1
+        fields["extra"] = _without_none(seconds=turn.seconds, error=turn.error or None, fault=turn.fault)
+    if results:
+        fields["observation"] = {"results": results}
+    return fields
 
 
-def _steps(trial: Trial) -> Iterator[_Step]:
-    given: Any = next((turn.given for turn in trial.turns if turn.by == "agent"), [])
-    for message in given if isinstance(given, list) else ():
-        if isinstance(message, dict) and message.get("role") in ("system", "developer"):
-            yield {"source": "system", "message": str(message.get("text", ""))}
-    last = max([len(trial.replies), *(call.turn for call in trial.calls)])
-    for number in range(1, max(last, min(len(trial.messages), len(trial.replies) + 1)) + 1):
-        yield from ({"source": "user", "message": text} for text in trial.messages[number - 1 : number])
-        yield from _turn_steps(trial, number)
+def _agent_model(trial: Trial) -> str | None:
+    for model_turn in trial.turns:
+        if model_turn.by == "agent" and model_turn.model:
+            return model_turn.model
+    return None
 
 
-def _trajectory(run: str, trial: Trial, state_verified: bool) -> dict[str, Any]:
-    steps = list(_steps(trial)) or [{"source": "system", "message": trial.reason}]  # the format needs one
-    name = "/".join(map(str, (run, *trial.key)))
-    model = next((turn.model for turn in trial.turns if turn.by == "agent" and turn.model), None)
-    tokens = {"total_prompt_tokens": trial.usage.input_tokens, "total_completion_tokens": trial.usage.output_tokens}
-    graded = {"scenario", "number", "overlay", "verdict", "stopped", "reason", "checks", "outcomes", "changes"}
-    return {
+def _trajectory(report: Report, trial: Trial) -> _Json:
+    steps = _steps(trial)
+    metrics = {"total_steps": len(steps)}
+    if trial.usage.calls:
+        metrics["total_prompt_tokens"] = trial.usage.input_tokens
+        metrics["total_completion_tokens"] = trial.usage.output_tokens
+
+    name = f"{report.run}/{trial.scenario}/{trial.agent}/{trial.number}"
+    trajectory = {
         "schema_version": "ATIF-v1.8",
         "session_id": name,
         "trajectory_id": name,
-        "agent": _present(name=trial.agent, version="unknown", model_name=model),
-        "steps": [_numbered(number, step) for number, step in enumerate(steps, 1)],
-        "final_metrics": {"total_steps": len(steps), **(tokens if trial.usage.calls else {})},
-        **({} if state_verified else {"notes": UNVERIFIED}),
-        "extra": {
-            "orch": {"run": run, "state_verified": state_verified, **trial.model_dump(mode="json", include=graded)}
-        },
+        "agent": _without_none(name=trial.agent, version="unknown", model_name=_agent_model(trial)),
+        "steps": [_step_json(number, step) for number, step in enumerate(steps, 1)],
+        "final_metrics": metrics,
     }
+    if not report.state_verified:
+        trajectory["notes"] = UNVERIFIED
+    grading = trial.model_dump(mode="json", include=_GRADING_FIELDS)
+    trajectory["extra"] = {"orch": {"run": report.run, "state_verified": report.state_verified, **grading}}
+    return trajectory
 
 
 class Atif(Reporter):
@@ -126,4 +199,4 @@ class Atif(Reporter):
 
     def finish(self, report: Report) -> None:
         for trial in report.trials:
-            self.stream.write(json.dumps(jsonable(_trajectory(report.run, trial, report.state_verified))) + "\n")
+            self.stream.write(json.dumps(jsonable(_trajectory(report, trial))) + "\n")

@@ -5,9 +5,15 @@ from pathlib import Path
 
 
 def in_checkout(file: str) -> str:
-    """Empty if the file is outside it. Away from CI, the working directory stands for the checkout."""
+    """Return the file's path from the root of the checkout, or empty text if it is outside.
+
+    Away from CI, the working directory stands for the checkout.
+    """
+    if not file:
+        return ""
     root = os.environ.get("GITHUB_WORKSPACE") or os.environ.get("CI_PROJECT_DIR") or "."
-    for settle in (os.path.abspath, os.path.realpath):
-        if file and (path := Path(settle(file))).is_relative_to(settle(root)):
-            return path.relative_to(settle(root)).as_posix()
+    for normalise in (os.path.abspath, os.path.realpath):  # either path may have been reached through a link
+        path = Path(normalise(file))
+        if path.is_relative_to(normalise(root)):
+            return path.relative_to(normalise(root)).as_posix()
     return ""

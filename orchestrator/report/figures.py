@@ -3,7 +3,7 @@
 from orchestrator.records.results import AgentSummary, Comparison, Summary, Tally
 from orchestrator.wording import count
 
-from .screen import BAD, DOUBT, GOOD, Screen
+from .screen import BAD, DOUBT, GOOD, Screen, Styled
 
 UNVERIFIED = (
     "State was not verified: the agent is external, so only its replies and the tool events that it reports are graded."
@@ -16,63 +16,100 @@ STOPS = {
     "time_limit": "reached the time limit",
     "crash": "crashed",
 }
+_CONCLUSION_MARKS = {"better": GOOD, "worse": BAD, "no clear difference": (" ", "yellow")}
 
 
 def rate_text(tally: Tally) -> str:
-    low, high = tally.interval
-    interval = f" (95% interval {low:.0%} to {high:.0%})" * (tally.graded > 1)
-    aside = [f"{number:,} {name}" for name, number in (("unknown", tally.unknown), ("error", tally.error)) if number]
-    return f"{tally.passed:,} of {tally.graded:,} passed{interval}" + f"; {', '.join(aside)}" * bool(aside)
+    """Return a text such as "3 of 4 passed (95% interval 30% to 95%); 1 error"."""
+    text = f"{tally.passed:,} of {tally.graded:,} passed"
+    if tally.graded > 1:
+        low, high = tally.interval
+        text += f" (95% interval {low:.0%} to {high:.0%})"
+    ungraded = []
+    if tally.unknown:
+        ungraded.append(f"{tally.unknown:,} unknown")
+    if tally.error:
+        ungraded.append(f"{tally.error:,} error")
+    if ungraded:
+        text += f"; {', '.join(ungraded)}"
+    return text
 
 
 def reliability_text(summary: Summary) -> str:
-    most = max(summary.pass_k, default=0)
-    return ", ".join(f"pass^{k} {summary.pass_k[k]:.0%}" for k in dict.fromkeys((min(most, 3), most)) if k > 1)
+    """Return pass^k for the largest k that was measured, after pass^3 if that is another."""
+    largest = max(summary.pass_k, default=0)
+    if largest < 2:
+        return ""
+    shown = [3, largest] if largest > 3 else [largest]
+    return ", ".join(f"pass^{k} {summary.pass_k[k]:.0%}" for k in shown)
 
 
 def conduct_text(agent: AgentSummary) -> str:
-    parts = [reliability_text(agent)]
-    parts.append(f"calls per trial: {agent.calls:.3g} (solution: {agent.solution_calls:.3g})" * bool(agent.stopped))
-    parts += [f"{number:,} {STOPS[stop]}" for stop, number in agent.stopped.items() if stop != "answered"]
-    parts.append(f"{count(agent.unknown_tools, 'call')} to unknown tools" * bool(agent.unknown_tools))
-    parts.append(
-        f"{count(agent.malformed_arguments, 'call')} with malformed arguments" * bool(agent.malformed_arguments)
-    )
-    if (usage := agent.usage).calls:
+    """Describe how the agent worked: its reliability, its calls, how it stopped and what its model used."""
+    parts = []
+    reliability = reliability_text(agent)
+    if reliability:
+        parts.append(reliability)
+    if agent.stopped:
+        parts.append(f"calls per trial: {agent.calls:.3g} (solution: {agent.solution_calls:.3g})")
+    for stop, number in agent.stopped.items():
+        if stop != "answered":
+            parts.append(f"{number:,} {STOPS[stop]}")
+    if agent.unknown_tools:
+        parts.append(f"{count(agent.unknown_tools, 'call')} to unknown tools")
+    if agent.malformed_arguments:
+        parts.append(f"{count(agent.malformed_arguments, 'call')} with malformed arguments")
+    usage = agent.usage
+    if usage.calls:
         tokens = f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
         parts.append(f"{count(usage.calls, 'model call')}, {tokens}, {usage.seconds / usage.calls:.2f}s each")
-    return "; ".join(filter(None, parts))
+    return "; ".join(parts)
 
 
 def _points(share: float) -> str:
-    """Near zero, the side on which a bound lies is the whole question."""
-    return f"{100 * share:+.{1 if abs(share) < 0.01 else 0}f}" if share else "0"
+    if share == 0:
+        return "0"
+    if abs(share) < 0.01:  # near zero, the side on which a bound lies is the whole question
+        return f"{100 * share:+.1f}"
+    return f"{100 * share:+.0f}"
 
 
-def comparison_text(one: Comparison) -> str:
-    low, high = map(_points, one.interval)
-    who = one.other if one.base == one.other else f"{one.other} against {one.base}"
-    if not (one.base_counts.graded and one.other_counts.graded):
-        return f"{who}: not compared, as one side has no trial that passed or failed"
-    return f"{who}: {one.conclusion}, {_points(one.difference)} points (95% interval {low} to {high})"
+def comparison_text(comparison: Comparison) -> str:
+    subject = comparison.other
+    if comparison.base != comparison.other:
+        subject += f" against {comparison.base}"
+    if not (comparison.base_counts.graded and comparison.other_counts.graded):
+        return f"{subject}: not compared, as one side has no trial that passed or failed"
+    low, high = comparison.interval
+    interval = f"95% interval {_points(low)} to {_points(high)}"
+    return f"{subject}: {comparison.conclusion}, {_points(comparison.difference)} points ({interval})"
 
 
-def show_agent(screen: Screen, name: str, agent: AgentSummary, least: float | None) -> None:
-    enough = not agent.failed or (least is not None and agent.rate >= least - 1e-9)
-    bar = "" if least is None else f"; at least {100 * least:g}% must"
-    mark = BAD if agent.unknown or agent.error or not enough else GOOD if agent.graded else DOUBT
-    screen.line(mark, " ", (name, "bold"), f": {rate_text(agent)}{bar}")
+def _agent_mark(agent: AgentSummary, min_pass_rate: float | None) -> Styled:
+    meets_the_rate = min_pass_rate is not None and agent.rate >= min_pass_rate - 1e-9
+    if agent.unknown or agent.error or (agent.failed and not meets_the_rate):
+        return BAD
+    return GOOD if agent.graded else DOUBT
+
+
+def show_agent(screen: Screen, name: str, agent: AgentSummary, min_pass_rate: float | None) -> None:
+    rate = rate_text(agent)
+    if min_pass_rate is not None:
+        rate += f"; at least {100 * min_pass_rate:g}% must"
+    screen.line(_agent_mark(agent, min_pass_rate), " ", (name, "bold"), f": {rate}")
     screen.block(conduct_text(agent), 4, "dim")
-    for label, groups in (("goal", agent.goals), ("tag", agent.tags)):
-        for title, tally in groups.items():
-            screen.line((f"    {label} {title}: ", "dim"), rate_text(tally))
+    for goal, tally in agent.goals.items():
+        screen.line((f"    goal {goal}: ", "dim"), rate_text(tally))
+    for tag, tally in agent.tags.items():
+        screen.line((f"    tag {tag}: ", "dim"), rate_text(tally))
 
 
-def show_comparison(screen: Screen, one: Comparison, counts: bool = False) -> None:
-    screen.line({"better": GOOD, "worse": BAD}.get(one.conclusion, (" ", DOUBT[1])), " ", comparison_text(one))
-    if counts and not one.state_verified:
-        screen.block("State was not verified on one side or both: an external agent is graded on its own word.", 4)
-    if counts:
-        screen.block(f"before  {rate_text(one.base_counts)}\nafter   {rate_text(one.other_counts)}", 4)
-    for name, difference in one.scenarios.items():
-        screen.block(f"{name}: {100 * difference:+.0f} points", 4, "dim")
+def show_comparison(screen: Screen, comparison: Comparison, with_counts: bool = False) -> None:
+    screen.line(_CONCLUSION_MARKS[comparison.conclusion], " ", comparison_text(comparison))
+    if with_counts:
+        if not comparison.state_verified:
+            screen.block("State was not verified on one side or both: an external agent is graded on its own word.", 4)
+        screen.block(f"before  {rate_text(comparison.base_counts)}", 4)
+        screen.block(f"after   {rate_text(comparison.other_counts)}", 4)
+    for scenario, difference in comparison.scenarios.items():
+        screen.block(f"{scenario}: {100 * difference:+.0f} points", 4, "dim")

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 
 from orchestrator.plugin import Report, Reporter, Trial
+from orchestrator.records.notes import PublicNote
 
 
 class ReporterGroup(Reporter):
@@ -13,32 +14,33 @@ class ReporterGroup(Reporter):
         self._reporters = list(reporters)
         self._lock = threading.RLock()
         self.broken = False
-        self.reads_passes = not reporters or any(one.reads_passes for one in reporters)
+        self.reads_passes = not reporters or any(reporter.reads_passes for reporter in reporters)
 
-    def _tell(self, event: str, *args: object) -> None:
+    def _forward(self, event: str, *args: object) -> None:
         with self._lock:
             for reporter in list(self._reporters):
                 try:
                     getattr(reporter, event)(*args)
                 except Exception as error:
                     self._reporters.remove(reporter)
-                    self.broken |= not isinstance(error, BrokenPipeError)
-                    self.note(f"The reporter {reporter.id} broke: {type(error).__name__}: {error}")
+                    if not isinstance(error, BrokenPipeError):  # a reader such as `head` may simply have left
+                        self.broken = True
+                    self.note(PublicNote(f"The reporter {reporter.id} broke: {type(error).__name__}", f": {error}"))
 
     def progress(self, activity: str, done: int, total: int) -> None:
-        self._tell("progress", activity, done, total)
+        self._forward("progress", activity, done, total)
 
     def note(self, text: str) -> None:
-        self._tell("note", text)
+        self._forward("note", str(text))  # plugins get a plain str, also for a PublicNote
 
     def gated(self, report: Report) -> None:
-        self._tell("gated", report)
+        self._forward("gated", report)
 
     def proved(self, report: Report) -> None:
-        self._tell("proved", report)
+        self._forward("proved", report)
 
     def trial(self, trial: Trial) -> None:
-        self._tell("trial", trial)
+        self._forward("trial", trial)
 
     def finish(self, report: Report) -> None:
-        self._tell("finish", report)
+        self._forward("finish", report)

@@ -2,30 +2,63 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 from typing import TextIO
 
-from orchestrator.plugin import Call, Probe, Report, Reporter, Trial, show
+from orchestrator.plugin import Probe, Report, Reporter, Trial
 from orchestrator.records.results import ScenarioProof, Summary
 from orchestrator.wording import count
 
+from .causes import group_by_cause
 from .figures import UNVERIFIED, rate_text, reliability_text, show_agent, show_comparison
-from .screen import BAD, DOUBT, GOOD, Part, Screen
+from .screen import BAD, DOUBT, GOOD, Screen, Styled
+from .terminal_trial import show_trial
 
-_MOST_CALLS = 12
 _MOST_EXAMPLES = 3
-_QUIET = 30  # seconds between progress lines in a log, so that a long run does not look hung
+_SECONDS_BETWEEN_LOG_LINES = 30  # so that a long run does not look hung in a log
 
 
-def _tally(counts: Counter[str], order: tuple[str, ...]) -> str:
+def _nonzero_counts(counts: Counter[str], order: tuple[str, ...]) -> str:
     return ", ".join(f"{counts[name]:,} {name}" for name in order if counts[name])
 
 
-def show_call(screen: Screen, call: Call, indent: int) -> None:
-    outcome = (
-        show(call.result, 100) if call.status == "ok" else f"{call.status}: {call.detail.partition(chr(10))[0][:200]}"
-    )
-    fault = f"  [fault: {call.fault}]" * bool(call.fault), "magenta"
-    screen.line(" " * indent, str(call), (f" → {outcome}", "dim" if call.status == "ok" else "yellow"), fault)
+def _group_key(probe: Probe) -> Hashable:
+    """Return what the probes that are shown as one have in common."""
+    if probe.tool and probe.status == "failed" and "\n" in probe.detail:
+        # One cause, such as a module that does not import, is told once for all the tools that it stops.
+        return probe.suite, probe.detail
+    if probe.tool and probe.status == "warning" and probe.suite == "edge":
+        # A repo that checks no types has such a warning for each argument, which would bury the failures.
+        return probe.tool
+    return probe.id
+
+
+def _probe_groups(probes: list[Probe], status: str) -> list[list[Probe]]:
+    groups = defaultdict(list)
+    for probe in probes:
+        if probe.status == status:
+            groups[_group_key(probe)].append(probe)
+    return list(groups.values())
+
+
+def _subject(probe: Probe) -> str:
+    """Return the probe's tool, or else what follows the suite in its id, such as a world."""
+    after_suite = probe.id.partition(":")[2]
+    return probe.tool or after_suite.partition(":")[0]
+
+
+def _trials_mark(trials: list[Trial]) -> Styled:
+    verdicts = {trial.verdict for trial in trials}
+    if "failed" in verdicts:
+        return BAD
+    return GOOD if verdicts == {"passed"} else DOUBT
+
+
+def _judged_checks(trials: list[Trial]) -> set[str]:
+    names: set[str] = set()
+    for trial in trials:
+        names.update(check.name for check in trial.checks if check.judged)
+    return names
 
 
 class Terminal(Reporter):
@@ -37,84 +70,72 @@ class Terminal(Reporter):
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self._screen = Screen(stream)
-        self._spoke = time.monotonic()
+        self._last_logged = time.monotonic()
 
     def progress(self, activity: str, done: int, total: int) -> None:
         text = f"{activity} {done:,}/{total:,}" if total else activity
         self._screen.working(text)
-        if not self.stream.isatty() and time.monotonic() - self._spoke > _QUIET:
-            self._spoke = time.monotonic()
+        if not self.stream.isatty() and time.monotonic() - self._last_logged > _SECONDS_BETWEEN_LOG_LINES:
+            self._last_logged = time.monotonic()
             self._screen.line(f"  … {text}")
 
     def note(self, text: str) -> None:
         self._screen.line(DOUBT, " ", text)
 
-    def _stage(self, mark: Part, name: str, text: str) -> None:
+    def _show_stage(self, mark: Styled, name: str, text: str) -> None:
         self._screen.line(mark, " ", (f"{name:<9}", "bold"), text)
 
     def gated(self, report: Report) -> None:
-        confined = "none" not in report.isolation
-        self._stage(
-            GOOD if confined else DOUBT,
-            "sandbox",
-            f"{report.sandbox} ({report.isolation.replace('none', 'no isolation')})",
-        )
-        for name, world in report.worlds.items():
-            size = f"{count(len(world.tables), 'table')}, {count(sum(world.tables.values()), 'row')}"
-            self._stage(GOOD, "world", f"{name}: {world.kind}{' (a stand-in)' * world.stand_in}, {size}")
-        for status in ("waived", "warning", "failed"):
-            # One cause, such as a module that does not import, is told once for all the tools that it stops.
-            alike: defaultdict[tuple[str, str], list[Probe]] = defaultdict(list)
-            for probe in report.probes:
-                if probe.status == status:
-                    shared = status == "failed" and probe.tool and "\n" in probe.detail
-                    # A repo that checks no types has such a warning for each argument, which would bury the failures.
-                    by_tool = status == "warning" and probe.suite == "edge" and probe.tool
-                    cause = (probe.suite, probe.detail) if shared else (by_tool or probe.id, "")
-                    alike[cause].append(probe)
-            for probes in alike.values():
-                self._probe(probes, brief=report.command != "provision")
-        counts = Counter[str](probe.status for probe in report.probes)
-        tally = _tally(counts, ("passed", "failed", "waived"))
-        tally += f", {count(counts['warning'], 'warning')}" * bool(counts["warning"])
-        self._stage(
-            GOOD if report.gate == "passed" else BAD,
-            "gate",
-            f"{count(len(report.probes), 'probe')}: {tally or 'nothing to probe'}",
-        )
+        sandbox_mark = DOUBT if "none" in report.isolation else GOOD
+        isolation = report.isolation.replace("none", "no isolation")
+        self._show_stage(sandbox_mark, "sandbox", f"{report.sandbox} ({isolation})")
 
-    def _probe(self, alike: list[Probe], brief: bool) -> None:
-        probe = alike[0]
-        summary, _, evidence = probe.detail.partition("\n")
-        if probe.status == "waived":
-            self._screen.line(DOUBT, " ", ("waived   ", "bold"), f"{probe.id}: {probe.waiver}")
-            return
-        subject = ", ".join(dict.fromkeys(one.tool or "".join(one.id.split(":")[1:2]) for one in alike))
-        summary += f" (and {len(alike) - 1} more)" * (probe.status == "warning" and len(alike) > 1)
-        self._stage(BAD if probe.status == "failed" else DOUBT, probe.suite, f"{subject}  {summary}")
-        if probe.status == "failed" or not brief:
+        for name, world in report.worlds.items():
+            kind = f"{world.kind} (a stand-in)" if world.stand_in else world.kind
+            size = f"{count(len(world.tables), 'table')}, {count(sum(world.tables.values()), 'row')}"
+            self._show_stage(GOOD, "world", f"{name}: {kind}, {size}")
+
+        for waived in _probe_groups(report.probes, "waived"):
+            self._show_stage(DOUBT, "waived", f"{waived[0].id}: {waived[0].waiver}")
+        for warnings in _probe_groups(report.probes, "warning"):
+            self._show_probes(DOUBT, warnings, with_evidence=report.command == "provision")
+        for failures in _probe_groups(report.probes, "failed"):
+            self._show_probes(BAD, failures, with_evidence=True)
+
+        statuses = Counter[str](probe.status for probe in report.probes)
+        tally = _nonzero_counts(statuses, ("passed", "failed", "waived"))
+        if statuses["warning"]:
+            tally += f", {count(statuses['warning'], 'warning')}"
+        gate_mark = GOOD if report.gate == "passed" else BAD
+        self._show_stage(gate_mark, "gate", f"{count(len(report.probes), 'probe')}: {tally or 'nothing to probe'}")
+
+    def _show_probes(self, mark: Styled, alike: list[Probe], with_evidence: bool) -> None:
+        example = alike[0]
+        summary, _, evidence = example.detail.partition("\n")
+        if example.status == "warning" and len(alike) > 1:
+            summary += f" (and {len(alike) - 1} more)"
+        subjects = dict.fromkeys(_subject(probe) for probe in alike)
+        self._show_stage(mark, example.suite, f"{', '.join(subjects)}  {summary}")
+        if with_evidence:
             self._screen.block(evidence, 4)
-            self._screen.block(probe.fix, 2, "cyan")
+            self._screen.block(example.fix, 2, "cyan")
 
     def proved(self, report: Report) -> None:
         for scenario in report.scenarios:
-            if scenario.proof != "proved" or scenario.weak:
-                self._proof(scenario)
-        counts = Counter[str](scenario.proof for scenario in report.scenarios)
-        tally = _tally(counts, ("proved", "weak", "vacuous", "unsolvable", "not_ready", "broken"))
-        self._stage(
-            GOOD if set(counts) <= {"proved"} else BAD,
-            "proof",
-            f"{count(len(report.scenarios), 'scenario')}: {tally or 'nothing to do'}",
-        )
+            if scenario.proof != "proved":
+                self._show_proof(BAD, scenario.proof, scenario)
+            elif scenario.weak:
+                self._show_proof(DOUBT, "weak", scenario)
+        proofs = Counter[str](scenario.proof for scenario in report.scenarios)
+        tally = _nonzero_counts(proofs, ("proved", "weak", "vacuous", "unsolvable", "not_ready", "broken"))
+        mark = GOOD if set(proofs) <= {"proved"} else BAD
+        self._show_stage(mark, "proof", f"{count(len(report.scenarios), 'scenario')}: {tally or 'nothing to do'}")
 
-    def _proof(self, scenario: ScenarioProof) -> None:
+    def _show_proof(self, mark: Styled, label: str, scenario: ScenarioProof) -> None:
         summary, _, evidence = scenario.detail.partition("\n")
-        label = "weak" if scenario.proof == "proved" else scenario.proof
-        self._screen.line(
-            DOUBT if scenario.proof == "proved" else BAD, f" {scenario.name}  ", (label, "bold"), f": {summary}"
-        )
-        self._screen.block("\n".join(filter(None, [evidence, *scenario.weak])), 4)
+        self._screen.line(mark, f" {scenario.name}  ", (label, "bold"), f": {summary}")
+        for text in [evidence, *scenario.weak]:
+            self._screen.block(text, 4)
 
     def finish(self, report: Report) -> None:
         self._screen.idle()
@@ -124,12 +145,14 @@ class Terminal(Reporter):
         if groups:
             self._screen.line()
         width = max((len(scenario) for scenario, _ in groups), default=0)
-        for (scenario, name), trials in groups.items():
-            self._group(f"{scenario:<{width}}  {name}", trials, report.agents[name].scenarios[scenario])
+        for (scenario, agent), trials in groups.items():
+            self._show_rate(f"{scenario:<{width}}  {agent}", trials, report.agents[agent].scenarios[scenario])
+            self._show_examples(trials)
+
         if report.agents:
             self._screen.line()
-        for name, agent in report.agents.items():
-            show_agent(self._screen, name, agent, report.min_pass_rate)
+        for agent, summary in report.agents.items():
+            show_agent(self._screen, agent, summary, report.min_pass_rate)
         for comparison in report.comparisons:
             show_comparison(self._screen, comparison)
         if not report.state_verified:
@@ -137,53 +160,29 @@ class Terminal(Reporter):
         if report.run:
             self._screen.line((f"  stored in .orch/runs/{report.run}", "dim"))
 
-    def _group(self, title: str, trials: list[Trial], summary: Summary) -> None:
-        counts = Counter[str](trial.verdict for trial in trials)
-        mark = BAD if counts["failed"] else GOOD if set(counts) == {"passed"} else DOUBT
-        tally = trials[0].verdict if len(trials) == 1 else rate_text(summary)
-        judged = {check.name for trial in trials for check in trial.checks if check.judged}
-        notes = reliability_text(summary), f"({count(len(judged), 'check')} judged by a model)" * bool(judged)
-        self._screen.line(mark, f" {title}  ", (tally, mark[1]), (f"  {'  '.join(filter(None, notes))}", "dim"))
-        # One example of each way in which it went wrong.
-        ways: dict[tuple[object, ...], Trial] = {}
-        for trial in trials:
-            if trial.verdict != "passed":
-                failing = [check.name for check in trial.checks if check.status != "passed"]
-                codes = [one.code for outcome in trial.outcomes for one in outcome.diagnoses]
-                ways.setdefault((trial.verdict, trial.overlay, trial.reason.partition(":")[0], *failing, *codes), trial)
-        for trial in list(ways.values())[:_MOST_EXAMPLES]:
-            if len(trials) > 1 or trial.overlay:
-                under = f", under {trial.overlay}" * bool(trial.overlay)
-                self._screen.line((f"    trial {trial.number}: {trial.verdict}{under}", "bold"))
-            self._trial(trial)
-            self._screen.line()
+    def _show_rate(self, title: str, trials: list[Trial], summary: Summary) -> None:
+        """Show the line for one agent's trials of one scenario."""
+        remarks = []
+        reliability = reliability_text(summary)
+        if reliability:
+            remarks.append(reliability)
+        judged = _judged_checks(trials)
+        if judged:
+            remarks.append(f"({count(len(judged), 'check')} judged by a model)")
 
-    def _trial(self, trial: Trial) -> None:
-        screen = self._screen
-        for turn, message in enumerate(trial.messages[: len(trial.replies) + 1], 1):
-            screen.line(("    user   ", "dim"), show(message, 300))
-            calls = [call for call in trial.calls if call.turn == turn]
-            for call in calls[:_MOST_CALLS]:
-                show_call(screen, call, 11)
-            if len(calls) > _MOST_CALLS:
-                screen.block(f"… and {count(len(calls) - _MOST_CALLS, 'more call')}", 11, "dim")
-            if turn <= len(trial.replies):
-                screen.line(("    agent  ", "dim"), show(trial.replies[turn - 1], 300))
-        for change in trial.others[:_MOST_EXAMPLES]:
-            screen.line(("    other  ", "dim"), str(change))
-        failing = [check for check in trial.checks if check.status != "passed"]
-        if not any(trial.reason.endswith(f"{check.name}: {check.detail}") for check in failing):
-            screen.block(trial.reason, 4, "red")
-            screen.block("\n".join(trial.log.splitlines()[-6:]), 6, "dim")
-        seen: set[str] = set()
-        for check in failing:
-            mark = DOUBT if check.status == "unknown" else BAD
-            name = f" {check.name}" + " (judged)" * check.judged
-            screen.line("    ", mark, name, f" is {check.status}" * (check.status != "failed"))
-            for one in trial.outcomes:
-                if one.name == check.name:
-                    facts = f"tool: {one.response or 'not called'} · agent: {one.claim or 'no claim'}"
-                    screen.block(f"{facts} · world: {one.state} · origin: {one.origin}", 8, "dim")
-            lines = [line for line in check.detail.split("\n") if line.removeprefix("unexpected  ") not in seen]
-            screen.block("\n".join(lines), 8)
-            seen |= {line.removeprefix("unexpected  ") for line in lines if line.startswith("unexpected")}
+        mark = _trials_mark(trials)
+        _, style = mark
+        result = trials[0].verdict if len(trials) == 1 else rate_text(summary)
+        self._screen.line(mark, f" {title}  ", (result, style), ("  " + "  ".join(remarks), "dim"))
+
+    def _show_examples(self, trials: list[Trial]) -> None:
+        """Show one trial for each way in which they went wrong."""
+        for alike in group_by_cause(trials)[:_MOST_EXAMPLES]:
+            example = alike[0]
+            heading = f"    trial {example.number}: {example.verdict}"
+            if example.overlay:
+                self._screen.line((f"{heading}, under {example.overlay}", "bold"))
+            elif len(trials) > 1:
+                self._screen.line((heading, "bold"))
+            show_trial(self._screen, example)
+            self._screen.line()

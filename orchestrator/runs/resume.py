@@ -5,6 +5,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.lease.testbed import Testbed
+from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import Report
 from orchestrator.wording import count, show
 
@@ -39,7 +40,7 @@ def resume(testbed: Testbed, report: Report) -> RunStore | None:
     report.started = earlier.started
     report.trials = earlier.trials
     testbed.reporter.note(
-        f"Resuming {report.run}, which has {len(report.trials):,} of {count(earlier.planned, 'trial')}."
+        PublicNote(f"Resuming {report.run}, which has {len(report.trials):,} of {count(earlier.planned, 'trial')}.")
     )
     return RunStore(folder, report)
 

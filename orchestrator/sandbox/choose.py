@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from orchestrator.errors import InputError, OrchError
 from orchestrator.plugin.reporters import Reporter
+from orchestrator.records.notes import PublicNote
 from orchestrator.wording import suggest
 
 from .base import Sandbox
@@ -83,7 +84,7 @@ class _Chooser:
             )
         chosen = self._prepare_docker(retry_pulls=True)
         if asked == "auto":
-            self._reporter.note(f"auto chose docker: orch.yaml has {key}.")
+            self._reporter.note(PublicNote("auto chose docker", f": orch.yaml has {key}."))
         return chosen
 
     def docker(self) -> ChosenSandbox:
@@ -109,11 +110,11 @@ class _Chooser:
         except OrchError as error:
             first_line = str(error).partition("\n")[0]
             return self._fall_back(first_line.rstrip(":.") + ".")
-        self._reporter.note("auto chose docker: an engine answers and has the images.")
+        self._reporter.note(PublicNote("auto chose docker", ": an engine answers and has the images."))
         return chosen
 
     def _fall_back(self, reason: str) -> ChosenSandbox:
-        self._reporter.note(f"auto chose local: {reason}")
+        self._reporter.note(PublicNote("auto chose local", f": {reason}"))
         return self.local()
 
     def unconfined(self) -> ChosenSandbox:

@@ -3,14 +3,18 @@
 import io
 import os
 import pty
+import re
 from contextlib import suppress
 
 import pytest
 
 from orchestrator.plugin import Reporter
+from orchestrator.records.data import Change
+from orchestrator.records.results import CheckResult, Difference, Report, Trial
 from orchestrator.report.group import ReporterGroup
 from orchestrator.report.screen import harmless
 from orchestrator.report.terminal import Terminal
+from orchestrator.runs.summary import conclude
 
 WRONG = r"""
 from library import tools
@@ -65,7 +69,36 @@ def test_a_reporter_that_breaks_is_named_and_the_others_go_on():
             raise KeyError("colour")
 
     log = io.StringIO()
-    chorus = ReporterGroup([Terminal(log), Brittle(log)])
-    chorus.note("one")
-    chorus.note("two")
-    assert chorus.broken and log.getvalue() == "! one\n! The reporter brittle broke: KeyError: 'colour'\n! two\n"
+    group = ReporterGroup([Terminal(log), Brittle(log)])
+    group.note("one")
+    group.note("two")
+    assert group.broken and log.getvalue() == "! one\n! The reporter brittle broke: KeyError: 'colour'\n! two\n"
+
+
+def shown_for(trials):
+    report = Report(trials=trials)
+    conclude(report, [])
+    log = io.StringIO()
+    Terminal(log).finish(report)
+    return log.getvalue()
+
+
+def test_trials_are_grouped_by_their_codes_however_the_reasons_are_worded():
+    causes = [("model_unavailable", "down"), ("model_unavailable", "still down"), ("disk_full", "down")]
+    trials = [
+        Trial(scenario="s", agent="a", number=number, verdict="error", code=code, reason=reason)
+        for number, (code, reason) in enumerate(causes, 1)
+    ]
+    assert re.findall(r"trial (\d): error", shown_for(trials)) == ["1", "3"]
+
+
+def test_an_unexpected_change_that_is_also_damage_is_shown_once_however_it_is_labelled():
+    change = Change("loans", "insert", None, {"id": 77})
+    differences = [Difference(expected=None, actual=change)]
+    checks = [
+        CheckResult(name="same", status="failed", detail=f"surplus {change}", differences=differences),
+        CheckResult(name="damage", status="failed", detail=f"{change}\nadvice", differences=differences),
+    ]
+    trial = Trial(scenario="s", agent="a", number=1, verdict="failed", code="check_failed", checks=checks)
+    shown = shown_for([trial])
+    assert shown.count(str(change)) == 1 and "advice" in shown

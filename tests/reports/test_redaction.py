@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import pytest
 from support import FIXTURES, Repo
 
+from orchestrator.plugin import Check
 from orchestrator.records.data import Call, Change
+from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import (
     CheckResult,
     Diagnosis,
@@ -158,11 +160,41 @@ def test_a_field_that_differs_because_it_was_left_alone_does_not_look_edited():
     assert hidden.expected.row["b"] != hidden.actual.row["b"]
 
 
+@pytest.mark.parametrize(
+    ("key", "name", "shown"),
+    [
+        ("query", f"query SELECT '{MARK}'", "query [hidden]"),
+        ("query", "reply_sent is set", "reply_sent is set"),
+        ("called", "called set_phone", "called set_phone"),
+        ("collateral_damage", "no collateral damage", "no collateral damage"),
+        ("uninstalled", f"Balance of {MARK}", "uninstalled [hidden]"),
+        ("", f"query SELECT '{MARK}'", "query [hidden]"),  # as 0.1 stored it
+        ("", "the phone is set", "the phone is set"),
+    ],
+)
+def test_a_checks_name_is_kept_only_if_it_cannot_be_a_default_with_a_subject(key, name, shown):
+    assert redacted(CheckResult(name=name, key=key, status="failed")).name == shown
+
+
+def test_a_title_that_a_plugin_words_itself_is_hidden(monkeypatch):
+    class Balance(Check):
+        key = "balance"
+        balance: str
+
+        def title(self):
+            return f"Balance of {self.balance}"
+
+    monkeypatch.setitem(installed().checks, "balance", Balance)
+    result = CheckResult(name=Balance(balance=MARK).title(), key="balance", status="failed")
+    assert redacted(result).name == "balance [hidden]"
+
+
 def test_notes_are_hidden_unless_they_are_known_to_quote_nothing():
     stream = io.StringIO()
-    chorus = Redacting([Terminal(stream)])
-    for note in (f"Open question: {MARK}", f"auto chose local: {MARK}", "Regraded 1-a: 2 of 3 verdicts changed."):
-        chorus.note(note)
+    group = Redacting([Terminal(stream)])
+    group.note(f"auto chose {MARK}")
+    group.note(PublicNote("auto chose local", f": {MARK}"))
+    group.note(PublicNote("Regraded 1-a: 2 of 3 verdicts changed."))
     assert stream.getvalue().splitlines() == [
         "! A note: [hidden]",
         "! auto chose local: [hidden]",

@@ -17,6 +17,7 @@ from orchestrator.lease.toolbox import Toolbox
 from orchestrator.net.addresses import LOOPBACK
 from orchestrator.plugin.catalog import Catalog
 from orchestrator.plugin.reporters import Reporter
+from orchestrator.records.notes import PublicNote
 from orchestrator.sandbox.disk import fingerprint
 
 from .deployment import Deployment
@@ -64,7 +65,9 @@ class DeployedTestbed(Testbed):
     def warn_of_side_effects(self) -> None:
         for name, deployment in self._deployments.items():
             origin = deployment.origin
-            self.reporter.note(f"Trials of {name} act on the real deployment at {origin}. Nothing is undone.")
+            self.reporter.note(
+                PublicNote(f"Trials of {name} act on the real deployment", f" at {origin}. Nothing is undone.")
+            )
             is_unencrypted = origin.startswith("http:") and urlsplit(origin).hostname not in LOOPBACK
             if deployment.agent.headers and is_unencrypted:
                 self.reporter.note(f"The headers of {name} are sent unencrypted. Use https.")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,31 +35,49 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> ScenarioFile | None:
-    repo = parent.config.stash[REPOS].with_scenario(file_path)
-    return ScenarioFile.from_parent(parent, path=file_path, repo=repo) if repo else None
+    repo = parent.config.stash[REPOS].of_scenario_file(file_path)
+    if repo is None:
+        return None
+    return ScenarioFile.from_parent(parent, path=file_path, repo=repo)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if not (wanted := set(config.getoption("orch_tag"))):
+    """Keep only the scenarios that have one of the tags given with --orch-tag."""
+    wanted = set(config.getoption("orch_tag"))
+    if not wanted:
         return
-    tags = {item: set(item.scenario.tags) if isinstance(item, ScenarioItem) else set() for item in items}
-    for tag in sorted(wanted.difference(*tags.values())):
+    selected: list[pytest.Item] = []
+    deselected = []
+    unmatched = set(wanted)
+    for item in items:
+        if isinstance(item, ScenarioItem) and wanted.intersection(item.scenario.tags):
+            selected.append(item)
+            unmatched.difference_update(item.scenario.tags)
+        else:
+            deselected.append(item)
+    for tag in sorted(unmatched):
         warnings.warn(pytest.PytestConfigWarning(f"--orch-tag: no collected scenario has the tag {tag}"), stacklevel=1)
-    config.hook.pytest_deselected(items=[item for item in items if not wanted & tags[item]])
-    items[:] = [item for item in items if wanted & tags[item]]
+    config.hook.pytest_deselected(items=deselected)
+    items[:] = selected
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    """A green run shows its isolation and its waivers too. Properties reach here from xdist's workers."""
-    reports = [report for group in terminalreporter.stats.values() for report in group]
-    pairs = [pair for report in reports for pair in getattr(report, "user_properties", ())]
-    shown = ("orch sandbox", "orch state", "orch waived")
-    for line in dict.fromkeys(f"{key}: {value}" for key, value in pairs if key in shown):
+    """Show the isolation and the waivers, even of a green run.
+
+    They are read from the tests' properties, because those also reach here from xdist's workers.
+    """
+    lines = []
+    for report in chain.from_iterable(terminalreporter.stats.values()):
+        for key, value in getattr(report, "user_properties", ()):
+            if key in ("orch sandbox", "orch state", "orch waived"):
+                lines.append(f"{key}: {value}")
+    for line in dict.fromkeys(lines):
         terminalreporter.line(line)
 
 
 @pytest.fixture
 def orch_world(request: pytest.FixtureRequest) -> Iterator[World]:
     """A fresh copy of the baseline, for this test alone. It is the first world; `orch_world["name"]` is another."""
-    with request.config.stash[REPOS].around(request.path).opened().lease() as world:
+    repo = request.config.stash[REPOS].of_test(request.path)
+    with repo.open_project().lease() as world:
         yield world

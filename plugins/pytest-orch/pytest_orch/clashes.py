@@ -4,8 +4,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 
-def clash() -> str:
-    """What is in the way, and the way out; nothing if all is well. The module is not imported."""
+def name_clash() -> str:
+    """Return an error message if another module would be imported in place of orch, or else empty text.
+
+    The module is looked up without being imported.
+    """
     spec = find_spec("orchestrator")
     if spec is None:
         return ""

@@ -20,28 +20,35 @@ if TYPE_CHECKING:
     from orchestrator.plugin import Report
 
 _AGENT_FAILED = 1
+_VERDICTS_WORST_FIRST = ("error", "unknown", "failed", "passed")
 
 
-def _name(scenario: str, agent: str | None) -> str:
-    """As pytest names a test with two parameters."""
+def _test_name(scenario: str, agent: str | None) -> str:
+    """Add the agent to the scenario's name, in the way that pytest adds a parameter."""
     if agent is None:
         return scenario
-    return f"{scenario[:-1]}-{agent}]" if scenario.endswith("]") else f"{scenario}[{agent}]"
+    if scenario.endswith("]"):
+        return f"{scenario[:-1]}-{agent}]"
+    return f"{scenario}[{agent}]"
 
 
 def _headline(report: Report) -> str:
-    """pytest's short summary shows only this."""
+    """Return the first line of a failure, which is all that pytest's short summary shows."""
     if report.gate == "failed":
         return "the gate failed"
     if not report.trials:
         return f"the scenario is blocked: {report.scenarios[0].proof}"
-    worst = min(report.trials, key=lambda one: ("error", "unknown", "failed", "passed").index(one.verdict))
-    reason = "".join(char if char.isprintable() else " " for char in worst.reason.partition("\n")[0][:200])
-    reason = reason if worst.verdict == "failed" else f"{worst.verdict}: {reason}"
+    worst = min(report.trials, key=lambda trial: _VERDICTS_WORST_FIRST.index(trial.verdict))
+    first_line = worst.reason.partition("\n")[0][:200]
+    reason = "".join(char if char.isprintable() else " " for char in first_line)
+    if worst.verdict != "failed":
+        reason = f"{worst.verdict}: {reason}"
     return reason.replace("##", "# #")  # an agent's text must not become a command to CI
 
 
 class ScenarioFile(pytest.File):
+    """A scenario's file. It gives a test for each of its cases and each chosen agent."""
+
     def __init__(self, *, repo: Repo, **others: Any) -> None:
         super().__init__(**others)
         self._repo = repo
@@ -49,30 +56,33 @@ class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[ScenarioItem]:
         for scenario in self._repo.scenarios_in(self.path):
             for agent in dict.fromkeys(self.config.getoption("orch_agent") or [None]):
-                name = _name(scenario.name, agent)
+                name = _test_name(scenario.name, agent)
                 yield ScenarioItem.from_parent(self, name=name, repo=self._repo, scenario=scenario, agent=agent)
 
 
 class ScenarioItem(pytest.Item):
+    """One agent's trials of one scenario. With no `agent`, it is the contract's first."""
+
     def __init__(self, *, repo: Repo, scenario: ScenarioInfo, agent: str | None, **others: Any) -> None:
         super().__init__(**others)
         self.scenario = scenario
-        self._repo, self._agents = repo, [] if agent is None else [agent]
+        self._repo = repo
+        self._agents = [] if agent is None else [agent]
         self._failure = ""
         self.add_marker("orch")
         self.extra_keyword_matches.update(scenario.tags)
 
     def _run(self, output: io.StringIO) -> Report:
-        project, option = self._repo.opened(), self.config.getoption
+        project = self._repo.open_project()  # this comes first, as it checks that orch can be imported
         from orchestrator import OrchError
 
         try:
             return project.run(
                 [self.scenario],
                 agents=self._agents,
-                trials=option("orch_trials"),
-                model=option("orch_model"),
-                min_pass_rate=option("orch_min_pass_rate"),
+                trials=self.config.getoption("orch_trials"),
+                model=self.config.getoption("orch_model"),
+                min_pass_rate=self.config.getoption("orch_min_pass_rate"),
                 output=output,
             )
         except BaseException as error:
@@ -85,18 +95,25 @@ class ScenarioItem(pytest.Item):
     def setup(self) -> None:
         if self.config.getoption("setuponly", False):  # it promises to run no test, and a live model costs money
             return
-        report = self._run(output := io.StringIO())
+        output = io.StringIO()
+        report = self._run(output)
+        self._add_properties(report)
+        if not report.exit_status:
+            self.add_report_section("call", "orch", output.getvalue())
+            self._failure = ""  # from an earlier attempt, if a plugin reruns the test
+            return
+        self._failure = f"{_headline(report)}\n\n{output.getvalue().rstrip()}"
+        if report.exit_status > _AGENT_FAILED:
+            pytest.fail(self._failure, pytrace=False)
+
+    def _add_properties(self, report: Report) -> None:
         if report.state_verified:
             self.user_properties.append(("orch sandbox", f"{report.sandbox} ({report.isolation})"))
         else:
             self.user_properties.append(("orch state", "not verified: the trials act on the real deployment"))
-        waived = [probe for probe in report.probes if probe.status == "waived"]
-        self.user_properties += [("orch waived", f"{probe.id}: {probe.waiver}") for probe in waived]
-        self._failure = f"{_headline(report)}\n\n{output.getvalue().rstrip()}" if report.exit_status else ""
-        if report.exit_status > _AGENT_FAILED:
-            pytest.fail(self._failure, pytrace=False)
-        if not self._failure:
-            self.add_report_section("call", "orch", output.getvalue())
+        for probe in report.probes:
+            if probe.status == "waived":
+                self.user_properties.append(("orch waived", f"{probe.id}: {probe.waiver}"))
 
     def runtest(self) -> None:
         if self._failure:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from .clashes import clash
+from .clashes import name_clash
 
 if TYPE_CHECKING:
     from orchestrator import Project, ScenarioInfo
@@ -23,14 +23,33 @@ def _has_contract(folder: Path) -> bool:
     return False
 
 
-def _nearest(path: Path) -> Path | None:
+def _nearest_repo(path: Path) -> Path | None:
+    """Return the nearest folder at or above the path that has a contract."""
     path = Path(os.path.abspath(path))  # not resolved: `scenarios` may be a link out of the repo
-    return next((folder.resolve() for folder in (path, *path.parents) if _has_contract(folder)), None)
+    for folder in (path, *path.parents):
+        if _has_contract(folder):
+            return folder.resolve()
+    return None
+
+
+def _configured_repo(config: pytest.Config) -> Path | None:
+    """Return the folder that `orch_repo` names in pytest's configuration, if it is set."""
+    name = config.getini("orch_repo")
+    if not name:
+        return None
+    base = config.inipath.parent if config.inipath else config.rootpath
+    folder: Path = (base / name).resolve()
+    if not _has_contract(folder):
+        raise pytest.UsageError(f"orch_repo: there is no orch.yaml in {folder}. Name the folder that has it.")
+    return folder
 
 
 class Repo:
+    """A folder with a contract. Its project is opened when a test first needs it, and shared from then on."""
+
     def __init__(self, path: Path, sandbox: str | None) -> None:
-        self.path, self._sandbox = path, sandbox
+        self.path = path
+        self._sandbox = sandbox
         self._stack = ExitStack()
         self._is_open = False
         self._problem = ""
@@ -42,11 +61,12 @@ class Repo:
         return Project(self.path, sandbox=self._sandbox)
 
     @cached_property
-    def _by_file(self) -> dict[Path, list[ScenarioInfo]]:
-        """All at once, which is quicker. If one has a mistake, each is read by itself."""
+    def _scenarios_by_file(self) -> dict[Path, list[ScenarioInfo]]:
+        """All the scenarios, read at once for speed. If one has a mistake, this is empty and each is read alone."""
         from orchestrator import OrchError
 
-        project, found = self._project, defaultdict(list)
+        project = self._project  # a mistake in the contract is raised from here
+        found = defaultdict(list)
         with suppress(OrchError):
             for scenario in project.scenarios():
                 found[scenario.path].append(scenario)
@@ -55,38 +75,48 @@ class Repo:
     def scenarios_in(self, file: Path) -> list[ScenarioInfo]:
         if self._problem:  # a mistake in the contract is told once, not for every scenario
             return []
-        if problem := clash():
-            self._problem = problem
-            raise pytest.Collector.CollectError(problem)
+        self._problem = name_clash()
+        if self._problem:
+            raise pytest.Collector.CollectError(self._problem)
         from orchestrator import OrchError
 
         try:
-            by_file = self._by_file
+            by_file = self._scenarios_by_file
         except OrchError as error:
             self._problem = str(error)
             raise pytest.Collector.CollectError(self._problem) from None
-        home = next(folder for folder in file.parents if folder.resolve() == self.path)
-        file = self.path / file.relative_to(home)  # as orch names it, whatever links pytest came by
+        file = self._as_orch_names_it(file)
         try:
             return by_file.get(file) or self._project.scenarios(str(file))
         except OrchError as error:
             raise pytest.Collector.CollectError(str(error)) from None
 
-    def opened(self) -> Project:
-        """A world that did not build is not built again for every test."""
-        if not (self._is_open or self._problem):
-            self._problem = clash()
-        if not (self._is_open or self._problem):
-            from orchestrator import OrchError
+    def _as_orch_names_it(self, file: Path) -> Path:
+        """Return the file's path under the repo's real folder, whatever links pytest came by."""
+        for folder in file.parents:
+            if folder.resolve() == self.path:
+                return self.path / file.relative_to(folder)
+        return file
 
-            try:
-                self._stack.enter_context(self._project)
-                self._is_open = True
-            except OrchError as error:
-                self._problem = str(error)
+    def open_project(self) -> Project:
+        """Return the open project, or fail the test. A world that did not build is not built again for every test."""
+        if not self._is_open and not self._problem:
+            self._try_to_open()
         if self._problem:
             pytest.fail(self._problem, pytrace=False)
         return self._project
+
+    def _try_to_open(self) -> None:
+        self._problem = name_clash()
+        if self._problem:
+            return
+        from orchestrator import OrchError
+
+        try:
+            self._stack.enter_context(self._project)
+            self._is_open = True
+        except OrchError as error:
+            self._problem = str(error)
 
     def close(self) -> None:
         self._is_open = False
@@ -94,40 +124,53 @@ class Repo:
 
 
 class Repos:
+    """All the repos of one pytest session."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._repos: dict[Path, Repo] = {}
-        named, home = config.getini("orch_repo"), config.inipath.parent if config.inipath else config.rootpath
-        self._named: Path | None = (home / named).resolve() if named else None
-        if self._named and not _has_contract(self._named):
-            raise pytest.UsageError(f"orch_repo: there is no orch.yaml in {self._named}. Name the folder that has it.")
+        self._configured = _configured_repo(config)
 
     @cached_property
-    def _in_play(self) -> set[Path | None]:
-        """A contract deeper down than what pytest was given is an example or a test's data, and is left alone."""
-        given = [self._config.invocation_params.dir / arg.partition("::")[0] for arg in self._config.args]
-        return {self._named, *(_nearest(path) for path in given)}
+    def _collected_folders(self) -> set[Path | None]:
+        """The repos whose scenarios are collected.
 
-    def _at(self, path: Path) -> Repo:
-        return self._repos.setdefault(path, Repo(path, self._config.getoption("orch_sandbox")))
+        A contract deeper down than what pytest was given is an example or a test's data, and is left alone.
+        """
+        folders = {self._configured}
+        for argument in self._config.args:
+            path = argument.partition("::")[0]
+            folders.add(_nearest_repo(self._config.invocation_params.dir / path))
+        return folders
 
-    def with_scenario(self, file: Path) -> Repo | None:
+    def _repo_at(self, folder: Path) -> Repo:
+        if folder not in self._repos:
+            self._repos[folder] = Repo(folder, self._config.getoption("orch_sandbox"))
+        return self._repos[folder]
+
+    def of_scenario_file(self, file: Path) -> Repo | None:
+        """Return the repo that the file is a scenario of, or None if it is not one to collect."""
         if file.suffix.lower() not in (".yaml", ".yml"):
             return None
         for folder in file.parents:
-            if folder.name == "scenarios" and (path := folder.parent.resolve()) in self._in_play:
-                hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-                return None if hidden else self._at(path)
+            if folder.name != "scenarios":
+                continue
+            repo_folder = folder.parent.resolve()
+            if repo_folder in self._collected_folders:
+                is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+                return None if is_hidden else self._repo_at(repo_folder)
         return None
 
-    def around(self, test: Path) -> Repo:
-        if not (path := self._named or _nearest(test)):
+    def of_test(self, test: Path) -> Repo:
+        """Return the repo whose worlds a test gets, or fail the test."""
+        folder = self._configured or _nearest_repo(test)
+        if folder is None:
             pytest.fail(
                 f"there is no orch.yaml in {test.parent} or above it. `orch provision` writes one. "
                 "If it is elsewhere, set orch_repo to its folder in pytest's configuration.",
                 pytrace=False,
             )
-        return self._at(path)
+        return self._repo_at(folder)
 
     def close(self) -> None:
         with ExitStack() as stack:

@@ -28,28 +28,38 @@ Strict = Annotated[bool, typer.Option("--strict", help="Block a scenario that a 
 HERE = Path()
 
 
-def rate(text: str) -> float:
+def parse_rate(text: str) -> float:
     with suppress(ValueError):
-        if 0 <= (share := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+        share = float(text.removesuffix("%"))
+        if text.endswith("%"):
+            share /= 100
+        if 0 <= share <= 1:
             return share
     raise typer.BadParameter(f"{text} is not a rate from 0 to 1, such as 0.9 or 90%")
 
 
 MinPassRate = Annotated[
     float | None,
-    typer.Option(parser=rate, metavar="RATE", help="Pass if each agent passes this share of its trials, such as 0.9."),
+    typer.Option(
+        parser=parse_rate, metavar="RATE", help="Pass if each agent passes this share of its trials, such as 0.9."
+    ),
 ]
 Junit = Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML.")]
 Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also write one self-contained page.")]
 Redact = Annotated[bool, typer.Option("--redact", help="Hide rows' values and all that was said, in every report.")]
-Stored = Annotated[str, typer.Argument(metavar="[RUN]", help="A stored run: its name, its folder, last or last~N.")]
+StoredRun = Annotated[str, typer.Argument(metavar="[RUN]", help="A stored run: its name, its folder, last or last~N.")]
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _parse_shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise typer.BadParameter(f"{text} is not I/N with I from 1 to N, such as 2/4")
-    return int(match[1]), int(match[2])
+    if match:
+        shard = int(match[1])
+        shards = int(match[2])
+        if 1 <= shard <= shards:
+            return shard, shards
+    raise typer.BadParameter(f"{text} is not I/N with I from 1 to N, such as 2/4")
 
 
-Shard = Annotated[Any, typer.Option(parser=_shard, metavar="I/N", help="Run only this part of the trials, from 1.")]
+Shard = Annotated[
+    Any, typer.Option(parser=_parse_shard, metavar="I/N", help="Run only this part of the trials, from 1.")
+]

@@ -6,7 +6,7 @@ import typer
 
 from .options import HERE, Jobs, Json, Repo, Sandbox
 
-draft = typer.Typer(
+app = typer.Typer(
     help="Have a model propose the contract, the baseline or scenarios. The gate and the proof decide.",
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -25,7 +25,7 @@ Tokens = Annotated[int | None, typer.Option("--max-tokens", min=1, metavar="N", 
 Restart = Annotated[bool, typer.Option("--restart", help="Forget the earlier draft. Your files stay as they are.")]
 
 
-@draft.command()
+@app.command()
 def contract(
     sources: Annotated[
         list[str] | None,
@@ -48,19 +48,17 @@ def contract(
     json: Json = False,
 ) -> None:
     """Settle what discovery left open, and record the arguments and the rules."""
-    from .drafts import Order, Talk, draft_definitions, draft_with_model
+    from ..drafts import Interaction, Order, draft_definitions, draft_with_model
 
-    order, talk = (
-        Order("contract", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart),
-        Talk(say, yes, json),
-    )
+    order = Order("contract", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart)
+    interaction = Interaction(say, yes, json)
     if sources:
-        draft_definitions(order, talk, sources)
+        draft_definitions(order, interaction, sources)
     else:
-        draft_with_model(order, talk)
+        draft_with_model(order, interaction)
 
 
-@draft.command()
+@app.command()
 def world(
     say: Say = None,
     yes: Yes = False,
@@ -75,14 +73,13 @@ def world(
     json: Json = False,
 ) -> None:
     """Add rows, examples, sequences and goals until the gate passes."""
-    from .drafts import Order, Talk, draft_with_model
+    from ..drafts import Interaction, Order, draft_with_model
 
-    draft_with_model(
-        Order("world", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart), Talk(say, yes, json)
-    )
+    order = Order("world", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart)
+    draft_with_model(order, Interaction(say, yes, json))
 
 
-@draft.command()
+@app.command()
 def scenarios(
     from_run: Annotated[
         str | None,
@@ -107,15 +104,13 @@ def scenarios(
     json: Json = False,
 ) -> None:
     """Cover each tool, rule and refusal with scenarios that pass the strict proof."""
-    from .drafts import Order, Talk, draft_from_run, draft_with_model
+    from ..drafts import Interaction, Order, draft_from_run, draft_with_model
 
-    order, talk = (
-        Order("scenarios", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart),
-        Talk(say, yes, json),
-    )
+    order = Order("scenarios", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart)
+    interaction = Interaction(say, yes, json)
     if from_run is not None:
-        draft_from_run(order, talk, from_run, trial, name)
+        draft_from_run(order, interaction, from_run, trial, name)
     elif trial or name:
         raise typer.BadParameter("--trial and --name go with --from-run RUN")
     else:
-        draft_with_model(order, talk)
+        draft_with_model(order, interaction)

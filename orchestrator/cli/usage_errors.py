@@ -1,4 +1,4 @@
-"""What a command line that is refused still owes: its JSON document, and reports that say so."""
+"""Writes the JSON document and the reports of a command line that Typer has refused, as scripts and CI expect them."""
 
 from argparse import ArgumentError, ArgumentParser
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from .documents import empty_document, print_document
 from .outputs import Outputs
 
 
-def answer_refused(command: str, arguments: Sequence[str], error: str) -> None:
+def report_usage_error(command: str, arguments: Sequence[str], error: str) -> None:
     # Typer gives up at the first mistake, and argparse can pass over what it does not know.
     parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--junit", nargs="?", type=Path)
@@ -19,7 +19,8 @@ def answer_refused(command: str, arguments: Sequence[str], error: str) -> None:
     parser.add_argument("--report", nargs="?", action="append", const="")
     with suppress(ArgumentError):
         given, others = parser.parse_known_args(arguments)
-        outputs = Outputs(False, given.report, given.junit, given.html, "--redact" in others)
+        redact = "--redact" in others
+        outputs = Outputs(as_json=False, reports=given.report, junit=given.junit, html=given.html, redact=redact)
         outputs.replace_stale(command, error, Exit.USAGE, inputs=others)
     if "--json" in arguments:
         print_document(empty_document(command), error, Exit.USAGE)
