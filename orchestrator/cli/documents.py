@@ -18,6 +18,8 @@ _EMPTY_CALL: dict[str, Any] = {
     "changes": [],
     "started": 0.0,
     "seconds": 0.0,
+    "code": "",
+    "tool_status": None,
 }
 _EMPTY_VALUES: dict[str, dict[str, Any]] = {
     "call": _EMPTY_CALL,

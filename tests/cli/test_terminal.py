@@ -10,7 +10,7 @@ import pytest
 
 from orchestrator.plugin import Reporter
 from orchestrator.records.data import Change
-from orchestrator.records.results import CheckResult, Difference, Report, Trial
+from orchestrator.records.results import CheckResult, Difference, Report, ScenarioProof, Trial
 from orchestrator.report.group import ReporterGroup
 from orchestrator.report.screen import harmless
 from orchestrator.report.terminal import Terminal
@@ -76,7 +76,7 @@ def test_a_reporter_that_breaks_is_named_and_the_others_go_on():
 
 
 def shown_for(trials):
-    report = Report(trials=trials)
+    report = Report(trials=trials, scenarios=[ScenarioProof(name="s", proof="proved")])
     conclude(report, [])
     log = io.StringIO()
     Terminal(log).finish(report)

@@ -184,6 +184,9 @@ def test_a_title_that_a_plugin_words_itself_is_hidden(monkeypatch):
         def title(self):
             return f"Balance of {self.balance}"
 
+        def verify(self, evidence):
+            assert evidence.reply == self.balance
+
     monkeypatch.setitem(installed().checks, "balance", Balance)
     result = CheckResult(name=Balance(balance=MARK).title(), key="balance", status="failed")
     assert redacted(result).name == "balance [hidden]"
