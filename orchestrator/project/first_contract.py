@@ -19,18 +19,24 @@ from .pinned_python import fit_python
 
 
 def nothing_found(repo: Path, draft: Draft) -> InputError:
-    reasons = "".join(f"\n  {one.where + ': ' if one.where else ''}{one.question}" for one in draft.questions)
-    for where, problem in list(RepoSource(repo.resolve(), ()).unreadable.items())[:1]:
-        reasons += f"\n{invalid_python(where, problem)}"
-    return InputError(
-        f"no tool was found in {shown(repo.resolve())}.{reasons}\n"
-        "If the agent is in another folder, give that as --repo. Otherwise name its tools in orch.yaml:\n"
-        "    version: 1\n    tools: {NAME: MODULE:FUNCTION}"
-    )
+    """Return the error for a repo in which no tool was found, with every reason that discovery has."""
+    lines = [f"no tool was found in {shown(repo.resolve())}."]
+    for question in draft.questions:
+        if question.where:
+            lines.append(f"  {question.where}: {question.question}")
+        else:
+            lines.append(f"  {question.question}")
+    unreadable = RepoSource(repo.resolve(), ()).unreadable
+    if unreadable:
+        where = next(iter(unreadable))
+        lines.append(invalid_python(where, unreadable[where]))
+    lines.append("If the agent is in another folder, give that as --repo. Otherwise name its tools in orch.yaml:")
+    lines.append("    version: 1\n    tools: {NAME: MODULE:FUNCTION}")
+    return InputError("\n".join(lines))
 
 
 def discovered(repo: Path, reporter: Reporter) -> Draft:
-    """What the source says, with the Python and the versions that it needs."""
+    """Return the contract that the source implies, with the Python and the versions that its dependencies need."""
     reporter.progress("reading the source", 0, 0)
     draft = discover(repo.resolve(), installed())
     for question in draft.questions:
@@ -42,10 +48,10 @@ def discovered(repo: Path, reporter: Reporter) -> Draft:
 
 
 def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
-    """Gives what it wrote, or None if there is a contract already."""
+    """Write orch.yaml from the source and return its draft, or return None if the repo has a contract already."""
     if any((repo / name).exists() or (repo / name).is_symlink() for name in FILE_NAMES):
         return None
-    contract_path(repo)  # refuses Orch.yaml, which a new contract would hide
+    contract_path(repo)  # This refuses Orch.yaml, which a new contract would hide.
     draft = discovered(repo, reporter)
     if not draft.get("tools"):
         raise nothing_found(repo, draft)
@@ -53,8 +59,10 @@ def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
     try:
         with (repo / FILE_NAMES[0]).open("x", encoding="utf-8") as file:
             file.write(text)
-    except FileExistsError:  # another run was quicker
+    except FileExistsError:  # Another run was quicker.
         return None
-    found = ", ".join(count(len(draft.get(f"{noun}s")), noun) for noun in ("world", "tool", "agent"))
-    reporter.note(f"Wrote {shown(repo.resolve() / FILE_NAMES[0])} from the source: {found}.")
+    worlds = count(len(draft.get("worlds")), "world")
+    tools = count(len(draft.get("tools")), "tool")
+    agents = count(len(draft.get("agents")), "agent")
+    reporter.note(f"Wrote {shown(repo.resolve() / FILE_NAMES[0])} from the source: {worlds}, {tools}, {agents}.")
     return draft

@@ -125,9 +125,9 @@ def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter
     try:
         return workspace.open(stack, reporter, plan.jobs, plan.outputs)
     except BuildError as error:
-        from .build_failures import whose_fault
+        from .build_failures import explain_build_error
 
-        raise BuildError(f"{error}\n{whose_fault(str(error), workspace.contract)}".rstrip()) from None
+        raise BuildError(f"{error}\n{explain_build_error(error, workspace.contract)}".rstrip()) from None
 
 
 def _connect(workspace: Workspace, agents: Sequence[str], plan: Plan, reporter: Reporter) -> Testbed:

@@ -15,8 +15,12 @@ from .disk import fingerprint, locked, user_cache
 from .interpreter import Interpreter, inspect_interpreter
 
 
+class InstallFailed(BuildError):
+    """uv could not install the agent's dependencies."""
+
+
 def run_uv(dependencies: Dependencies, folder: Path, *args: str | Path) -> None:
-    """Run uv in a folder, and raise `BuildError` with its output if it fails."""
+    """Run uv in a folder, and raise `InstallFailed` with its output if it fails."""
     from uv import find_uv_bin
 
     env = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
@@ -26,7 +30,7 @@ def run_uv(dependencies: Dependencies, folder: Path, *args: str | Path) -> None:
     done = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
         output = done.stderr.decode(errors="replace").strip()[-3000:]
-        raise BuildError(f"{dependencies.file} did not install:\n{output}")
+        raise InstallFailed(f"{dependencies.file} did not install:\n{output}")
 
 
 def install(dependencies: Dependencies, source: Path, *target: str | Path) -> None:

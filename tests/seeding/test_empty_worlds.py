@@ -6,8 +6,8 @@ import pytest
 from pg_support import postgres_world
 from ruamel.yaml import YAML
 
-from orchestrator.discover.seeding import is_empty, propose
 from orchestrator.discover.seeding.hints import Hints
+from orchestrator.discover.seeding.proposal import is_empty, propose
 from orchestrator.discover.seeding.step import step_text
 
 SCHEMA = """

@@ -2,8 +2,9 @@
 
 import pytest
 
-from orchestrator.project.build_failures import whose_fault
+from orchestrator.project.build_failures import explain_build_error, whose_fault
 from orchestrator.project.workspace import Workspace
+from orchestrator.sandbox.environment import InstallFailed
 
 BROKEN = "The repo is broken as committed"
 IMPORTS = {
@@ -71,13 +72,19 @@ def test_a_syntax_error_that_hides_every_tool_is_the_repos_fault(repo):
         "importing it failed: OperationalError: no such table: orders  (app.py:3)",
         "importing it failed: OSError: Network is unreachable  (app.py:3)\nIt tried to reach example.com:443",
         "app:init: TypeError: init() missing 1 required positional argument: 'path'",
-        "requirements.txt did not install:\nerror: Failed to fetch: `https://example.com/simple/idna/`",
     ],
 )
 def test_the_repo_is_not_blamed_for_what_the_contract_or_the_machine_may_have_caused(repo, error):
     repo.write("requirements.txt", "idna\n")
     repo.contract(runtime={"install": "requirements.txt"})
     assert whose_fault(error, Workspace(repo.path, None).contract) == ""
+
+
+def test_the_repo_is_not_blamed_for_an_index_that_cannot_be_reached(repo):
+    repo.write("requirements.txt", "idna\n")
+    repo.contract(runtime={"install": "requirements.txt"})
+    error = InstallFailed("error: Failed to fetch: `https://example.com/simple/idna/`")
+    assert explain_build_error(error, Workspace(repo.path, None).contract) == ""
 
 
 def test_a_name_that_a_namespace_package_lacks_is_a_missing_dependency(repo):
@@ -109,5 +116,5 @@ def test_a_driver_that_the_worlds_url_chose_is_not_blamed_on_a_repo_that_lists_a
 def test_a_requirements_file_in_utf_16_is_blamed_at_its_line(repo):
     (repo.path / "requirements.txt").write_text("quill\r\nidna<0\r\n", "utf-16")
     repo.contract(runtime={"install": "requirements.txt"})
-    error = "requirements.txt did not install:\nNo solution found: there is no version of idna<0"
-    assert "requirements.txt:2 do not resolve" in whose_fault(error, Workspace(repo.path, None).contract)
+    error = InstallFailed("No solution found: there is no version of idna<0")
+    assert "requirements.txt:2 do not resolve" in explain_build_error(error, Workspace(repo.path, None).contract)

@@ -214,11 +214,12 @@ class Members:
 def _option_nodes(scope: Scope, option: str) -> Iterator[ast.AST]:
     """Yield what an option is set to, in any of the three ways: a keyword argument, an assignment or a dict entry."""
     for node in scope.nodes:
-        if (isinstance(node, ast.keyword) and node.arg == option) or (
-            isinstance(node, ast.Assign) and last_name(node.targets[0]) == option
-        ):
-            yield node.value
-        elif isinstance(node, ast.Dict):
-            for key, value in zip(node.keys, node.values, strict=True):
-                if isinstance(key, ast.Constant) and key.value == option:
-                    yield value
+        match node:
+            case ast.keyword(arg=name) if name == option:
+                yield node.value
+            case ast.Assign(targets=[target, *_]) if last_name(target) == option:
+                yield node.value
+            case ast.Dict():
+                for key, value in zip(node.keys, node.values, strict=True):
+                    if isinstance(key, ast.Constant) and key.value == option:
+                        yield value

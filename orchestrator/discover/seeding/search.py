@@ -8,68 +8,113 @@ from orchestrator.errors import WorldUsageError
 from orchestrator.plugin.kinds import Store
 from orchestrator.records.data import Row, Table
 
+from .series import ROWS, Series
 from .sums import with_sums
-from .values import ROWS, Series
 
-_MOST_TRIES = 200
 Options = Mapping[str, Sequence[Series]]
+"""The series that each column may have, likeliest first."""
+_Choice = dict[str, int]
+"""Which of its options each column has."""
+
+_MAX_TRIES = 200
+# The parts of an error that change with the values that were tried.
+_ROW_DETAILS = re.compile(r"^row \d+: |\. (Failing row|Key \().*")
+_QUOTED_VALUE = re.compile(r': ".*"$')
 
 
 def insert(store: Store, table: Table, options: Options) -> list[Row]:
-    """As many rows as fit: a key with two allowed values has no room for all, nor have pairs that must be in order."""
-    parents = [column.references for column in table.columns if column.references]
-    pairs = bool(table.checks) and len(set(parents)) < len(parents)
-    heard: Counter[str] = Counter()
+    """Insert and return as many rows as fit.
+
+    A key with two allowed values has no room for all the rows, and neither have pairs that must be in order.
+    """
+    targets = [column.references for column in table.columns if column.references]
+    may_have_ordered_pairs = bool(table.checks) and len(set(targets)) < len(targets)
     for size in range(ROWS, 0, -1):
-        heard = Counter()
-        if rows := _search(store, table, options, size, heard):
+        rows, complaints = _search(store, table, options, size)
+        if rows:
             return rows
-        if not pairs and not any(re.search(r"(?i)unique|exclusion", complaint) for complaint in heard):
+        lacks_room = any(re.search(r"(?i)unique|exclusion", complaint) for complaint in complaints)
+        if not lacks_room and not may_have_ordered_pairs:
             break
-    raise WorldUsageError(f"no values that were tried got past this: {heard.most_common(1)[0][0]}")
+    commonest, _ = complaints.most_common(1)[0]
+    raise WorldUsageError(f"no values that were tried got past this: {commonest}")
 
 
-def _search(store: Store, table: Table, options: Options, size: int, heard: Counter[str]) -> list[Row]:
-    """Varies the columns that a complaint points at until the complaint is a new one, and goes on from there."""
+def _search(store: Store, table: Table, options: Options, size: int) -> tuple[list[Row], Counter[str]]:
+    """Return the rows that were inserted, if any were, and how often the database made each complaint.
+
+    The columns that a complaint points at are varied until the complaint is a new one, which counts as progress.
+    """
+    complaints: Counter[str] = Counter()
     tried: set[tuple[int, ...]] = set()
-    choices: Iterator[dict[str, int]] = iter([dict.fromkeys(options, 0)])
-    while len(tried) < _MOST_TRIES and (choice := next(choices, None)) is not None:
+    choices: Iterator[_Choice] = iter([dict.fromkeys(options, 0)])
+    while len(tried) < _MAX_TRIES:
+        choice = next(choices, None)
+        if choice is None:
+            break
         if tuple(choice.values()) in tried:
             continue
         tried.add(tuple(choice.values()))
-        series = {name: options[name][index] for name, index in choice.items()}
-        rows = [with_sums(table, {name: one[row] for name, one in series.items() if one}) for row in range(size)]
+        rows = [_row(table, options, choice, position) for position in range(size)]
         try:
             store.insert(table.name, rows)
         except WorldUsageError as error:
-            complaint = re.sub(r"^row \d+: |\. (Failing row|Key \().*", "", str(error).partition("\n")[0])
-            gist = re.sub(r': ".*"$', "", complaint)
-            if gist not in heard:
-                suspects = _suspects(table, gist, str(error), options)
+            complaint = _complaint(str(error))
+            if complaint not in complaints:
+                suspects = _suspects(table, complaint, str(error), options)
                 choices = _variations(choice, {name: len(options[name]) for name in suspects})
-            heard[gist] += 1
+            complaints[complaint] += 1
         else:
-            return rows
-    return []
+            return rows, complaints
+    return [], complaints
 
 
-def _suspects(table: Table, gist: str, complaint: str, columns: Options) -> list[str]:
-    key = re.search(r"Key \((.*?)\)=", complaint)
-    said = set(re.findall(r"\w+", (key[1] if key else gist).lower()))
+def _row(table: Table, options: Options, choice: _Choice, position: int) -> Row:
+    row = {}
+    for name, index in choice.items():
+        series = options[name][index]
+        if series:
+            row[name] = series[position]
+    return with_sums(table, row)
+
+
+def _complaint(error: str) -> str:
+    """Return the part of an error that is the same whichever values caused it."""
+    first_line = error.partition("\n")[0]
+    return _QUOTED_VALUE.sub("", _ROW_DETAILS.sub("", first_line))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
+def _suspects(table: Table, complaint: str, error: str, columns: Options) -> list[str]:
+    """Return the columns that an error names, itself or through a CHECK; else those of a type it names; else all."""
+    key = re.search(r"Key \((.*?)\)=", error)
+    mentioned = set(_words(key[1] if key else complaint))
     for check in table.checks:
-        name = re.findall(r"\w+", re.split(r"(?i)\bCHECK\s*\(", check)[0].lower())[-1:]
-        if said.intersection(name):
-            said = set(re.findall(r"\w+", check.lower()))
+        before_condition = _words(re.split(r"(?i)\bCHECK\s*\(", check)[0])
+        if before_condition and before_condition[-1] in mentioned:  # The last word is the constraint's name.
+            mentioned = set(_words(check))
             break
-    of_its_type = [name for name in columns if table.column(name).declared.partition("(")[0] in said]
-    return [name for name in columns if name.lower() in said] or of_its_type or list(columns)
+    by_name = [name for name in columns if name.lower() in mentioned]
+    by_type = [name for name in columns if table.column(name).declared.partition("(")[0] in mentioned]
+    return by_name or by_type or list(columns)
 
 
-def _variations(choice: dict[str, int], sizes: Mapping[str, int]) -> Iterator[dict[str, int]]:
-    """One column at a time, then all in step, then two at a time."""
-    singles = sorted(((index, name) for name, size in sizes.items() for index in range(size)), key=lambda one: one[0])
-    yield from ({**choice, name: index} for index, name in singles)
-    for step in range(max(sizes.values(), default=0)):
-        yield {**choice, **{name: min(step, size - 1) for name, size in sizes.items()}}
-    for position, (index, name) in enumerate(singles):
-        yield from ({**choice, name: index, other: at} for at, other in singles[:position] if other != name)
+def _variations(choice: _Choice, option_counts: Mapping[str, int]) -> Iterator[_Choice]:
+    """Yield changes to these columns of a choice: one column at a time, then all in step, then two at a time."""
+    indexes = range(max(option_counts.values(), default=0))
+    changes = []
+    for index in indexes:
+        changes += [(name, index) for name, count in option_counts.items() if index < count]
+
+    for name, index in changes:
+        yield {**choice, name: index}
+    for index in indexes:
+        in_step = {name: min(index, count - 1) for name, count in option_counts.items()}
+        yield {**choice, **in_step}
+    for position, (name, index) in enumerate(changes):
+        for other, other_index in changes[:position]:
+            if other != name:
+                yield {**choice, name: index, other: other_index}

@@ -1,10 +1,10 @@
 """Columns that a CHECK fixes by arithmetic, as in `total = subtotal + tax`. Trying values would only find zeros."""
 
 import ast
-import contextlib
 import operator
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 
@@ -18,33 +18,48 @@ _OPERATORS: dict[type, Callable[[Decimal, Decimal], Decimal]] = {
 }
 
 
+def with_sums(table: Table, row: Row) -> Row:
+    """Return the row with each column that a CHECK equates to a formula set to that formula's value."""
+    row = dict(row)
+    for check in table.checks:
+        for column, formula in _equations(check):
+            if column not in row:
+                continue
+            with suppress(KeyError, ValueError, ArithmeticError):  # It is not arithmetic on this row's numbers.
+                value = _evaluate(formula, row)
+                row[column] = int(value) if value == int(value) else float(value)
+    return row
+
+
 @lru_cache(256)
 def _equations(check: str) -> list[tuple[str, ast.expr]]:
-    """Arithmetic in SQL, less its casts and quotes, reads as Python. It is only parsed."""
-    text = re.sub(r'::(double precision|\w+)|"', "", re.split(r"(?i)\bCHECK\b", check, maxsplit=1)[-1])
-    text = re.sub(r"(?<![<>!=])=(?!=)", "==", re.sub(r"(?i)\bAND\b", "and", text))
+    """Return each column that a CHECK equates to a formula, with the formula."""
     try:
-        tree = ast.parse(text.strip(), mode="eval").body
+        condition = ast.parse(_as_python(check), mode="eval").body
     except (SyntaxError, ValueError):
         return []
-    return [
-        (name.id, formula)
-        for node in getattr(tree, "values", [tree])
-        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq)
-        for name, formula in ((node.left, node.comparators[0]), (node.comparators[0], node.left))
-        if isinstance(name, ast.Name) and isinstance(formula, ast.BinOp)
-    ]
+    equations: list[tuple[str, ast.expr]] = []
+    for clause in getattr(condition, "values", [condition]):
+        match clause:
+            case (
+                ast.Compare(left=ast.Name(id=column), ops=[ast.Eq(), *_], comparators=[ast.BinOp() as formula, *_])
+                | ast.Compare(left=ast.BinOp() as formula, ops=[ast.Eq(), *_], comparators=[ast.Name(id=column), *_])
+            ):
+                equations.append((column, formula))
+    return equations
 
 
-def _value(node: ast.expr, row: Row) -> Decimal:
+def _as_python(check: str) -> str:
+    """Arithmetic in SQL, without its casts and quotes, reads as Python. The result is only parsed, never run."""
+    condition = re.split(r"(?i)\bCHECK\b", check, maxsplit=1)[-1]
+    condition = re.sub(r'::(double precision|\w+)|"', "", condition)
+    condition = re.sub(r"(?i)\bAND\b", "and", condition)
+    return re.sub(r"(?<![<>!=])=(?!=)", "==", condition).strip()
+
+
+def _evaluate(node: ast.expr, row: Row) -> Decimal:
     if isinstance(node, ast.BinOp):
-        return _OPERATORS[type(node.op)](_value(node.left, row), _value(node.right, row))
-    return Decimal(str(row[node.id] if isinstance(node, ast.Name) else ast.literal_eval(node)))
-
-
-def with_sums(table: Table, row: Row) -> Row:
-    for name, formula in (one for check in table.checks for one in _equations(check) if one[0] in row):
-        with contextlib.suppress(KeyError, ValueError, ArithmeticError):  # not arithmetic on this row's numbers
-            value = _value(formula, row)
-            row = {**row, name: int(value) if value == int(value) else float(value)}
-    return row
+        return _OPERATORS[type(node.op)](_evaluate(node.left, row), _evaluate(node.right, row))
+    if isinstance(node, ast.Name):
+        return Decimal(str(row[node.id]))
+    return Decimal(str(ast.literal_eval(node)))
