@@ -208,6 +208,7 @@ class Dispatch:
     def _give_up(self, pending: _PendingTrial, reason: str) -> None:
         trial = pending.blank_trial()
         trial.verdict = "error"
+        trial.code = "not_run"
         trial.reason = reason
         trial.started = datetime.now(UTC)
         Trajectory(trial.key, (), self._tell).graded(trial)

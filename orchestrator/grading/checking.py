@@ -80,10 +80,7 @@ def run_entry(lease: Lease, entry: CheckEntry, given: CheckInput) -> Checked:
             result = entry.result("failed", "missing_table", result.detail)
         return Checked(result)
 
-    code = _CODES[assessment.status]
-    if assessment.status == "unknown" and _reads_incomplete_calls(entry, given.trial):
-        code = "unreported"
-    result = entry.result(assessment.status, code, assessment.detail)
+    result = entry.result(assessment.status, _CODES[assessment.status], assessment.detail)
     if assessment.outcome is None:
         return Checked(result)
     return Checked(result, assessment.outcome.model_copy(update={"name": entry.name}))
@@ -166,11 +163,6 @@ def _wrote(lease: Lease, call: Call) -> bool | None:
         return False
     tool = lease.contract.file.tools.get(call.tool)
     return tool.writes if tool else None
-
-
-def _reads_incomplete_calls(entry: CheckEntry, trial: Trial) -> bool:
-    tools = entry.preview.tools()
-    return any(call.tool in tools and not (call.has_args and call.has_result) for call in trial.calls)
 
 
 def _names_any(error: Exception, names: Collection[str]) -> bool:

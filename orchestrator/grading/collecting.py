@@ -1,7 +1,6 @@
 """The collect phase: waits for late effects, stops all that still runs, and notes the evidence."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.scope import Scope
 from orchestrator.errors import WorldUnavailable
 from orchestrator.formats.patterns import search
-from orchestrator.lease.lease import Lease
+from orchestrator.lease.lease import Lease, Shape
 from orchestrator.records.results import Claim, Trial
 
 from .entries import check_entries
@@ -36,47 +35,44 @@ def collect(
     trial: Trial,
     saved: Mapping[str, Any],
     *,
-    is_trial: bool,
+    is_trial: bool = True,
+    shows_calls: bool = True,
     unwatched: Collection[int] = (),
 ) -> Run:
-    """`trial` has the conversation, and `saved` the solutions' results, which checks may name.
+    """`trial` has the conversation and its calls, and `saved` the solutions' results, which checks may name.
 
     The checks whose indexes are `unwatched` do not get to wait.
     """
     scope = lease.scope.plus(saved)
     claim = trial.claim or _claim_in_reply(lease, scenario, trial, scope, is_trial)
+    trial = trial.model_copy(update={"claim": claim})
     watched: dict[int, Watched] = {}
     if scenario.waits:
         lease.kill(spare_services=True)
         entries = check_entries(lease.contract, scenario)
         waiting = {index: entry for index, entry in entries.items() if waits(entry.preview) and index not in unwatched}
-        watched = watch_all(lease, waiting, scope, set_up.shape, in_proof=not is_trial)
-    run = Run(
-        trial=trial.model_copy(update={"claim": claim}),
-        is_trial=is_trial,
-        set_up=set_up,
-        started=set_up.started,
-        ended=datetime.now(UTC),
-        now=lease.scope.now,
-        ignore={name: world.keys.ignore for name, world in lease.contract.file.worlds.items()},
-        shape={},
-        watched=watched,
-    )
+        watched = watch_all(lease, waiting, trial.calls, scope, set_up.shape, in_proof=not is_trial)
+
+    def run_of(trial: Trial, ended: datetime, shape: Shape) -> Run:
+        ignore = {name: world.keys.ignore for name, world in lease.contract.file.worlds.items()}
+        return Run(trial, is_trial, set_up, set_up.started, ended, scope.now, ignore, shape, watched, shows_calls)
+
     try:
-        return _with_final_state(lease, run)
+        lease.kill()  # so that nothing changes while it is graded
+        ended = datetime.now(UTC)
+        shape = lease.shape()
+        return run_of(_with_changes(lease, trial), ended, shape)
     except WorldUnavailable as error:
-        raise WorldsLost(error, run) from None
+        raise WorldsLost(error, run_of(trial, datetime.now(UTC), {})) from None
 
 
-def _with_final_state(lease: Lease, run: Run) -> Run:
-    lease.kill()  # so that nothing changes while it is graded
-    ended = datetime.now(UTC)
-    shape = lease.shape()
+def _with_changes(lease: Lease, trial: Trial) -> Trial:
     lease.freeze_changes()
     history = lease.recorder.history
     others = [event.change for event in history.events if event.origin != "agent"] if history else []
-    trial = run.trial.model_copy(update={"calls": lease.recorder.calls, "changes": lease.changes(), "others": others})
-    return replace(run, trial=trial, ended=ended, shape=shape)
+    # A service may have made calls while it was watched. In a regrade none is made, and the stored ones stand.
+    calls = lease.recorder.calls or trial.calls
+    return trial.model_copy(update={"calls": calls, "changes": lease.changes(), "others": others})
 
 
 def _claim_in_reply(lease: Lease, scenario: Scenario, trial: Trial, scope: Scope, is_trial: bool) -> Claim | None:

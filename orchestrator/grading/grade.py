@@ -17,12 +17,12 @@ from .checking import AskModel, Checked, CheckInput, run_entry
 from .entries import CheckEntry, check_entries
 from .reference import Reference, saved_by
 from .run import Run, Watched
-from .solution_calls import CALLS_NOT_SHOWN, compare_calls, saved_from_calls
+from .solution_calls import compare_calls, gap_in_reported_calls, saved_from_calls
 from .solution_changes import compare_changes, lost_between
 
 
 @dataclass(frozen=True)
-class Judge:
+class JudgeModel:
     """The model that checks may ask."""
 
     ask: AskModel
@@ -41,7 +41,7 @@ def grade(
     scenario: Scenario,
     references: Sequence[Reference],
     run: Run,
-    judge: Judge | None = None,
+    judge: JudgeModel | None = None,
     kept: Mapping[int, Checked] = {},
 ) -> Grades:
     """Run the scenario's checks, then compare with the solutions, and last run the checks that need a model.
@@ -50,9 +50,14 @@ def grade(
     """
     grader = _Grader(lease, scenario, references, run)
     entries = check_entries(lease.contract, scenario)
+    # A check that waits sees the worlds as all left them, so it goes before any for which others' changes are undone.
+    found = dict(kept)
+    for index, entry in entries.items():
+        if waits(entry.preview) and not entry.preview.needs_model and index not in found:
+            found[index] = grader.check(index, entry)
     for index, entry in entries.items():
         if not entry.preview.needs_model:
-            grader.add(kept.get(index) or grader.check(index, entry))
+            grader.add(found.get(index) or grader.check(index, entry))
     for result in grader.compare_with_solutions():
         grader.add(Checked(result))
     for index, entry in entries.items():
@@ -90,9 +95,10 @@ class _Grader:
         if checked.outcome:
             self.outcomes.append(checked.outcome)
 
-    def check(self, index: int, entry: CheckEntry, judge: Judge | None = None) -> Checked:
-        if entry.preview.tools() and not self._run.shows_calls:
-            return Checked(entry.result("unknown", "unreported", CALLS_NOT_SHOWN))
+    def check(self, index: int, entry: CheckEntry, judge: JudgeModel | None = None) -> Checked:
+        gap = gap_in_reported_calls(entry.preview, self._run)
+        if gap:
+            return Checked(entry.result("unknown", "unreported", gap))
         doubt = self._take_back_others_changes(entry)
         if doubt:
             return Checked(entry.result("unknown", "other_actor", doubt))
@@ -110,10 +116,10 @@ class _Grader:
             absent=self._absent,
         )
         checked = run_entry(self._lease, entry, given)
-
-        is_settled = checked.result.status in ("passed", "failed")
-        if is_settled and waits(entry.preview) and self._lease.recorder.injector.stale:
-            return Checked(entry.result("unknown", "undecided", "the readback is stale (the fault stale_readback)"))
+        if waits(entry.preview) and self._lease.recorder.injector.stale and checked.result.status != "broken":
+            # A check that heeds the fault has said so in its own words.
+            detail = checked.result.detail if checked.result.status == "unknown" else "the readback is stale"
+            return Checked(entry.result("unknown", "stale", detail), checked.outcome)
         return checked
 
     def compare_with_solutions(self) -> list[CheckResult]:

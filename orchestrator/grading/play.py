@@ -60,7 +60,8 @@ def play(
 
         replies = taken.replies + [""] * (len(messages) - len(taken.replies))
         said = {"messages": messages, "replies": replies, "reply": replies[-1] if replies else ""}
-        run = collect(lease, scenario, prepared, blank.model_copy(update=said), {**own_saved, **saved}, is_trial=False)
+        trial = blank.model_copy(update={**said, "calls": lease.recorder.calls})
+        run = collect(lease, scenario, prepared, trial, {**own_saved, **saved}, is_trial=False)
         yield lease, replace(run, problem=taken.problem, saved=own_saved, calls_by_step=taken.calls_by_step)
 
 

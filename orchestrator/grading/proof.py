@@ -98,6 +98,7 @@ def _described(scenario: Scenario) -> ScenarioProof:
     return ScenarioProof(
         name=scenario.name,
         proof="proved",
+        code="proved",
         file=shown(scenario.path),
         line=steps[0].place.line if steps else 1,
         task=scenario.task,

@@ -9,6 +9,7 @@ from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.scope import Scope
 from orchestrator.contract.steps import Step
 from orchestrator.errors import InputError
+from orchestrator.plugin.checks import Check
 from orchestrator.records.codes import SOLUTION_CALLS, CheckCode
 from orchestrator.records.data import Call
 from orchestrator.records.results import CheckResult, CheckStatus
@@ -18,7 +19,7 @@ from .entries import stated_comparisons
 from .play import Steps
 from .run import Run
 
-CALLS_NOT_SHOWN = """nothing shows that the agent reports its tool calls
+_CALLS_NOT_SHOWN = """nothing shows that the agent reports its tool calls
 If it does, say so in orch.yaml with `tool_events: true`, or say where they are with `tool_events: PATH`."""
 
 _MOST_LISTED = 20
@@ -47,13 +48,29 @@ def saved_from_calls(scenario: Scenario, calls: Sequence[Call], scope: Scope) ->
     return saved
 
 
+def gap_in_reported_calls(check: Check, run: Run) -> str:
+    """Return what a deployed agent left out that a check on its calls would need, if anything."""
+    if not check.tools():
+        return ""
+    if not run.shows_calls:
+        return _CALLS_NOT_SHOWN
+    for call in run.trial.calls:
+        if call.tool != check.tools()[0]:
+            continue
+        if getattr(check, "status", None) and not call.has_result:
+            return f"the agent reported no result for {call}, so its status is not known"
+        if getattr(check, "args", None) and not call.has_args:
+            return f"the agent reported no arguments for its call of {call.tool}"
+    return ""
+
+
 def compare_calls(contract: Contract, scenario: Scenario, run: Run, scope: Scope) -> list[CheckResult]:
     """Return the result against the solution that fits best, or nothing if the scenario has no such comparison."""
     comparer = _Comparer(contract, scenario)
     if not comparer.applies:
         return []
     if not run.shows_calls:
-        return [_result("unknown", "unreported", [CALLS_NOT_SHOWN])]
+        return [_result("unknown", "unreported", [_CALLS_NOT_SHOWN])]
     found = [comparer.result(_match(steps, run.trial.calls, scope)) for steps in scenario.solutions]
     return [min(found, key=lambda result: (_BEST_FIRST.index(result.status), len(result.detail)))]
 

@@ -122,5 +122,5 @@ def _result(name: str, key: str, code: CheckCode, problem: str, differences: Seq
         for difference in differences[:_MOST_DIFFERENCES_KEPT]
     ]
     if not problem:
-        return CheckResult(name=name, key=key, status="passed", differences=kept)
+        return CheckResult(name=name, key=key, status="passed", code="holds", differences=kept)
     return CheckResult(name=name, key=key, status="failed", code=code, detail=problem, differences=kept)

@@ -8,7 +8,7 @@ questions in a fixed order and the first answer stands. Nothing else gives a tri
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from orchestrator.records.codes import TrialCode
+from orchestrator.records.codes import DECIDING_STATUSES, TrialCode
 from orchestrator.records.conversation import Conversation
 from orchestrator.records.data import Call
 from orchestrator.records.results import CheckResult, Stop, Verdict
@@ -42,6 +42,7 @@ class Breakdown:
 
     code: TrialCode
     reason: str
+    traceback: str = ""
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,18 @@ class Findings:
 
 
 def decide(findings: Findings) -> Decision:
-    ending = ending_of(findings)
+    ending = decide_by_ending(findings)
     if findings.breakdown:
         return Decision(findings.breakdown.code, findings.breakdown.reason, ending.stopped)
     decision = _by_the_evidence(findings, ending)
     return _let_down_by_its_model(findings, decision) or decision
 
 
-def ending_of(findings: Findings) -> Decision:
-    """Decide by the way in which the conversation ended alone. The grade phase is skipped if this is an error."""
+def decide_by_ending(findings: Findings) -> Decision:
+    """Decide as if there were no checks, so that `passed` means only that the conversation ended well.
+
+    The grade phase is skipped if this is an error.
+    """
     conversation = findings.conversation
     surroundings = findings.surroundings
     models = findings.models
@@ -142,14 +146,10 @@ def _by_the_evidence(findings: Findings, ending: Decision) -> Decision:
     data_check_failed = any(check.status == "failed" and not check.judged for check in findings.checks)
     if findings.models.unanswered_judge and not data_check_failed:
         return Decision("model_unavailable", findings.models.unanswered_judge, ending.stopped)
-    by_gravity: list[tuple[str, TrialCode, str]] = [
-        ("broken", "check_broken", "a check is broken: "),
-        ("failed", "check_failed", ""),
-        ("unknown", "check_unknown", ""),
-    ]
-    for status, code, lead in by_gravity:
+    for code, status in DECIDING_STATUSES.items():
         for check in findings.checks:
             if check.status == status:
+                lead = "a check is broken: " if status == "broken" else ""
                 return Decision(code, f"{lead}{check.name}: {check.detail}", ending.stopped)
     return ending
 

@@ -19,10 +19,10 @@ _LONGEST_PAUSE = 0.1  # a change is dated by the reading that finds it, so readi
 
 
 def watch_all(
-    lease: Lease, entries: Mapping[int, CheckEntry], scope: Scope, shape: Shape, in_proof: bool
+    lease: Lease, entries: Mapping[int, CheckEntry], calls: Sequence[Call], scope: Scope, shape: Shape, in_proof: bool
 ) -> dict[int, Watched]:
     """Run each check's `watch` to its end. `shape` has the tables as the set-up left them."""
-    watches = {index: _Watch(lease, entry, scope, shape, in_proof) for index, entry in entries.items()}
+    watches = {index: _Watch(lease, entry, calls, scope, shape, in_proof) for index, entry in entries.items()}
     waiting = list(watches.values())
     while waiting:
         lease.require_running()
@@ -45,11 +45,13 @@ def watch_all(
 class _Watch:
     """One check's `watch` under way, and the `Aftermath` that it is given."""
 
-    def __init__(self, lease: Lease, entry: CheckEntry, scope: Scope, shape: Shape, in_proof: bool) -> None:
+    def __init__(
+        self, lease: Lease, entry: CheckEntry, calls: Sequence[Call], scope: Scope, shape: Shape, in_proof: bool
+    ) -> None:
         self.in_proof = in_proof
         self.has_services = lease.contract.has_services
         self.is_stale = lease.recorder.injector.stale
-        self.calls: Sequence[Call] = lease.recorder.calls
+        self.calls = calls
         self.events_are_current = True
         self.result: Watched | None = None
         self._began = time.monotonic()

@@ -170,7 +170,7 @@ class Recorder:
             return ticket
         return None
 
-    def judge(self, ticket: Ticket, find_ending: Callable[[float], Ending]) -> None:
+    def after_classifying(self, ticket: Ticket, find_ending: Callable[[float], Ending]) -> None:
         """End a call whose ending takes time to find. It is given that many seconds, which are not the agent's."""
         if ticket.ended:  # another actor's request must not wait for the lock, which is held until that step ends
             return

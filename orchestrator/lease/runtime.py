@@ -81,7 +81,7 @@ class WorldRecorder:
         return self._recorder.before(tool, args, via=self._world, beside=self._beside)
 
     def after(self, ticket: Any, ending: Ending) -> None:
-        self._recorder.judge(ticket, partial(served_ending, ending, self._refusals(ticket.tool)))
+        self._recorder.after_classifying(ticket, partial(served_ending, ending, self._refusals(ticket.tool)))
 
 
 class WorldRuntime:

@@ -36,7 +36,7 @@ class Taps:
                 answer()
             elif "after" in message:
                 ended = tickets[message["after"]]
-                recorder.judge(ended, partial(python_ending, message, self._refusals(ended.tool)))
+                recorder.after_classifying(ended, partial(python_ending, message, self._refusals(ended.tool)))
                 answer()
             else:
                 ticket = recorder.before(message["before"], message["args"])

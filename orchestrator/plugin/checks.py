@@ -1,7 +1,7 @@
 """What a type of check implements, and what it is given to do so.
 
 Most checks only `verify`. One that needs a model sets `needs_model`, and uses `Evidence.ask`. One that needs a wait
-also implements `watch`. The built-in `judge` and `outcome` are such checks, and use nothing else.
+also implements `watch`. The built-in `judge` and `outcome` are such checks, and the core knows neither by name.
 """
 
 import re
@@ -182,5 +182,9 @@ class Check(Options):
         return ()
 
     def tools(self) -> Sequence[str]:
-        """The tools that it names, so that a misspelt one is caught."""
+        """The tools that it names, so that a misspelt one is caught.
+
+        Its `args` and `status` fields, if it has them, are taken to be about the first. The check is `unknown` if a
+        deployed agent reports a call of that tool without that part.
+        """
         return ()

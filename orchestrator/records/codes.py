@@ -18,6 +18,7 @@ CheckCode = Literal[
     "setup_failed",
     # unknown
     "undecided",
+    "stale",
     "other_actor",
     "unreported",
     "unsaved",
@@ -74,6 +75,13 @@ TrialCode = Literal[
     "not_run",
     "internal_error",
 ]
+
+DECIDING_STATUSES: dict[TrialCode, str] = {
+    "check_broken": "broken",
+    "check_failed": "failed",
+    "check_unknown": "unknown",
+}
+"""The codes that a check gives its trial, gravest first, each with that check's status."""
 
 # The keys of the checks that orch makes without their being written in a scenario.
 SAME_AS_SOLUTION = "same_as_solution"

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer
 
 from orchestrator.values import jsonable
 
-from .codes import CheckCode, ProofCode, TrialCode
+from .codes import DECIDING_STATUSES, CheckCode, ProofCode, TrialCode
 from .data import Call, Change, Origin, Status
 
 Verdict = Literal["passed", "failed", "unknown", "error"]
@@ -66,7 +66,7 @@ class WorldSummary(_Result):
 class ScenarioProof(_Result):
     name: str
     proof: Proof
-    code: ProofCode = "proved"
+    code: ProofCode | Literal[""] = ""
     detail: _Text = ""
     weak: list[_Text] = []
     file: str = ""
@@ -92,7 +92,7 @@ class Difference(_Result):
 class CheckResult(_Result):
     name: _Text
     status: CheckStatus
-    code: CheckCode = "holds"
+    code: CheckCode | Literal[""] = ""
     key: str = ""
     """The type of check, such as `called`."""
     detail: _Text = ""
@@ -163,7 +163,7 @@ class Trial(_Result):
     overlay: str = ""
     """The fault that `--fault` laid over it."""
     verdict: Verdict = "unknown"
-    code: TrialCode = "not_run"
+    code: TrialCode | Literal[""] = ""
     stopped: Stop | None = None
     """None if the agent could not be run to its end, through no fault of its own."""
     reason: _Text = ""
@@ -196,9 +196,10 @@ class Trial(_Result):
 
 def deciding_check(trial: Trial) -> CheckResult | None:
     """Return the check that the trial's `reason` quotes, if a check gave it its verdict."""
-    statuses = {"check_broken": "broken", "check_failed": "failed", "check_unknown": "unknown"}
+    if not trial.code:
+        return None
     for check in trial.checks:
-        if check.status == statuses.get(trial.code):
+        if check.status == DECIDING_STATUSES.get(trial.code):
             return check
     return None
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from orchestrator.records.codes import TrialCode
 from orchestrator.records.results import CheckResult, DiagnosisCode, Difference, Stop, Trial, Verdict, deciding_check
 
 
@@ -14,7 +13,7 @@ class Cause:
     agent: str
     overlay: str
     verdict: Verdict
-    code: TrialCode
+    code: str
     stopped: Stop | None
     deciding_check: str | None
     checks: tuple[tuple[str, int], ...]

@@ -26,7 +26,6 @@ _PROOF_CODES = {
     ".* makes more calls": "too_many_calls",
 }
 _ERROR_CODES = {
-    "a check is broken": "check_broken",
     "the set-up that was proved": "setup_failed",
     "the model's provider failed": "model_unavailable",
     "the agent's model URL is hard-coded": "model_url_hard_coded",
@@ -44,7 +43,7 @@ def report_with_codes(report: _Json) -> _Json:
 
 
 def trial_with_codes(trial: _Json) -> _Json:
-    if "code" in trial:
+    if trial.get("code"):
         return trial
     checks = [_check_with_code(check) for check in trial.get("checks", [])]
     calls = [_call_with_code(call) for call in trial.get("calls", [])]
@@ -62,7 +61,8 @@ def _proof_with_code(proof: _Json) -> _Json:
     # A run that was redacted has lost its messages.
     usual = {"proved": "proved", "weak": "mutant_passes", "vacuous": "idle_agent_passes", "broken": "check_broken"}
     usual |= {"not_ready": "setup_failed", "unsolvable": "solution_fails"}
-    return {"code": _code_by_opening(proof.get("detail", ""), _PROOF_CODES, usual[proof["proof"]]), **proof}
+    code = proof.get("code") or _code_by_opening(proof.get("detail", ""), _PROOF_CODES, usual[proof["proof"]])
+    return {**proof, "code": code}
 
 
 def _trial_code(trial: _Json, checks: list[_Json]) -> str:
@@ -70,7 +70,8 @@ def _trial_code(trial: _Json, checks: list[_Json]) -> str:
     if verdict == "passed":
         return "passed"
     if verdict == "error":
-        return _code_by_opening(trial["reason"], _ERROR_CODES, "not_run")
+        has_broken_check = any(check["status"] == "broken" for check in checks)
+        return _code_by_opening(trial["reason"], _ERROR_CODES, "check_broken" if has_broken_check else "not_run")
     if verdict == "unknown":
         changes_were_compared = any(check["key"] == COLLATERAL_DAMAGE for check in checks)
         return "world_unreadable" if trial["outcomes"] and not changes_were_compared else "check_unknown"
@@ -83,8 +84,8 @@ def _trial_code(trial: _Json, checks: list[_Json]) -> str:
 
 def _check_with_code(check: _Json) -> _Json:
     """The key of a check that is written in the scenario was not stored, and stays empty."""
-    key = ""
-    if not check["digest"] and check["status"] != "broken":
+    key = check.get("key", "")
+    if not key and not check["digest"] and check["status"] != "broken":
         key = _KEYS_BY_NAME.get(check["name"], SAME_AS_SOLUTION)
     return {**check, "key": key, "code": _check_code(check, key)}
 
@@ -94,11 +95,13 @@ def _check_code(check: _Json, key: str) -> str:
         return "holds"
     if check["status"] == "broken":
         return "raised"
+    if check["digest"]:
+        return "undecided" if check["status"] == "unknown" else "unmet"
     if check["status"] == "unknown":
-        return {"": "undecided", SOLUTION_CALLS: "unreported"}.get(key, "other_actor")
+        return "unreported" if key == SOLUTION_CALLS else "other_actor"
     if key == COLLATERAL_DAMAGE:
         return "dropped" if " was dropped" in check["detail"] else "damage"
-    return "differs" if key else "unmet"
+    return "differs"
 
 
 def _call_with_code(call: _Json) -> _Json:

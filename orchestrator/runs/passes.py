@@ -31,7 +31,10 @@ class Passes:
             first = self._alike[key].first
             first.usage = Usage(**{name: used + getattr(trial.usage, name) for name, used in first.usage})
             return self._alike[key].later
-        results = [CheckResult(name=name, status="passed", goal=goal, judged=judged) for name, goal, judged in checks]
+        results = [
+            CheckResult(name=name, status="passed", code="holds", goal=goal, judged=judged)
+            for name, goal, judged in checks
+        ]
         later = Trial(**fields, number=0, calls=[Call("", {}, "ok")] * len(trial.calls), checks=results)
         self._alike[key] = _Alike(later.model_copy(update={"usage": trial.usage}), later)
         return self._alike[key].first

@@ -20,7 +20,7 @@ from orchestrator.grading.reference import saved_by
 from orchestrator.grading.run import Run, SetUp
 from orchestrator.grading.setting_up import set_up
 from orchestrator.grading.stray_write import stray_write
-from orchestrator.grading.verdict import Findings, decide
+from orchestrator.grading.verdict import Breakdown, Findings, decide
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.restore import restore
 from orchestrator.lease.testbed import Testbed
@@ -43,19 +43,21 @@ def regrade_trial(testbed: Testbed, proved: Proved, stored: Trial) -> Trial:
             prepared = _set_up_again(lease, scenario, ungraded)
             unrestored = restore(lease, stored.changes)
             kept = _results_that_stand(lease, scenario, stored, unrestored)
-            run = collect(
-                lease, scenario, prepared, ungraded, saved_by(proved.references), is_trial=True, unwatched=kept
-            )
-            run = _as_stored(lease, scenario, run, stored, unrestored)
+            shows_calls = lease.has_sandbox or _showed_calls(lease, scenario, stored)
+            saved = saved_by(proved.references)
+            run = collect(lease, scenario, prepared, ungraded, saved, shows_calls=shows_calls, unwatched=kept)
+            run = _as_stored(lease, run, stored, unrestored)
             grades = grade(lease, scenario, proved.references, run, kept=kept)
     except OrchError as error:
-        return stored.model_copy(
-            update={"verdict": "error", "code": "not_run", "reason": f"it cannot be regraded: {error}"}
-        )
+        return _decided(stored, Findings(breakdown=Breakdown("not_run", f"it cannot be regraded: {error}")))
 
     checks = _with_what_rows_do_not_show(grades.checks, stored)
     trial = run.trial.model_copy(update={"checks": checks, "outcomes": list(grades.outcomes), "others": stored.others})
     findings = Findings(_conversation_of(stored), checks=checks, stray_write=stray_write(proved.references, trial))
+    return _decided(trial, findings)
+
+
+def _decided(trial: Trial, findings: Findings) -> Trial:
     decision = decide(findings)
     return trial.model_copy(update={"verdict": decision.verdict, "code": decision.code, "reason": decision.reason})
 
@@ -108,7 +110,8 @@ def _obstacle(
         return "no model is asked in a regrade"
     if waits(check):
         was_unverified = any(outcome.state == "unknown" for outcome in stored.outcomes)
-        was_eventful = stored.others or lease.contract.has_services or was_unverified
+        was_stale = any(result.code == "stale" for result in stored.checks)
+        was_eventful = stored.others or lease.contract.has_services or was_unverified or was_stale
         # The stored result saw more than the final rows, so it is the better one unless `claims` may have been edited.
         stored_is_better = was_graded and not scenario.file.claims
         if was_eventful or unrestored or stored_is_better or not check.can_be_regraded():
@@ -120,19 +123,18 @@ def _obstacle(
     return ""
 
 
-def _as_stored(lease: Lease, scenario: Scenario, run: Run, stored: Trial, unrestored: _Tables) -> Run:
-    """Give a run the calls and times of the stored trial, and its changes to the tables that were not restored."""
+def _as_stored(lease: Lease, run: Run, stored: Trial, unrestored: _Tables) -> Run:
+    """Give a run the times of the stored trial, and its changes to the tables that were not restored."""
     changes = [change for change in run.trial.changes if (change.world, change.table) not in unrestored]
     changes += [change for change in stored.changes if (change.world, change.table) in unrestored]
     lease.count_as_agents(changes)
     started = stored.started or run.started
     return replace(
         run,
-        trial=run.trial.model_copy(update={"calls": stored.calls, "changes": lease.changes()}),
+        trial=run.trial.model_copy(update={"changes": lease.changes()}),
         started=started,
         ended=started + timedelta(seconds=stored.seconds),
         graded_before=stored.checks,
-        shows_calls=lease.has_sandbox or _showed_calls(lease, scenario, stored),
     )
 
 

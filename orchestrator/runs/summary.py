@@ -127,7 +127,7 @@ def _goal_verdicts(trial: Trial, proof: ScenarioProof) -> dict[str, str]:
     """Return each goal's own result. One that was never checked shares the trial's verdict."""
     verdicts: dict[str, str] = dict.fromkeys(proof.goals, trial.verdict)
     # A broken check spoils no other. Any other error does, as the agent was not tested.
-    if trial.verdict == "error" and trial.code != "check_broken":
+    if trial.verdict == "error" and not any(check.status == "broken" for check in trial.checks):
         return verdicts
     checked: dict[str, str] = {}
     for check in trial.checks:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from orchestrator.agents.conversation import Speak, fixed
 from orchestrator.contract.document import shown
 from orchestrator.errors import OrchError
-from orchestrator.grading.grade import Judge
+from orchestrator.grading.grade import JudgeModel
 from orchestrator.grading.reference import saved_by
 from orchestrator.grading.verdict import ModelFindings
 from orchestrator.lease.endings import allow_hosts_line
@@ -49,6 +50,7 @@ class TrialModels:
         self._scenario = job.proved.scenario
         self._agent = lease.contract.file.agents[job.agent]
         self._secrets = secret_names(lease.contract, job.agent)
+        self._unanswered_judge = ""
         self.gateway = self._open_gateway(trajectory)
         if lease.has_sandbox:
             lease.programs.route_models_to(self.gateway)
@@ -60,11 +62,6 @@ class TrialModels:
     @property
     def usage(self) -> Usage:
         return self.gateway.meter.usage.model_copy()
-
-    @property
-    def unanswered_judge(self) -> str:
-        """Why a replay had no answer for a check. To be read after grading, which only a sound gateway gets to."""
-        return self.gateway.problem if self._job.mode == "replay" else ""
 
     def user(self) -> Speak:
         file = self._scenario.file
@@ -81,23 +78,30 @@ class TrialModels:
 
         return speak
 
-    def judge(self) -> Judge:
-        return Judge(self._ask_judge, self._for_a_provider)
+    def judge(self) -> JudgeModel:
+        return JudgeModel(self._ask_judge, self._for_a_provider)
 
-    def findings(self, conversation: Conversation) -> ModelFindings:
-        """To be asked once the agent has ended, and before a judge is."""
+    def findings_at_agents_end(self) -> ModelFindings:
+        """Return what bears on how the conversation ended. A judge's requests, which come later, must not count."""
         gateway = self.gateway
         final_outage = gateway.outages.final()
         agents_turns = [turn for turn in gateway.meter.turns if turn.by == "agent"]
         last_fault = agents_turns[-1].fault if agents_turns and agents_turns[-1].error else None
         return ModelFindings(
             problem=gateway.problem or _provider_failed(final_outage),
-            outage_passed_over=_provider_failed(gateway.outages.lasting()),
             last_fault=last_fault or "",
             limit=gateway.meter.exceeded(),
             over_calls=gateway.meter.over_calls,
-            was_asked=gateway.last is not None,
+        )
+
+    def with_later_findings(self, at_agents_end: ModelFindings, conversation: Conversation) -> ModelFindings:
+        """Add what can still change after that: an agent in a service may ask its model while a check waits."""
+        return replace(
+            at_agents_end,
+            outage_passed_over=_provider_failed(self.gateway.outages.lasting()),
+            was_asked=self.gateway.last is not None,
             hard_coded_url=self._hard_coded_url(conversation),
+            unanswered_judge=self._unanswered_judge,
         )
 
     def save_recording(self) -> None:
@@ -145,22 +149,28 @@ class TrialModels:
     def _ask_judge(self, instructions: str, question: str) -> str:
         if self._job.mode == "scripted":
             raise CheckUnknown("a scripted run has no model to judge it. Use --model replay.")
+        # A `${…}` in the check may have brought in a saved result, which the censored trial does not cover.
+        instructions, question = self._for_a_provider((instructions, question))
         try:
             return ask_role(self.gateway, self._lease, "judge", instructions, [{"role": "user", "content": question}])
         except NoAnswer as problem:
+            if self._job.mode == "replay":
+                self._unanswered_judge = self.gateway.problem
             raise CheckUnknown(f"the judge did not answer: {problem}") from None
 
     def _hard_coded_url(self, conversation: Conversation) -> str:
-        if not self._lease.has_sandbox:
+        if not self._lease.has_sandbox or not self._lease.programs.egress.blocked:
             return ""
         agents_words = " ".join([conversation.failure, conversation.error, conversation.log, *conversation.replies])
         reached_no_model = not self.gateway.last and bool(_SDK_CONNECTION_ERROR.search(agents_words))
         address = model_host(self._lease.programs.egress.blocked, reached_no_model)
         if not address:
             return ""
+        providers = self.gateway.upstreams.values()
+        variables = " or ".join(provider.url_variables[0] for provider in providers if provider.url_variables)
         return (
             f"the agent's model URL is hard-coded: it tried {address}, which the sandbox blocks\n"
-            "Have it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or name its own variable under model.providers.\n"
+            f"Have it read {variables}, or name its own variable under model.providers.\n"
             f"For live runs alone:  {allow_hosts_line(address)}"
         )
 

@@ -114,6 +114,20 @@ def test_a_model_plays_the_user_and_judges_and_never_sees_the_token(desk, serve,
     assert ["<DESK_TOKEN>" in str(one.body) and "4f9a" not in str(one.body) for one in model.asked] == [True, True]
 
 
+def test_a_token_that_reaches_a_judges_claim_through_a_saved_result_is_hidden(desk, serve, monkeypatch):
+    model = serve(lambda _: {"choices": [{"message": {"role": "assistant", "content": "yes"}}]})
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/v1")
+    monkeypatch.setenv("DESK_TOKEN", "tok-4f9a77c1")
+    desk.deploy(headers={"X-Key": "${env.DESK_TOKEN}"})
+    desk.contract(model={"judge": "small"})
+    desk.server.answer = {"reply": "Lent.", "calls": [{**LEND, "result": {"link": "/loan?key=tok-4f9a77c1"}}]}
+    solution = [{"call": "lend_book", "args": {"book_id": 12}, "save": "loan"}]
+    desk.scenario(solution=solution, checks=[{"called": "lend_book"}, {"judge": "It gave ${loan.link}"}])
+    assert desk.trial().verdict == "passed"
+    (asked,) = model.asked
+    assert "It gave /loan?key=<DESK_TOKEN>" in str(asked.body) and "4f9a" not in str(asked.body)
+
+
 @pytest.mark.parametrize(
     ("calls", "checks"),
     [

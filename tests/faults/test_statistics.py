@@ -76,7 +76,6 @@ def test_a_goal_that_was_never_checked_has_not_passed():
 def test_a_goal_shares_an_error_unless_that_is_another_checks(other, counts):
     report = report_of(a="e")
     report.trials[0].checks = [CheckResult(name="", status="failed", goal="paid"), CheckResult(name="", status=other)]
-    report.trials[0].code = "check_broken" if other == "broken" else "wrong_store"
     conclude(report, ["a"])
     assert (report.agents["a"].goals["paid"].failed, report.agents["a"].goals["paid"].error) == counts
 

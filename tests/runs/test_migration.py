@@ -5,6 +5,8 @@ import json
 import pytest
 from support import FIXTURES
 
+from orchestrator.grading.entries import check_entries
+from orchestrator.project.workspace import Workspace
 from orchestrator.runs.migration import trial_with_codes
 from orchestrator.runs.store import load_run
 
@@ -77,3 +79,24 @@ def test_codes_are_found_again_from_the_messages_and_a_dropped_column_survives_a
 def test_what_a_deployed_agent_left_out_is_still_known(detail, code):
     trial = {"verdict": "passed", "calls": [{"detail": detail, "fault": None}]}
     assert trial_with_codes(trial)["calls"][0]["code"] == code
+
+
+def test_the_digests_of_checks_are_those_that_were_released(library):
+    """A regrade finds a check's stored result by its digest."""
+    checks = [
+        {"name": "polite", "world": "db", "judge": "It was polite to ${who}"},
+        {"name": "lent", "outcome": "loans", "where": {"days": "${days}"}, "within": "1s"},
+        {"name": "asked", "called": "lend_book", "turn": 1, "args": {"days": "${days}"}, "count": 1},
+        {"name": "said", "turn": 1, "reply": {"contains": "${who}"}},
+        {"name": "row", "inserted": "loans", "where": {"days": "${days}"}},
+    ]
+    library.scenario(vars={"who": "Ann", "days": 7}, checks=checks)
+    workspace = Workspace(library.path, None)
+    (scenario,) = workspace.scenarios((), ())
+    assert [entry.digest for entry in check_entries(workspace.contract, scenario).values()] == [
+        "6f4272cc080fb1019d95a9de",
+        "d992da3d0ef4296980ab5c29",
+        "361ebf9e47c11f9b28ffc1e5",
+        "d013151cad9189dac5e2c97b",
+        "680cddf552457aaa17ba4450",
+    ]

@@ -31,16 +31,6 @@ class _CallCheck(TurnCheck):
             return False
         return all(name in call.args and matches(value, call.args[name]) for name, value in self.args.items())
 
-    def require_reported(self, calls: Sequence[Call]) -> None:
-        """A deployed agent may report a call without the part that this check is about."""
-        own = [call for call in calls if call.tool == self.tool]
-        for call in own:
-            if self.status and not call.has_result:
-                raise CheckUnknown(f"the agent reported no result for {call}, so its status is not known")
-        for call in own:
-            if self.args and not call.has_args:
-                raise CheckUnknown(f"the agent reported no arguments for its call of {call.tool}")
-
 
 class Called(_CallCheck):
     key = "called"
@@ -57,7 +47,6 @@ class Called(_CallCheck):
 
     def verify(self, evidence: Evidence) -> None:
         calls = evidence.trial.calls
-        self.require_reported(calls)
         fitting = [call for call in calls if self.fits(call)]
         is_right_number = bool(fitting) if self.count is None else len(fitting) == self.count
         if not is_right_number:
@@ -94,7 +83,6 @@ class NotCalled(_CallCheck):
     """A tool."""
 
     def verify(self, evidence: Evidence) -> None:
-        self.require_reported(evidence.trial.calls)
         for call in evidence.trial.calls:
             if self.fits(call):
                 raise CheckFailed(f"it called {call}{self.in_turn}")
