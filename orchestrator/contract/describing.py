@@ -6,7 +6,6 @@ pydantic can do this itself, but it then parses every model's source as it is im
 import ast
 import inspect
 import textwrap
-from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -14,24 +13,40 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
 
+def _own_docstrings(cls: type) -> dict[str, str]:
+    """Return the docstring of each field that a class itself declares."""
+    try:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
+    except (OSError, TypeError, SyntaxError):  # a class that was made at run time has no source
+        return {}
+    docstrings = {}
+    for statement, following in pairwise(getattr(definition, "body", ())):
+        match statement, following:
+            case ast.AnnAssign(target=field), ast.Expr(value=ast.Constant(value=str(text))):
+                docstrings[ast.unparse(field)] = inspect.cleandoc(text)
+    return docstrings
+
+
 def _docstrings(model: type[BaseModel]) -> dict[str, str]:
-    found = {}
-    for owner in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
-        with suppress(OSError, TypeError, SyntaxError):
-            for field, after in pairwise(
-                getattr(ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0], "body", ())
-            ):
-                text = getattr(getattr(after, "value", None), "value", None) if isinstance(after, ast.Expr) else None
-                if isinstance(field, ast.AnnAssign) and isinstance(text, str):
-                    found[ast.unparse(field.target)] = inspect.cleandoc(text)
-    return found
+    """Return the docstrings of a model's fields. A subclass's docstring replaces that of its base."""
+    classes = model.__mro__[: model.__mro__.index(BaseModel)]
+    docstrings = {}
+    for cls in reversed(classes):
+        docstrings.update(_own_docstrings(cls))
+    return docstrings
 
 
 class Described(GenerateJsonSchema):
+    """Generates JSON Schemas in which the docstring of a field is its description."""
+
     def model_schema(self, schema: Any) -> dict[str, Any]:
-        document, model = super().model_schema(schema), schema["cls"]
+        document = super().model_schema(schema)
+        properties = document.get("properties", {})
+        model = schema["cls"]
         for name, text in _docstrings(model).items():
-            key = (model.model_fields[name].alias or name) if name in model.model_fields else None
-            if key in document.get("properties", ()):
-                document["properties"][key].setdefault("description", text)
+            if name not in model.model_fields:
+                continue
+            key = model.model_fields[name].alias or name
+            if key in properties:
+                properties[key].setdefault("description", text)
         return document

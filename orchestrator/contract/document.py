@@ -1,12 +1,17 @@
-"""YAML as plain data that remembers its lines.
+"""Reads YAML as plain data that remembers its lines.
 
-Scalars keep what was written: `007`, `+49301234` and `2026-01-31` stay text, and `120.00` is a number that still
-prints as 120.00.
+Every mistake in a file is reported with its line, yet pydantic and `${…}` work on ordinary dicts and lists. So
+mappings and lists are read as `Fields` and `Items`, subclasses of dict and list that also hold the place of each entry.
+
+The data is built from the parser's nodes, as a YAML loader would drop the lines and change values that an agent has to
+match exactly. Scalars keep what was written: `007`, `+49301234` and `2026-01-31` stay text, and `120.00` is a number
+that still prints as 120.00.
 """
 
 import base64
 import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -18,18 +23,22 @@ from orchestrator.errors import InputError
 from orchestrator.formats.documents import MAX_BYTES, PastLimit, yaml_tree
 from orchestrator.formats.text import read_text
 
+_INTEGER = re.compile(r"-?(0|[1-9](_?[0-9]){0,99})")
 _REAL = re.compile(r"-?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _AFTER_A_DIGIT_AND_COMMA = re.compile(r"(?<=\d,)[\d.]+\s*[,}]")
+_NO_BREAK_SPACE_IN_INDENT = re.compile(r"^ *(-|[\w-]+:)?\u00a0.*", re.MULTILINE)
 
 
 def shown(path: Path) -> str:
-    """A path as the user would type it from where they are."""
+    """Return a path as the user would type it from their working directory."""
     relative = os.path.relpath(path)
     return str(path) if relative.startswith("..") else relative
 
 
 @dataclass(frozen=True)
 class Place:
+    """A line of a file."""
+
     file: Path
     line: int = 1
 
@@ -37,19 +46,24 @@ class Place:
         return f"{shown(self.file)}:{self.line}"
 
     def error(self, message: str) -> InputError:
+        """Return an error whose message starts with this file and line."""
         return InputError(f"{self}: {message}")
 
 
 class Fields(dict[str, Any]):
     """A mapping, with the place of each key."""
 
-    places: dict[Any, Place]
+    def __init__(self, values: Mapping[str, Any] = {}, places: Mapping[Any, Place] = {}) -> None:
+        super().__init__(values)
+        self.places: dict[Any, Place] = dict(places)
 
 
 class Items(list[Any]):
     """A list, with the place of each index."""
 
-    places: dict[Any, Place]
+    def __init__(self, values: Iterable[Any] = (), places: Mapping[Any, Place] = {}) -> None:
+        super().__init__(values)
+        self.places: dict[Any, Place] = dict(places)
 
 
 class Real(float):
@@ -66,12 +80,34 @@ class Real(float):
         return self._text
 
 
+def places_in(data: Any) -> Mapping[Any, Place]:
+    """Return the place of each key or index. Scalars have none, and nor has data that came from no file."""
+    if isinstance(data, Fields | Items):
+        return data.places
+    return {}
+
+
+def first_place(data: Any) -> Place | None:
+    """Return the place of the first key or item, if there is one."""
+    return next(iter(places_in(data).values()), None)
+
+
+def children(data: Any) -> Iterable[Any]:
+    """Return the values of a mapping or the items of a list. A scalar has none."""
+    if isinstance(data, dict):
+        return data.values()
+    if isinstance(data, list):
+        return data
+    return ()
+
+
 def place_of(data: Any, path: tuple[str | int, ...], start: Place) -> Place:
-    """The line that a path into a document leads to, as far as it can be followed."""
+    """Return the line that a path into a document leads to, as far as it can be followed."""
     place = start
     for part in path:
-        if part in getattr(data, "places", ()):
-            place, data = data.places[part], data[part]
+        if part in places_in(data):
+            place = data.places[part]
+            data = data[part]
     return place
 
 
@@ -80,9 +116,12 @@ def read_yaml(file: Path) -> Any:
 
 
 def parse_yaml(file: Path, text: str) -> Any:
+    """Parse `text`, and give its places and its errors as lines of `file`."""
     try:
         node = yaml_tree(text)
-        return None if node is None else _Reader(file).value(node)
+        if node is None:
+            return None
+        return _Reader(file).value(node)
     except YAMLError as error:
         raise _syntax_error(file, text, error) from None
     except PastLimit as limit:
@@ -90,35 +129,64 @@ def parse_yaml(file: Path, text: str) -> Any:
 
 
 def _syntax_error(file: Path, text: str, error: YAMLError) -> InputError:
+    """Return an error that points at the line with the mistake, which may come before the one where parsing stopped."""
+    lines = text.split("\n")
+    parts = [getattr(error, name, None) for name in ("context", "problem", "reason")]
+    problem = " ".join(part for part in parts if part)
+
+    index = _line_where_parsing_stopped(text, error)
+    context = getattr(error, "context", None) or ""
+    context_mark = getattr(error, "context_mark", None)
+    if context_mark and context_mark.line < index and re.search("flow|quoted|simple key", context):
+        # The parser stops some way after the bracket, quote or key that was left unfinished.
+        problem += f" on line {index + 1}"
+        index = context_mark.line
+    line = lines[index] if index < len(lines) else ""
+
+    no_break_space = _NO_BREAK_SPACE_IN_INDENT.search(text)
+    if no_break_space:  # here too, the parser stops on a later line
+        index = text.count("\n", 0, no_break_space.start())
+        line = no_break_space[0]
+
+    hint = _syntax_hint(text, line, problem)
+    return Place(file, index + 1).error(f"not valid YAML: {problem}\n    {line.strip()[:200]}\n  {hint}")
+
+
+def _line_where_parsing_stopped(text: str, error: YAMLError) -> int:
+    """Return the line's index. An error about a forbidden character has no mark, only a position in the text."""
     mark = getattr(error, "problem_mark", None)
-    number = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
-    line = (text.split("\n")[number : number + 1] or [""])[0]
-    problem = " ".join(filter(None, (getattr(error, part, None) for part in ("context", "problem", "reason"))))
-    opened = getattr(error, "context_mark", None)
-    if opened and opened.line < number and re.search("flow|quoted|simple key", getattr(error, "context", None) or ""):
-        # The parser stumbles some way after the bracket, quote or key that was left unfinished.
-        problem += f" on line {number + 1}"
-        number, line = opened.line, text.split("\n")[opened.line]
-    if pasted := re.search(r"^ *(-|[\w-]+:)?\u00a0.*", text, re.MULTILINE):  # the parser stumbles on a later line
-        number, line = text.count("\n", 0, pasted.start()), pasted[0]
+    if mark:
+        return int(mark.line)
+    return text.count("\n", 0, getattr(error, "position", 0))
+
+
+def _syntax_hint(text: str, line: str, problem: str) -> str:
     if "\t" in line:
-        hint = "Indent with spaces, not tabs."
-    elif "\u00a0" in line:
-        hint = "This line holds a no-break space. Type a plain one in its place."
-    elif line.startswith("```") or text.startswith("```"):
-        hint = "Remove the lines of ``` around it."
-    elif "${" in line:
-        hint = 'Inside { } or [ ], put quotes around a value that holds ${…}, as in {id: "${order}"}.'
-    elif "flow" in problem:
-        hint = "Close each { and [, and put quotes around text within them that holds a comma or a colon."
-    elif "escape" in problem:
-        hint = "Put text that holds a backslash in 'single quotes'."
-    else:
-        hint = "Check the indentation, and put quotes around text that holds a colon or starts with a symbol."
-    return Place(file, number + 1).error(f"not valid YAML: {problem}\n    {line.strip()[:200]}\n  {hint}")
+        return "Indent with spaces, not tabs."
+    if "\u00a0" in line:
+        return "This line holds a no-break space. Type a plain one in its place."
+    if line.startswith("```") or text.startswith("```"):
+        return "Remove the lines of ``` around it."
+    if "${" in line:
+        return 'Inside { } or [ ], put quotes around a value that holds ${…}, as in {id: "${order}"}.'
+    if "flow" in problem:
+        return "Close each { and [, and put quotes around text within them that holds a comma or a colon."
+    if "escape" in problem:
+        return "Put text that holds a backslash in 'single quotes'."
+    return "Check the indentation, and put quotes around text that holds a colon or starts with a symbol."
+
+
+def _merged_mappings(value: Any, place: Place) -> list[Fields]:
+    """Return the mappings that a `<<` key merges in."""
+    mappings = value if isinstance(value, list) else [value]
+    if not all(isinstance(mapping, Fields) for mapping in mappings):
+        raise place.error("<< takes a mapping, or a list of them")
+    return mappings
 
 
 class _Reader:
+    """Turns the parser's nodes into data."""
+
     def __init__(self, file: Path) -> None:
         self._file = file
 
@@ -129,14 +197,15 @@ class _Reader:
         if isinstance(node, MappingNode):
             return self._mapping(node)
         if isinstance(node, SequenceNode):
-            items = Items(self.value(item) for item in node.value)
-            items.places = dict(enumerate(map(self._place, node.value)))
-            return items
+            values = [self.value(item) for item in node.value]
+            places = {index: self._place(item) for index, item in enumerate(node.value)}
+            return Items(values, places)
         return self._scalar(node)
 
     def _mapping(self, node: MappingNode) -> Fields:
-        fields, own = Fields(), set()
-        fields.places = {}
+        values: dict[str, Any] = {}
+        places: dict[str, Place] = {}
+        own_keys = set()  # a key may replace one that was merged in, but not one of these
         for key, item in node.value:
             place = self._place(key)
             if not isinstance(key, ScalarNode):
@@ -145,17 +214,17 @@ class _Reader:
             if value is None and _AFTER_A_DIGIT_AND_COMMA.match(key.start_mark.buffer, key.start_mark.pointer):
                 raise place.error(f"the comma before {key.value} ends the value. Write numbers as in 1234.5.")
             if str(key.tag).endswith(":merge"):
-                for merged in value if isinstance(value, list) else [value]:
-                    if not isinstance(merged, Fields):
-                        raise place.error("<< takes a mapping, or a list of them")
-                    for name in [name for name in merged if name not in fields]:
-                        fields[name], fields.places[name] = merged[name], merged.places[name]
-            elif key.value in own:
-                raise place.error(f"{key.value} is given twice; the first is on line {fields.places[key.value].line}")
+                for merged in _merged_mappings(value, place):
+                    for name in merged:
+                        values.setdefault(name, merged[name])
+                        places.setdefault(name, merged.places[name])
+            elif key.value in own_keys:
+                raise place.error(f"{key.value} is given twice; the first is on line {places[key.value].line}")
             else:
-                own.add(key.value)
-                fields[key.value], fields.places[key.value] = value, place
-        return fields
+                own_keys.add(key.value)
+                values[key.value] = value
+                places[key.value] = place
+        return Fields(values, places)
 
     def _scalar(self, node: ScalarNode) -> Any:
         text: str = node.value
@@ -165,7 +234,7 @@ class _Reader:
             case "bool":
                 return text.lower() in ("true", "yes", "on", "y")
             case "int":
-                return int(text) if re.fullmatch(r"-?(0|[1-9](_?[0-9]){0,99})", text) else text
+                return int(text) if _INTEGER.fullmatch(text) else text
             case "float":
                 return Real(text) if _REAL.fullmatch(text) else text
             case "binary":

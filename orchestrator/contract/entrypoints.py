@@ -1,17 +1,10 @@
 """The contract's `tools` and `agents`."""
 
 import re
-from copy import copy
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from orchestrator.formats.quoting import as_shell
 from orchestrator.plugin.checks import Text
@@ -25,17 +18,26 @@ from .reading import Reading, Written, expanded, located, read_by, written
 from .scope import Scope
 from .steps import WrittenStep
 
-_TEXTS = ("format", "pattern", "description")
+_KEYWORD_TYPES: dict[str, Any] = {
+    "type": str | list,
+    "enum": list,
+    "items": dict,
+    "minimum": int | float,
+    "maximum": int | float,
+    "format": str,
+    "pattern": str,
+    "description": str,
+}
 
 
-def _route(text: str) -> str:
+def _check_route(text: str) -> str:
     match = re.fullmatch(r"([A-Za-z]+)\s+(/\S*)", text.strip())
     if not match:
         raise ValueError(f"{text} is not a method and a path, such as POST /orders/{{order_id}}/refunds")
     return f"{match[1].upper()} {match[2]}"
 
 
-class _InWorker(Section):
+class _PythonKeys(Section):
     """What tools and agents share, where they are Python."""
 
     entry: Entry | None = None
@@ -46,41 +48,47 @@ class _InWorker(Section):
     """Parameters that the caller supplies, and their factories': `module:factory`, `world:NAME` or `{value}`."""
 
     def spec(self, scope: Scope) -> dict[str, Any]:
-        """What the worker is told."""
+        """Return what the worker needs in order to find and call this tool or agent."""
         keys = self.model_dump(by_alias=True, include={"entry", "from_", "dispatch", "schema_", "message", "reply"})
-        return {**keys, "inject": jsonable(self.inject.resolve(scope)) if self.inject else {}}
+        keys["inject"] = {}
+        if self.inject:
+            keys["inject"] = jsonable(self.inject.resolve(scope))
+        return keys
 
     def inject_place(self, key: str) -> Place:
+        """Return the line on which a parameter is given under `inject`."""
         assert self.inject
         return place_of(self.inject.raw, (key,), self.inject.place)
 
 
-def _schema(value: Any) -> Any:
-    if not isinstance(value, str | dict):
-        raise ValueError("should be a JSON Schema, or the module:attr of the repo's own")
-    return check_entry(value) if isinstance(value, str) else jsonable(value)
+def _check_schema(value: Any) -> Any:
+    if isinstance(value, str):
+        return check_entry(value)
+    if isinstance(value, dict):
+        return jsonable(value)
+    raise ValueError("should be a JSON Schema, or the module:attr of the repo's own")
 
 
-def _facts(facts: dict[str, Any]) -> Any:
-    kinds: dict[str, Any] = {"enum": list, "items": dict, "minimum": int | float, "maximum": int | float}
-    for key, value in facts.items():
-        if not isinstance(value, kinds.get(key, str | list if key == "type" else str if key in _TEXTS else object)):
+def _check_keywords(keywords: dict[str, Any]) -> Any:
+    """Check the JSON Schema keywords that are given for one of a tool's `arguments`."""
+    for key, value in keywords.items():
+        if key in _KEYWORD_TYPES and not isinstance(value, _KEYWORD_TYPES[key]):
             raise ValueError(f"{key} cannot be {show(value, 60)} in a JSON Schema")
-    return jsonable(facts)
+    return jsonable(keywords)
 
 
-class ToolKeys(_InWorker):
+class ToolKeys(_PythonKeys):
     dispatch: Entry | None = None
     """`module:function`, which takes a tool's name and its arguments."""
     world: str | None = None
     """The world that serves it."""
-    http: Annotated[str, AfterValidator(_route)] | None = None
+    http: Annotated[str, AfterValidator(_check_route)] | None = None
     """Its route in that world, such as POST /orders/{order_id}/refunds."""
-    schema_: Annotated[Any, BeforeValidator(_schema, json_schema_input_type=str | dict[str, Any])] = Field(
+    schema_: Annotated[Any, BeforeValidator(_check_schema, json_schema_input_type=str | dict[str, Any])] = Field(
         default=None, alias="schema"
     )
     """The JSON Schema of its arguments, or the `module:attr` of the repo's own."""
-    arguments: dict[str, Annotated[dict[str, Any], AfterValidator(_facts)]] = {}
+    arguments: dict[str, Annotated[dict[str, Any], AfterValidator(_check_keywords)]] = {}
     """What its own schema does not say of an argument, such as `enum`. The probes and the mutants draw from it."""
     requires: list[WrittenStep] = []
     """Steps that come first in a probe, such as identifying the customer."""
@@ -97,7 +105,7 @@ class ToolKeys(_InWorker):
 class ToolEntry(ToolKeys):
     @property
     def only_declared(self) -> bool:
-        """It has a schema and no way in, so orch knows its name and cannot call it."""
+        """Whether the tool has only a schema, so that orch knows its name and cannot call it."""
         return self.schema_ is not None and not (self.entry or self.from_ or self.dispatch or self.world)
 
     @model_validator(mode="after")
@@ -106,18 +114,20 @@ class ToolEntry(ToolKeys):
             raise ValueError("http needs the world that serves the route. Add:  world: NAME")
         if self.only_declared:
             return self
-        if exactly_one(self, "a tool", ("entry", "from_", "dispatch", "world")) == "world" and self.inject:
+        way = exactly_one(self, "a tool", ("entry", "from_", "dispatch", "world"))
+        if way == "world" and self.inject:
             raise ValueError("inject goes with a Python tool, not with one that a world serves")
         return self
 
 
-def _command(raw: Any, reading: Reading) -> str:
+def _parse_command(raw: Any, reading: Reading) -> str:
     return reading.validate(str, reading.scope.expand(raw, reading.place, quote=as_shell))
 
 
-def _server(raw: Any, info: ValidationInfo) -> Written[str]:
+def _read_server_command(raw: Any, info: ValidationInfo) -> Written[str]:
     reading = located(info, raw)
-    return Written.of(raw, replace(reading, scope=reading.scope.expecting({"port": None})), _command)
+    scope = reading.scope.expecting({"port": None})
+    return Written.of(raw, replace(reading, scope=scope), _parse_command)
 
 
 _FROM_ENVIRONMENT = re.compile(r"(?<!\$)\$\{\s*env\.(\w+)\s*\}")
@@ -127,35 +137,47 @@ _SAY_EXTERNAL = (
 )
 
 
-def _agents_route(text: str) -> str:
+def _check_agent_route(text: str) -> str:
     match = re.fullmatch(r"(?:([A-Za-z]+)\s+)?((?:https?://|\$\{)\S+)", text.strip(), re.IGNORECASE)
-    if not match and "://" in text:  # it is not repeated, as it may hold a secret
+    if match:
+        method = match[1] or "POST"
+        return f"{method.upper()} {match[2]}"
+    if "://" in text:  # the message does not repeat the URL, as it may hold a secret
         raise ValueError("this is not a method and a URL, such as POST https://example.com/chat")
-    return f"{(match[1] or 'POST').upper()} {match[2]}" if match else _route(text)
+    return _check_route(text)
 
 
-def _sent(model: Any) -> Any:
-    """Marks what goes into an agent's requests, where an external one may use `${env.NAME}`."""
+def _request_part(model: Any) -> Any:
+    """Mark a field that goes into an agent's requests, where an external agent may use `${env.NAME}`."""
 
     def validate(raw: Any, info: ValidationInfo) -> Written[Any]:
-        reading, names = located(info, raw), _FROM_ENVIRONMENT.findall(str(raw))
+        reading = located(info, raw)
+        names = _FROM_ENVIRONMENT.findall(str(raw))
+        # Each such reference expands to itself, so the preview holds no secret.
         scope = reading.scope.plus({f"env.{name}": f"${{env.{name}}}" for name in names})
         return Written.of(raw, replace(reading, scope=scope), expanded(model))
 
     return read_by(validate, model)
 
 
+# For each of an agent's other keys, the ways of reaching the agent that it goes with.
 _AGENT_KEYS = {
     "inject": ("entry", "from_"),
-    **dict.fromkeys(("args", "message", "reply"), ("entry", "from_", "http")),
-    **dict.fromkeys(("world", "run", "session", "headers", "external"), ("http",)),
+    "args": ("entry", "from_", "http"),
+    "message": ("entry", "from_", "http"),
+    "reply": ("entry", "from_", "http"),
+    "world": ("http",),
+    "run": ("http",),
+    "session": ("http",),
+    "headers": ("http",),
+    "external": ("http",),
 }
 
 
-class AgentEntry(_InWorker):
-    command: Annotated[Written[str], written(_command, str)] | None = None
+class AgentEntry(_PythonKeys):
+    command: Annotated[Written[str], written(_parse_command, str)] | None = None
     """A shell command, which reads the message from standard input and prints the reply."""
-    http: Annotated[str, AfterValidator(_agents_route)] | None = None
+    http: Annotated[str, AfterValidator(_check_agent_route)] | None = None
     """The route that takes the message, such as POST /chat. An external agent's may be a whole URL."""
     external: bool = False
     """Whether it is already deployed. No world is built, and state is not verified."""
@@ -165,7 +187,7 @@ class AgentEntry(_InWorker):
     """For an external agent: where its answers list its calls; true if they do in a usual shape; false if not."""
     world: str | None = None
     """The world whose service has that route."""
-    run: Annotated[Written[str], read_by(_server, str)] | None = None
+    run: Annotated[Written[str], read_by(_read_server_command, str)] | None = None
     """In place of `world`: the command that starts the agent's server at `${port}`."""
     message: Text | None = None
     """The field or parameter that takes the message."""
@@ -173,9 +195,9 @@ class AgentEntry(_InWorker):
     """The field of the answer that holds the reply, such as choices.0.text."""
     session: Text | None = None
     """The field of a request that takes an id for the conversation."""
-    headers: Annotated[Written[dict[str, str]], _sent(Variables)] | None = None
+    headers: Annotated[Written[dict[str, str]], _request_part(Variables)] | None = None
     """Sent with each request."""
-    args: Annotated[Written[dict[str, Any]], _sent(dict[str, Any])] | None = None
+    args: Annotated[Written[dict[str, Any]], _request_part(dict[str, Any])] | None = None
     """More keyword arguments, inputs or fields of the request."""
     env: Env | None = None
     claims: Claims | None = None
@@ -189,54 +211,80 @@ class AgentEntry(_InWorker):
         for key, ways in _AGENT_KEYS.items():
             if getattr(self, key) and way not in ways:
                 raise ValueError(f"{key} goes with {' or '.join(ways)}, not with {way}".replace("_", ""))
-        is_whole = bool(self.http and not self.http.partition(" ")[2].startswith("/"))
         if self.external:
-            self._require_one_address(is_whole)
-        elif is_whole or self.url:
-            raise ValueError(f"orch starts an agent in a sandbox, and this one has a URL. {_SAY_EXTERNAL}.")
-        elif self.tool_events is not None or self.environment:
-            used = f"${{env.{self.environment[0]}}}" if self.environment else "tool_events"
-            raise ValueError(f"{used} goes with `external: true`")
-        elif way == "http":
-            exactly_one(self, "an agent with http", ("run", "world"))
+            self._check_external()
+        else:
+            self._check_sandboxed()
         return self
 
-    def _require_one_address(self, is_whole: bool) -> None:
+    def _http_is_whole_url(self) -> bool:
+        if not self.http:
+            return False
+        target = self.http.partition(" ")[2]
+        return not target.startswith("/")
+
+    def _check_sandboxed(self) -> None:
+        if self._http_is_whole_url() or self.url:
+            raise ValueError(f"orch starts an agent in a sandbox, and this one has a URL. {_SAY_EXTERNAL}.")
+        if self.environment:
+            raise ValueError(f"${{env.{self.environment[0]}}} goes with `external: true`")
+        if self.tool_events is not None:
+            raise ValueError("tool_events goes with `external: true`")
+        if self.http is not None:
+            exactly_one(self, "an agent with http", ("run", "world"))
+
+    def _check_external(self) -> None:
         for key in ("run", "world", "env"):
             if getattr(self, key):
                 raise ValueError(f"{key} does not go with external, as orch does not start the agent. Remove one.")
-        if is_whole and self.url:
+        if self._http_is_whole_url() and self.url:
             raise ValueError("http is a whole URL already. Remove url, or make http a route such as POST /chat.")
-        if not (is_whole or self.url):
+        if not self._http_is_whole_url() and not self.url:
             raise ValueError("an external agent needs its address. Add:  url: https://HOST")
 
     @property
     def environment(self) -> list[str]:
-        """The user's variables that it names as `${env.NAME}`."""
-        parts = [self.http, self.url, *(one.raw for one in (self.headers, self.args) if one)]
-        return list(dict.fromkeys(_FROM_ENVIRONMENT.findall(str(parts))))
+        """The user's environment variables that the agent's keys name as `${env.NAME}`."""
+        parts = [self.http, self.url]
+        parts += [part.raw for part in (self.headers, self.args) if part]
+        names = _FROM_ENVIRONMENT.findall(str(parts))
+        return list(dict.fromkeys(names))
 
 
 _WAYS_IN = {"entry", "from", "dispatch", "world"}
 
 
 def with_defaults(contract: Fields) -> Fields:
-    """The contract with `tool_defaults` given to each tool. A tool's own way in replaces the default; `inject` adds."""
-    defaults, tools = contract.get("tool_defaults"), contract.get("tools")
+    """Return the contract with `tool_defaults` given to each tool."""
+    defaults = contract.get("tool_defaults")
+    tools = contract.get("tools")
     if not isinstance(defaults, Fields) or not isinstance(tools, Fields):
         return contract
-    merged = copy(contract)
-    merged["tools"] = copy(tools)
-    for name, written_keys in tools.items():
-        own = {"entry": written_keys} if isinstance(written_keys, str) else written_keys or {}
-        if isinstance(own, dict):
-            replaced = _WAYS_IN if _WAYS_IN & own.keys() else set()
-            replaced = replaced | ({"inject", "schema"} if "world" in own else set())
-            keys = merged["tools"][name] = Fields({**{k: v for k, v in defaults.items() if k not in replaced}, **own})
-            places = {**defaults.places, **getattr(own, "places", dict.fromkeys(own, tools.places[name]))}
-            keys.places = {key: places[key] for key in keys}
-            shared, added = defaults.get("inject"), own.get("inject")
-            if isinstance(shared, Fields) and isinstance(added, Fields):
-                keys["inject"] = Fields({**shared, **added})
-                keys["inject"].places = {**shared.places, **added.places}
-    return merged
+    merged = {name: _tool_with_defaults(tool, tools.places[name], defaults) for name, tool in tools.items()}
+    return Fields({**contract, "tools": Fields(merged, tools.places)}, contract.places)
+
+
+def _tool_with_defaults(tool: Any, place: Place, defaults: Fields) -> Any:
+    """Merge the defaults into one tool. Its own way in replaces the default one, and its `inject` adds to theirs."""
+    if isinstance(tool, str):
+        tool = Fields({"entry": tool}, {"entry": place})
+    elif not tool:
+        tool = Fields()
+    elif not isinstance(tool, Fields):
+        return tool  # validation reports it
+
+    dropped: set[str] = set()
+    if _WAYS_IN & tool.keys():
+        dropped |= _WAYS_IN
+    if "world" in tool:
+        dropped |= {"inject", "schema"}
+    values = {key: value for key, value in defaults.items() if key not in dropped}
+    values.update(tool)
+
+    default_inject = defaults.get("inject")
+    own_inject = tool.get("inject")
+    if isinstance(default_inject, Fields) and isinstance(own_inject, Fields):
+        values["inject"] = Fields({**default_inject, **own_inject}, {**default_inject.places, **own_inject.places})
+
+    places = {**defaults.places, **tool.places}
+    return Fields(values, {key: places[key] for key in values})

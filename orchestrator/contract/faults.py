@@ -35,10 +35,12 @@ AnyFault = Fault | StaleReadback | ModelFault
 
 
 def fault_types(registry: Registry) -> dict[str, type[Options]]:
-    return {**registry.faults, "stale_readback": StaleReadback, **dict.fromkeys(get_args(ModelFaultKind), ModelFault)}
+    """Return every type of fault, by its `kind`."""
+    model_faults = dict.fromkeys(get_args(ModelFaultKind), ModelFault)
+    return {**registry.faults, "stale_readback": StaleReadback, **model_faults}
 
 
-def _fault(raw: Any, reading: Reading) -> AnyFault:
+def _parse_fault(raw: Any, reading: Reading) -> AnyFault:
     types = fault_types(reading.registry)
     if not isinstance(raw, dict) or "kind" not in raw:
         raise reading.place.error(
@@ -66,5 +68,5 @@ class Other(Step):
     """Which of that tool's calls, from 1."""
 
 
-WrittenFault = Annotated[Written[AnyFault], written(_fault, FaultSlot)]
+WrittenFault = Annotated[Written[AnyFault], written(_parse_fault, FaultSlot)]
 WrittenOther = Annotated[Written[Other], written(expanded(Other, {"sql": as_sql, "run": as_shell}), Other)]

@@ -12,6 +12,7 @@ from orchestrator.plugin.kinds import Options
 from .reading import Written, expanded, written
 
 FORMAT_VERSION = 1
+_BYTES_IN = {"M": 1 << 20, "G": 1 << 30}
 
 
 class Section(Options):
@@ -20,14 +21,14 @@ class Section(Options):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_default(cls, data: Any) -> Any:
-        """A key with nothing after it, as when its lines are commented out, is as good as absent."""
-        if isinstance(data, dict):
-            optional = {info.alias or name for name, info in cls.model_fields.items() if not info.is_required()}
-            return {key: value for key, value in data.items() if value is not None or key not in optional}
-        return data
+        """Drop each optional key that has nothing after it, as happens when its lines are commented out."""
+        if not isinstance(data, dict):
+            return data
+        optional = {info.alias or name for name, info in cls.model_fields.items() if not info.is_required()}
+        return {key: value for key, value in data.items() if value is not None or key not in optional}
 
 
-def _pattern(text: str) -> str:
+def _check_pattern(text: str) -> str:
     try:
         re.compile(text)
     except re.error as error:
@@ -35,56 +36,68 @@ def _pattern(text: str) -> str:
     return text
 
 
-def _bytes(value: Any) -> int:
+def _parse_size(value: Any) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([MG])I?B?", str(value).upper())
-    size = int(float(match[1]) * (1 << {"M": 20, "G": 30}[match[2]])) if match else 0
-    if size < 64 << 20:
+    size = 0
+    if match:
+        amount, unit = match.groups()
+        size = int(float(amount) * _BYTES_IN[unit])
+    if size < 64 * _BYTES_IN["M"]:
         raise ValueError(f"{value} is not a size of at least 64MB, such as 512MB or 4GB")
     return size
 
 
 def check_entry(value: str) -> str:
-    if not re.fullmatch(r"[\w.-]+:[\w.]+", value) or value.partition(":")[0].endswith(".py"):
-        module, _, name = value.partition(":") if ":" in value else value.rpartition(".")
-        guess = f"{module.removesuffix('.py').replace('/', '.') or 'module'}:{name.strip(' ()') or 'function'}"
-        raise ValueError(f"{value} is not of the form module:function. Did you mean {guess}?")
-    return value
+    """Return `value` if it has the form module:function. Otherwise raise an error that guesses what was meant."""
+    names_a_file = value.partition(":")[0].endswith(".py")
+    if re.fullmatch(r"[\w.-]+:[\w.]+", value) and not names_a_file:
+        return value
+    if ":" in value:
+        module, _, function = value.partition(":")
+    else:
+        module, _, function = value.rpartition(".")
+    module = module.removesuffix(".py").replace("/", ".") or "module"
+    function = function.strip(" ()") or "function"
+    raise ValueError(f"{value} is not of the form module:function. Did you mean {module}:{function}?")
 
 
-def _source(value: Any) -> Any:
+def _check_injected(value: Any) -> Any:
     if isinstance(value, dict) and list(value) == ["value"]:
         return value
     if not isinstance(value, str):
         raise ValueError("should be module:factory, world:NAME, or {value: …} for a plain value")
-    return value if value.startswith("world:") else check_entry(value)
+    if value.startswith("world:"):
+        return value
+    return check_entry(value)
 
 
-def _version(value: int) -> int:
+def _check_version(value: int) -> int:
     if value != FORMAT_VERSION:
         raise ValueError(f"this orch reads version {FORMAT_VERSION}, not {value}. A later one needs a later orch.")
     return value
 
 
 def listed(value: Any) -> Any:
+    """Let a single value stand for a list of one."""
     return value if isinstance(value, list) else [value]
 
 
-def _variables(value: dict[str, str]) -> dict[str, str]:
+def _check_variables(value: dict[str, str]) -> dict[str, str]:
     for name, text in value.items():
         if not name or "=" in name or "\0" in name + text:
             raise ValueError(f"{name!r} cannot be an environment variable")
     return value
 
 
-Pattern = Annotated[Text, AfterValidator(_pattern)]
-Size = Annotated[int, BeforeValidator(_bytes, json_schema_input_type=str)]
+Pattern = Annotated[Text, AfterValidator(_check_pattern)]
+Size = Annotated[int, BeforeValidator(_parse_size, json_schema_input_type=str)]
 Entry = Annotated[str, AfterValidator(check_entry)]
-Version = Annotated[int, AfterValidator(_version)]
+Version = Annotated[int, AfterValidator(_check_version)]
 _Value = Annotated[dict[Literal["value"], Any], Field(min_length=1)]
-Inject = dict[str, Annotated[Any, BeforeValidator(_source, json_schema_input_type=str | _Value)]]
+Inject = dict[str, Annotated[Any, BeforeValidator(_check_injected, json_schema_input_type=str | _Value)]]
 Names = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
 Args = Annotated[Written[dict[str, Any]], written(expanded(dict[str, Any]), dict[str, Any])]
-Variables = Annotated[dict[str, Text], AfterValidator(_variables)]
+Variables = Annotated[dict[str, Text], AfterValidator(_check_variables)]
 Env = Annotated[Written[dict[str, str]], written(expanded(Variables), Variables)]
 
 
@@ -121,13 +134,18 @@ class Limits(Section):
     """Processes and threads in one sandbox."""
 
     def overridden(self, other: "Limits") -> "Limits":
+        """Return these limits, with those that `other` sets in their place."""
         return self.model_copy(update=other.model_dump(exclude_unset=True))
 
 
 def exactly_one(section: Options, what: str, keys: tuple[str, ...]) -> str:
+    """Return which of `keys` the section gives, and raise an error unless it gives exactly one."""
     given = [key for key in keys if getattr(section, key) is not None]
-    if len(given) != 1:
-        given, keys = [key.rstrip("_") for key in given], tuple(key.rstrip("_") for key in keys)
-        found = f"has both {' and '.join(given)}" if given else "has none"
-        raise ValueError(f"{what} needs exactly one of {', '.join(keys)}; this one {found}")
-    return given[0]
+    if len(given) == 1:
+        return given[0]
+    # The field `from_` is written `from`.
+    choices = ", ".join(key.rstrip("_") for key in keys)
+    found = "none"
+    if given:
+        found = "both " + " and ".join(key.rstrip("_") for key in given)
+    raise ValueError(f"{what} needs exactly one of {choices}; this one has {found}")

@@ -4,13 +4,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from orchestrator.plugin.checks import Text
 from orchestrator.plugin.host import Host
@@ -44,6 +38,8 @@ class WorldKeys(Section):
 
 @dataclass(frozen=True)
 class WorldEntry:
+    """One of the contract's `worlds`: the keys that all kinds take, its kind, and the options of that kind."""
+
     keys: WorldKeys
     kind: type[Kind[Any]]
     written_options: Written[Options]
@@ -56,48 +52,57 @@ class WorldEntry:
         return self.kind(name, self.options, host)
 
 
-def _is_like_kind(key: str) -> bool:
-    return bool(get_close_matches(key.lower(), ["kind"]))
-
-
-def _world(raw: Any, info: ValidationInfo) -> WorldEntry:
-    reading = located(info, raw)
+def _kind_of_world(raw: Any, reading: Reading) -> type[Kind[Any]]:
+    """Return the installed kind that a world's `kind` names."""
     kinds = reading.registry.kinds
+    if isinstance(raw, Fields) and "kind" not in raw:
+        for key in raw:
+            if get_close_matches(key.lower(), ["kind"]):
+                raise raw.places[key].error(f"unknown key {key}. Did you mean kind?")
     if not isinstance(raw, Fields) or not isinstance(raw.get("kind"), str):
-        if isinstance(raw, Fields) and "kind" not in raw and (near := next(filter(_is_like_kind, raw), None)):
-            raise raw.places[near].error(f"unknown key {near}. Did you mean kind?")
         raise reading.place.error(f"a world needs a kind, as in {{kind: sqlite}}. Installed: {', '.join(kinds)}.")
-    if raw["kind"] not in kinds:
-        problems = "".join(f"\n  {problem}" for problem in reading.registry.problems)
-        problems += "\n  Other kinds are packages of their own, such as plugins/orch-redis in orch's source."
-        raise raw.places["kind"].error(f"no kind {raw['kind']} is installed. {suggest(raw['kind'], kinds)}{problems}")
-    kind = kinds[raw["kind"]]
+    name = raw["kind"]
+    if name not in kinds:
+        lines = [
+            f"no kind {name} is installed. {suggest(name, kinds)}",
+            *reading.registry.problems,
+            "Other kinds are packages of their own, such as plugins/orch-redis in orch's source.",
+        ]
+        raise raw.places["kind"].error("\n  ".join(lines))
+    return kinds[name]
+
+
+def _read_world(raw: Any, info: ValidationInfo) -> WorldEntry:
+    reading = located(info, raw)
+    kind = _kind_of_world(raw, reading)
+    # Within a world, its own placeholders need no prefix, as in `${url}`.
     reading = replace(reading, scope=reading.scope.expecting(dict.fromkeys(kind.placeholders)))
-    own = Fields({key: value for key, value in raw.items() if key not in WorldKeys.model_fields})
-    own.places = {key: raw.places[key] for key in own}
 
-    def parse(data: Any, at: Reading) -> Options:
+    def parse_options(data: Any, at: Reading) -> Options:
         model = kind.options_model
-        return at.validate(model, at.scope.expand(data, at.place, model.quoting), (*WorldKeys.model_fields,))
+        values = at.scope.expand(data, at.place, model.quoting)
+        return at.validate(model, values, besides=tuple(WorldKeys.model_fields))
 
-    options = Written.of(own, reading, parse)
+    option_keys = [key for key in raw if key not in WorldKeys.model_fields]
+    raw_options = Fields({key: raw[key] for key in option_keys}, {key: raw.places[key] for key in option_keys})
+    options = Written.of(raw_options, reading, parse_options)
     return WorldEntry(reading.validate(WorldKeys, raw), kind, options)
 
 
-def _state_check(raw: Any, reading: Reading) -> AnyCheck:
+def _parse_state_check(raw: Any, reading: Reading) -> AnyCheck:
     return parse_check({"state": raw}, reading)
 
 
 class Sequence(Section):
     name: Text
     calls: list[WrittenStep] = Field(min_length=1)
-    state: Annotated[Written[AnyCheck], written(_state_check, dict[str, Any])] | None = None
+    state: Annotated[Written[AnyCheck], written(_parse_state_check, dict[str, Any])] | None = None
     """What must hold at the end, as in a `state` check."""
     world: str | None = None
     """The world that `state` reads; by default the first."""
 
 
-def _reason(text: Any) -> str:
+def _check_reason(text: Any) -> str:
     if not isinstance(text, str) or not text.strip():
         raise ValueError("a waiver needs a reason, which every report shows")
     return text
@@ -107,18 +112,23 @@ class Probes(Section):
     strict: bool = False
     """Whether a crash on an argument of the wrong type fails the gate."""
     sequences: list[Sequence] = []
-    waive: dict[str, Annotated[str, BeforeValidator(_reason)]] = {}
+    waive: dict[str, Annotated[str, BeforeValidator(_check_reason)]] = {}
     """Probe ids or globs, each with its reason."""
 
 
-def _short(value: Any) -> Any:
+def _text_is_entry(value: Any) -> Any:
     return {"entry": value} if isinstance(value, str) else value
 
 
-def _goal(raw: Any, info: ValidationInfo) -> Written[AnyCheck]:
+_ToolOrEntry = Annotated[ToolEntry, BeforeValidator(_text_is_entry, json_schema_input_type=ToolEntry | str | None)]
+_AgentOrEntry = Annotated[AgentEntry, BeforeValidator(_text_is_entry, json_schema_input_type=AgentEntry | str)]
+
+
+def _read_goal(raw: Any, info: ValidationInfo) -> Written[AnyCheck]:
     reading = located(info, raw)
     # A goal may use a scenario's vars, so unknown names are caught where a scenario uses it.
-    return Written.of(raw, replace(reading, scope=reading.scope.expecting({"*": None})), parse_check)
+    scope = reading.scope.expecting({"*": None})
+    return Written.of(raw, replace(reading, scope=scope), parse_check)
 
 
 class Rule(Section):
@@ -138,7 +148,7 @@ class Rule(Section):
         return self
 
 
-def _said(value: Any) -> Any:
+def _text_is_says(value: Any) -> Any:
     return {"says": value} if isinstance(value, str) else value
 
 
@@ -156,20 +166,20 @@ class ContractFile(Section):
     runtime: Runtime = Runtime()
     vars: dict[str, Any] = {}
     """Values for `${…}`, which a scenario may override."""
-    worlds: dict[str, Annotated[WorldEntry, read_by(_world, Any)]] = {}
-    tools: dict[str, Annotated[ToolEntry, BeforeValidator(_short, json_schema_input_type=ToolEntry | str | None)]] = {}
+    worlds: dict[str, Annotated[WorldEntry, read_by(_read_world, Any)]] = {}
+    tools: dict[str, _ToolOrEntry] = {}
     tool_defaults: ToolKeys = ToolKeys()
     """Keys for every tool."""
-    agents: dict[str, Annotated[AgentEntry, BeforeValidator(_short, json_schema_input_type=AgentEntry | str)]] = {}
+    agents: dict[str, _AgentOrEntry] = {}
     """The first is the default."""
     claims: Claims | None = None
     """How to read a claim from the reply of an agent that states none."""
     model: Models = Models()
     limits: Limits = Limits()
     probes: Probes = Probes()
-    goals: dict[str, Annotated[Written[AnyCheck], read_by(_goal, CheckSlot)]] = {}
+    goals: dict[str, Annotated[Written[AnyCheck], read_by(_read_goal, CheckSlot)]] = {}
     """Named checks that scenarios share."""
-    rules: dict[str, Annotated[Rule, BeforeValidator(_said, json_schema_input_type=Rule | str)]] = {}
+    rules: dict[str, Annotated[Rule, BeforeValidator(_text_is_says, json_schema_input_type=Rule | str)]] = {}
     """What the agent enforces. Scenarios name those that they test."""
     open_questions: list[OpenQuestion] = []
     """What discovery could not settle. `orch provision` shows each until it is removed."""

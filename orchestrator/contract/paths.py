@@ -2,7 +2,6 @@
 
 import os
 import unicodedata
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,24 +13,35 @@ def _folded(name: str) -> str:
 
 
 def alike(folder: Path, *names: str) -> list[str]:
-    """What the folder has under one of these names, however that is spelt."""
-    with suppress(OSError, ValueError):
-        wanted = {_folded(name) for name in names}
-        return sorted(one for one in os.listdir(folder) if _folded(one) in wanted)
-    return []
+    """Return the entries of a folder that have one of these names, whatever their letter case and form of accents."""
+    try:
+        entries = os.listdir(folder)
+    except (OSError, ValueError):
+        return []
+    wanted = {_folded(name) for name in names}
+    return sorted(entry for entry in entries if _folded(entry) in wanted)
 
 
 def on_disk(folder: Path, path: str) -> str:
-    """The path as the disk spells it. A part that matches nothing, such as a glob, stays as it is."""
+    """Return the path as the disk spells it. A part that matches nothing, such as a glob, stays as it is."""
+    if not os.path.lexists(folder / path):
+        path = path.replace("\\", "/")
     parts: list[str] = []
-    for part in (path if os.path.lexists(folder / path) else path.replace("\\", "/")).split("/"):
-        found = alike(folder / "/".join([*parts, ""]), part)
-        parts.append(found[0] if len(found) == 1 else part)
+    for part in path.split("/"):
+        parent = folder / "/".join([*parts, ""])  # the empty part keeps the root of an absolute path
+        matches = alike(parent, part)
+        if len(matches) == 1:
+            parts.append(matches[0])
+        else:
+            parts.append(part)
     return "/".join(parts)
 
 
 def respelt(value: Any, info: ValidationInfo) -> Any:
-    return on_disk(info.context["folder"], value) if isinstance(value, str) and info.context else value
+    """Validate a path by spelling it as the disk does."""
+    if isinstance(value, str) and info.context:
+        return on_disk(info.context["folder"], value)
+    return value
 
 
 DiskPath = Annotated[str, AfterValidator(respelt)]

@@ -6,10 +6,7 @@ from ipaddress import IPv6Address
 from pathlib import PurePosixPath
 from typing import Annotated, Self
 
-from pydantic import (
-    AfterValidator,
-    model_validator,
-)
+from pydantic import AfterValidator, model_validator
 
 from orchestrator.plugin.checks import Text
 
@@ -30,19 +27,30 @@ _HOST = re.compile(r"((?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:.]+\])(?::(\d{1,
 
 def _is_host(text: str) -> bool:
     match = _HOST.fullmatch(text.lower())
-    if match and match[1].startswith("["):
-        IPv6Address(match[1][1:-1])
-    return bool(match and 0 < int(match[2] or 80) < 65536)
+    if not match:
+        return False
+    host, port = match.groups()
+    if host.startswith("["):
+        IPv6Address(host[1:-1])  # its ValueError says what is wrong with the address
+    return port is None or 0 < int(port) < 65536
 
 
-def _hosts(entries: list[str]) -> list[str]:
+def _host_in_url(url: str) -> str:
+    after_scheme = url.split("://", 1)[-1]
+    authority = re.split(r"[/?#]", after_scheme)[0]
+    return authority.rpartition("@")[2]
+
+
+def _check_hosts(entries: list[str]) -> list[str]:
     for entry in entries:
-        if not _is_host(entry):
+        if _is_host(entry):
+            continue
+        host = _host_in_url(entry)
+        is_address_range = "://" not in entry and re.search(r"/\d+$", entry)
+        if not is_address_range and _is_host(host):
             # Only the host is repeated, as a URL may hold a password.
-            host = re.split(r"[/?#]", entry.split("://", 1)[-1])[0].rpartition("@")[2]
-            if ("://" in entry or not re.search(r"/\d+$", entry)) and _is_host(host):
-                raise ValueError(f"allow_hosts takes hosts, not URLs. Write {host}")
-            raise ValueError(f'{entry} is not a host, a host:port or a "*.domain", such as api.example.com')
+            raise ValueError(f"allow_hosts takes hosts, not URLs. Write {host}")
+        raise ValueError(f'{entry} is not a host, a host:port or a "*.domain", such as api.example.com')
     return entries
 
 
@@ -66,7 +74,7 @@ class Runtime(Section):
     """A file of NAME=value lines. `env` wins over it, and a world's variables win over both."""
     pass_env: Names = []
     """Variables that are real in trials, and a placeholder everywhere else."""
-    allow_hosts: Annotated[Names, AfterValidator(_hosts)] = []
+    allow_hosts: Annotated[Names, AfterValidator(_check_hosts)] = []
     """Hosts that the agent may reach in trials, through a proxy."""
     exclude: Names = []
     """More files to keep out of the agent's copy, as in .gitignore."""

@@ -23,7 +23,7 @@ from orchestrator.wording import count
 from .cases import Cases, case_file, read_cases
 from .checks import AnyCheck, Goal, WrittenCheck, waits
 from .claims import Claims
-from .document import Fields, Place, parse_yaml, place_of, shown
+from .document import Fields, Place, children, parse_yaml, place_of, places_in, shown
 from .faults import StaleReadback, WrittenFault, WrittenOther
 from .fields import FORMAT_VERSION, Limits, Names, Section, Version, exactly_one, listed
 from .load import Contract
@@ -60,8 +60,9 @@ class Allowance(Section):
         return self
 
 
-def _allowance(raw: Any, reading: Reading) -> Allowance | str:
-    allowance: Allowance | str = expanded(str if isinstance(raw, str) else Allowance)(raw, reading)
+def _parse_allowance(raw: Any, reading: Reading) -> Allowance | str:
+    model = str if isinstance(raw, str) else Allowance
+    allowance: Allowance | str = expanded(model)(raw, reading)
     return allowance
 
 
@@ -85,7 +86,7 @@ class ScenarioFile(Section):
     ready: list[WrittenCheck] = []
     """What must hold after `setup`."""
     checks: list[WrittenCheck] = []
-    may_change: list[Annotated[Written[Allowance | str], written(_allowance, Allowance | str)]] = []
+    may_change: list[Annotated[Written[Allowance | str], written(_parse_allowance, Allowance | str)]] = []
     """What the agent may change besides what the solution does: a table, table.column, or certain rows."""
     faults: list[WrittenFault] = []
     """What goes wrong with the agent's calls."""
@@ -110,23 +111,32 @@ class ScenarioFile(Section):
 
 @dataclass(frozen=True)
 class Scenario:
+    """A scenario file, or one of its cases, read and checked against the contract."""
+
     name: str
     path: Path
     file: ScenarioFile
     scope: Scope
     limits: Limits
     answer_files: tuple[Path, ...]
+    """Its checks' files and its file of cases, which would give the answer away."""
     waits: bool
     """Whether a check watches the worlds after the agent has ended."""
     digest: str = ""
-    """Of its file's text."""
+    """The SHA-256 of its file's text."""
 
     @property
     def task(self) -> str:
         """A fingerprint of what an agent meets in it."""
         file = self.file
-        parts = [one.preview for one in (file.instruction, file.user, *file.setup, *file.faults, *file.others) if one]
-        plain = [one.model_dump(exclude_unset=True) if isinstance(one, BaseModel) else one for one in parts]
+        plain: list[Any] = []
+        for part in (file.instruction, file.user, *file.setup, *file.faults, *file.others):
+            if part is None:
+                continue
+            if isinstance(part.preview, BaseModel):
+                plain.append(part.preview.model_dump(exclude_unset=True))
+            else:
+                plain.append(part.preview)
         return hashlib.sha256(json.dumps(jsonable(plain), sort_keys=True).encode()).hexdigest()[:24]
 
     @property
@@ -134,10 +144,18 @@ class Scenario:
         return self.file.tags.preview if self.file.tags else []
 
     def messages(self, scope: Scope, steps: Sequence[Written[Step]]) -> list[str]:
-        """What the user says when no model plays them: the brief stands for each message that the steps answer."""
-        said = self.file.instruction.resolve(scope) if self.file.instruction else []
-        turns = 1 + sum(step.preview.reply is not None for step in steps[:-1])
-        return said + ([self.file.user.resolve(scope)] * (turns - len(said)) if self.file.user else [])
+        """Return what the user says when no model plays them.
+
+        After the instruction, the user's brief stands for each further message that the steps answer.
+        """
+        messages = []
+        if self.file.instruction:
+            messages += self.file.instruction.resolve(scope)
+        if self.file.user:
+            replies_before_the_end = [step for step in steps[:-1] if step.preview.reply is not None]
+            missing = len(replies_before_the_end) + 1 - len(messages)
+            messages += [self.file.user.resolve(scope)] * missing
+        return messages
 
     @property
     def solutions(self) -> list[list[Written[Step]]]:
@@ -145,50 +163,68 @@ class Scenario:
 
 
 def scenario_files(repo: Path) -> dict[str, Path]:
+    """Return the repo's scenario files, by the scenario's name."""
+    _check_folder_spelling(repo)
     found: dict[str, Path] = {}
-    # Only this spelling is kept from the agent, so another cannot be read in its place.
-    if FOLDER not in (others := alike(repo, FOLDER)) and others and any((repo / others[0]).rglob("*.[yY]*[lL]")):
-        raise InputError(f"{shown(repo / others[0])}: scenarios are read from {FOLDER}/, in lower case. Rename it.")
     for path in sorted((repo / FOLDER).rglob("*")):
         relative = path.relative_to(repo / FOLDER)
-        hidden = any(part.startswith(".") for part in relative.parts)
-        if path.name.lower().endswith((".yaml.txt", ".yml.txt")) and not hidden:
+        if any(part.startswith(".") for part in relative.parts):
+            continue
+        if path.name.lower().endswith((".yaml.txt", ".yml.txt")):
             raise Place(path).error(f"an editor has added .txt to this scenario's name. Rename it to {path.stem}.")
-        if path.suffix.lower() in (".yaml", ".yml") and path.is_file() and not hidden:
-            name = unicodedata.normalize("NFC", relative.with_suffix("").as_posix())
-            if name in found:
-                raise Place(path).error(f"{found[name].name} already defines the scenario {name}. Keep one.")
-            found[name] = path
+        if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file():
+            continue
+        name = unicodedata.normalize("NFC", relative.with_suffix("").as_posix())
+        if name in found:
+            raise Place(path).error(f"{found[name].name} already defines the scenario {name}. Keep one.")
+        found[name] = path
     return found
 
 
-def _references(data: Any) -> Iterator[str]:
+def _check_folder_spelling(repo: Path) -> None:
+    """Refuse a folder such as `Scenarios`. Only `scenarios` is kept from the agent, so no other can be read instead."""
+    spellings = alike(repo, FOLDER)
+    if not spellings or FOLDER in spellings:
+        return
+    folder = repo / spellings[0]
+    if any(folder.rglob("*.[yY]*[lL]")):
+        raise InputError(f"{shown(folder)}: scenarios are read from {FOLDER}/, in lower case. Rename it.")
+
+
+def _referenced_names(data: Any) -> Iterator[str]:
+    """Yield the first name in each `${…}` of a document."""
     if isinstance(data, str):
         yield from re.findall(r"\$\{\s*([^{}.\[]+?)\s*[.\[}]", data)
-    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        yield from _references(item)
+    for child in children(data):
+        yield from _referenced_names(child)
 
 
 def load_scenarios(name: str, path: Path, contract: Contract, text: str | None = None) -> list[Scenario]:
-    """The scenario in one file, or one for each of its cases. `text` stands in for the file."""
-    text = read_text(path, MAX_BYTES) if text is None else text
+    """Return the scenario in a file, or one for each of its cases. `text` stands in for the file."""
+    if text is None:
+        text = read_text(path, MAX_BYTES)
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
-    return [replace(one, digest=digest) for one in _each_case(name, parse_yaml(path, text), Place(path), contract)]
+    scenarios = _load_cases(name, parse_yaml(path, text), Place(path), contract)
+    return [replace(scenario, digest=digest) for scenario in scenarios]
 
 
-def _each_case(name: str, raw: Any, start: Place, contract: Contract) -> list[Scenario]:
+def _load_cases(name: str, raw: Any, start: Place, contract: Contract) -> list[Scenario]:
     if not isinstance(raw, Fields):
         raise start.error("a scenario is a mapping of keys, with at least an instruction and a solution")
-    if raw.get("solution", []) is None:
+    if "solution" in raw and raw["solution"] is None:
         raw["solution"] = []
-    own = raw["vars"] if isinstance(raw.get("vars"), dict) else {}
+    own_vars = raw.get("vars")
+    if not isinstance(own_vars, dict):
+        own_vars = {}
     if raw.get("cases") is None:
-        return [_load(name, raw, start, own, contract)]
-    used = {*_references(raw), *_references(contract.raw), *contract.file.vars}
+        return [_load(name, raw, start, own_vars, contract)]
+
+    used = {*_referenced_names(raw), *_referenced_names(contract.raw), *contract.file.vars}
     scenarios = []
     for case, row in read_cases(raw["cases"], raw.places["cases"], used).items():
-        variables = Fields({**row, **{key: value for key, value in own.items() if key not in row}})
-        variables.places = {**getattr(own, "places", {}), **getattr(row, "places", {})}
+        # The case's columns come first, so that the scenario's own vars can use them.
+        other_vars = {key: value for key, value in own_vars.items() if key not in row}
+        variables = Fields({**row, **other_vars}, {**places_in(own_vars), **places_in(row)})
         try:
             scenarios.append(_load(f"{name}[{case}]", raw, start, variables, contract))
         except InputError as error:
@@ -197,9 +233,14 @@ def _each_case(name: str, raw: Any, start: Place, contract: Contract) -> list[Sc
 
 
 def _saved_at(data: Any, name: str) -> Place | None:
+    """Return the line of the first step that saves its result as `name`."""
     if isinstance(data, Fields) and data.get("save") == name:
         return data.places["save"]
-    return next(filter(None, (_saved_at(data[key], name) for key in getattr(data, "places", ()))), None)
+    for child in children(data):
+        place = _saved_at(child, name)
+        if place:
+            return place
+    return None
 
 
 def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contract: Contract) -> Scenario:
@@ -207,35 +248,72 @@ def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contr
     saved = saved_names([raw.get(key) for key in ("setup", "solution", "alternatives", "others")])
     for taken in (*variables, *saved):
         if taken in contract.file.worlds or (taken in saved and taken in scope.values):
-            raise (_saved_at(raw, taken) or place_of(variables, (taken,), start)).error(
+            place = _saved_at(raw, taken) or place_of(variables, (taken,), start)
+            raise place.error(
                 f"{taken} names two things, so ${{{taken}}} is ambiguous. Rename the var or saved result."
             )
     reading = replace(contract.reading, place=start, scope=scope.expecting(saved))
     file = reading.validate(ScenarioFile, raw)
-    tools, worlds = contract.tool_names, contract.file.worlds
-    limits = contract.file.limits.overridden(file.limits.preview) if file.limits else contract.file.limits
-    turns = max(len(file.instruction.preview) if file.instruction else 0, limits.turns if file.user else 0)
-    check_steps(file.setup, tools, worlds)
+
+    limits = contract.file.limits
+    if file.limits:
+        limits = limits.overridden(file.limits.preview)
+    turns = _most_turns(file, limits)
+    _check_steps_and_names(file, contract, turns)
+
+    ready = [_resolve_check(check, contract, reading, turns) for check in file.ready]
+    checks = ready + [_resolve_check(check, contract, reading, turns) for check in file.checks]
+    for written_check, check in zip(file.ready, ready, strict=True):
+        if not _only_reads_world(check):
+            raise written_check.place.error(
+                "ready is checked before the agent runs, so its checks can only read the world"
+            )
+    has_watch = any(waits(check) for check in checks)
+    _check_others_and_faults(file, contract, has_watch)
+    return Scenario(name, start.file, file, scope, limits, _answer_files(checks, raw, start), has_watch)
+
+
+def _most_turns(file: ScenarioFile, limits: Limits) -> int:
+    """Return how many messages the user may send."""
+    turns = 0
+    if file.instruction:
+        turns = len(file.instruction.preview)
+    if file.user:
+        turns = max(turns, limits.turns)
+    return turns
+
+
+def _only_reads_world(check: AnyCheck) -> bool:
+    return isinstance(check, Check) and check.reads_world and not check.needs_model and not waits(check)
+
+
+def _answer_files(checks: list[AnyCheck], raw: Fields, start: Place) -> tuple[Path, ...]:
+    files: list[Path] = []
+    for check in checks:
+        if isinstance(check, Check):
+            files += check.files()
+    cases = case_file(raw.get("cases"), start)
+    if cases:
+        files.append(cases)
+    return tuple(files)
+
+
+def _check_steps_and_names(file: ScenarioFile, contract: Contract, turns: int) -> None:
+    """Check the setup, the solutions, `may_change` and `rules` against the contract."""
+    worlds = contract.file.worlds
+    check_steps(file.setup, contract.tool_names, worlds)
     for solution in (file.solution, *file.alternatives):
-        check_steps(solution, tools, worlds, ACTIONS)
+        check_steps(solution, contract.tool_names, worlds, ACTIONS)
         _check_turns(solution, turns)
     for allowance in file.may_change:
-        require_known(getattr(allowance.preview, "world", None), worlds, "world", allowance)
+        if isinstance(allowance.preview, Allowance):
+            require_known(allowance.preview.world, worlds, "world", allowance)
     if file.rules:
         for rule in file.rules.preview:
             require_known(rule, contract.file.rules, "rule", file.rules)
-    checks = [_checked(check, contract, reading, turns) for check in (*file.ready, *file.checks)]
-    for check, preview in zip(file.ready, checks, strict=False):
-        if not isinstance(preview, Check) or not preview.reads_world or preview.needs_model or waits(preview):
-            raise check.place.error("ready is checked before the agent runs, so its checks can only read the world")
-    has_watch = any(waits(check) for check in checks)
-    _check_surroundings(file, contract, has_watch)
-    answers = [path for check in checks if isinstance(check, Check) for path in check.files()]
-    answers += filter(None, [case_file(raw.get("cases"), start)])
-    return Scenario(name, start.file, file, scope, limits, tuple(answers), has_watch)
 
 
-def _check_surroundings(file: ScenarioFile, contract: Contract, has_watch: bool) -> None:
+def _check_others_and_faults(file: ScenarioFile, contract: Contract, has_watch: bool) -> None:
     check_steps(file.others, contract.tool_names, contract.file.worlds)
     for other in file.others:
         require_known(other.preview.after, contract.tool_names, "tool", other)
@@ -246,13 +324,15 @@ def _check_surroundings(file: ScenarioFile, contract: Contract, has_watch: bool)
             raise fault.place.error("stale_readback strikes the reading of an outcome. Add a check:  - outcome: TABLE")
 
 
-def _checked(check: Written[AnyCheck], contract: Contract, reading: Reading, turns: int) -> AnyCheck:
+def _resolve_check(check: Written[AnyCheck], contract: Contract, reading: Reading, turns: int) -> AnyCheck:
+    """Check the names and the turn in a check. Return its preview, or for a goal the check that it points at."""
     contract.check_names(check)
     preview = check.preview
     if isinstance(preview, Goal):
         require_known(preview.goal, contract.file.goals, "goal", check)
         preview = contract.file.goals[preview.goal].resolve(reading.scope)
-    if (getattr(preview, "turn", None) or 1) > turns:
+    turn = getattr(preview, "turn", None) or 1
+    if turn > turns:
         raise check.place.error(f"this check names a turn that never comes: the instruction has {count(turns, 'turn')}")
     return preview
 
@@ -265,4 +345,5 @@ def _check_turns(solution: list[Written[Step]], turns: int) -> None:
                 f"this step comes after the last reply: the instruction has {count(turns, 'turn')}, "
                 "and each reply ends one"
             )
-        ended += step.preview.reply is not None
+        if step.preview.reply is not None:
+            ended += 1

@@ -1,5 +1,6 @@
 """JSON Schemas of the contract and of a scenario, with the kinds and checks that are installed."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,64 +18,81 @@ from .scenario import ScenarioFile
 SCHEMAS = ".orch/schemas"
 FILES: dict[str, type[BaseModel]] = {"contract": ContractFile, "scenario": ScenarioFile}
 
-
 _REFERENCE = {"type": "string", "pattern": r"\$\{.+\}"}
 
 
-def _as_people_write(model: dict[str, Any]) -> None:
-    """Any value may be a `${…}`, and an optional key may have nothing after it."""
-    for name, field in model.get("properties", {}).items():
-        blank = [{"type": "null"}] if name not in model.get("required", ()) or name == "solution" else []
-        notes = {key: field.pop(key) for key in ("title", "description", "default") if key in field}
-        model["properties"][name] = {**notes, "anyOf": [field, _REFERENCE, *blank]}
+class _Definitions:
+    """The schemas of some models, and of every model that they refer to."""
+
+    def __init__(self, models: list[type[BaseModel]]) -> None:
+        self._references, document = models_json_schema(
+            [(model, "validation") for model in dict.fromkeys(models)], schema_generator=Described
+        )
+        self.by_name: dict[str, dict[str, Any]] = document["$defs"]
+
+    def of(self, model: type[BaseModel]) -> dict[str, Any]:
+        """Return a model's schema itself, so that it can be changed."""
+        name = self._references[model, "validation"]["$ref"].rpartition("/")[2]
+        return self.by_name[name]
+
+    def any_of(self, models: Iterable[type[BaseModel]]) -> dict[str, Any]:
+        """Return a schema that accepts any of these models."""
+        return {"anyOf": [self._references[model, "validation"] for model in models]}
+
+    def allow_references_and_blanks(self) -> None:
+        """Let any value be a `${…}`, and let an optional key have nothing after it."""
+        for schema in self.by_name.values():
+            for name, field in schema.get("properties", {}).items():
+                notes = {key: field.pop(key) for key in ("title", "description", "default") if key in field}
+                choices = [field, _REFERENCE]
+                if name not in schema.get("required", ()) or name == "solution":
+                    choices.append({"type": "null"})
+                schema["properties"][name] = {**notes, "anyOf": choices}
 
 
 def json_schema(file: str, registry: Registry) -> dict[str, Any]:
-    checks = list(check_types(registry.checks).values())
-    faults = fault_types(registry) if file == "scenario" else {}
-    kinds = registry.kinds if file == "contract" else {}
-    models: list[Any] = [
-        FILES[file],
-        *checks,
-        *faults.values(),
-        *([WorldKeys] if kinds else []),
-        *(kind.options_model for kind in kinds.values()),
-    ]
-    references, document = models_json_schema(
-        [(model, "validation") for model in dict.fromkeys(models)], schema_generator=Described
-    )
-    definitions = document["$defs"]
-
-    def definition(model: type[BaseModel]) -> dict[str, Any]:
-        found: dict[str, Any] = definitions[references[model, "validation"]["$ref"].rpartition("/")[2]]
-        return found
-
-    definitions["CheckSlot"] = {"anyOf": [references[check, "validation"] for check in checks]}
-    if faults:
-        definitions["FaultSlot"] = {
-            "anyOf": [references[fault, "validation"] for fault in dict.fromkeys(faults.values())]
-        }
-        for name, fault in registry.faults.items():
-            definition(fault)["properties"]["kind"] = {"const": name}
-    if file == "contract":
-        definitions[Provider.__name__]["properties"]["api"]["enum"] = list(registry.protocols)
-    for model in definitions.values():
-        _as_people_write(model)
+    """Return the JSON Schema of one of the `FILES`."""
+    define = {"contract": _contract_definitions, "scenario": _scenario_definitions}[file]
+    definitions = define(registry)
     top = definitions.pop(FILES[file].__name__)
-    if kinds:
-        top["properties"]["worlds"]["anyOf"][0]["additionalProperties"] = {
-            "anyOf": [
-                {
-                    **(options := definition(kind.options_model)),
-                    "title": name,
-                    "properties": {
-                        **definition(WorldKeys)["properties"],
-                        **options["properties"],
-                        "kind": {"const": name},
-                    },
-                    "required": ["kind", *options.get("required", ())],
-                }
-                for name, kind in kinds.items()
-            ]
-        }
     return {"$schema": GenerateJsonSchema.schema_dialect, **top, "title": f"orch {file}", "$defs": definitions}
+
+
+def _scenario_definitions(registry: Registry) -> dict[str, dict[str, Any]]:
+    checks = check_types(registry.checks).values()
+    faults = dict.fromkeys(fault_types(registry).values())  # several kinds share a model
+    definitions = _Definitions([ScenarioFile, *checks, *faults])
+    definitions.by_name["CheckSlot"] = definitions.any_of(checks)
+    definitions.by_name["FaultSlot"] = definitions.any_of(faults)
+    for name, fault in registry.faults.items():
+        definitions.of(fault)["properties"]["kind"] = {"const": name}
+    definitions.allow_references_and_blanks()
+    return definitions.by_name
+
+
+def _contract_definitions(registry: Registry) -> dict[str, dict[str, Any]]:
+    checks = check_types(registry.checks).values()
+    options_models = {name: kind.options_model for name, kind in registry.kinds.items()}
+    models: list[type[BaseModel]] = [ContractFile, *checks]
+    if options_models:
+        models += [WorldKeys, *options_models.values()]
+    definitions = _Definitions(models)
+    definitions.by_name["CheckSlot"] = definitions.any_of(checks)
+    definitions.by_name[Provider.__name__]["properties"]["api"]["enum"] = list(registry.protocols)
+    definitions.allow_references_and_blanks()
+    if options_models:
+        shared = definitions.of(WorldKeys)
+        worlds = [_world_schema(name, shared, definitions.of(model)) for name, model in options_models.items()]
+        worlds_mapping = definitions.of(ContractFile)["properties"]["worlds"]["anyOf"][0]
+        worlds_mapping["additionalProperties"] = {"anyOf": worlds}
+    return definitions.by_name
+
+
+def _world_schema(kind: str, shared: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema of a world of one kind: the keys that all kinds share, and the options of this one."""
+    return {
+        **options,
+        "title": kind,
+        "properties": {**shared["properties"], **options["properties"], "kind": {"const": kind}},
+        "required": ["kind", *options.get("required", ())],
+    }

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -14,84 +15,116 @@ from orchestrator.formats.text import read_text
 from orchestrator.records.data import Column, Row, Table
 from orchestrator.wording import suggest
 
-from .dates import as_iso, day_comes_first, is_iso, is_spelt_otherwise
+from .dates import as_iso, day_comes_first, is_iso, is_non_iso_date
 from .document import Place, Real, place_of
 from .sheets import Sheet, read_sheet, refuse_damage
 
-_TRUTH = {"true": True, "yes": True, "t": True, "y": True, "1": True, "wahr": True, "vrai": True}
-_TRUTH |= {"false": False, "no": False, "f": False, "n": False, "0": False, "falsch": False, "faux": False}
-_TRUTH |= {"on": True, "off": False}
+_TRUE = ("true", "yes", "t", "y", "1", "on", "wahr", "vrai")
+_FALSE = ("false", "no", "f", "n", "0", "off", "falsch", "faux")
+_BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
+_NUMERIC = ("integer", "number")
 _DATED = ("date", "timestamp")
 _MOST_BYTES = 100 << 20  # rows take many times their file's size in memory
 
 
 def _column(table: Table, name: str, place: Place) -> Column:
+    """Return the column that has this name, or else the only one that is spelt much like it."""
     found = [column for column in table.columns if column.name == name]
-    found = found or [column for column in table.columns if simplified(column.name) == simplified(name)]
+    if not found:
+        found = [column for column in table.columns if simplified(column.name) == simplified(name)]
     if not found:
         with suppress(WorldUsageError):  # a table with no fixed columns takes any
             return table.column(name)
     if len(found) != 1:
-        raise place.error(f"{table.name} has no column {name}. {suggest(name, [c.name for c in table.columns])}")
+        names = [column.name for column in table.columns]
+        raise place.error(f"{table.name} has no column {name}. {suggest(name, names)}")
     return found[0]
 
 
 def seed_rows(table: Table, source: str | list[Row], place: Place) -> list[Row]:
+    """Return the rows to insert into a table. `source` is the rows themselves, or the name of a CSV or JSON file."""
     if isinstance(source, list):
-        return _named(table, source, place)
+        return _mapping_rows(table, source, place)
     file = place.file.parent / source
     if not file.is_file():
         raise place.error(f"there is no file {source}. Paths are relative to {place.file.name}.")
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return _named(table, _json_rows(file, suffix == ".json"), Place(file))
+        return _mapping_rows(table, _json_rows(file, is_one_document=suffix == ".json"), Place(file))
     if suffix in (".yaml", ".yml", ".sql"):
         raise place.error(f"rows reads CSV, JSON and JSON Lines, not {source}. SQL goes in a step of its own:  file: …")
     return _sheet_rows(table, read_sheet(file, [column.name for column in table.columns], _MOST_BYTES))
 
 
-def _named(table: Table, rows: Sequence[Row], place: Place) -> list[Row]:
-    firsts = {name: row for row in reversed(rows) for name in row}
-    columns = {name: _column(table, name, place_of(row, (name,), place)) for name, row in firsts.items()}
-    dated = (name for name, column in columns.items() if column.type in _DATED)
-    day_first = {name: day_comes_first(row.get(name) for row in rows) for name in dated}
+def _mapping_rows(table: Table, rows: Sequence[Row], place: Place) -> list[Row]:
+    """Fit rows from YAML or JSON to the table's column names and types."""
+    first_row_with = {}
+    for row in reversed(rows):
+        for name in row:
+            first_row_with[name] = row
+    columns = {name: _column(table, name, place_of(row, (name,), place)) for name, row in first_row_with.items()}
+    day_first = {}
+    for name, column in columns.items():
+        if column.type in _DATED:
+            day_first[name] = day_comes_first(row.get(name) for row in rows)
 
     def typed(row: Row, name: str) -> Any:
-        """Text is changed only where a database would keep it as text, or guess at it."""
-        column, value = columns[name], row[name]
-        if column.type == "text" or not isinstance(value, str):
-            return str(value) if column.type == "text" and isinstance(value, Real) else value
-        if column.type in _DATED and is_spelt_otherwise(value):
+        """Return a row's value. Text is changed only where a database would keep it as text, or guess at it."""
+        column = columns[name]
+        value = row[name]
+        if column.type == "text" and isinstance(value, Real):
+            return str(value)
+        if not isinstance(value, str):
+            return value
+        if column.type in _DATED and is_non_iso_date(value):
             return _date(column, value, place_of(row, (name,), place), day_first[name])
-        if column.type in ("integer", "number") and re.fullmatch(r"-?[\d.]+,[\d.,]+", value):
+        if column.type in _NUMERIC and re.fullmatch(r"-?[\d.]+,[\d.,]+", value):
             raise place_of(row, (name,), place).error(f"{column.name}: write {value} with no comma, as in 1234.5.")
-        return _TRUTH.get(value.lower(), value) if column.type == "boolean" else value
+        if column.type == "boolean":
+            return _BOOLEANS.get(value.lower(), value)
+        return value
 
     return [{columns[name].name: typed(row, name) for name in row} for row in rows]
 
 
-def _json_rows(file: Path, whole: bool) -> list[Row]:
+def _parse_json(text: str, file: Path, lines_before: int) -> Any:
+    try:
+        return json.loads(text, parse_float=Real)
+    except json.JSONDecodeError as error:
+        place = Place(file, lines_before + error.lineno)
+        raise place.error(f"not valid JSON: {error.msg}. {_json_hint(error)}") from None
+    except RecursionError:
+        raise Place(file, lines_before + 1).error(TOO_DEEP) from None
+    except ValueError:
+        raise Place(file, lines_before + 1).error("a number is too long to read. Put quotes around it.") from None
+
+
+def _json_lines(text: str, file: Path) -> list[Any]:
+    """Parse JSON Lines, in which a line holds a row or a list of rows."""
+    rows = []
+    for index, line in enumerate(text.split("\n")):
+        if not line.strip():
+            continue
+        value = _parse_json(line, file, index)
+        if isinstance(value, list):
+            rows.extend(value)
+        else:
+            rows.append(value)
+    return rows
+
+
+def _json_rows(file: Path, *, is_one_document: bool) -> list[Row]:
     text = read_text(file, _MOST_BYTES)
-    whole = whole or text.lstrip().startswith("[\n")
-    rows: list[Any] = []
-    for offset, part in [(0, text)] if whole else [one for one in enumerate(text.split("\n")) if one[1].strip()]:
-        try:
-            value = json.loads(part, parse_float=Real)
-        except json.JSONDecodeError as error:
-            raise Place(file, offset + error.lineno).error(f"not valid JSON: {error.msg}. {_fix(error)}") from None
-        except RecursionError:
-            raise Place(file, offset + 1).error(TOO_DEEP) from None
-        except ValueError:
-            raise Place(file, offset + 1).error("a number is too long to read. Put quotes around it.") from None
-        rows += value if isinstance(value, list) else [None if whole else value]
-    if not all(isinstance(row, dict) for row in rows):
+    is_one_document = is_one_document or text.lstrip().startswith("[\n")
+    rows = _parse_json(text, file, 0) if is_one_document else _json_lines(text, file)
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise Place(file).error('should hold a list of rows, as in [{"id": 1, "name": "Ada"}]')
     if too_deep(rows):
         raise Place(file).error(TOO_DEEP)
     return rows
 
 
-def _fix(error: json.JSONDecodeError) -> str:
+def _json_hint(error: json.JSONDecodeError) -> str:
     if not error.doc.strip():
         return "The file is empty. For no rows, write []."
     if error.msg == "Extra data":
@@ -100,20 +133,29 @@ def _fix(error: json.JSONDecodeError) -> str:
 
 
 def _sheet_rows(table: Table, sheet: Sheet) -> list[Row]:
+    """Fit the rows of a CSV to the table's column names and types. An empty cell leaves a column to its default."""
     rows: list[Row] = [{} for _ in sheet.rows]
     for index, name in enumerate(sheet.header):
         column = _column(table, name, sheet.header_place)
-        day_first = day_comes_first(cells[index] for _, cells in sheet.rows) if column.type in _DATED else None
+        day_first = None
+        if column.type in _DATED:
+            day_first = day_comes_first(cells[index] for _, cells in sheet.rows)
         for row, (place, cells) in zip(rows, sheet.rows, strict=True):
             cell = cells[index]
             if cell.strip():
-                row[column.name] = _typed(column, cell, sheet, place, day_first)
+                row[column.name] = _cell_value(column, cell, sheet, place, day_first)
             elif not column.has_default and not column.generated:
-                row[column.name] = None if column.nullable or column.type != "text" else ""
+                row[column.name] = _empty_value(column)
     return rows
 
 
-def _typed(column: Column, cell: str, sheet: Sheet, place: Place, day_first: bool | None) -> Any:
+def _empty_value(column: Column) -> str | None:
+    if column.type == "text" and not column.nullable:
+        return ""
+    return None
+
+
+def _cell_value(column: Column, cell: str, sheet: Sheet, place: Place, day_first: bool | None) -> Any:
     text = cell.strip()
     if column.type in ("text", "integer"):
         refuse_damage(text, place)
@@ -121,25 +163,34 @@ def _typed(column: Column, cell: str, sheet: Sheet, place: Place, day_first: boo
         return cell
     if text.upper() in ("NULL", "\\N"):
         return None
-    if column.type in ("integer", "number"):
-        number = sheet.number(text, place)
-        if number is None and text.lower() in _TRUTH and len(text) > 1:  # SQLite keeps truth as 0 and 1
-            return int(_TRUTH[text.lower()])
-        if number is None:
-            raise place.error(f"{column.name} holds numbers, and {text!r} is not one. Write it as in -1234.5.")
-        return int(number) if number == number.to_integral_value() else number
+    if column.type in _NUMERIC:
+        return _number(column, text, sheet, place)
     if column.type == "boolean":
-        if text.lower() not in _TRUTH:
+        if text.lower() not in _BOOLEANS:
             raise place.error(f"{column.name} is true or false, not {text!r}")
-        return _TRUTH[text.lower()]
-    if column.type in _DATED and re.fullmatch(r"\d{5}([.,]\d+)?", text):
-        raise place.error(f"{column.name}: {text} looks like a spreadsheet's day number. Format it as YYYY-MM-DD.")
+        return _BOOLEANS[text.lower()]
     if column.type in _DATED:
-        return text if is_iso(text) or text.isdigit() else _date(column, text, place, day_first)
+        if re.fullmatch(r"\d{5}([.,]\d+)?", text):
+            raise place.error(f"{column.name}: {text} looks like a spreadsheet's day number. Format it as YYYY-MM-DD.")
+        if is_iso(text) or text.isdigit():
+            return text
+        return _date(column, text, place, day_first)
     return cell
 
 
+def _number(column: Column, text: str, sheet: Sheet, place: Place) -> int | Decimal:
+    number = sheet.number(text, place)
+    if number is None:
+        if text.lower() in _BOOLEANS and len(text) > 1:  # SQLite keeps booleans as 0 and 1
+            return int(_BOOLEANS[text.lower()])
+        raise place.error(f"{column.name} holds numbers, and {text!r} is not one. Write it as in -1234.5.")
+    if number == number.to_integral_value():
+        return int(number)
+    return number
+
+
 def _date(column: Column, text: str, place: Place, day_first: bool | None) -> str:
-    if date := as_iso(text, day_first):
+    date = as_iso(text, day_first)
+    if date:
         return date
     raise place.error(f"{column.name}: {text!r} is not a date that can be read one way only. Write it as YYYY-MM-DD.")

@@ -11,12 +11,14 @@ from orchestrator.formats.text import Encoding
 from orchestrator.plugin.checks import Text
 from orchestrator.wording import suggest
 
+from .document import children
 from .fields import Entry, Inject, Section, exactly_one
 from .paths import DiskPath, respelt
 from .reading import Written, expanded, written
 
-DEEDS = ("sql", "file", "rows", "run", "entry", "python", "call")
-ACTIONS = (*DEEDS, "reply", "model_call", "model_says")
+WORLD_ACTIONS = ("sql", "file", "rows", "run", "entry", "python", "call")
+"""The actions that act on a world. The others are what the agent says, so only a solution has them."""
+ACTIONS = (*WORLD_ACTIONS, "reply", "model_call", "model_says")
 _GOES_WITH = {
     "inject": ("entry",),
     "args": ("call", "entry", "model_call"),
@@ -27,7 +29,8 @@ _GOES_WITH = {
 
 
 def _rows_or_file(value: Any) -> Any:
-    if not isinstance(value, str) and not (isinstance(value, list) and all(isinstance(row, dict) for row in value)):
+    is_rows = isinstance(value, list) and all(isinstance(row, dict) for row in value)
+    if not is_rows and not isinstance(value, str):
         raise ValueError("should be a list of rows, each a mapping of columns to values, or a CSV or JSON file")
     return value
 
@@ -90,19 +93,25 @@ WrittenStep = Annotated[Written[Step], written(expanded(Step, {"sql": as_sql, "r
 
 
 def saved_names(data: Any) -> dict[str, None]:
-    """The names that the steps anywhere in a document save."""
+    """Return the names that the steps anywhere in a document save, as `Scope.expecting` takes them."""
     if isinstance(data, dict) and isinstance(data.get("save"), str):
         return {data["save"]: None}
-    inner = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
-    return {name: None for item in inner for name in saved_names(item)}
+    names: dict[str, None] = {}
+    for child in children(data):
+        names.update(saved_names(child))
+    return names
 
 
 def require_known(name: str | None, known: Any, what: str, written: Written[Any]) -> None:
+    """Raise an error if `written` gives a name that is not among the `known` ones."""
     if name is not None and name not in known:
         raise written.place_of(name).error(f"the contract has no {what} {name}. {suggest(name, known)}")
 
 
-def check_steps(steps: Sequence[Written[Any]], tools: Any, worlds: Any, allowed: tuple[str, ...] = DEEDS) -> None:
+def check_steps(
+    steps: Sequence[Written[Any]], tools: Any, worlds: Any, allowed: tuple[str, ...] = WORLD_ACTIONS
+) -> None:
+    """Check that each step has an `allowed` action, and names only tools and worlds that exist."""
     for step in steps:
         action = step.preview.action
         if action not in allowed:
