@@ -1,9 +1,9 @@
-"""Each tool can be reached, succeeds at least once, and writes if and only if it says so."""
+"""Checks that each tool can be reached, succeeds at least once, and writes if and only if the contract says so."""
 
 import re
 from collections.abc import Iterator
 
-from orchestrator.plugin import Bench, Call, Catalog, Probe, ProbeSuite, show
+from orchestrator.plugin import Bench, Call, Catalog, Probe, ProbeSuite, Tool, show
 
 from .findings import Finding, broke, dirty_refusal, evidence, probe
 from .working import BLOCKED, Search, searches
@@ -15,54 +15,69 @@ class Happy(ProbeSuite):
     id = "happy"
 
     def run(self, bench: Bench) -> Iterator[Probe]:
-        found = {search.tool.name: search for search in searches(bench)}
+        by_tool = {search.tool.name: search for search in searches(bench)}
         for name, tool in bench.tools.items():
-            fix = "Mend the tool's `entry` in orch.yaml, or `runtime` if its dependencies or settings are missing."
-            yield probe(
-                self.id,
-                name,
-                "reach",
-                Finding("cannot be reached", tool.unreachable, fix) if tool.unreachable else None,
-            )
+            yield probe(self.id, name, "reach", _reach(tool))
             if tool.unmet is not None:
-                fix = "Mend the tool's `requires` in orch.yaml, or the tool that it calls."
-                unmet = Finding("was not tried, as a step that it requires failed", tool.unmet, fix)
-                yield probe(self.id, name, "requires", unmet if tool.unmet else None)
-            if search := found.get(name):
-                yield probe(self.id, name, "succeeds", _success(search, bench.catalog))
-                if search.working and search.working.before and not search.working.in_sequence:
-                    yield probe(self.id, name, "requires", _waits(search))
-                elif search.working and tool.example is not None:
-                    yield probe(self.id, name, "example", _example(search))
-                if search.working and tool.writes is not None:
-                    yield probe(self.id, name, "writes", _writes(search))
-                if any(call.status == "refused" for call in search.attempts):
-                    yield probe(self.id, name, "clean-refusal", dirty_refusal(tool, search.attempts))
+                yield probe(self.id, name, "requires", _unmet_requirement(tool))
+            if name in by_tool:
+                yield from self._probes_of_search(by_tool[name], bench.catalog)
+
+    def _probes_of_search(self, search: Search, catalog: Catalog) -> Iterator[Probe]:
+        tool = search.tool
+        yield probe(self.id, tool.name, "succeeds", _success(search, catalog))
+        if search.working:
+            if search.working.before and not search.working.in_sequence:
+                yield probe(self.id, tool.name, "requires", _undeclared_requirement(search))
+            elif tool.example is not None:
+                yield probe(self.id, tool.name, "example", _example(search))
+            if tool.writes is not None:
+                yield probe(self.id, tool.name, "writes", _writes(search))
+        if any(call.status == "refused" for call in search.attempts):
+            yield probe(self.id, tool.name, "clean-refusal", dirty_refusal(tool, search.attempts))
+
+
+def _reach(tool: Tool) -> Finding | None:
+    if not tool.unreachable:
+        return None
+    fix = "Mend the tool's `entry` in orch.yaml, or `runtime` if its dependencies or settings are missing."
+    return Finding("cannot be reached", tool.unreachable, fix)
+
+
+def _unmet_requirement(tool: Tool) -> Finding | None:
+    if not tool.unmet:
+        return None
+    fix = "Mend the tool's `requires` in orch.yaml, or the tool that it calls."
+    return Finding("was not tried, as a step that it requires failed", tool.unmet, fix)
 
 
 def _arguments(call: Call) -> str:
+    """Return a call's arguments as YAML to paste."""
     return "{" + ", ".join(f"{name}: {show(value)}" for name, value in call.args.items()) + "}"
 
 
-def _waits(search: Search) -> Finding:
-    """Refusing until then is sound. Crashing is a defect, as a model does call tools out of order."""
+def _undeclared_requirement(search: Search) -> Finding:
+    """Report a tool that works only after another, though the contract does not say so.
+
+    Refusing until then is sound. Crashing is a defect, as a model does call tools out of order.
+    """
     assert search.working
-    before, broken = search.working.before[0], search.typical if broke(search.typical) else None
+    before = search.working.before[0]
+    alone = search.typical
     step = f"{{call: {before.tool}, args: {_arguments(before)}}}"
-    return Finding(
-        f"{broke(broken)} unless {before.tool} was called first" if broken else f"works only after {before.tool}",
-        evidence(broken or search.typical),
-        f"{'Have it refuse instead. To accept that' if broken else 'To say so'}, add to orch.yaml:\n"
-        f"  tools: {{{search.tool.name}: {{requires: [{step}]}}}}",
-        warning=not broken,
-    )
+    addition = f"add to orch.yaml:\n  tools: {{{search.tool.name}: {{requires: [{step}]}}}}"
+    if broke(alone):
+        summary = f"{broke(alone)} unless {before.tool} was called first"
+        return Finding(summary, evidence(alone), f"Have it refuse instead. To accept that, {addition}")
+    return Finding(f"works only after {before.tool}", evidence(alone), f"To say so, {addition}", warning=True)
 
 
-def _lacking_rows(search: Search, catalog: Catalog) -> str:
-    """No `example` helps a tool whose key has no row to name."""
-    tool = search.tool
+def _lacking_rows(tool: Tool, catalog: Catalog) -> str:
+    """Return advice if a required argument is the key of an empty table, since no `example` helps with that."""
     for name in tool.schema.get("required", ()):
-        key = next(catalog.keys(tool.name, name), None) if catalog.columns(tool.name, name) else None
+        if not catalog.columns(tool.name, name):
+            continue
+        key = next(catalog.keys(tool.name, name), None)
         if key and not key.rows:
             return (
                 f"The baseline has no row in {key.table.name} for {name} to name. If it needs one, add a `rows` step "
@@ -71,33 +86,50 @@ def _lacking_rows(search: Search, catalog: Catalog) -> str:
     return ""
 
 
+def _telling_failure(search: Search) -> Call:
+    """Choose the attempt to show for a tool that never worked: a crash or timeout, its example, or a typical one."""
+    for call in search.attempts:
+        if broke(call):
+            return call
+    if search.tool.example is not None:
+        return search.attempts[0]
+    return search.typical
+
+
 def _success(search: Search, catalog: Catalog) -> Finding | None:
     if search.working:
         return None
-    broken = next(filter(broke, search.attempts), None)
-    call = broken or (search.attempts[0] if search.tool.example is not None else search.typical)
-    if blocked := BLOCKED.search(call.detail):
+    call = _telling_failure(search)
+    blocked = BLOCKED.search(call.detail)
+    if blocked:
         fix = (
             "Give the service a stand-in in orch.yaml, with the variable from which the tool takes its address:\n"
             '  worlds: {api: {kind: http_tool, responses: {GET /PATH: {json: {}}}, env: {VARIABLE: "${url}"}}}'
         )
         return Finding(f"needs {blocked[1]}, which is not one of the worlds", evidence(call), fix, code="needs_world")
-    tried = f"{len(search.attempts)} call{'s' * (len(search.attempts) > 1)}"
-    summary = f"{broke(broken)}, and never succeeded in {tried}" if broken else f"refused every time, in {tried}"
-    if search.tool.world and _WANTS_SIGN_IN.search(call.detail):
-        fix = (
+    tried = f"{len(search.attempts)} call"
+    if len(search.attempts) > 1:
+        tried += "s"
+    summary = f"refused every time, in {tried}"
+    if broke(call):
+        summary = f"{broke(call)}, and never succeeded in {tried}"
+    return Finding(summary, evidence(call), _how_to_succeed(search.tool, call, catalog))
+
+
+def _how_to_succeed(tool: Tool, call: Call, catalog: Catalog) -> str:
+    if tool.world and _WANTS_SIGN_IN.search(call.detail):
+        return (
             "It wants a signed-in caller. Give the baseline a token, and in orch.yaml have the world send it. An MCP "
             "server needs an `endpoint` for that.\n"
-            f"  worlds: {{{search.tool.world}: {{headers: {{Authorization: Bearer TOKEN}}}}}}"
+            f"  worlds: {{{tool.world}: {{headers: {{Authorization: Bearer TOKEN}}}}}}"
         )
-    else:
-        fix = _lacking_rows(search, catalog) + (
-            f"{'Mend the tool, or give' if broken else 'Give'} it values that work in place of these, in orch.yaml:\n"
-            f"  tools: {{{search.tool.name}: {{example: {_arguments(call)}}}}}"
-        )
-        if not search.tool.schema.get("properties"):
-            fix += "\nAs it takes none, it may lack rows in the baseline, or a call to come first under `requires`."
-    return Finding(summary, evidence(call), fix)
+    give = "Mend the tool, or give" if broke(call) else "Give"
+    fix = _lacking_rows(tool, catalog)
+    fix += f"{give} it values that work in place of these, in orch.yaml:\n"
+    fix += f"  tools: {{{tool.name}: {{example: {_arguments(call)}}}}}"
+    if not tool.schema.get("properties"):
+        fix += "\nAs it takes none, it may lack rows in the baseline, or a call to come first under `requires`."
+    return fix
 
 
 def _example(search: Search) -> Finding | None:

@@ -1,4 +1,10 @@
-"""Finds a call with which a tool succeeds. Every suite starts from it."""
+"""Finds a call with which each tool succeeds. Every suite starts from that call.
+
+Most tools come with no example, so the search tries, in this order: the example, the contract's sequences, arguments
+drawn from the baseline, the optional arguments, and the values that the tool's own errors suggest. A tool that still
+fails is tried after other tools, since it may need the caller to be identified first. Each attempt costs a lease, so
+every stage has a limit. A call that writes is preferred, as a success that changes nothing shows little.
+"""
 
 import re
 from collections import Counter
@@ -14,18 +20,20 @@ from .hints import amended
 
 BLOCKED = re.compile(r"It tried to reach (\S+), which the sandbox blocks")
 _MOST_HINTED = 16
-_MOST_OPENERS = 12
-_CALLS_OF_AN_OPENER = 3
-_DRAWS_AFTER = 12
-_MOST_FULLER = 4
-_READS = re.compile(r"(?i)get|list|search|find|view|show|read|fetch|look_?up|count")
-_OPENS = re.compile(
+_MOST_PREREQUISITES = 12
+_CALLS_OF_A_PREREQUISITE = 3
+_DRAWS_AFTER_A_PREREQUISITE = 12
+_MOST_WITH_OPTIONALS = 4
+_NAME_OF_A_READ = re.compile(r"(?i)get|list|search|find|view|show|read|fetch|look_?up|count")
+_NAME_OF_A_PREREQUISITE = re.compile(
     r"(?i)auth|log_?in|sign_?in|verif|identif|look_?up|select|connect|start|open|(set|get|find)_?\w*user"
 )
 
 
 @dataclass(frozen=True)
 class Working:
+    """A call with which a tool succeeded."""
+
     call: Call
     before: Sequence[Call] = ()
     """The calls that lead up to it, if it only works within a sequence or after another tool."""
@@ -34,7 +42,7 @@ class Working:
 
     @contextmanager
     def ready(self, bench: Bench) -> Iterator[World]:
-        """A fresh world in which the call would work."""
+        """Lease a fresh world in which the call would work."""
         with bench.lease(None if self.in_sequence else self.call.tool) as world:
             for call in self.before:
                 world.call(call.tool, **call.args)
@@ -43,13 +51,16 @@ class Working:
 
 @dataclass
 class Search:
+    """The attempts to make one tool succeed, and the best call that was found."""
+
     tool: Tool
     attempts: list[Call] = field(default_factory=list)
-    """From the baseline: the example first, if there is one."""
+    """The calls that were made from the baseline. The example comes first, if there is one."""
     working: Working | None = None
 
     @property
     def is_writer(self) -> bool:
+        """Whether the working call changed a world."""
         return bool(self.working and self.working.call.changes)
 
     @property
@@ -60,13 +71,20 @@ class Search:
 
     @property
     def is_hopeless(self) -> bool:
-        """Other arguments are not worth their time."""
-        blocked = sum(bool(BLOCKED.search(call.detail)) for call in self.attempts)
-        return any(call.status == "timeout" for call in self.attempts) or blocked == len(self.attempts) >= 3
+        """Whether other arguments are not worth their time, as a call timed out or the sandbox blocked them all."""
+        if any(call.status == "timeout" for call in self.attempts):
+            return True
+        return len(self.attempts) >= 3 and all(BLOCKED.search(call.detail) for call in self.attempts)
+
+    def has_tried(self, args: Mapping[str, Any]) -> bool:
+        return any(call.args == args for call in self.attempts)
 
     def consider(self, call: Call, before: Sequence[Call] | None = None) -> None:
-        if call.status == "ok" and (self.working is None or (call.changes and not self.is_writer)):
-            self.working = Working(call, before or (), before is not None)
+        """Keep a call if it is the first to succeed, or the first to write. `before` is the start of its sequence."""
+        if call.status != "ok":
+            return
+        if self.working is None or (call.changes and not self.is_writer):
+            self.working = Working(call, before or (), in_sequence=before is not None)
 
 
 class _Caller(ExitStack):
@@ -78,109 +96,171 @@ class _Caller(ExitStack):
 
     def __init__(self, bench: Bench, tool: Tool) -> None:
         super().__init__()
-        self._bench, self._tool = bench, tool
+        self._bench = bench
+        self._tool = tool
         self._kept: World | None = None
 
     def call(self, args: Mapping[str, Any]) -> Call:
-        kept, self._kept = self._kept, None
+        kept = self._kept
+        self._kept = None
         world = kept or self.enter_context(self._bench.lease(self._tool.name))
         call = world.call(self._tool.name, **args)
         if self._tool.world and call.status == "refused" and not call.changes:
             self._kept = world
             return call
         self.close()
-        return self.call(args) if kept else call
+        if kept:
+            return self.call(args)
+        return call
 
 
-def _search(bench: Bench, tool: Tool) -> Search:
-    with _Caller(bench, tool) as caller:
-        return _search_with(caller, bench, tool)
+class _Searcher:
+    """Runs the stages of the search that call one tool by itself."""
 
+    def __init__(self, bench: Bench, tool: Tool, caller: _Caller) -> None:
+        self._sequences = bench.sequences()
+        self._catalog = bench.catalog
+        self._tool = tool
+        self._caller = caller
+        self._search = Search(tool)
 
-def _fuller(search: Search, draws: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The working call with its optional arguments, all and then each. Without them an update writes nothing."""
-    if not search.working or search.tool.writes is not None or _READS.match(search.tool.name):
-        return []
-    given = search.working.call.args
-    whole = next((args for args in draws if args.keys() > given.keys()), {})
-    options = {name: value for name, value in whole.items() if name not in given}
-    return [{**given, **more} for more in (options, *({name: value} for name, value in options.items()))][:_MOST_FULLER]
+    def run(self) -> Search:
+        example = None
+        if self._tool.example is not None:
+            example = self._attempt(dict(self._tool.example))
+        self._consider_sequences()
+        still_has_to_write = self._tool.writes and not self._search.is_writer
+        if example and example.status == "ok" and not still_has_to_write:
+            return self._search
+        draws = drawn_arguments(self._tool, self._catalog)
+        self._try_draws(draws)
+        self._try_optional_arguments(draws)
+        self._try_hints()
+        return self._search
 
+    def _attempt(self, args: dict[str, Any]) -> Call:
+        call = self._caller.call(args)
+        self._search.attempts.append(call)
+        self._search.consider(call)
+        return call
 
-def _search_with(caller: _Caller, bench: Bench, tool: Tool) -> Search:
-    search, sequences, catalog = Search(tool), bench.sequences(), bench.catalog
+    def _consider_sequences(self) -> None:
+        for played in self._sequences:
+            for index, call in enumerate(played.calls):
+                if call.tool == self._tool.name:
+                    self._search.consider(call, played.calls[:index])
 
-    def attempt(args: dict[str, object]) -> Call:
-        search.attempts.append(caller.call(args))
-        search.consider(search.attempts[-1])
-        return search.attempts[-1]
-
-    if tool.example is not None:
-        attempt(dict(tool.example))
-    for played in sequences:
-        for index, call in enumerate(played.calls):
-            if call.tool == tool.name:
-                search.consider(call, played.calls[:index])
-    if tool.example is not None and search.attempts[0].status == "ok" and (search.is_writer or not tool.writes):
-        return search
-    draws = drawn_arguments(tool, catalog)
-    for args in draws:
+    def _has_enough(self) -> bool:
+        if self._search.is_writer:
+            return True
+        if self._tool.writes:
+            return False
+        successes = len([call for call in self._search.attempts if call.status == "ok"])
+        if self._tool.writes is False:
+            return successes >= 1
         # A success that wrote nothing may have been a no-op, or an answer of "not found" with no marker.
-        successes = sum(call.status == "ok" for call in search.attempts)
-        enough = search.is_writer or (not tool.writes and successes >= (1 if tool.writes is False else 3))
-        if enough or search.is_hopeless:
-            break
-        attempt(args)
-    for args in _fuller(search, draws):
-        if not (search.is_writer or search.is_hopeless or args in [call.args for call in search.attempts]):
-            attempt(args)
-    hinted = [args for call in search.attempts[:3] for args in amended(call, tool, catalog)]
-    most = len(search.attempts) + _MOST_HINTED
-    while hinted and not (search.working or search.is_hopeless) and len(search.attempts) < most:
-        if (args := hinted.pop(0)) not in [call.args for call in search.attempts]:
-            said = {call.detail for call in search.attempts}
-            if (call := attempt(args)).detail not in said:  # it got further, perhaps
-                hinted[:0] = amended(call, tool, catalog)
-    return search
+        return successes >= 3
+
+    def _try_draws(self, draws: Sequence[dict[str, Any]]) -> None:
+        for args in draws:
+            if self._has_enough() or self._search.is_hopeless:
+                return
+            self._attempt(args)
+
+    def _try_optional_arguments(self, draws: Sequence[dict[str, Any]]) -> None:
+        """Add its optional arguments to the working call, all and then each. Without them an update writes nothing."""
+        search = self._search
+        if not search.working or self._tool.writes is not None or _NAME_OF_A_READ.match(self._tool.name):
+            return
+        given = search.working.call.args
+        optional = _further_arguments(given, draws)
+        additions = [optional] + [{name: value} for name, value in optional.items()]
+        for addition in additions[:_MOST_WITH_OPTIONALS]:
+            if search.is_writer or search.is_hopeless:
+                return
+            args = {**given, **addition}
+            if not search.has_tried(args):
+                self._attempt(args)
+
+    def _try_hints(self) -> None:
+        """Try the values that the tool's errors suggest."""
+        search = self._search
+        queue = []
+        for call in search.attempts[:3]:
+            queue += amended(call, self._tool, self._catalog)
+        most_attempts = len(search.attempts) + _MOST_HINTED
+        while queue and len(search.attempts) < most_attempts:
+            if search.working or search.is_hopeless:
+                return
+            args = queue.pop(0)
+            if search.has_tried(args):
+                continue
+            known_errors = {call.detail for call in search.attempts}
+            call = self._attempt(args)
+            if call.detail not in known_errors:  # the call may have got further, so its hints come next
+                queue = amended(call, self._tool, self._catalog) + queue
 
 
-def _after(bench: Bench, before: Call, tool: str, args: Mapping[str, Any]) -> Call:
+def _further_arguments(given: Mapping[str, Any], draws: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Return the other arguments of the first draw that has more than the `given` ones."""
+    for args in draws:
+        if args.keys() > given.keys():
+            return {name: value for name, value in args.items() if name not in given}
+    return {}
+
+
+def _search_alone(bench: Bench, tool: Tool) -> Search:
+    with _Caller(bench, tool) as caller:
+        return _Searcher(bench, tool, caller).run()
+
+
+def _call_after(bench: Bench, before: Call, tool: str, args: Mapping[str, Any]) -> Call:
     with bench.lease(tool) as world:
         world.call(before.tool, **before.args)
         return world.call(tool, **args)
 
 
-def _search_after_others(bench: Bench, search: Search, openers: Sequence[Search]) -> None:
-    """A tool that never worked alone may wait for another, such as one that identifies the customer."""
+def _search_after_others(bench: Bench, search: Search, prerequisites: Sequence[Search]) -> None:
+    """Try a tool that never worked alone after each of some others, such as one that identifies the customer."""
     alone = search.typical
-    draws = [call.args for call in sorted(search.attempts, key=lambda call: call.detail != alone.detail)][:_DRAWS_AFTER]
-    for opener in openers:
-        for before in [call for call in opener.attempts if call.status == "ok"][:_CALLS_OF_AN_OPENER]:
+    typical_first = sorted(search.attempts, key=lambda call: call.detail != alone.detail)
+    draws = [call.args for call in typical_first[:_DRAWS_AFTER_A_PREREQUISITE]]
+    for prerequisite in prerequisites:
+        successes = [call for call in prerequisite.attempts if call.status == "ok"]
+        for before in successes[:_CALLS_OF_A_PREREQUISITE]:
             for args in draws:
-                call = _after(bench, before, alone.tool, args)
-                if args is draws[0] and (call.status, call.detail) == (alone.status, alone.detail):
-                    break  # it made no difference
+                call = _call_after(bench, before, alone.tool, args)
+                if args is draws[0] and call.status == alone.status and call.detail == alone.detail:
+                    break  # the earlier call made no difference
                 if call.status == "ok" and (search.working is None or call.changes):
                     search.working = Working(call, [before])
-                # With no table to look at, more calls would not show a write either.
-                if call.status == "timeout" or search.is_writer or (search.working and not bench.catalog.sources):
+                if call.status == "timeout" or search.is_writer:
                     return
+                if search.working and not bench.catalog.sources:
+                    return  # with no table to look at, more calls would not show a write either
         if search.working:
             return
 
 
+def _likely_prerequisites(found: Sequence[Search]) -> list[Search]:
+    """Return the tools that work alone. Those named like a sign-in come first, and readers come before writers."""
+    working_alone = [search for search in found if search.working and not search.working.before]
+    working_alone.sort(key=lambda search: (not _NAME_OF_A_PREREQUISITE.search(search.tool.name), search.is_writer))
+    return working_alone[:_MOST_PREREQUISITES]
+
+
 def _all_searches(bench: Bench) -> list[Search]:
-    reachable = [tool for tool in bench.tools.values() if not (tool.unreachable or tool.unmet)]
-    found = bench.each(lambda tool: _search(bench, tool), reachable)
-    openers = [one for one in found if one.working and not one.working.before and one.tool.unmet is None]
-    openers = sorted(openers, key=lambda one: (not _OPENS.search(one.tool.name), one.is_writer))[:_MOST_OPENERS]
+    reachable = [tool for tool in bench.tools.values() if not tool.unreachable and not tool.unmet]
+    found = bench.each(lambda tool: _search_alone(bench, tool), reachable)
     # Where the contract says what a tool requires, that is what is tested.
-    waiting = [one for one in found if not one.working and one.tool.unmet is None and not one.is_hopeless]
-    if openers and waiting:
-        bench.each(lambda search: _search_after_others(bench, search, openers), waiting)
+    without_requires = [search for search in found if search.tool.unmet is None]
+    prerequisites = _likely_prerequisites(without_requires)
+    failing = [search for search in without_requires if not search.working and not search.is_hopeless]
+    if prerequisites and failing:
+        bench.each(lambda search: _search_after_others(bench, search, prerequisites), failing)
     return found
 
 
 def searches(bench: Bench) -> list[Search]:
-    """One for each tool that can be reached, and whose `requires` work."""
+    """Return a search for each tool that can be reached and whose `requires` work. The suites share them."""
     return bench.once("probes.searches", lambda: _all_searches(bench))
