@@ -11,6 +11,7 @@ class OpenAIAgents(Framework):
     id = "openai-agents"
     packages = ("agents",)
     inside = (_HERE / "inside_reflection.py", _HERE / "inside_openai_agents.py")
+    loaded_with = ("agents.tool",)
     converts_arguments = True
     tool_makers = ("function_tool", "FunctionTool")
     agents = ("Agent", "RealtimeAgent")

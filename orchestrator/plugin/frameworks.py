@@ -26,6 +26,9 @@ class Framework:
     Each can import those before it, relatively. The last one sets `adapter` to an `orchestrator.inside.Adapter`.
     """
 
+    loaded_with: ClassVar[Sequence[str]] = ()
+    """The modules whose import loads `inside`, in place of `packages`, for when repos often have a package so named."""
+
     converts_arguments: ClassVar[bool] = False
     """Whether the framework has pydantic turn JSON into the types that a plain function is annotated with.
 

@@ -57,6 +57,7 @@ def _framework_sources() -> dict[str, str]:
                     "id": framework.id,
                     "provider": registry.providers[framework],
                     "packages": list(framework.packages),
+                    "loaded_with": list(framework.loaded_with or framework.packages),
                     "modules": modules,
                     "converts_arguments": framework.converts_arguments,
                 }

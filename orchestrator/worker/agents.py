@@ -13,7 +13,7 @@ from .payloads import supply_with_payloads, watching_missed_fields
 from .plain_agents import Turn
 
 _USUAL_INPUTS = ("messages", "input", "message", "question", "query", "user_input", "user_message")
-_MODEL_CLIENTS = ("openai", "anthropic", "groq", "litellm", "google")
+_MODEL_CLIENTS = ("openai", "anthropic", "groq", "litellm", "pydantic_ai", "google")
 _PROVIDER_STATUSES = (401, 403, 408, 429, *range(500, 600))
 
 

@@ -32,12 +32,19 @@ class Framework:
     """One entry of the list that `sandbox/bundle.py` writes."""
 
     def __init__(
-        self, id: str, provider: str, packages: list[str], modules: list[str], converts_arguments: bool
+        self,
+        id: str,
+        provider: str,
+        packages: list[str],
+        loaded_with: list[str],
+        modules: list[str],
+        converts_arguments: bool,
     ) -> None:
         self.id = id
         self.packages = packages
         self.converts_arguments = converts_arguments
         self._provider = provider
+        self._loaded_with = loaded_with
         self._paths = [os.path.join(_FOLDER, name) for name in modules]
         self.adapter = api.Adapter()
         """It claims nothing until `load` has replaced it."""
@@ -46,7 +53,7 @@ class Framework:
         self._question_fault: str | None = None
 
     def is_in_use(self) -> bool:
-        return bool(self._paths) and any(package in sys.modules for package in self.packages)
+        return bool(self._paths) and any(module in sys.modules for module in self._loaded_with)
 
     def load(self) -> None:
         if self._is_loaded:
@@ -67,6 +74,8 @@ class Framework:
             return question(subject)
         except Exception as error:
             if isinstance(error, Unreachable) or failures.passed_through_repo(error):
+                raise
+            if not _started_in_orch(error) and self.is_behind(subject):  # the framework turns down the repo's object
                 raise
             self._question_fault = self.describe(error)
             return None
@@ -156,6 +165,11 @@ def raise_any_fault() -> None:
     for framework in installed():
         if framework.fault:
             raise Unreachable(framework.fault)
+
+
+def _started_in_orch(error: BaseException) -> bool:
+    """Return whether an exception started in the worker or in an inside module, and not in a library."""
+    return failures.origin(error).startswith(os.path.dirname(__file__) + "/")
 
 
 def _home_modules(value: Any) -> list[str]:

@@ -159,6 +159,38 @@ def test_an_exception_in_the_repo_is_still_the_agents_failure(pantry, orch):
     assert "IndexError" in trial["reason"] and "plugin" not in trial["reason"]
 
 
+def test_a_function_that_its_framework_turns_down_is_not_blamed_on_the_plugin(pantry):
+    pantry.write("served.py", "from mcp.server.mcpserver import Context\ndef peek(_id: int, ctx: Context): ...")
+    write_contract(pantry, tools={"peek": "served:peek"}, agents={})
+    said = pantry.orch("call", "peek", "_id=1").stdout
+    assert "importing it failed: InvalidSignature" in said
+    assert "plugin" not in said
+
+
+def test_an_outage_behind_pydantic_ai_fails_no_agent_of_another_framework(pantry, orch):
+    outage = "type('ModelHTTPError', (Exception,), {'__module__': 'pydantic_ai.exceptions', 'status_code': 503})"
+    pantry.edit("pantry.py", "def model(messages):\n", f"def model(messages):\n    raise {outage}()\n")
+    write_contract(pantry)
+    (trial,) = orch("run").json["trials"]
+    assert trial["verdict"] == "error"
+    assert "ModelHTTPError" in trial["reason"]
+
+
+def test_a_repos_own_agents_package_loads_no_adapter(pantry):
+    pantry.write("agents/__init__.py", "")
+    pantry.write(
+        "agents/desk.py",
+        """
+        import sys
+
+        def adapters():
+            return {"loaded": sum(name.startswith("_orch_framework_") for name in sys.modules)}
+        """,
+    )
+    write_contract(pantry, tools={"adapters": "agents.desk:adapters"}, agents={})
+    assert pantry.orch("call", "adapters", "--json").json["result"] == {"loaded": 0}
+
+
 @pytest.mark.parametrize("fault", ["raise SystemExit('no licence')", "adapter = Nosy()"], ids=["loading", "asking"])
 def test_a_faulty_framework_does_not_break_one_that_comes_after_it(pantry, site, orch, fault):
     site.write(
