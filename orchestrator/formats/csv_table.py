@@ -20,6 +20,7 @@ _DELIMITERS = ",;\t|"  # In order of preference.
 _HEADER_WITHIN = 30  # rows
 _SEP_LINE = re.compile(r"sep=([^\r\n\"])(\r\n|\r|\n)")
 _FENCE = "```"
+_COMMENT = "# "
 _KEY_NAME = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z](Id|ID)")
 
 
@@ -55,6 +56,19 @@ class CsvTable:
     line_end: str
     epilogue: str = ""
     """The text below the last row, as it was written."""
+
+    def count_rows_above_header(self) -> int:
+        """Count the rows above the header that could be data: all but comments and, in a wider table, lone cells."""
+        if self.header is None:
+            return 0
+        fewest_cells = min(len(self.header.filled), 2)
+        lines = io.StringIO(self.preamble, newline="").readlines()
+        count = 0
+        for index, line in enumerate(lines):
+            is_comment = line.startswith(_COMMENT)
+            if not is_comment and len(_record_at(lines, index, self.delimiter).filled) >= fewest_cells:
+                count += 1
+        return count
 
     def text_with(self, rows: Iterable[Sequence[str]]) -> str:
         """Return the text of a file in the same form that has these rows, of which the first is the header."""
@@ -142,14 +156,21 @@ def _header_by_names(
     filled_lines = (index for index in range(start, len(lines)) if lines[index].strip())
     for index in islice(filled_lines, _HEADER_WITHIN):
         for delimiter in delimiters:
-            # Each line is parsed alone, so that a stray quote in a title does no harm.
-            record = next(_records([lines[index]], 0, delimiter, strict=False))
+            record = _record_at(lines, index, delimiter)
             names = [simplified(cell) for cell in record.filled[: MOST_COLUMNS + 1]]
             matches = len(wanted.intersection(names))
             if matches and (matches, len(names)) > best_score:
                 best = _HeaderPosition(index, delimiter)
                 best_score = (matches, len(names))
     return best
+
+
+def _record_at(lines: list[str], index: int, delimiter: str) -> Record:
+    """Return the row that starts at a line. A cell may hold line breaks, but a stray quote ends with its line."""
+    try:
+        return next(_records(lines[: index + _HEADER_WITHIN], index, delimiter, strict=True))
+    except BadCsv:
+        return next(_records(lines[: index + 1], index, delimiter, strict=False))
 
 
 def _header_by_shape(lines: list[str], start: int, delimiters: str) -> _HeaderPosition:
@@ -190,7 +211,7 @@ def _is_title(record: Record, below: list[Record], widest: int) -> bool:
         return True
     if not below:
         return False
-    if record.cells[0].startswith("# "):
+    if record.cells[0].startswith(_COMMENT):
         return True
     is_set_off = not below[0].filled
     if is_set_off and filled < widest - 1:

@@ -58,3 +58,35 @@ def test_a_header_stays_when_the_rows_that_showed_it_are_gone(repo):
         world.drop("people", 1)
         world.drop("people", 2)
         assert world.state("people") == []
+
+
+def test_a_header_with_a_line_break_in_a_cell_stays_after_a_write(repo):
+    repo.write("stock.csv", 'id,"Unit\nprice",count,note\n1,5,2,red\n')
+    repo.contract(worlds={"disk": {"kind": "files", "paths": "stock.csv"}})
+    first = {"id": "1", "Unit\nprice": "5", "count": "2", "note": "red"}
+    second = {"id": "2", "Unit\nprice": "6", "count": "1", "note": "blue"}
+    with repo.project() as project, project.lease() as world:
+        world.put("stock", second)
+        assert world.state("stock") == [first, second]
+
+
+def test_a_stray_quote_in_a_title_does_not_hide_the_header(repo):
+    path = repo.write("people.csv", '"Staff\n"id","name"\n"1","Ada"\n')
+    assert read_sheet(path, ["name"], 1 << 20).header == ["id", "name"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_a_change"),
+    [
+        ("id,name\n1,Ada\n", "2,Bo\nid,name\n1,Ada\n", True),
+        ("name\nAda\n", "Bo\nname\nAda\n", True),
+        ("id,name\n1,Ada\n", "Staff\n# saved, by hand\nid,name\n1,Ada\n", False),
+        ("Report for,March\nid,name\n1,Ada\n", "Report for,April\nid,name\n1,Ada\n", False),
+    ],
+)
+def test_a_row_that_is_written_above_the_header_is_a_change(repo, before, after, is_a_change):
+    repo.write("people.csv", before)
+    repo.contract(worlds={"disk": {"kind": "files", "paths": "people.csv"}})
+    with repo.project() as project, project.lease() as world:
+        world.change("files", "people.csv", {"content": after})
+        assert bool(world.changes()) == is_a_change

@@ -25,6 +25,8 @@ class Document:
     text_of: Callable[[Any], str]
     """Writes changed data in the form that the file had."""
     header: tuple[str, ...] = ()
+    rows_above_header: int = 0
+    """How many rows were skipped as titles, though they could be data."""
 
 
 def _suffix(path: str) -> str:
@@ -133,7 +135,8 @@ def _csv(text: str, expected: Collection[str], delimiter: str | None) -> Documen
                 raise Unparsable(f"it has no column {name}; it has {', '.join(header)}")
         return table.text_with([written, *_cells(rows, columns)])
 
-    return Document([row_of(record.cells) for record in table.rows], text_of, header)
+    data = [row_of(record.cells) for record in table.rows]
+    return Document(data, text_of, header, table.count_rows_above_header())
 
 
 def _new_csv_text(table: CsvTable, rows: list[Row]) -> str:

@@ -72,11 +72,14 @@ class Tables:
         self._layouts: dict[str, Layout] = {}
         self._is_split: dict[str, bool] = {}
         self._headers: dict[str, tuple[str, ...]] = {}
+        self._titles: dict[str, int] = {}
+        """How many rows stood above each header at first."""
         if earlier:
             self.names.update(earlier.names)
             self._layouts.update(earlier._layouts)
             self._is_split.update(earlier._is_split)
             self._headers.update(earlier._headers)
+            self._titles.update(earlier._titles)
         self._read_files(listing, content, earlier)
         self._make_collections(earlier)
 
@@ -133,7 +136,12 @@ class Tables:
         self._is_split.setdefault(path, is_split)
         if document.header:
             self._headers.setdefault(path, document.header)
-        return File(digest, _row(path), document, is_split)
+            self._titles.setdefault(path, document.rows_above_header)
+        row = _row(path)
+        if document.rows_above_header > self._titles.get(path, 0):
+            # The new row is in no table, so without this the write would pass for no change at all.
+            row = _row(path, digest=digest, error="a row was written above its header")
+        return File(digest, row, document, is_split)
 
     def _make_collections(self, earlier: "Tables | None") -> None:
         parts: dict[Part, Any] = {}
