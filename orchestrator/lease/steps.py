@@ -73,7 +73,10 @@ def run_step(lease: Lease, step: Step, place: Place, default_world: str | None =
     except (_Problem, WorldError) as problem:
         raise StepFailed(f"{place}: {problem}") from None
     except WrongEncoding as error:
-        raise StepFailed(error.advice(step.encoding, f"on the step at {place}")) from None
+        message = error.advice(step.encoding, f"on the step at {place}")
+        if error.problem and not step.encoding:
+            message += "\n  The name holds for every file of the step, so give any that are UTF-8 a step of their own."
+        raise StepFailed(message) from None
     except InputError as error:
         raise StepFailed(str(error)) from None
     if step.save:

@@ -147,3 +147,9 @@ def test_discovery_proposes_a_script_that_is_not_unicode_and_names_no_encoding(r
     draft = found(repo, {"app.py": tool, "schema.sql": TABLE, "seed.sql": SCRIPT})
     (world,) = draft.get("worlds").values()
     assert world["build"] == [{"file": "schema.sql"}, {"file": "seed.sql"}]
+
+
+def test_the_error_says_that_a_steps_encoding_holds_for_its_other_files_too(repo):
+    repo.write("more.sql", "INSERT INTO people (name) VALUES ('Jörg');")
+    with pytest.raises(BuildError, match="give any that are UTF-8 a step of their own"):
+        names(build_with(repo, {"file": "*.sql"}))
