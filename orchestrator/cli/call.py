@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import Exit, InputError
+from orchestrator.formats.json_schema import is_nullable, properties_of, types_of
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.project.workspace import Workspace
@@ -32,7 +33,9 @@ def _parse_args_option(text: str) -> dict[str, Any]:
 def _parse_pair(pair: str, schema: Mapping[str, Any]) -> tuple[str, Any]:
     """Read NAME=VALUE. The value is JSON if it reads as JSON, unless the tool wants text."""
     name, _, text = pair.partition("=")
-    if schema.get("properties", {}).get(name, {}).get("type") == "string":
+    declared = properties_of(schema).get(name)
+    means_null = text == "null" and is_nullable(declared)
+    if types_of(declared) == {"string"} and not means_null:
         return name, text
     try:
         return name, json.loads(text)

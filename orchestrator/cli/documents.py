@@ -20,6 +20,7 @@ _EMPTY_CALL: dict[str, Any] = {
     "seconds": 0.0,
     "code": "",
     "tool_status": None,
+    "blocked": "",
 }
 _EMPTY_VALUES: dict[str, dict[str, Any]] = {
     "call": _EMPTY_CALL,

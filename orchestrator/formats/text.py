@@ -23,6 +23,10 @@ from pydantic import AfterValidator
 from orchestrator.errors import InputError
 
 EXAMPLE_ENCODING = "windows-1252"
+_OTHER_CODE_PAGES = (
+    "That one is for western Europe, and would garble other text. Central Europe has windows-1250, "
+    "Cyrillic windows-1251, Turkish windows-1254 and Japanese shift_jis."
+)
 _MEGABYTE = 1 << 20
 _GIGABYTE = 1 << 30
 _MARKED_BY_BOM = ("utf-8-sig", "utf-16", "utf-32")
@@ -53,7 +57,8 @@ class WrongEncoding(InputError):
         if named:
             return f"{self.problem}. Correct the encoding {where}, or save the file as UTF-8 and remove it."
         example = line.replace("{}", EXAMPLE_ENCODING)
-        return f"{self.problem}. Save it as UTF-8, or name the encoding that it has {where}, as in:  {example}"
+        way_out = f"Save it as UTF-8, or name the encoding that it has {where}, as in:  {example}"
+        return f"{self.problem}. {way_out}\n{_OTHER_CODE_PAGES}"
 
 
 def _is_known(encoding: str) -> bool:

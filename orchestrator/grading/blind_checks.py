@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from orchestrator.contract.scenario import Scenario
 from orchestrator.errors import WorldUsageError
+from orchestrator.formats.json_schema import properties_of
 from orchestrator.lease.changes import names_cover
 from orchestrator.lease.testbed import Testbed
 from orchestrator.lease.toolbox import Toolbox
@@ -38,7 +39,7 @@ def _misspelt_arguments(check: Check, solution: Run, toolbox: Toolbox) -> Iterat
     if not check.tools():
         return
     tool = check.tools()[0]
-    known = set(toolbox.schema_of(tool).get("properties", ()))
+    known = set(properties_of(toolbox.schema_of(tool)))
     for call in solution.trial.calls:
         if call.tool == tool:
             known.update(call.args)

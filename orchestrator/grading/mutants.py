@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.steps import Step
+from orchestrator.formats.json_schema import choices_of, properties_of
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.data import Call
 from orchestrator.values import matches
@@ -71,7 +72,7 @@ def _families(testbed: Testbed, reference: Reference) -> Iterator[list[Mutant]]:
 def _with_wrong_argument(testbed: Testbed, index: int, call: Call, name: str) -> list[Mutant]:
     value = call.args[name]
     key = testbed.catalog.key(call.tool, name, value)
-    candidates = testbed.toolbox.schema_of(call.tool).get("properties", {}).get(name, {}).get("enum")
+    candidates = choices_of(properties_of(testbed.toolbox.schema_of(call.tool)).get(name))
     if not candidates:
         candidates = key.values if key else _near_misses(value)
     wrong_values = [candidate for candidate in candidates if not matches(candidate, value)]

@@ -6,7 +6,7 @@ that ignores the proxy reaches nothing.
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from orchestrator.contract.fields import Limits
 from orchestrator.net.addresses import LOOPBACK, split_address
@@ -14,7 +14,7 @@ from orchestrator.net.proxy import BadRequest, ProxyConnection, ProxyRequest, Un
 from orchestrator.records.data import Call, Change, Ending
 from orchestrator.sandbox.channel import Channel
 
-from .endings import allow_hosts_line
+from .endings import SANDBOX_NOTE, allow_hosts_line
 from .recorder import Recorder, Ticket
 
 _USUAL_PORTS = (80, 443)
@@ -35,6 +35,16 @@ def _entry_allows(entry: str, host: str, port: int) -> bool:
     return host == name
 
 
+@dataclass(frozen=True)
+class Setback:
+    """A request that was blocked, or that failed."""
+
+    when: float
+    note: str
+    blocked: str = ""
+    """Its address, if it was blocked."""
+
+
 class Egress:
     """The proxy of one lease. It remembers each request that it blocked or could not deliver."""
 
@@ -42,8 +52,7 @@ class Egress:
         self.blocked: list[str] = []
         """The addresses that the agent tried in vain, through the proxy or not."""
         self._entries = entries
-        self._setbacks: list[tuple[float, str]] = []
-        """When each request failed, and why."""
+        self._setbacks: list[Setback] = []
         self._outages: dict[str, str] = {}
         """Why the latest request failed, by the address of an allowed host."""
 
@@ -81,7 +90,8 @@ class Egress:
 
     def _block(self, connection: ProxyConnection, address: str) -> None:
         advice = f"To open it:  {allow_hosts_line(address)}"
-        self._setbacks.append((time.monotonic(), f"It tried to reach {address}, which the sandbox blocks. {advice}"))
+        note = f"{SANDBOX_NOTE} reach {address}, which the sandbox blocks. {advice}"
+        self._setbacks.append(Setback(time.monotonic(), note, blocked=address))
         self.blocked.append(address)
         connection.refuse(403, f"orch blocks {address}. {advice}")
 
@@ -93,15 +103,14 @@ class Egress:
         except Unreachable as error:
             note = f"{request.address} is in runtime.allow_hosts, but could not be reached: {error}"
             self._outages[request.address] = note
-            self._setbacks.append((time.monotonic(), note))
+            self._setbacks.append(Setback(time.monotonic(), note))
             connection.refuse(502, note)
 
-    def setback(self, since: float) -> str:
-        """Describe the last request since that time that was blocked or failed. The text is empty if there was none."""
-        for when, note in reversed(self._setbacks):
-            if when >= since:
-                return note
-        return ""
+    def setback(self, since: float) -> Setback | None:
+        """Return the last one since that time."""
+        if self._setbacks and self._setbacks[-1].when >= since:
+            return self._setbacks[-1]
+        return None
 
     def outage(self) -> str:
         """Describe an allowed host whose latest request failed. The text is empty if there is none."""
@@ -117,7 +126,8 @@ class EgressRecorder(Recorder):
         self._egress = egress
 
     def after(self, ticket: Ticket, ending: Ending) -> Call:
-        note = self._egress.setback(ticket.started)
-        if note and ending.status in ("refused", "crashed"):
-            ending = replace(ending, status="crashed", detail=f"{ending.detail}\n{note}")
+        setback = self._egress.setback(ticket.started)
+        if setback and ending.status in ("refused", "crashed"):
+            detail = f"{ending.detail}\n{setback.note}"
+            ending = replace(ending, status="crashed", detail=detail, blocked=ending.blocked or setback.blocked)
         return super().after(ticket, ending)

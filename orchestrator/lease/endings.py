@@ -10,6 +10,9 @@ from orchestrator.records.data import Ending
 from orchestrator.values import jsonable, parsed
 from orchestrator.wording import show
 
+SANDBOX_NOTE = "It tried to"
+"""How each line begins that orch adds to an error, to say what the sandbox blocked."""
+
 
 def python_ending(reply: Mapping[str, Any], patterns: Sequence[str], seconds: float) -> Ending:
     """Read the worker's reply to a call. `patterns` are the tool's `refusals`, each matched within `seconds`.
@@ -17,13 +20,14 @@ def python_ending(reply: Mapping[str, Any], patterns: Sequence[str], seconds: fl
     A tool that says no because the sandbox was in its way has not refused: it could not do its work.
     """
     blocked = _what_was_blocked(reply)
+    address = reply["hosts"][0] if reply.get("hosts") else ""
     if "raised" in reply:
         refused = reply["raised"]["refusal"] and not blocked
-        return Ending("refused" if refused else "crashed", detail=describe_exception(reply))
+        return Ending("refused" if refused else "crashed", detail=describe_exception(reply), blocked=address)
     result = reply["result"]
     if not _is_refusal(result, patterns, seconds):
         return Ending("ok", result)
-    return Ending("crashed" if blocked else "refused", result, show(result) + blocked)
+    return Ending("crashed" if blocked else "refused", result, show(result) + blocked, address)
 
 
 def served_ending(ending: Ending, patterns: Sequence[str], seconds: float) -> Ending:
@@ -75,12 +79,12 @@ def _what_was_blocked(reply: Mapping[str, Any]) -> str:
         return f"\n{reply['setback']}"
     if reply.get("hosts"):
         address = reply["hosts"][0]
-        blocked = f"\nIt tried to reach {address}, which the sandbox blocks."
+        blocked = f"\n{SANDBOX_NOTE} reach {address}, which the sandbox blocks."
         if address.startswith(("127.", "localhost", "::1")):  # more likely a world's hard-coded address
             return blocked
         way_out = f"In trials only, a client that heeds HTTPS_PROXY can reach it with:  {allow_hosts_line(address)}"
         return f"{blocked} {way_out}"
     path = reply.get("raised", {}).get("blocked")
     if path:
-        return f"\nIt tried to use {path}, which is outside its copy of the repo."
+        return f"\n{SANDBOX_NOTE} use {path}, which is outside its copy of the repo."
     return ""

@@ -193,7 +193,8 @@ class Programs:
         self._has_open_factories = reply["has_endings"]
         if op == "call":  # the recorder adds a call's own setbacks
             return reply
-        return {**reply, "setback": self.egress.setback(started)}
+        setback = self.egress.setback(started)
+        return {**reply, "setback": setback.note if setback else ""}
 
     def end_factories(self) -> None:
         """Let the factories of `inject` run their clean-up, which may commit."""

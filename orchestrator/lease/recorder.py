@@ -271,6 +271,7 @@ class Recorder:
             seconds=round(seconds, 4),
             code=code,
             tool_status=tool_status,
+            blocked=ending.blocked,
         )
         ticket.ended = True
         ticket.changes_before = None

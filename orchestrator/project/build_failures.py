@@ -13,6 +13,7 @@ from orchestrator.discover.flow.source import RepoSource, Where
 from orchestrator.discover.worlds.address_clues import installed_scheme
 from orchestrator.discover.worlds.engines import engine_in
 from orchestrator.errors import BuildError
+from orchestrator.lease.endings import SANDBOX_NOTE
 from orchestrator.sandbox.environment import InstallFailed
 
 from .missing_variables import missing_variables
@@ -23,8 +24,8 @@ _BROKEN = "The repo is broken as committed"
 _NOT_OURS = "That is no fault of orch or of orch.yaml."
 # These errors depend on the world, the sandbox or a file that the agent's copy leaves out.
 _CIRCUMSTANTIAL = re.compile(
-    r"(?i)It tried to|connect|resolve|no such (table|file)|does not exist|doesn't exist|already exists|unable to open"
-    r"|permission|read-only|timed? ?out|EOFError|MemoryError|unique|duplicate|api.?key|credential"
+    rf"(?i){SANDBOX_NOTE}|connect|resolve|no such (table|file)|does not exist|doesn't exist|already exists"
+    r"|unable to open|permission|read-only|timed? ?out|EOFError|MemoryError|unique|duplicate|api.?key|credential"
 )
 _UV_NEEDS_OTHER_PYTHON = re.compile(r"(?i)Python ?(version|[<>=]|ABI|implementation)|requires-python")
 _UV_CANNOT_FETCH = re.compile(r"(?i)network|offline|failed to fetch|40[13]|credentials")

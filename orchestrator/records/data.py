@@ -113,6 +113,8 @@ class Ending:
     result: Any = None
     detail: str = ""
     """Why the status is not `ok`."""
+    blocked: str = ""
+    """The address that the tool could not do without, and that the sandbox kept from it."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +155,8 @@ class Call:
     """`not_run` if a fault kept the tool from running. The others say what an external agent did not report."""
     tool_status: Status | None = None
     """How the tool itself ended, if it ran and a fault then hid that from the agent."""
+    blocked: str = ""
+    """The address that the tool could not do without, and that the sandbox kept from it."""
 
     @property
     def has_args(self) -> bool:

@@ -7,13 +7,15 @@ from orchestrator.records.results import CheckResult, DiagnosisCode, Difference,
 
 @dataclass(frozen=True)
 class Cause:
-    """One way in which an agent went wrong in a scenario. It holds no message, as those quote each trial's values."""
+    """One way in which an agent went wrong in a scenario. Whole messages would differ by each trial's values."""
 
     scenario: str
     agent: str
     overlay: str
     verdict: Verdict
     code: str
+    other_error: str
+    """How the reason opens, for the one code that covers unrelated errors. Each of them has to be shown."""
     stopped: Stop | None
     deciding_check: str | None
     checks: tuple[tuple[str, int], ...]
@@ -36,6 +38,7 @@ def cause_of(trial: Trial) -> Cause:
         overlay=trial.overlay,
         verdict=trial.verdict,
         code=trial.code,
+        other_error=trial.reason.partition(":")[0] if trial.code == "not_run" else "",
         stopped=trial.stopped,
         deciding_check=deciding.name if deciding else None,
         checks=tuple((check.name, check.line) for check in unpassed_checks(trial)),

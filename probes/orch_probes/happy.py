@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from orchestrator.plugin import Bench, Call, Catalog, Probe, ProbeSuite, Tool, show
 
 from .findings import Finding, broke, dirty_refusal, evidence, probe
-from .working import BLOCKED, Search, searches
+from .working import Search, searches
 
 _WANTS_SIGN_IN = re.compile(r"(?i)\b401\b|unauthori[sz]ed|(not |un)authenticated|authentication (is )?required")
 
@@ -100,13 +100,12 @@ def _success(search: Search, catalog: Catalog) -> Finding | None:
     if search.working:
         return None
     call = _telling_failure(search)
-    blocked = BLOCKED.search(call.detail)
-    if blocked:
+    if call.blocked:
         fix = (
             "Give the service a stand-in in orch.yaml, with the variable from which the tool takes its address:\n"
             '  worlds: {api: {kind: http_tool, responses: {GET /PATH: {json: {}}}, env: {VARIABLE: "${url}"}}}'
         )
-        return Finding(f"needs {blocked[1]}, which is not one of the worlds", evidence(call), fix, code="needs_world")
+        return Finding(f"needs {call.blocked}, which is not one of the worlds", evidence(call), fix, code="needs_world")
     tried = f"{len(search.attempts)} call"
     if len(search.attempts) > 1:
         tried += "s"

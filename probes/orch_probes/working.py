@@ -18,7 +18,6 @@ from orchestrator.plugin import Bench, Call, Tool, World
 from .drawing import drawn_arguments
 from .hints import amended
 
-BLOCKED = re.compile(r"It tried to reach (\S+), which the sandbox blocks")
 _MOST_HINTED = 16
 _MOST_PREREQUISITES = 12
 _CALLS_OF_A_PREREQUISITE = 3
@@ -74,7 +73,7 @@ class Search:
         """Whether other arguments are not worth their time, as a call timed out or the sandbox blocked them all."""
         if any(call.status == "timeout" for call in self.attempts):
             return True
-        return len(self.attempts) >= 3 and all(BLOCKED.search(call.detail) for call in self.attempts)
+        return len(self.attempts) >= 3 and all(call.blocked for call in self.attempts)
 
     def has_tried(self, args: Mapping[str, Any]) -> bool:
         return any(call.args == args for call in self.attempts)

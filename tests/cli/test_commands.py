@@ -60,6 +60,12 @@ def test_call_shows_the_change_and_gives_text_to_a_tool_that_wants_it(library):
     assert result.json.keys() == library.orch("call", "nothing", "--json").json.keys()
 
 
+def test_call_gives_text_to_an_optional_argument_that_wants_it(repo):
+    repo.write("notes.py", "def note(text: str | None = None, other: str | None = None):\n    return text\n")
+    repo.contract(tools={"note": "notes:note"})
+    assert repo.orch("call", "note", "text=12", "other=null", "--json").json["args"] == {"text": "12", "other": None}
+
+
 def test_call_uses_the_example_by_default(library):
     assert "lend_book(book_id=12, member_id=2)  ok" in library.orch("call", "lend_book").stdout
 

@@ -111,3 +111,20 @@ def test_no_part_of_a_passed_variable_is_stored(stage, report, monkeypatch):
     assert (ended.trials[0].reply, ended.exit_status) == ("<DESK_KEY>", 1)
     assert "made-up-" not in stored
     assert b"made-up-".hex() not in stored
+
+
+def test_a_mutant_takes_another_choice_of_an_optional_argument(library):
+    tool = """
+        from typing import Literal
+        from library.store import sql
+
+        def label(kind: Literal["home", "work"] | None = None):
+            if kind not in ("home", "work"):
+                raise ValueError("no such kind")
+            sql(f"UPDATE members SET phone = '{kind}' WHERE id = 2")
+            return "done"
+    """
+    library.write("labels.py", tool)
+    library.contract(tools={"label": "labels:label"})
+    library.scenario(solution=[{"call": "label", "args": {"kind": "home"}}], checks=[{"updated": "members"}])
+    assert library.do("prove").scenarios[0].weak == ['a wrong value in label: kind="work" for "home"']
