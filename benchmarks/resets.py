@@ -57,11 +57,11 @@ def resets(repo: Path, rounds: int = 3, times: int = 12) -> Resets:
             Database(server, name).end_sessions()  # DROP DATABASE would wait 100 ms for it
 
         def mean(work: Callable[[], object]) -> float:
-            server.chores.wait()
+            server.background.wait()
             began = time.perf_counter()
             for _ in range(times):
                 work()
-            server.chores.wait()
+            server.background.wait()
             return (time.perf_counter() - began) / times
 
         ways = (ours, lambda: cloned(lambda: None), lambda: cloned(read_all))

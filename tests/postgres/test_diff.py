@@ -148,7 +148,7 @@ def test_the_journal_leaves_lastval_to_the_agent(project):
 
 def test_a_script_does_not_wait_for_ever_behind_a_transaction_that_was_left_open(project, monkeypatch):
     monkeypatch.setattr(database, "LOCK_TIME", "50ms")
-    with project.lease() as world, world._store.database.keeper() as idle:
+    with project.lease() as world, world._store.database.inspector() as idle:
         idle.execute("SET idle_in_transaction_session_timeout = '2s'; BEGIN; TABLE elder")
         with pytest.raises(WorldUnavailable, match="left a transaction open"):
             world.execute("TRUNCATE elder")

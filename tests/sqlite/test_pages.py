@@ -16,7 +16,7 @@ import pytest
 
 from orch_kinds.sqlite import inside
 from orch_kinds.sqlite.inside_diff import candidates
-from orch_kinds.sqlite.inside_look import Look
+from orch_kinds.sqlite.inside_live import LiveFiles
 from orchestrator.worker import tree
 
 SHAPES = [
@@ -104,7 +104,7 @@ class World:
         return self.seen
 
     def narrowed(self):
-        with closing(Look(self.path, inside._mirror(self.baseline))) as look, self.attached() as connection:
+        with closing(LiveFiles(self.path, inside._mirror(self.baseline))) as look, self.attached() as connection:
             return look.begin(connection)
 
 

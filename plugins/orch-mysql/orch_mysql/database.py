@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from orchestrator.plugin import WorldError, WorldUnavailable, WorldUsageError
 
-from .server import Running, Session
+from .server import RunningServer, Session
 
 _ROLLBACK_TIME = 60.0
 
@@ -14,7 +14,7 @@ _ROLLBACK_TIME = 60.0
 class Database:
     """The users have no passwords. Their random names are the secret."""
 
-    def __init__(self, server: Running) -> None:
+    def __init__(self, server: RunningServer) -> None:
         self.server = server
         # With no underscore, which GRANT takes as a wildcard.
         self.name, self.reader = f"orch{secrets.token_hex(12)}", f"orch{secrets.token_hex(12)}"
@@ -25,11 +25,11 @@ class Database:
             admin.run(f"GRANT SELECT, EXECUTE, SHOW VIEW ON {self.name}.* TO {self.reader}")
 
     def owner(self) -> Session:
-        """By default, the server would wait a day for a transaction that a tool has left open."""
+        """Connect as the owner. Waits for locks are short, or a transaction that a tool left open would cost a day."""
         return Session(self.server, self.name, self.name, init_command="SET lock_wait_timeout = 10")
 
     def end_sessions(self) -> None:
-        """Returns once their open transactions are rolled back."""
+        """End the sessions of both users, and return once their open transactions are rolled back."""
         end = time.monotonic() + _ROLLBACK_TIME
         listing = f"SELECT id FROM information_schema.processlist WHERE user IN ('{self.name}', '{self.reader}')"
         with Session(self.server) as admin:
@@ -42,7 +42,7 @@ class Database:
                 time.sleep(0.002)
 
     def drop(self) -> None:
-        """What cannot be dropped goes with the server."""
+        """Drop the database and its users. What cannot be dropped goes with the server."""
         with suppress(WorldError), Session(self.server) as admin:
             self.end_sessions()
             admin.run("SET lock_wait_timeout = 2, innodb_lock_wait_timeout = 2, foreign_key_checks = 0")

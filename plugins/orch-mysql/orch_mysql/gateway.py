@@ -18,7 +18,8 @@ _FIXED_PART = 32
 def _exactly(peer: Peer, size: int) -> bytes:
     data = b""
     while len(data) < size:
-        if not (more := peer.recv(size - len(data))):
+        more = peer.recv(size - len(data))
+        if not more:
             raise ConnectionError("the connection closed during the login")
         data += more
     return data

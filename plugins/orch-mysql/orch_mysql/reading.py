@@ -1,4 +1,9 @@
-"""The guard's last layer on MySQL: the engine's own enforcement."""
+"""Runs a guarded query. This is the guard's last layer on MySQL: the engine's own enforcement.
+
+Reading a query's text cannot prove that it changes nothing. So it runs as a user that may only read, in a read-only
+transaction, which also holds within a function that writes. The connection takes one statement at a time and is used
+once, so no variable or lock outlives the query.
+"""
 
 import time
 from contextlib import suppress
@@ -21,10 +26,7 @@ def guarded_read(database: Database, text: str, params: Params, limits: QueryLim
 
 
 def enforced_read(database: Database, sql: str, limits: QueryLimits) -> tuple[list[str], list[Any]]:
-    """The user may only read, and the transaction is read-only, which also holds within a function that writes.
-
-    The connection takes one statement at a time and is used once, so no variable or lock outlives the query.
-    """
+    """Return the column names and the rows of a query, relying on the server alone to keep it from writing."""
     too_slow = WorldQueryRejected(f"the query ran for more than {limits.seconds:g}s (limits.query_time)")
     with Session(database.server, database.reader, database.name, conv=READING) as reader:
         milliseconds = int(limits.seconds * 1000) + 1

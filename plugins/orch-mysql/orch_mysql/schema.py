@@ -47,7 +47,8 @@ class Relation:
     @property
     def _hash(self) -> str:
         names = literal(repr([column.name for column in self.table.columns]))
-        return f"MD5(CONCAT_WS(',', MD5({names}), {', '.join(f'IFNULL(MD5({one}), 0)' for one in self.exact)}))"
+        values = ", ".join(f"IFNULL(MD5({value}), 0)" for value in self.exact)
+        return f"MD5(CONCAT_WS(',', MD5({names}), {values}))"
 
     def buckets(self, session: Session) -> Buckets:
         hashes = f"SELECT {self._hash} AS h FROM {self.source} LIMIT {2**62}"  # a limit has each computed only once
@@ -74,13 +75,20 @@ def relations(session: Session, database: str) -> dict[str, Relation]:
     checks = session.run(_CHECKS.format(database)) if session.is_mariadb else []
     found = {}
     for table, described in groupby(session.run(_COLUMNS.format(database)), lambda row: row[0]):
-        columns, exact = [], []
-        for _, name, base, full, nullable, default, extra, index in described if table in names else ():
-            is_json = (table, f"json_valid({quoted(name)})") in checks
+        if table not in names:
+            continue
+        columns = []
+        exact = []
+        for _, name, base, full, nullable, default, extra, index in described:
+            column_type = _TYPE_OF.get(base, "other")
+            if (table, f"json_valid({quoted(name)})") in checks:
+                column_type = "json"
+            elif full == "tinyint(1)":
+                column_type = "boolean"
             columns.append(
                 Column(
                     name,
-                    "json" if is_json else "boolean" if full == "tinyint(1)" else _TYPE_OF.get(base, "other"),
+                    column_type,
                     nullable=nullable == "YES",
                     has_default=default not in (None, "NULL"),
                     generated="auto_increment" in extra or str(default).startswith("nextval("),
@@ -91,7 +99,7 @@ def relations(session: Session, database: str) -> dict[str, Relation]:
             )
             exact.append(quoted(name) + {"float": " + 0e0", "bit": " + 0"}.get(base, ""))
         if columns:
-            primary = [column for one, column, constraint, *_ in keys if (one, constraint) == (table, "PRIMARY")]
+            primary = [column for owner, column, constraint, *_ in keys if (owner, constraint) == (table, "PRIMARY")]
             key = tuple(name for name in primary if name in [column.name for column in columns])
             found[table] = Relation(Table(table, tuple(columns), key), f"{database}.{quoted(table)}", tuple(exact))
     return found

@@ -50,39 +50,46 @@ def read_script(file: Path) -> str:
     return read_text(file)
 
 
-def statements(script: str) -> Iterator[tuple[int, str]]:
-    """Each statement with the position at which it starts."""
-    delimiter, position = ";", 0
-    while first := next(sql_tokens(script, "mysql", position), None):
-        if change := _DELIMITER.match(script, first.start):
-            delimiter, position = change[1], change.end()
+def _end_of_statement(script: str, position: int, delimiter: str) -> int:
+    for text, start in sql_tokens(script, "mysql", position):
+        if text[0] in "'\"`":
             continue
-        end = len(script)
-        for text, start in sql_tokens(script, "mysql", first.start):
-            # A delimiter may end a word, as in END$$, or span tokens, as in ;;
-            if (
-                text[0] not in "'\"`"
-                and (at := script.find(delimiter, start, start + len(text) + len(delimiter) - 1)) >= 0
-            ):
-                end = at
-                break
+        # A delimiter may end a word, as in END$$, or span tokens, as in ;;
+        end = script.find(delimiter, start, start + len(text) + len(delimiter) - 1)
+        if end >= 0:
+            return end
+    return len(script)
+
+
+def statements(script: str) -> Iterator[tuple[int, str]]:
+    """Yield each statement with the position at which it starts."""
+    delimiter = ";"
+    position = 0
+    while first := next(sql_tokens(script, "mysql", position), None):
+        change = _DELIMITER.match(script, first.start)
+        if change:
+            delimiter = change[1]
+            position = change.end()
+            continue
+        end = _end_of_statement(script, first.start, delimiter)
         if end > first.start:
             yield first.start, script[first.start : end]
         position = end + len(delimiter)
 
 
 def without_definer(sql: str) -> str:
-    """The user that it names is not on this server. Whoever runs the statement becomes the definer."""
+    """Remove a DEFINER, whose user is not on this server. Whoever runs the statement becomes the definer."""
     for token in sql_tokens(sql, "mysql"):
         if token.text.upper() in ("(", "SET", "SELECT", "UPDATE", "DELETE", "INSERT"):
             break
-        if match := _DEFINER.match(sql, token.start):
+        match = _DEFINER.match(sql, token.start)
+        if match:
             return sql[: match.start()] + sql[match.end() :]
     return sql
 
 
 def _opening(sql: str) -> str:
-    """Its first words, without the edges of executable comments."""
+    """Return a statement's first words, without the edges of executable comments."""
     words: list[str] = []
     for text, _ in sql_tokens(sql, "mysql"):
         if len(words) == 30:
@@ -119,13 +126,16 @@ class Loader:
         if owner.is_mariadb and not opening.upper().startswith(("INSERT", "REPLACE", "UPDATE")):
             # MySQL 8 writes its default collation into every dump, and most versions of MariaDB do not know it.
             sql, opening = (text.replace("utf8mb4_0900_ai_ci", "utf8mb4_unicode_520_ci") for text in (sql, opening))
-        if match := _DATABASE.match(opening):
-            self._aliases.add(name := match[3].strip("`"))
+        match = _DATABASE.match(opening)
+        if match:
+            name = match[3].strip("`")
+            self._aliases.add(name)
             if match[1]:
                 used.add(name)
             if len(used) > 1:
                 raise WorldUsageError(f"a world is one database, and this uses {' and '.join(sorted(used))}")
-            if settings := _CHARSET.findall(match[3] + match[4]):
+            settings = _CHARSET.findall(match[3] + match[4])
+            if settings:
                 owner.run(f"ALTER DATABASE {self._database.name} {' '.join(settings)}")
         elif not _SKIPPED.match(opening):
             owner.run(self._requalified(without_definer(sql)))

@@ -39,7 +39,8 @@ _NOT_THE_CALLERS = {1040, 1053, 1021, 1114, 1205, 1927}
 
 
 def _binary(name: str) -> str:
-    if found := shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/libexec"])):
+    found = shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/libexec"]))
+    if found:
         return found
     raise WorldUnavailable(
         f"a mysql world needs a server, and {name} is not installed. Do one of:\n"
@@ -56,7 +57,7 @@ def describe_installed() -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Running:
+class RunningServer:
     process: Server
     address: str | tuple[str, int]
     password: str
@@ -74,7 +75,9 @@ class Running:
 class Session:
     """One connection, which is never opened again. With no user, it is the administrator's."""
 
-    def __init__(self, server: Running, user: str | None = None, database: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, server: RunningServer, user: str | None = None, database: str | None = None, **options: Any
+    ) -> None:
         self._server = server
         if isinstance(server.address, str):
             options.update(unix_socket=server.address, ssl_disabled=True)
@@ -102,7 +105,7 @@ class Session:
             raise WorldUsageError(error.args[-1]) from error
 
     def run(self, sql: str) -> list[Any]:
-        """The first result's rows. A dump's raw bytes stand in the text as surrogates."""
+        """Run SQL, and return the first result's rows. A dump's raw bytes stand in the text as surrogates."""
         with self.blaming(), self.connection.cursor() as cursor:
             data: Any = sql.encode(errors="surrogateescape")
             cursor.execute(data)
@@ -125,10 +128,10 @@ class Supervisor(ExitStack):
     def __init__(self, host: Host, image: str | None) -> None:
         super().__init__()
         self._host, self._image = host, image
-        self._running: Running | None = None
+        self._running: RunningServer | None = None
         self._lock = threading.Lock()
 
-    def running(self) -> Running:
+    def running(self) -> RunningServer:
         with self._lock:
             if self._running:
                 with suppress(WorldUnavailable), Session(self._running):
@@ -138,28 +141,30 @@ class Supervisor(ExitStack):
             self._running = self._contained(self._image) if self._image else self._installed()
             return self._running
 
-    def _contained(self, image: str) -> Running:
+    def _contained(self, image: str) -> RunningServer:
         password = secrets.token_hex(16)
         env = {"MYSQL_ROOT_PASSWORD": password, "MYSQL_ROOT_HOST": "%"}
         started = self._host.container(image, port=3306, env=env, command=_FLAGS, scratch=["/var/lib/mysql"])
         container = self.enter_context(started)
-        return _ready(Running(container, container.address, password))
+        return _ready(RunningServer(container, container.address, password))
 
-    def _installed(self) -> Running:
-        """It listens only on a socket in a private folder."""
+    def _installed(self) -> RunningServer:
+        """Start the installed server, which listens only on a socket in a private folder."""
         binary, installer = _binary("mariadbd"), _binary("mariadb-install-db")
         folder = self.enter_context(self._host.server_folder())
         path = str(folder.path / "mysql.sock")
         flags = ["--no-defaults", f"--datadir={folder.path}/data", f"--tmpdir={folder.path}", *_FLAGS]
         folder.run([installer, *flags, "--auth-root-authentication-method=normal", "--skip-test-db"])
-        server = _ready(Running(folder.start([binary, *flags, "--skip-networking", f"--socket={path}"]), path, ""))
+        server = _ready(
+            RunningServer(folder.start([binary, *flags, "--skip-networking", f"--socket={path}"]), path, "")
+        )
         password = secrets.token_hex(16)
         with Session(server) as admin:  # a client can ask to change its user once it is past the gateway
             admin.run(f"ALTER USER root@localhost IDENTIFIED BY '{password}'")
         return replace(server, password=password)
 
 
-def _ready(server: Running) -> Running:
+def _ready(server: RunningServer) -> RunningServer:
     end = time.monotonic() + _START_TIME
     while True:
         try:

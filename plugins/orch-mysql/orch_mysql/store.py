@@ -61,7 +61,7 @@ class MySQLStore(Store):
 
     @contextmanager
     def _transaction(self) -> Iterator[dict[str, Relation]]:
-        """Gives the tables as they are now."""
+        """Open a transaction, and give the tables as they are now."""
         with self._lock:
             self._admin.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
             try:
@@ -101,8 +101,10 @@ class MySQLStore(Store):
             return changes
         with self._transaction() as live:
             for name, relation in {**template.relations, **live}.items():
-                old, new = template.buckets.get(name, {}), relation.buckets(self._admin) if name in live else {}
-                if differing := [bucket for bucket in {**old, **new} if old.get(bucket) != new.get(bucket)]:
+                old = template.buckets.get(name, {})
+                new = relation.buckets(self._admin) if name in live else {}
+                differing = [bucket for bucket in {**old, **new} if old.get(bucket) != new.get(bucket)]
+                if differing:
                     before = template.relations[name].rows(self._admin, differing) if old else []
                     after = relation.rows(self._admin, differing) if new else []
                     changes += diff_rows(name, relation.table.key, before, after)

@@ -11,7 +11,7 @@ from orchestrator.plugin import WorldUsageError
 from .database import Database
 from .schema import Relation, relations
 from .scripts import without_definer
-from .server import Running, Session, Supervisor
+from .server import RunningServer, Session, Supervisor
 from .values import literal, quoted
 
 _SCHEMA, _ROWS = "schema.json", "rows.jsonl"
@@ -24,7 +24,7 @@ _TRIGGERS = """SELECT 'TRIGGER', trigger_name FROM information_schema.triggers
 
 
 def _stored(relation: Relation) -> tuple[str, str]:
-    """The columns that can be written, and what reads them."""
+    """Return the columns that can be written, and the SQL that reads them."""
     kept = [pair for pair in zip(relation.table.columns, relation.exact, strict=True) if not pair[0].computed]
     return ", ".join(quoted(column.name) for column, _ in kept), ", ".join(exact for _, exact in kept)
 
@@ -62,9 +62,9 @@ def freeze(database: Database, folder: Path) -> None:
 
 
 class Template:
-    """Nobody writes to it, so it also gives the rows as they were."""
+    """The database that leases copy. Nobody writes to it, so it also gives the rows as they were."""
 
-    def __init__(self, server: Running, baseline: Path) -> None:
+    def __init__(self, server: RunningServer, baseline: Path) -> None:
         self.server = server
         self._schema: dict[str, Any] = json.loads((baseline / _SCHEMA).read_text())
         database = Database(server)
@@ -81,7 +81,7 @@ class Template:
             owner.run(sql.replace(self._schema["name"], database.name))
 
     def _in_order(self, owner: Session, database: Database) -> list[str]:
-        """A view comes after those that it reads, which only trying them shows."""
+        """Return the views, each after those that it reads. Only trying to create them shows that order."""
         self._run(owner, database, [*self._schema["programs"], _AS_GIVEN])
         waiting, made = list(self._schema["views"]), list[str]()
         while waiting:
@@ -98,7 +98,7 @@ class Template:
         return made
 
     def clone(self) -> Database:
-        """Triggers come after the rows, so that copying fires none."""
+        """Copy the template. Triggers come after the rows, so that copying fires none."""
         database = Database(self.server)
         with database.owner() as owner, Session(self.server, database=database.name) as admin:
             self._run(owner, database, [_AS_GIVEN, *self._schema["tables"]])
@@ -118,7 +118,7 @@ class Templates:
         self._lock = threading.Lock()
 
     def of(self, baseline: Path) -> Template:
-        """The template on the server that is running now."""
+        """Return a baseline's template on the server that is running now."""
         with self._lock:
             server = self.supervisor.running()
             if baseline not in self._made or self._made[baseline].server is not server:

@@ -57,7 +57,10 @@ def _is_json_text(value: Any) -> bool:
 
 
 def _fraction(text: str) -> float | Decimal:
-    return number if Decimal(repr(number := float(text))) == Decimal(text) else Decimal(text)
+    """Return a JSON number as a float if that loses no digits, and otherwise as a Decimal."""
+    number = float(text)
+    exact = Decimal(text)
+    return number if Decimal(repr(number)) == exact else exact
 
 
 def from_json(text: Any) -> Any:
@@ -68,7 +71,7 @@ def from_json(text: Any) -> Any:
 
 
 def bound(sql: str, params: Params) -> str:
-    """With a value for each `?` or `%s` that is outside quotes and comments."""
+    """Return SQL with a value in place of each `?` or `%s` that is outside quotes and comments."""
     if not params:
         return sql
     if isinstance(params, Mapping):

@@ -1,4 +1,8 @@
-"""Commands as people write them for redis-cli, and the one that `query` may run."""
+"""Parses commands as people write them for redis-cli, and runs the one that a guarded query may hold.
+
+The guard keeps no list of the commands that write, as a new version or a module would outdate it. The server decides
+what a read is: the query runs as a user that has the rights of `@read` and SELECT, and no others.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,7 +13,7 @@ import redis
 
 from orchestrator.plugin import Params, QueryLimits, WorldQueryRejected, WorldUnavailable, WorldUsageError
 
-from .server import READER, Running, Session
+from .server import READER, RunningServer, Session
 from .tables import decoded, encoded
 
 # orch writes a ${…} value as it would for SQL, so outside a file a backslash within single quotes is only itself.
@@ -22,7 +26,7 @@ def _unescaped(match: re.Match[bytes]) -> bytes:
 
 
 def parse(text: str, params: Params = (), *, file: bool = False) -> list[tuple[int, list[bytes]]]:
-    """Each command's line number and words. A `?` that stands alone takes the next parameter."""
+    """Return each command's line number and words. A `?` that stands alone takes the next parameter."""
     if isinstance(params, Mapping):
         raise WorldUsageError("a Redis command has no named placeholders: write ? and give a list")
     piece = rf"""'(?P<single>{_SINGLE[file]})'|"(?P<double>(?:\\.|[^"\\\n])*+)"|(?P<bare>[^ \t\r\n'"]+)"""
@@ -53,12 +57,13 @@ def parse(text: str, params: Params = (), *, file: bool = False) -> list[tuple[i
 
 
 def guarded_read(
-    server: Running, text: str, params: Params, limits: QueryLimits
+    server: RunningServer, text: str, params: Params, limits: QueryLimits
 ) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
-    """The server decides what a read is: the connection's user has the rights of `@read` and no others."""
+    """Return the reply to one command as column names and rows, or raise `WorldQueryRejected`."""
     try:
         commands = [words for _, words in parse(text, params)]
-        if len(commands) != 1 + (len(commands) > 1 and commands[0][0].upper() == b"SELECT"):
+        follows_select = len(commands) == 2 and commands[0][0].upper() == b"SELECT"
+        if len(commands) != 1 and not follows_select:
             raise WorldUsageError("a query is one command, with or without a line `SELECT n` before it")
         with closing(Session(server, READER, limits.seconds)) as reader:
             reply = decoded(reader.run_all(commands)[-1])

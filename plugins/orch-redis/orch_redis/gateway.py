@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 
 from orchestrator.plugin import Peer
 
-from .server import AGENT, Running
+from .server import AGENT, RunningServer
 
 
 class _Reader:
@@ -18,7 +18,8 @@ class _Reader:
         self.unread = b""
 
     def _fill(self) -> None:
-        if not (more := self._peer.recv(65536)):
+        more = self._peer.recv(65536)
+        if not more:
             raise ConnectionError("the connection closed during the login")
         self.unread += more
 
@@ -36,8 +37,9 @@ class _Reader:
         return word
 
     def command(self) -> tuple[list[bytes], bytes]:
-        """Its words, and how to send it on."""
-        if not (line := self.line()).startswith(b"*"):
+        """Read a command. Return its words, and the bytes that send it on."""
+        line = self.line()
+        if not line.startswith(b"*"):
             return line.split(), line + b"\r\n"
         words = [self._word() for _ in range(int(line[1:]))]
         return words, _packed(words)
@@ -47,7 +49,7 @@ def _packed(words: list[bytes]) -> bytes:
     return b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words)
 
 
-def admit(server: Running, client: Peer) -> socket.socket | None:
+def admit(server: RunningServer, client: Peer) -> socket.socket | None:
     with suppress(OSError, ValueError), ExitStack() as undo:
         onward, reader = undo.enter_context(server.socket()), _Reader(client)
         onward.sendall(_packed([b"AUTH", server.passwords[AGENT].encode()]))

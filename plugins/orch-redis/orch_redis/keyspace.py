@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .server import Session
+from .server import Command, Session
 
 Name = tuple[int, bytes]
 """A logical database and a key in it."""
@@ -42,7 +42,7 @@ class Entry:
 
 
 def _steady(kind: bytes, value: Any) -> Any:
-    """Without what can differ while the value stays the same."""
+    """Return a value without what can differ while it stays the same, such as the order of a set."""
     if kind == b"hash":
         return dict(sorted(zip(value[::2], value[1::2], strict=True)))
     if kind == b"string" and value[:4] == b"HYLL" and len(value) > 16:  # PFCOUNT caches its answer in the header
@@ -57,7 +57,7 @@ class Keyspace:
         self._writes: list[bytes] | None = None
 
     def read(self) -> dict[Name, Entry]:
-        """The same object for as long as nothing is written."""
+        """Return every key's entry. The result is the same object for as long as nothing is written."""
         writes = re.findall(rb"rdb_changes_since_last_save:(\d+)", self._admin.run("INFO", "persistence"))
         if writes != self._writes:
             began = time.monotonic()
@@ -67,8 +67,9 @@ class Keyspace:
                 if left != -2
             }
             now = time.monotonic() + 0.002  # the server counts in whole milliseconds
-            lapsed = {name: one for name, one in self._entries.items() if one.deadline and one.deadline <= now}
-            self._entries, self._writes = dict(sorted({**lapsed, **live}.items())), writes
+            lapsed = {name: entry for name, entry in self._entries.items() if entry.deadline and entry.deadline <= now}
+            self._entries = dict(sorted({**lapsed, **live}.items()))
+            self._writes = writes
         return self._entries
 
     def forget(self, names: set[Name]) -> None:
@@ -81,13 +82,20 @@ class Keyspace:
         (folder / _FILE).write_text(json.dumps({"keys": keys, "functions": self._admin.run("FUNCTION", "DUMP").hex()}))
 
     def restore(self, folder: Path) -> None:
-        """Keys get their time to live last, so that each has been seen before it can run out."""
+        """Load a baseline. Keys get their time to live last, so that each has been seen before it can run out."""
         frozen = json.loads((folder / _FILE).read_text())
         keys = [(db, bytes.fromhex(key), left, bytes.fromhex(value)) for db, key, left, value in frozen["keys"]]
         self._admin.run("FUNCTION", "RESTORE", bytes.fromhex(frozen["functions"]))
-        self._admin.run_all(one for db, key, _, value in keys for one in (["SELECT", db], ["RESTORE", key, 0, value]))
-        entries, began = self.read(), time.monotonic()
+        restores: list[Command] = []
+        for db, key, _, value in keys:
+            restores += [["SELECT", db], ["RESTORE", key, 0, value]]
+        self._admin.run_all(restores)
+        entries = self.read()
+        began = time.monotonic()
         expiring = [(db, key, max(left, 1)) for db, key, left, _ in keys if left >= 0]
-        self._admin.run_all(one for db, key, left in expiring for one in (["SELECT", db], ["PEXPIRE", key, left]))
+        expiries: list[Command] = []
+        for db, key, left in expiring:
+            expiries += [["SELECT", db], ["PEXPIRE", key, left]]
+        self._admin.run_all(expiries)
         for db, key, left in expiring:
             entries[db, key] = replace(entries[db, key], deadline=began + left / 1000)

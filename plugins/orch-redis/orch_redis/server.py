@@ -26,7 +26,8 @@ Command = Sequence[Any]
 
 
 def _binary() -> str:
-    if found := shutil.which("redis-server") or shutil.which("valkey-server"):
+    found = shutil.which("redis-server") or shutil.which("valkey-server")
+    if found:
         return found
     raise WorldUnavailable(
         "a redis world needs a server, and none is installed. Do one of:\n"
@@ -43,7 +44,7 @@ def describe_installed() -> str:
 class Session:
     """One connection, which gives the server's replies as they are."""
 
-    def __init__(self, server: "Running", user: str, seconds: float = _ANSWER_TIME) -> None:
+    def __init__(self, server: "RunningServer", user: str, seconds: float = _ANSWER_TIME) -> None:
         self._server = server
         options: dict[str, Any] = {"username": user, "password": server.passwords[user], "protocol": 2}
         make: Any
@@ -81,7 +82,7 @@ class Session:
 
 
 @dataclass(frozen=True)
-class Running:
+class RunningServer:
     process: Server
     address: str | tuple[str, int]
     passwords: dict[str, str]
@@ -109,9 +110,9 @@ class Supervisor(ExitStack):
     def __init__(self, host: Host, image: str | None) -> None:
         super().__init__()
         self._host, self._image = host, image
-        self._running: Running | None = None
+        self._running: RunningServer | None = None
 
-    def wiped(self) -> Running:
+    def wiped(self) -> RunningServer:
         if self._running:
             with suppress(WorldError), closing(Session(self._running, ADMIN)) as admin:
                 self._running.end_sessions()
@@ -122,7 +123,7 @@ class Supervisor(ExitStack):
         self._running = _ready(self._start())
         return self._running
 
-    def _start(self) -> Running:
+    def _start(self) -> RunningServer:
         passwords = {user: secrets.token_hex(16) for user in _RIGHTS}
         flags = ["--save", "", "--appendonly", "no"]
         for user, rights in _RIGHTS.items():
@@ -131,13 +132,13 @@ class Supervisor(ExitStack):
             container = self.enter_context(
                 self._host.container(self._image, port=6379, command=flags, scratch=["/data"])
             )
-            return Running(container, container.address, passwords)
+            return RunningServer(container, container.address, passwords)
         binary, folder = _binary(), self.enter_context(self._host.server_folder())
         path = str(folder.path / "redis.sock")
-        return Running(folder.start([binary, "--port", "0", "--unixsocket", path, *flags]), path, passwords)
+        return RunningServer(folder.start([binary, "--port", "0", "--unixsocket", path, *flags]), path, passwords)
 
 
-def _ready(server: Running) -> Running:
+def _ready(server: RunningServer) -> RunningServer:
     end = time.monotonic() + _START_TIME
     while True:
         try:

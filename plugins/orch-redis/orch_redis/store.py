@@ -26,7 +26,7 @@ from .commands import guarded_read, parse
 from .gateway import admit
 from .keyspace import Entry, Keyspace, Name
 from .options import RedisOptions
-from .server import ADMIN, AGENT, Command, Running, Session
+from .server import ADMIN, AGENT, Command, RunningServer, Session
 from .tables import Layout, adding, changes_of, decoded, encoded, fields_of, removing, rows_of
 
 _DAY = 86400
@@ -35,7 +35,7 @@ _DAY = 86400
 class RedisStore(Store):
     erasers = (f"DEL {CANARY}", f"SPOP {CANARY}", "FLUSHALL", f"EVAL \"return redis.call('DEL', '{CANARY}')\" 0")
 
-    def __init__(self, server: Running, options: RedisOptions, runtime: Runtime, baseline: Path | None) -> None:
+    def __init__(self, server: RunningServer, options: RedisOptions, runtime: Runtime, baseline: Path | None) -> None:
         self._server, self._admin = server, Session(server, ADMIN)
         self._keyspace, self._layout = Keyspace(self._admin), Layout(options.tables)
         self._lock = threading.RLock()
@@ -51,7 +51,8 @@ class RedisStore(Store):
 
     def _groups(self) -> dict[str, dict[Name, Entry]]:
         with self._lock:
-            if (entries := self._keyspace.read()) is not self._grouped[0]:
+            entries = self._keyspace.read()
+            if entries is not self._grouped[0]:
                 self._grouped = entries, self._layout.group(entries)
             return self._grouped[1]
 
@@ -100,18 +101,21 @@ class RedisStore(Store):
 
     def delete(self, table: str, where: Row) -> int:
         with self._lock:
-            if found := self._find(table, where):
+            found = self._find(table, where)
+            if found:
                 self._write(table, [removing(entry.type, name[1], row) for name, entry, _, row in found])
                 self._keyspace.forget({name for name, *_ in found})
             return len(found)
 
     def update(self, table: str, where: Row, values: Row) -> int:
-        """In place, so that a key keeps its time to live and a list its order."""
+        """Update rows in place, so that a key keeps its time to live and a list its order."""
         found, commands = self._find(table, where), list[Command]()
         for (_, key), entry, index, row in found:
-            new, edited = {**row, **values}, {name for name in values if values[name] != row.get(name)} - {"expires"}
+            new = {**row, **values}
+            edited = {name for name in values if values[name] != row.get(name)} - {"expires"}
             editable = {"string": {"value"}, "list": {"value"}, "zset": {"score"}, "hash": edited - {"key"}}
-            if fixed := edited - editable.get(entry.type, set()):
+            fixed = edited - editable.get(entry.type, set())
+            if fixed:
                 raise WorldUsageError(f"{min(fixed)} of a {entry.type} cannot be changed; drop the row and put another")
             if entry.type == "hash":
                 commands += [
@@ -120,8 +124,10 @@ class RedisStore(Store):
                 ]
             elif edited and entry.type == "list":
                 commands.append(["LSET", key, index, encoded(new["value"])])
+            elif edited and entry.type == "string":
+                commands.append([*adding(entry.type, key, new), "KEEPTTL"])
             elif edited:
-                commands.append([*adding(entry.type, key, new), *["KEEPTTL"] * (entry.type == "string")])
+                commands.append(adding(entry.type, key, new))
             if "expires" in values:
                 commands.append(["EXPIRE", key, _DAY, "NX"] if values["expires"] else ["PERSIST", key])
         self._write(table, commands)
@@ -160,7 +166,7 @@ class RedisStore(Store):
         return [row["member"] for row in self.rows(CANARY)]
 
     def counters(self) -> Mapping[str, Any]:
-        """The last id of each stream. What INCR counts in is a row like any other."""
+        """Return the last id of each stream. What INCR counts in is a row like any other."""
         with self._lock:
             streams = [name for name, entry in self._keyspace.read().items() if entry.type == "stream"]
             found = {}

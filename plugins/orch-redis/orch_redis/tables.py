@@ -18,7 +18,7 @@ _TAKEN, _ESCAPE = ("key", "expires", "entry"), "field:"
 
 
 def decoded(value: Any) -> Any:
-    """Text where it is UTF-8, and bytes where it is not."""
+    """Return a reply as text where it is UTF-8, and as bytes where it is not."""
     if isinstance(value, list):
         return list(map(decoded, value))
     try:
@@ -66,12 +66,15 @@ def rows_of(name: Name, entry: Entry | None) -> list[Row]:
 
 
 def changes_of(table: str, name: Name, before: Entry | None, after: Entry | None) -> Iterator[Change]:
-    old, new = rows_of(name, before), rows_of(name, after)
+    old = rows_of(name, before)
+    new = rows_of(name, after)
+    entry = after or before
     if before and after and before.type != after.type:
         yield from changes_of(table, name, before, None)
         yield from changes_of(table, name, None, after)
-    elif old != new and (entry := after or before):
-        if changes := diff_rows(table, _KEYS.get(entry.type, ("key",)), old, new):
+    elif entry and old != new:
+        changes = diff_rows(table, _KEYS.get(entry.type, ("key",)), old, new)
+        if changes:
             yield from changes
         elif entry.type == "list":  # the same items in another order
             was, now = ({**rows[0], "value": [row["value"] for row in rows]} for rows in (old, new))
@@ -80,7 +83,8 @@ def changes_of(table: str, name: Name, before: Entry | None, after: Entry | None
 
 def adding(kind: str, key: bytes, row: Row) -> Command:
     needed = [] if kind == "stream" else _OWN.get(kind, ["value"])
-    if missing := [column for column in needed if row.get(column) is None]:
+    missing = [column for column in needed if row.get(column) is None]
+    if missing:
         raise WorldUsageError(f"a row of a {kind} needs {' and '.join(missing)}")
     if needed:
         verb = {"list": "RPUSH", "set": "SADD", "zset": "ZADD"}.get(kind, "SET")
@@ -137,14 +141,25 @@ class Layout:
 
     def _table(self, name: str) -> Table:
         types = self.types[name]
-        columns = tuple(
-            Column(one, "text" if one == "score" and types != ["zset"] else _TYPES.get(one, "text"), one != "key")
-            for one in ("key", *self._columns[name], "expires")
-        )
-        return Table(name, columns, _KEYS.get(types[0], ("key",)) if len(types) == 1 else ("key",))
+        columns = []
+        for column in ("key", *self._columns[name], "expires"):
+            column_type = _TYPES.get(column, "text")
+            if column == "score" and types != ["zset"]:  # it may be a hash's field
+                column_type = "text"
+            columns.append(Column(column, column_type, nullable=column != "key"))
+        key: tuple[str, ...] = ("key",)
+        if len(types) == 1:
+            key = _KEYS.get(types[0], key)
+        return Table(name, tuple(columns), key)
 
     def type_for(self, table: str, row: Row) -> str:
-        """In a table of several types, the one whose columns the row has."""
-        types, given = self.types[table], {name for name, value in row.items() if value is not None}
-        fitting = [kind for kind in types if set(_OWN.get(kind, ["value"])) == given - {"key", "expires"}]
-        return (fitting or [kind for kind in types if kind == ("stream" if "entry" in given else "hash")] or types)[0]
+        """Return the Redis type for a new row. In a table of several types, it is the one whose columns the row has."""
+        types = self.types[table]
+        given = {name for name, value in row.items() if value is not None} - {"key", "expires"}
+        for kind in types:
+            if set(_OWN.get(kind, ["value"])) == given:
+                return kind
+        with_free_fields = "stream" if "entry" in given else "hash"
+        if with_free_fields in types:
+            return with_free_fields
+        return types[0]

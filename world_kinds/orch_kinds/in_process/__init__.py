@@ -35,9 +35,10 @@ class InProcessOptions(Options):
     @field_validator("entry")
     @classmethod
     def _well_formed(cls, entry: str | dict[str, str]) -> str | dict[str, str]:
-        for one in [entry] if isinstance(entry, str) else entry.values():
-            if not re.fullmatch(r"[\w.-]+:[\w.]+", one):
-                raise ValueError(f"{one} is not of the form module:attr, such as shop.data:load")
+        targets = [entry] if isinstance(entry, str) else entry.values()
+        for target in targets:
+            if not re.fullmatch(r"[\w.-]+:[\w.]+", target):
+                raise ValueError(f"{target} is not of the form module:attr, such as shop.data:load")
         return entry
 
 

@@ -51,7 +51,7 @@ def _order(agent: Any) -> dict[str, Any]:
 
 
 def load(agent: Any, entry: str | dict[str, str], wanted: dict[str, Any] | None, marks: list[str]) -> list[str] | None:
-    """Gives the digests of the rows that `restore` needs, or None if the state is as wanted."""
+    """Load the state. Return the digests of the rows that `restore` needs, or None if the state is as wanted."""
     global _root
     try:
         _root = Root(agent, entry)
@@ -72,7 +72,7 @@ def load(agent: Any, entry: str | dict[str, str], wanted: dict[str, Any] | None,
 
 
 def _identity(item: Any) -> str:
-    """Which row an item is, whatever else it holds: its key, or in a list its first field."""
+    """Return what tells which row an item is, whatever else it holds: its key, or in a list its first field."""
     key, value = item
     return repr(next(iter((fields(value) or {}).items()), None) if key is None else key)
 
@@ -142,7 +142,7 @@ def _read(agent: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def look(agent: Any, afresh: bool) -> dict[str, Any]:
-    """What the core does not have yet; see `State.take`."""
+    """Return the parts of the state that the core does not have yet; see `State.take`."""
     if afresh:
         _told.clear()
         _sent.clear()

@@ -23,15 +23,16 @@ def hints(owner: Any) -> dict[str, Any]:
 
 
 def arguments(hint: Any) -> tuple[Any, Any]:
-    """What a collection's annotation says of its keys and of its items."""
-    found = [None, None, *(one for one in typing.get_args(hint) if one is not Ellipsis)]
+    """Return what a collection's annotation says of its keys and of its items."""
+    found = [None, None, *(argument for argument in typing.get_args(hint) if argument is not Ellipsis)]
     return found[-2], found[-1]
 
 
 def made(value: Any, like: Any = None, hint: Any = None) -> Any:
+    """Return a JSON value in the type of the existing value `like`, or else in the type that `hint` names."""
     origin = typing.get_origin(hint)
     if origin is typing.Union or getattr(origin, "__name__", "") == "UnionType":
-        options = [one for one in typing.get_args(hint) if one is not type(None)]
+        options = [option for option in typing.get_args(hint) if option is not type(None)]
         return made(value, like, options[0] if len(options) == 1 else None)
     kind = type(like) if like is not None else origin or hint
     if value is None or not isinstance(kind, type) or kind is Any or kind.__module__ == "collections.abc":
@@ -76,10 +77,10 @@ def _record(values: dict[str, Any], like: Any, kind: type, hint: Any) -> Any:
     record: Any
     parts = {name: made(value, known.get(name), annotations.get(name)) for name, value in values.items()}
     if dataclasses.is_dataclass(kind):
-        later = {
-            one.name: parts.pop(one.name) for one in dataclasses.fields(kind) if not one.init and one.name in parts
-        }
-        record, parts = kind(**parts), later
+        not_in_init = [field.name for field in dataclasses.fields(kind) if not field.init]
+        set_afterwards = {name: parts.pop(name) for name in not_in_init if name in parts}
+        record = kind(**parts)
+        parts = set_afterwards
     elif hasattr(kind, "_fields"):
         return kind(**parts)
     elif known or kind.__module__ != "builtins":
@@ -92,7 +93,7 @@ def _record(values: dict[str, Any], like: Any, kind: type, hint: Any) -> Any:
 
 
 def with_fields(record: Any, values: dict[str, Any]) -> Any:
-    """The same object where it can be changed, so that whatever refers to it sees the change."""
+    """Set fields on a record. It stays the same object where it can, so that what refers to it sees the change."""
     known, annotations = fields(record) or {}, hints(type(record))
     names = {str(name): name for name in known}
     is_closed = dataclasses.is_dataclass(record) or hasattr(type(record), "model_fields")

@@ -22,14 +22,14 @@ def _is_standard(kind: type) -> bool:
 
 
 def fields(value: Any) -> dict[Any, Any] | None:
-    """The parts of a mapping or a record; None for anything else."""
+    """Return the parts of a mapping or a record, and None for anything else."""
     kind = type(value)
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return dict(zip(kind._fields, value))
     if dataclasses.is_dataclass(kind):
-        return {one.name: getattr(value, one.name, None) for one in dataclasses.fields(kind)}
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
     if isinstance(value, (*_SCALARS, *LISTS, enum.Enum, type, types.FunctionType)):
         return None
     if kind is not types.SimpleNamespace and _is_standard(kind):
@@ -81,6 +81,6 @@ def as_json(value: Any, plain: Callable[[Any], Any], above: tuple[int, ...] = ()
     return found
 
 
-def same(one: Any, other: Any, plain: Callable[[Any], Any]) -> bool:
-    texts = [json.dumps(as_json(value, plain), default=repr) for value in (one, other)]
-    return type(one) is type(other) and texts[0] == texts[1]
+def same(first: Any, second: Any, plain: Callable[[Any], Any]) -> bool:
+    texts = [json.dumps(as_json(value, plain), default=repr) for value in (first, second)]
+    return type(first) is type(second) and texts[0] == texts[1]

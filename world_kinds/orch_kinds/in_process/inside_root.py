@@ -15,7 +15,11 @@ _gathered: dict[str, Any] = {}  # the mapping, where the contract names each col
 
 
 def shape_of(value: Any) -> str:
-    return "mapping" if isinstance(value, Mapping) else "list" if is_list(value) else "single"
+    if isinstance(value, Mapping):
+        return "mapping"
+    if is_list(value):
+        return "list"
+    return "single"
 
 
 def items_of(name: str, value: Any) -> Items:
@@ -82,7 +86,7 @@ class Root:
         discard(self._state, self._key(name))
 
     def fill(self, name: str, shape: str, items: Items) -> None:
-        """In place wherever it can be, as the repo's code may hold the collection under other names."""
+        """Replace a collection's items, in place if possible, as the repo's code may hold it under other names."""
         live: Any = self.members().get(name)
         values = [value for _, value in items]
         if shape == "single":
@@ -95,5 +99,7 @@ class Root:
             if shape == "mapping":
                 for key, value in items:
                     live[key] = value
+            elif isinstance(live, set):
+                live.update(values)
             else:
-                (live.update if isinstance(live, set) else live.extend)(values)
+                live.extend(values)

@@ -18,17 +18,20 @@ Body = tuple[str | None, Item]
 class State:
     collections: dict[str, Collection] = field(default_factory=dict)
     bodies: ChainMap[Any, Body] = field(default_factory=ChainMap)
-    """By digest."""
+    """Each item's body, by its digest."""
     layouts: dict[str, Layout] | None = None
-    """Those that are settled. None while the baseline is being built."""
+    """The layouts that are settled. None while the baseline is being built."""
 
     def fork(self) -> "State":
         # The key of a list can only be told once it has rows.
-        settled = {name: one.layout for name, one in self.collections.items() if one.items or one.layout.key}
+        settled = {}
+        for name, collection in self.collections.items():
+            if collection.items or collection.layout.key:
+                settled[name] = collection.layout
         return State(self.collections, self.bodies.new_child(), settled)
 
     def order(self) -> dict[str, Any]:
-        return {name: [one.layout.shape, one.digests] for name, one in self.collections.items()}
+        return {name: [collection.layout.shape, collection.digests] for name, collection in self.collections.items()}
 
     def take(self, order: dict[str, Any], bodies: dict[str, Any]) -> None:
         """`order` has each collection's shape and digests, or None if they are as they were."""
@@ -49,7 +52,10 @@ class State:
         return Collection(name, layout, items, digests)
 
     def write(self, folder: Path) -> None:
-        used = {digest: self.bodies[digest] for one in self.collections.values() for digest in one.digests or ()}
+        used = {}
+        for collection in self.collections.values():
+            for digest in collection.digests or ():
+                used[digest] = self.bodies[digest]
         (folder / _FILE).write_text(json.dumps({"order": self.order(), "bodies": used}))
 
     @classmethod

@@ -21,7 +21,7 @@ class MemoryStore(NestedStore):
         self._runtime, self._entry = runtime, entry
         self._state = baseline.fork() if baseline else State()
         self._known = baseline is not None
-        self._resident: Helper | None = None
+        self._helper: Helper | None = None
         self._marks: list[str] = []
         self._in_step = True
         self._unreadable = ""
@@ -29,27 +29,32 @@ class MemoryStore(NestedStore):
 
     def start(self) -> None:
         with self._lock:
-            if self._resident:
+            if self._helper:
                 return
             try:
-                resident = self._runtime.resident(*_SOURCES)
+                helper = self._runtime.resident(*_SOURCES)
                 wanted = self._state.order() if self._known else None
-                lacking = resident.call("load", entry=self._entry, wanted=wanted, marks=self._marks)
+                lacking = helper.call("load", entry=self._entry, wanted=wanted, marks=self._marks)
                 if lacking is not None:
-                    resident.call("restore", bodies={digest: self._state.bodies[digest] for digest in lacking})
+                    helper.call("restore", bodies={digest: self._state.bodies[digest] for digest in lacking})
                 if not self._known:
-                    self._state.take(**resident.call("look", afresh=True))
+                    self._state.take(**helper.call("look", afresh=True))
             except HelperError as error:
                 problem = WorldUsageError if self._baseline is None else WorldUnavailable
                 raise problem(f"{self._entry} cannot be loaded: {error}") from None
-            self._resident, self._known, self._in_step, self._unreadable = resident, True, True, ""
+            self._helper = helper
+            self._known = True
+            self._in_step = True
+            self._unreadable = ""
 
-    def _look(self) -> None:
-        if self._resident:
-            afresh, self._in_step = not self._in_step, False
+    def _refresh(self) -> None:
+        if self._helper:
+            afresh = not self._in_step
+            self._in_step = False
             try:
-                self._state.take(**self._resident.call("look", afresh=afresh))
-                self._in_step, self._unreadable = True, ""
+                self._state.take(**self._helper.call("look", afresh=afresh))
+                self._in_step = True
+                self._unreadable = ""
             except HelperError as error:
                 if error.kind != "Gone":
                     self._unreadable = f"the state in {self._entry} cannot be read: {error}"
@@ -57,7 +62,7 @@ class MemoryStore(NestedStore):
     def _collections(self) -> Mapping[str, Collection]:
         with self._lock:
             if self._known:
-                self._look()
+                self._refresh()
             else:
                 self.start()
             if self._unreadable:
@@ -66,9 +71,9 @@ class MemoryStore(NestedStore):
 
     def _ask(self, function: str, **args: Any) -> Any:
         self.start()
-        assert self._resident
+        assert self._helper
         try:
-            return self._resident.call(function, **args)
+            return self._helper.call(function, **args)
         except HelperError as error:
             raise (WorldUnavailable if error.kind == "Gone" else WorldUsageError)(str(error)) from None
 
@@ -83,7 +88,7 @@ class MemoryStore(NestedStore):
                 replaced=replaced,
                 added=edit.added,
             )
-            self._look()
+            self._refresh()
 
     def mark(self, token: str) -> None:
         self._marks = self._ask("mark", tokens=[token])
@@ -93,8 +98,8 @@ class MemoryStore(NestedStore):
 
     def gather(self) -> None:
         with self._lock:
-            self._look()
-            self._resident = None
+            self._refresh()
+            self._helper = None
 
     def freeze(self, folder: Path) -> None:
         self._state.write(folder)

@@ -28,7 +28,10 @@ class OpenTable(Table):
 
 
 def _likely_keys(table: str, fields: Sequence[str]) -> list[str]:
-    """`id`, then the like of `order_id` for orders. A `customer_id` there is no key, however distinct its values."""
+    """Return the fields that are named like the table's key: `id` first, then the like of `order_id` for orders.
+
+    A `customer_id` there is no key, however distinct its values.
+    """
     subject = re.sub(r"[\W_]", "", table).lower()
 
     def is_own(field: str) -> bool:
@@ -38,9 +41,16 @@ def _likely_keys(table: str, fields: Sequence[str]) -> list[str]:
     return sorted(filter(is_own, fields), key=lambda field: (field.lower() != "id", not field.lower().endswith("id")))
 
 
+def _is_unique(field: str, records: Sequence[Row]) -> bool:
+    """Return whether every record has a value of its own for a field, which is a number or text that is not empty."""
+    values = (record.get(field) for record in records)
+    distinct = {value for value in values if type(value) in (int, float, str) and value != ""}
+    return len(distinct) == len(records)
+
+
 @dataclass(frozen=True)
 class Layout:
-    """Settled on the baseline, so that a table's key does not depend on what an agent does."""
+    """How a collection's items become rows. It is settled on the baseline, so an agent cannot change a table's key."""
 
     shape: Shape
     key: str | None
@@ -57,9 +67,7 @@ class Layout:
         likely = _likely_keys(name, fields)
         if shape == "list":
             for field in likely:
-                if len({v for row in records if type(v := row.get(field)) in (int, float, str) and v != ""}) == len(
-                    records
-                ):
+                if _is_unique(field, records):
                     return cls(shape, field)
             return cls(shape, None, bare=bare)
         for field in (*likely, *fields):
@@ -94,7 +102,11 @@ def _copy(row: Row) -> Row:
 
 def _type(values: list[Any]) -> ColumnType:
     types = {_TYPES.get(type(value), "json") for value in values if value is not None}
-    return "number" if types == {"integer", "number"} else types.pop() if len(types) == 1 else "other"
+    if types == {"integer", "number"}:
+        return "number"
+    if len(types) == 1:
+        return types.pop()
+    return "other"
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,12 +138,12 @@ class Collection:
         return OpenTable(self.name, tuple(columns), key)
 
     @cached_property
-    def _prints(self) -> Sequence[Hashable]:
+    def _fingerprints(self) -> Sequence[Hashable]:
         return [repr(item) for item in self.items] if self.digests is None else self.digests
 
-    def _beyond(self, other: "Collection | None") -> Iterator[Row]:
-        shared = Counter(other._prints if other and other.layout == self.layout else ())
-        for mark, item in zip(self._prints, self.items, strict=True):
+    def _rows_not_in(self, other: "Collection | None") -> Iterator[Row]:
+        shared = Counter(other._fingerprints if other and other.layout == self.layout else ())
+        for mark, item in zip(self._fingerprints, self.items, strict=True):
             if shared[mark]:
                 shared[mark] -= 1
             else:
@@ -143,4 +155,6 @@ def differences(before: Collection | None, after: Collection | None) -> list[Cha
     if before is after or either is None:
         return []
     key = [either.layout.key] if either.layout.key else []
-    return diff_rows(either.name, key, before._beyond(after) if before else (), after._beyond(before) if after else ())
+    return diff_rows(
+        either.name, key, before._rows_not_in(after) if before else (), after._rows_not_in(before) if after else ()
+    )

@@ -26,7 +26,7 @@ class NestedStore(Store):
 
     @abstractmethod
     def _collections(self) -> Mapping[str, Collection]:
-        """As they are now. One that has not changed should be the same object as before."""
+        """Return the collections as they are now. One that has not changed should be the same object as before."""
 
     @abstractmethod
     def _apply(self, collection: Collection, edit: Edit) -> None: ...
@@ -39,11 +39,10 @@ class NestedStore(Store):
 
     def tables(self) -> list[Table]:
         """A table or a column of the baseline stays known when it is gone, so that a check on it fails, not breaks."""
-        tables = {name: one.table for name, one in (self._baseline or {}).items()}
+        tables = {name: collection.table for name, collection in (self._baseline or {}).items()}
         for name, collection in self._collections().items():
-            columns = {
-                one.name: one for table in (tables.get(name), collection.table) if table for one in table.columns
-            }
+            known = tables[name].columns if name in tables else ()
+            columns = {column.name: column for column in (*known, *collection.table.columns)}
             tables[name] = replace(collection.table, columns=tuple(columns.values()))
         return list(tables.values())
 
@@ -68,7 +67,8 @@ class NestedStore(Store):
 
     def delete(self, table: str, where: Row) -> int:
         collection = self._to_write(table)
-        if found := _matching(collection, where):
+        found = _matching(collection, where)
+        if found:
             self._apply(collection, Edit(removed=list(found)))
         return len(found)
 

@@ -17,7 +17,7 @@ import psycopg
 
 from orchestrator.plugin import Host, WorldUnavailable
 
-from .chores import Chores
+from .background import BackgroundTasks
 from .servers import Source, container_source, describe_installed, installed_source, shared_source
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -45,8 +45,12 @@ def connect(params: dict[str, str]) -> Connection:
 
 
 def check_rights(connection: Connection) -> tuple[bool, bool]:
-    """Whether the role is a superuser, and whether it can make one that row-level security does not hinder."""
-    if (version := connection.info.server_version // 10000) < OLDEST:
+    """Raise an error if the server is too old, or if the role may not create databases and roles.
+
+    Return whether it is a superuser, and whether it can make a role that bypasses row-level security.
+    """
+    version = connection.info.server_version // 10000
+    if version < OLDEST:
         raise WorldUnavailable(f"the server is PostgreSQL {version}, and orch needs {OLDEST} or later")
     sql = (
         "SELECT rolname, rolsuper, rolcreatedb, rolcreaterole, rolbypassrls FROM pg_roles WHERE rolname = current_user"
@@ -71,7 +75,7 @@ def describe_source() -> str:
 
 
 def end_sessions(connection: Connection, condition: str, params: list[Any]) -> None:
-    """Polled, as the server's own waits sleep 100 ms at a time."""
+    """End the sessions that meet a condition. This polls, as the server's own waits sleep 100 ms at a time."""
     sql = (
         f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND {condition}"
     )
@@ -87,7 +91,10 @@ def _address(params: dict[str, str]) -> str:
 
 
 def remove_run(prefix: str, server: str) -> None:
-    """For the janitor. The URL has a password in it, so it comes from the environment and not from the ledger."""
+    """Drop a run's databases and roles, for the janitor.
+
+    The URL has a password in it, so it comes from the environment and not from the ledger.
+    """
     params = shared_source().params if os.environ.get("ORCH_POSTGRES_URL") else None
     if params is None or _address(params) != server:
         raise WorldUnavailable(f"set ORCH_POSTGRES_URL to the server at {server} to remove {prefix}*")
@@ -102,19 +109,19 @@ def remove_run(prefix: str, server: str) -> None:
             connection.execute(f"DROP ROLE IF EXISTS {quoted(name)}")
 
 
-class Running:
-    """A server from when it started. If it dies, all that was made on it is gone, and `Cluster` starts another."""
+class RunningServer:
+    """A server that has started. If it dies, all that was made on it is gone, and `Cluster` starts another."""
 
     def __init__(self, source: Source, prefix: str, password: str) -> None:
         self.source = source
         self.private = source.process is not None
         self.prefix = prefix
         self.password = password
-        """Of every role that orch makes. It never enters a sandbox."""
-        self.keeper = f"{prefix}keeper"
-        """Reads the worlds and owns their journals. It is a member of each lease's role, and no superuser."""
+        """The password of every role that orch makes. It never enters a sandbox."""
+        self.inspector = f"{prefix}inspector"
+        """The role that reads the worlds and owns their journals. It is in each lease's role, and is no superuser."""
         self.lost = False
-        self.chores = Chores()
+        self.background = BackgroundTasks()
         self._numbers = itertools.count(1)
         self._idle: list[Connection] = []
         with self.admin() as admin:
@@ -127,14 +134,14 @@ class Running:
             # The server spends milliseconds on each one that it stores, and on its private socket it asks for none.
             self._verifier = "NULL" if self.private and "password" not in source.params else literal(verifier)
         self.mutes_triggers = self.private and self.version >= 15
-        """Whether the keeper may. On another's server, that right would be a change outside orch's own roles."""
+        """Whether the inspector may switch triggers off. On a shared server, that would change more than orch owns."""
 
     def set_up(self) -> None:
-        """Not for a standby, which gets all this from its primary."""
+        """Create the inspector's role and set the server's rights. A standby gets all this from its primary."""
         with self.admin() as admin:
-            self.create_role(admin, self.keeper, "BYPASSRLS" * self.sees_all_rows)
+            self.create_role(admin, self.inspector, "BYPASSRLS" if self.sees_all_rows else "")
             if self.mutes_triggers:
-                admin.execute(f"GRANT SET ON PARAMETER session_replication_role TO {self.keeper}")
+                admin.execute(f"GRANT SET ON PARAMETER session_replication_role TO {self.inspector}")
             if self.private:
                 admin.execute("REVOKE CONNECT ON DATABASE postgres, template1 FROM PUBLIC")
                 with suppress(psycopg.errors.DuplicateObject):
@@ -145,12 +152,13 @@ class Running:
 
     def create_role(self, admin: Connection, name: str, options: str, *members: str) -> None:
         # Without superuser, the administrator may only give a database to a role that it is a member of.
-        members += () if self.superuser else ("CURRENT_USER",)
+        if not self.superuser:
+            members += ("CURRENT_USER",)
         inside = f" ROLE {', '.join(members)}" if members else ""
         admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD {self._verifier} {options}{inside}")
 
     def reset_password(self, role: str) -> None:
-        """A role may change its own, and only a superuser can tell whether it has."""
+        """Restore a role's password. A role may change its own, and only a superuser can tell whether it has."""
         same = f"SELECT FROM pg_authid WHERE rolname = $1 AND rolpassword IS NOT DISTINCT FROM {self._verifier}"
         with self.admin() as admin:
             if not (self.superuser and admin.execute(same, [role]).rowcount):
@@ -179,7 +187,7 @@ class Running:
 
     @contextmanager
     def watched(self) -> Iterator[None]:
-        """Adds the log to a failure if the server has died."""
+        """Add the server's log to a failure if the server has died."""
         try:
             yield
         except FailureWithLog:
@@ -191,15 +199,21 @@ class Running:
             raise
 
     def log_if_dead(self) -> str:
-        """A server takes a moment to shut down after a crash, so this waits until it either answers or is gone."""
-        process, end = self.source.process, time.monotonic() + 10
-        while process and process.alive() and time.monotonic() < end:
+        """Return the server's log if it has died, and otherwise an empty string.
+
+        A server takes a moment to shut down after a crash, so this waits until it either answers or is gone.
+        """
+        process = self.source.process
+        if process is None:
+            return ""
+        end = time.monotonic() + 10
+        while process.alive() and time.monotonic() < end:
             with suppress(WorldUnavailable):
                 connect(self.source.params).close()
                 return ""
             time.sleep(0.05)
-        self.lost |= process is not None
-        return (process.log() or "(nothing)") if process else ""
+        self.lost = True
+        return process.log() or "(nothing)"
 
     def answers(self) -> bool:
         with suppress(WorldUnavailable), self.admin() as admin:
@@ -207,17 +221,19 @@ class Running:
         return not self.lost
 
     def close(self) -> None:
-        self.chores.close()
+        self.background.close()
         while self._idle:
             self._idle.pop().close()
 
 
 class Cluster:
+    """Provides the run's server, and starts it when it is first needed."""
+
     def __init__(self, host: Host, image: str) -> None:
         self._host, self._image = host, image
         self._lock = threading.Lock()
         self._stack = ExitStack()
-        self._running: Running | None = None
+        self._running: RunningServer | None = None
         self._closed = False
 
     def __enter__(self) -> Self:
@@ -228,8 +244,8 @@ class Cluster:
             self._closed = True
             self._stack.close()
 
-    def running(self) -> Running:
-        """The server, started again if it has died."""
+    def running(self) -> RunningServer:
+        """Return the server, and start it again if it has died."""
         with self._lock:
             if self._closed:
                 raise WorldUnavailable("orch is stopping")
@@ -240,7 +256,7 @@ class Cluster:
                 self._running = self._start()
             return self._running
 
-    def _start(self) -> Running:
+    def _start(self) -> RunningServer:
         prefix = f"orch_{secrets.token_hex(6)}_"
         if os.environ.get("ORCH_POSTGRES_URL"):
             source = shared_source()
@@ -250,7 +266,7 @@ class Cluster:
         else:
             starting = container_source(self._host, self._image) if self._image else installed_source(self._host)
             source = self._stack.enter_context(starting)
-        server = self._stack.enter_context(closing(Running(source, prefix, secrets.token_hex(16))))
+        server = self._stack.enter_context(closing(RunningServer(source, prefix, secrets.token_hex(16))))
         server.set_up()
         return server
 

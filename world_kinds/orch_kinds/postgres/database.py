@@ -6,51 +6,58 @@ from dataclasses import dataclass
 
 import psycopg
 
-from .cluster import Connection, Running, end_sessions, literal
+from .cluster import Connection, RunningServer, end_sessions, literal
 from .loading import Loader, mistake
 from .values import PINNED
 
 LOCK_TIME = "5s"
-_KEEPER = {**PINNED, "row_security": "off", "lock_timeout": LOCK_TIME, "statement_timeout": "0"}
-_KEEPER |= {"default_transaction_read_only": "off", "standard_conforming_strings": "on", "idle_session_timeout": "0"}
-_KEEPER |= {"idle_in_transaction_session_timeout": "0", "default_transaction_isolation": "read committed"}
-KEEPER_SETTINGS = "; ".join(f"SET {name} = {literal(value)}" for name, value in _KEEPER.items())
+_INSPECTOR = {**PINNED, "row_security": "off", "lock_timeout": LOCK_TIME, "statement_timeout": "0"}
+_INSPECTOR |= {"default_transaction_read_only": "off", "standard_conforming_strings": "on", "idle_session_timeout": "0"}
+_INSPECTOR |= {"idle_in_transaction_session_timeout": "0", "default_transaction_isolation": "read committed"}
+INSPECTOR_SETTINGS = "; ".join(f"SET {name} = {literal(value)}" for name, value in _INSPECTOR.items())
 
 
 @dataclass(frozen=True)
 class Database:
-    server: Running
+    server: RunningServer
     name: str
-    """Of both the database and its role."""
+    """The name of both the database and its role."""
 
     @classmethod
-    def empty(cls, server: Running) -> "Database":
-        """For a build. On a server of orch's own its role is a superuser, as the repo's scripts often assume."""
-        return cls._create(server, "base", "SUPERUSER" * server.private, "TEMPLATE template0 ENCODING 'UTF8'")
+    def empty(cls, server: RunningServer) -> "Database":
+        """Create an empty database for a build.
+
+        On a server of orch's own its role is a superuser, as the repo's scripts often assume.
+        """
+        role_options = "SUPERUSER" if server.private else ""
+        return cls._create(server, "base", role_options, "TEMPLATE template0 ENCODING 'UTF8'")
 
     def clone(self) -> "Database":
+        options = f"TEMPLATE {self.name}"
         # Copying files needs two checkpoints, which are cheap only where nothing is synced.
-        strategy = "STRATEGY FILE_COPY" * (self.server.private and self.server.version >= 15)
-        return self._create(self.server, "world", f"IN ROLE {self.name}", f"TEMPLATE {self.name} {strategy}")
+        if self.server.private and self.server.version >= 15:
+            options += " STRATEGY FILE_COPY"
+        return self._create(self.server, "world", f"IN ROLE {self.name}", options)
 
     @classmethod
-    def _create(cls, server: Running, what: str, role_options: str, options: str) -> "Database":
+    def _create(cls, server: RunningServer, what: str, role_options: str, options: str) -> "Database":
         name = server.name(what)
         with server.admin() as admin:
-            server.create_role(admin, name, role_options, server.keeper)
+            server.create_role(admin, name, role_options, server.inspector)
             admin.execute(f"CREATE DATABASE {name} OWNER {name} {options}")
             admin.execute(f"REVOKE ALL ON DATABASE {name} FROM PUBLIC")
         return cls(server, name)
 
-    def keeper(self) -> Connection:
-        """A connection that sees every row, or fails where row-level security would hide one."""
-        connection = self.server.connect(self.name, self.server.keeper)
+    def inspector(self) -> Connection:
+        """Open a connection that sees every row, or fails where row-level security would hide one."""
+        connection = self.server.connect(self.name, self.server.inspector)
         with self.blaming(connection):
-            connection.execute(KEEPER_SETTINGS)
+            connection.execute(INSPECTOR_SETTINGS)
         return connection
 
     @contextmanager
     def blaming(self, connection: Connection, where: str = "") -> Iterator[None]:
+        """Turn psycopg's errors into orch's own, which say whether the caller or the server is at fault."""
         with self.server.watched():
             try:
                 yield
@@ -59,7 +66,7 @@ class Database:
 
     @contextmanager
     def loader(self) -> Iterator[Loader]:
-        """A session of its own for each script, as a dump empties `search_path`."""
+        """Open a session for one script. Each has its own, as a dump empties `search_path`."""
         with self.server.connect(self.name, self.name) as connection, self.blaming(connection):
             # A tool's idle transaction can hold a lock, and no one would end it while this waits.
             connection.execute(f"SET lock_timeout = {literal(LOCK_TIME)}")

@@ -26,16 +26,18 @@ class Frozen:
     marks: dict[int, str]
     """The table of the canary's marks, in the form of `Relation.leaves`."""
     digest: str
-    """Of the catalog. While a copy has the same, it has these `relations`."""
+    """The digest of the catalog. While a copy has the same digest, it has these `relations`."""
     sequences: Sequences | None
     """None if one cannot be read, and so no copy can be shown to be unchanged."""
 
     def clone(self) -> Database:
         clone = self.database.clone()
-        statements = [
-            f"ALTER DATABASE {clone.name} SET {name} = {value if name in _LISTS else literal(value)}"
-            for name, _, value in (setting.partition("=") for setting in (*self.settings, _ALWAYS))
-        ]
+        statements = []
+        for setting in (*self.settings, _ALWAYS):
+            name, _, value = setting.partition("=")
+            if name not in _LISTS:
+                value = literal(value)
+            statements.append(f"ALTER DATABASE {clone.name} SET {name} = {value}")
         # REFRESH … CONCURRENTLY makes a temporary table as the view's owner, which is the template's role.
         statements.append(f"GRANT TEMPORARY ON DATABASE {clone.name} TO {self.database.name}")
         with clone.server.admin() as admin:

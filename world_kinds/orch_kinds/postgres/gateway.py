@@ -19,7 +19,7 @@ from scramp import ScramClient
 
 from orchestrator.plugin import Peer, WorldUnavailable
 
-from .cluster import Running
+from .cluster import RunningServer
 
 _CANCEL, _SSL, _GSS = 80877102, 80877103, 80877104
 _OK, _PASSWORD, _SASL, _SASL_CONTINUE, _SASL_FINAL = 0, 3, 10, 11, 12
@@ -29,7 +29,8 @@ _LONGEST = 10_000
 def _exactly(peer: Peer, size: int) -> bytes:
     data = b""
     while len(data) < size:
-        if not (more := peer.recv(size - len(data))):
+        more = peer.recv(size - len(data))
+        if not more:
             raise ConnectionError("the connection closed during the handshake")
         data += more
     return data
@@ -53,7 +54,7 @@ def _refuse(client: Peer, code: str, text: str) -> NoReturn:
 
 @dataclass(frozen=True)
 class Gateway:
-    server: Running
+    server: RunningServer
     database: str
     role: str
     password: str | None
@@ -123,19 +124,18 @@ class Gateway:
         return _tls(params).wrap_socket(upstream, server_hostname=host)
 
     def _log_in(self, upstream: socket.socket) -> bytes:
-        """Gives the server's messages that the client must see: all but the challenges.
+        """Log in, and return the server's messages that the client must see, which are all but the challenges.
 
         It reads on until the session is ready, as only then is it sure to be among those that a reset ends.
         """
         scram = ScramClient(["SCRAM-SHA-256"], self.role, self.server.password)
-        passed_on, admitted = b"", False
+        passed_on = b""
+        admitted = False
         while True:
             kind, body = _exactly(upstream, 1), _body(upstream)
             step = int.from_bytes(body[:4]) if kind == b"R" else None
-            # Out of connections (53), or shutting down (57). After the login, a 57 is orch's own ending of sessions.
-            ours = b"53" if admitted else b"53|57"
-            if kind == b"E" and (busy := re.search(rb"\0C(?:%b)\w+\0M([^\0]*)" % ours, body)):
-                raise WorldUnavailable(busy[1].decode(errors="replace"))
+            if kind == b"E":
+                _raise_if_unavailable(body, admitted)
             if step in (None, _OK):
                 passed_on += _message(kind, body)
                 admitted |= step == _OK
@@ -155,8 +155,17 @@ class Gateway:
                 raise WorldUnavailable("the Postgres server wants a kind of login other than a password")
 
 
+def _raise_if_unavailable(error: bytes, admitted: bool) -> None:
+    """Raise if an error from the server says that it is out of connections (class 53) or shutting down (57)."""
+    # After the login, a 57 is orch's own ending of sessions.
+    classes = b"53" if admitted else b"53|57"
+    match = re.search(rb"\0C(?:%b)\w+\0M([^\0]*)" % classes, error)
+    if match:
+        raise WorldUnavailable(match[1].decode(errors="replace"))
+
+
 def _tls(params: dict[str, str]) -> ssl.SSLContext:
-    """As strict as the URL's sslmode asks libpq to be."""
+    """Return a TLS context that is as strict as the URL's sslmode asks libpq to be."""
     root = params.get("sslrootcert")
     context = ssl.create_default_context(cafile=None if root == "system" else root)
     mode = params.get("sslmode", "verify-full" if root == "system" else "prefer")

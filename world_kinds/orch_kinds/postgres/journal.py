@@ -17,7 +17,7 @@ from .schema import Relation
 from .values import PINNED
 
 MARKS = Table("_orch.marks", (Column("token", "text"),), ("token",))
-"""The canary's. It is journalled like any table, so that a mark is reset in the same way as an agent's write."""
+"""The canary's table. It is journalled like any table, so that a mark is reset in the same way as an agent's write."""
 _INSTALL = f"""
     CREATE SCHEMA _orch;
     CREATE TABLE _orch.marks (token name PRIMARY KEY);
@@ -38,7 +38,7 @@ _NET = """
 
 
 def install(connection: Connection, relations: dict[str, Relation]) -> dict[int, str]:
-    """Gives the table of marks."""
+    """Create the journal and put its trigger on every table. Return the table of marks, by its oid."""
     connection.execute(_INSTALL)
     for leaf in (MARKS.name, *(sql for relation in relations.values() for sql in relation.leaves.values())):
         connection.execute(
@@ -49,7 +49,7 @@ def install(connection: Connection, relations: dict[str, Relation]) -> dict[int,
 
 
 def net(connection: Connection) -> dict[int, list[tuple[int, str]]]:
-    """For each table, its rows as text, with how many more of each there are than in the baseline."""
+    """Return each table's changed rows as text, with how many more of each there are than in the baseline."""
     noted: dict[int, list[tuple[int, str]]] = {}
     for oid, times, content in connection.execute(_NET):
         noted.setdefault(oid, []).append((times, content))
@@ -62,6 +62,25 @@ def read_rows(connection: Connection, sql: str, params: list[Any] | None = None)
     return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
 
+def _journalled_rows(
+    connection: Connection, relation: Relation, noted: dict[int, list[tuple[int, str]]]
+) -> tuple[list[Row], list[Row]]:
+    """Return the rows that have gone from a table and those that have come, parsed from the journal's text."""
+    gone: list[Row] = []
+    came: list[Row] = []
+    for oid, leaf in relation.leaves.items():
+        entries = noted.get(oid)
+        if not entries:
+            continue
+        # The cast is to the partition's own row type, whose columns may be in another order.
+        sql = f"SELECT (r).* FROM (SELECT unnest($1::text[])::{leaf} AS r OFFSET 0) AS rows"
+        rows = read_rows(connection, sql, [[content for _, content in entries]])
+        for (times, _), row in zip(entries, rows, strict=True):
+            side = came if times > 0 else gone
+            side.extend([row] * abs(times))
+    return gone, came
+
+
 def changes(
     connection: Connection,
     frozen: dict[str, Relation],
@@ -69,21 +88,20 @@ def changes(
     tables: dict[str, Table],
     baseline_rows: Callable[[str], list[Row]],
 ) -> Iterator[Change]:
-    """Call it within one snapshot. `tables` describes those of both `frozen` and `live`."""
+    """Yield the changes since the baseline. Call it within one snapshot.
+
+    `tables` describes the tables of both `frozen` and `live`.
+    """
     noted = net(connection)
     for name in {**frozen, **live}:
         before: list[Row] = []
         after: list[Row] = []
         if name in frozen and name in live and frozen[name].stamp == live[name].stamp:
-            for oid, leaf in live[name].leaves.items():
-                if entries := noted.get(oid):
-                    # The cast is to the partition's own row type, whose columns may be in another order.
-                    sql = f"SELECT (r).* FROM (SELECT unnest($1::text[])::{leaf} AS r OFFSET 0) AS rows"
-                    rows = read_rows(connection, sql, [[content for _, content in entries]])
-                    for (times, _), row in zip(entries, rows, strict=True):
-                        (after if times > 0 else before).extend([row] * abs(times))
+            before, after = _journalled_rows(connection, live[name], noted)
         else:
-            before = baseline_rows(name) if name in frozen else []
-            after = read_rows(connection, f"SELECT * FROM {live[name].source}") if name in live else []
+            if name in frozen:
+                before = baseline_rows(name)
+            if name in live:
+                after = read_rows(connection, f"SELECT * FROM {live[name].source}")
         if before or after:
             yield from diff_rows(name, tables[name].key, before, after)

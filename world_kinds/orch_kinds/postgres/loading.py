@@ -18,7 +18,7 @@ from psycopg import errors
 
 from orchestrator.plugin import WorldUnavailable, WorldUsageError, read_text
 
-from .cluster import Connection, Running, quoted
+from .cluster import Connection, RunningServer, quoted
 from .scripts import Statement, statements
 
 _LEFT_OUT = (
@@ -41,7 +41,7 @@ _MOST_NESTED = 20
 
 
 def mistake(error: psycopg.Error, connection: Connection, where: str = "") -> Exception:
-    """Whose fault a failed statement is."""
+    """Return the error to raise for a failed statement. Its type says whether the caller or the server is at fault."""
     if error.sqlstate == "55P03":
         return WorldUnavailable(
             f"{where}the Postgres world is locked ({error.diag.message_primary}). Most often the repo's code has left "
@@ -61,7 +61,10 @@ def mistake(error: psycopg.Error, connection: Connection, where: str = "") -> Ex
 
 
 def execute_many(connection: Connection, sql: str, batch: list[list[Any]]) -> None:
-    """psycopg logs a warning if an error leaves a pipeline that still has statements in it, so it is held back."""
+    """Run a statement for each set of parameters.
+
+    psycopg logs a warning if an error leaves a pipeline that still has statements in it, so errors are held back.
+    """
     failures: list[psycopg.Error] = []
     try:
         with connection.pipeline():
@@ -77,14 +80,14 @@ def execute_many(connection: Connection, sql: str, batch: list[list[Any]]) -> No
 
 @dataclass(frozen=True)
 class Loader:
-    server: Running
+    server: RunningServer
     connection: Connection
     database: str
     as_admin: Callable[[], Connection]
     included: list[Path] = field(default_factory=list)
 
     def run(self, text: str, folder: Path | None = None, depth: int = 0) -> None:
-        """`folder` is where the script's file is, if it has one."""
+        """Run a script. `folder` is where the script's file is, if it has one."""
         has_lines = "\n" in text.strip()
         for statement in statements(text.removeprefix("\ufeff")):
             where = f"line {statement.line}: " if has_lines else ""
@@ -105,8 +108,10 @@ class Loader:
                 raise WorldUsageError(f"{argument} includes itself, or files are nested more than {depth} deep")
             # psql resolves `\i` in the folder that it was started in, which is one of those above the file.
             paths = [above / argument.strip("'\" ") for above in (folder, *folder.parents[:3])]
-            if not (file := next(filter(os.path.isfile, paths), None)):
+            files = [path for path in paths if os.path.isfile(path)]
+            if not files:
                 raise WorldUsageError(f"there is no file {argument}")
+            file = files[0]
             self.included.append(file)
             try:
                 self.run(read_text(file), file.parent, depth + 1)

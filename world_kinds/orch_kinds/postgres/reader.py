@@ -1,4 +1,4 @@
-"""Reads a database through one of the keeper's connections, on the primary or on a standby."""
+"""Reads a database through one of the inspector's connections, on the primary or on a standby."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -11,15 +11,18 @@ from . import journal, schema
 from .cluster import Connection, quoted
 from .database import Database
 from .frozen import Frozen
-from .looks import Schema, read_schema
 from .reading import guarded_read
+from .tracking import Schema, read_schema
 
 _FIRST_PAGE = 500
 
 
 class Reader:
     def __init__(self, database: Database, connection: Connection, frozen: Frozen | None, sorts: bool) -> None:
-        self.database, self._connection, self._frozen, self._sorts = database, connection, frozen, sorts
+        self.database = database
+        self._connection = connection
+        self._frozen = frozen
+        self._sorts = sorts
         self.failures: list[str] = []
         self.ended = threading.Event()
         self._lock = threading.RLock()
@@ -53,8 +56,9 @@ class Reader:
         for page in (f"LIMIT {_FIRST_PAGE}", ""):
             with self._session() as connection:
                 relation, found = self._find(connection, table)
-                # An undo moves rows, and what a check sees must not depend on the leases before it.
-                order = f"ORDER BY {', '.join(map(quoted, found.key)) or 'ROW(t.*)::text'}" * self._sorts
+                order = ""
+                if self._sorts:  # an undo moves rows, and what a check sees must not depend on the leases before it
+                    order = f"ORDER BY {', '.join(map(quoted, found.key)) or 'ROW(t.*)::text'}"
                 rows = journal.read_rows(connection, f"SELECT * FROM {relation.source} t {order} {page}")
             yield from rows if page else rows[_FIRST_PAGE:]
             if len(rows) < _FIRST_PAGE:

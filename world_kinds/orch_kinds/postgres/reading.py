@@ -1,4 +1,10 @@
-"""The guard's last layer on Postgres: the engine's own enforcement."""
+"""Runs a guarded query. This is the guard's last layer on Postgres: the engine's own enforcement.
+
+A check's query must not change the world that is being graded, and reading its text cannot prove that. So after the
+text has been screened, and `routines.py` has followed what it calls, it runs in a read-only transaction that is rolled
+back, as a role that is no superuser. It goes through a server-side cursor, which takes only one statement, and lets
+the answer be measured in batches before all of it is in memory.
+"""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -26,7 +32,7 @@ def positional(params: Params) -> list[Any]:
 
 
 def _size(cursor: psycopg.RawServerCursor[Any]) -> int:
-    """Of the last batch, as the server sent it, which measures arrays and JSON too."""
+    """Return the size of the last batch as the server sent it, which measures arrays and JSON too."""
     result = cursor.pgresult
     assert result
     cells = product(range(result.ntuples), range(result.nfields))
@@ -36,11 +42,13 @@ def _size(cursor: psycopg.RawServerCursor[Any]) -> int:
 def guarded_read(
     connection: Connection, text: str, params: Params, limits: QueryLimits
 ) -> tuple[list[str], Sequence[Any]]:
-    """The role is no superuser. A cursor takes one statement, over the extended protocol, and nothing is committed."""
-    sql, values = one_read(text, "postgres"), positional(params)
+    """Return the column names and the rows of a query, or raise `WorldQueryRejected`."""
+    sql = one_read(text, "postgres")
+    values = positional(params)
     end = time.monotonic() + limits.seconds
     rows: list[Any] = []
-    size, wanted = 0, _FIRST_BATCH
+    size = 0
+    wanted = _FIRST_BATCH
     try:
         connection.execute("BEGIN READ ONLY")
         vet(connection, sql)
@@ -48,7 +56,8 @@ def guarded_read(
             connection.execute(f"SET LOCAL statement_timeout = {int(limits.seconds * 1000) or 1}")
             cursor.execute(sql, values or None)
             while True:
-                rows += (batch := cursor.fetchmany(wanted))
+                batch = cursor.fetchmany(wanted)
+                rows += batch
                 size += _size(cursor)
                 if len(rows) > limits.rows:
                     raise WorldQueryRejected(f"the answer has more than {limits.rows:,} rows (limits.query_rows)")

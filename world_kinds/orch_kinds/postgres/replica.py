@@ -36,7 +36,11 @@ class ReplicaStore(Store):
     def __init__(
         self, primary: PostgresStore, of: str, lag: float, standbys: Standbys, runtime: Runtime, listen: Address | None
     ) -> None:
-        self._primary, self._of, self._lag, self._standbys, self._runtime = primary, of, lag, standbys, runtime
+        self._primary = primary
+        self._of = of
+        self._lag = lag
+        self._standbys = standbys
+        self._runtime = runtime
         self._lock = threading.RLock()
         self._stack = ExitStack()
         self._held: tuple[Standby, Reader] | None = None
@@ -44,7 +48,10 @@ class ReplicaStore(Store):
         self.placeholders = publish(runtime, primary, listen, self._serve)
 
     def _current(self) -> Reader:
-        """The database on the standby. A build has none, as it has no agent and its database is about to be sealed."""
+        """Return a reader of the database on the standby.
+
+        A build has no standby, as it has no agent and its database is about to be sealed.
+        """
         if self._primary.building:
             return self._primary
         with self._lock:
@@ -83,7 +90,7 @@ class ReplicaStore(Store):
         return []
 
     def tables(self) -> list[Table]:
-        """The primary's, so that a table which has yet to arrive does not count as dropped."""
+        """Return the primary's tables, so that a table which has yet to arrive does not count as dropped."""
         return self._primary.tables()
 
     def rows(self, table: str) -> Iterator[Row]:

@@ -64,18 +64,22 @@ def _name(text: str, unicode_escapes: bool) -> str:
 
 
 def _names(words: list[str]) -> Iterator[tuple[str, str]]:
-    """Each name, with how it is used: as a `call`, as a `field` (`row.f` calls `f(row)`), or `plain`."""
+    """Yield each name, with how it is used: as a `call`, as a `field` (`row.f` calls `f(row)`), or `plain`."""
     padded = ["", "", *words, ""]
     for index, word in enumerate(words):
         if word[0] == '"' or word[0] == "_" or (word[0].isalpha() and not word.endswith("'")) or not word.isascii():
             earlier, previous, _, following = padded[index : index + 4]
-            called = following == "(" or (earlier, previous) in ((")", "."), ("]", "."))
-            name = _name(word, previous == "&")
-            yield name.encode(errors="replace").decode(), "call" if called else "field" if previous == "." else "plain"
+            name = _name(word, previous == "&").encode(errors="replace").decode()
+            if following == "(" or (earlier, previous) in ((")", "."), ("]", ".")):
+                yield name, "call"
+            elif previous == ".":
+                yield name, "field"
+            else:
+                yield name, "plain"
 
 
 def vet(connection: Connection, sql: str) -> None:
-    """Raises `WorldQueryRejected` if running it could do more than read."""
+    """Raise `WorldQueryRejected` if running a query could do more than read."""
     seen: set[int] = set()
     waiting = [(sql, "the query")]
     while waiting:
@@ -83,7 +87,8 @@ def vet(connection: Connection, sql: str) -> None:
         words = [token.text for token in sql_tokens(text, "postgres")]
         _vet_words([word.upper() for word in words], owner, is_body=text is not sql)
         names = set(_names(words))
-        calls, fields = ([name for name, use in names if use == wanted] for wanted in ("call", "field"))
+        calls = [name for name, use in names if use == "call"]
+        fields = [name for name, use in names if use == "field"]
         everything = [name for name, _ in names]
         if text is not sql and "transaction_read_only" in map(str.lower, everything):  # RESET lifts it before 16
             raise WorldQueryRejected(f"{owner} sets transaction_read_only, so it may do more than read")
@@ -109,6 +114,8 @@ def vet(connection: Connection, sql: str) -> None:
 def _vet_words(words: list[str], owner: str, is_body: bool) -> None:
     if "UESCAPE" in words:
         raise WorldQueryRejected(f"{owner} has a UESCAPE, behind which any name could hide")
-    for previous, word in zip([";", *words], words, strict=False) if is_body else ():
+    if not is_body:
+        return
+    for previous, word in zip([";", *words], words, strict=False):
         if word in _IN_A_BODY and previous in _BEFORE_A_STATEMENT:
             raise WorldQueryRejected(f"{owner} {_IN_A_BODY[word]}, so it may do more than read")

@@ -31,7 +31,7 @@ DIGEST = """
         WHERE classid = 'pg_class'::regclass AND objid >= 16384 AND deptype = 'e'
     ) AS versions
 """
-"""Of every catalog that `relations` reads. A row that goes lowers the count, and one that comes has a higher xmin."""
+"""A digest of the catalogs that `relations` reads. A deleted row lowers the count, and a new one has a higher xmin."""
 _COLUMNS = """
     SELECT a.attrelid, a.attname, b.typname, b.typcategory, NOT a.attnotnull, a.atthasdef, a.attgenerated <> '',
         a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) ~ '^nextval', false),
@@ -79,7 +79,7 @@ class Relation:
 
     @property
     def source(self) -> str:
-        """For FROM. A table that others inherit from has only its own rows."""
+        """The table as FROM takes it. A table that others inherit from has only its own rows."""
         return f"ONLY {self.sql}" if self.oid in self.leaves else self.sql
 
 
@@ -90,7 +90,8 @@ def relations(connection: Connection) -> dict[str, Relation]:
         families.setdefault(root, []).append((oid, f"{quoted(schema)}.{quoted(name)}", has_rows, stamp))
     found = {}
     for oid, schema, name, *_ in rows:
-        if family := families.get(oid):
+        family = families.get(oid)
+        if family:
             shown = name if schema == "public" else f"{schema}.{name}"
             leaves = {member: sql for member, sql, has_rows, _ in family if has_rows}
             stamp = tuple(f"{member} {stamp}" for member, *_, stamp in family)

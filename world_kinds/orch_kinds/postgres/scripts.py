@@ -28,11 +28,14 @@ class Statement:
 
 
 def _end_of_line(text: str, position: int) -> int:
-    return found + 1 if (found := text.find("\n", position)) >= 0 else len(text)
+    newline = text.find("\n", position)
+    if newline < 0:
+        return len(text)
+    return newline + 1
 
 
 def _next(text: str, position: int) -> tuple[int, int, list[str]] | None:
-    """Where the next statement starts and ends, and its words."""
+    """Return where the next statement starts and ends, and its words."""
     start, depth, blocks = -1, 0, 0
     words: list[str] = []
     for token in sql_tokens(text, "postgres", position):
@@ -45,11 +48,15 @@ def _next(text: str, position: int) -> tuple[int, int, list[str]] | None:
             start = token.start
         if word == ";" and depth <= 0 and not blocks:
             return start, token.start + 1, words
-        depth += (word == "(") - (word == ")")
+        if word == "(":
+            depth += 1
+        elif word == ")":
+            depth -= 1
         # A routine's BEGIN ATOMIC … END has semicolons of its own, and CASE … END may nest in it.
         if (word == "ATOMIC" and words[-1:] == ["BEGIN"]) or (blocks and word == "CASE"):
             blocks += 1
-        blocks -= bool(blocks) and word == "END"
+        elif blocks and word == "END":
+            blocks -= 1
         words.append(word)
         if len(words) > 64:
             del words[16:48]
@@ -57,7 +64,7 @@ def _next(text: str, position: int) -> tuple[int, int, list[str]] | None:
 
 
 def _is_dump(text: str) -> bool:
-    """Raises if it is one that was cut short, which psql would load as far as it goes."""
+    """Return whether a script is a dump. Raise if it was cut short, as psql would load it as far as it goes."""
     edges = _DUMP_EDGE.findall(text)
     if edges and not edges[-1]:
         raise WorldUsageError(
@@ -72,7 +79,8 @@ def statements(text: str) -> Iterator[Statement]:
     position, counted, line = 0, 0, 1
     while found := _next(text, position):
         start, position, words = found
-        line, counted = line + text.count("\n", counted, start), start
+        line += text.count("\n", counted, start)
+        counted = start
         statement = Statement(line, text[start:position].rstrip(), tuple(words))
         if statement.starts("COPY") and statement.has("FROM STDIN"):
             first = _end_of_line(text, position)

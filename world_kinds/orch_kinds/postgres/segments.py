@@ -9,7 +9,10 @@ _IPC_RMID = 0
 
 
 def remove_segment(data: str) -> None:
-    """Its key is the folder's inode, which another disk may have too, so only a dead creator's is taken. Linux only."""
+    """Remove the segment of a data folder. This works only on Linux.
+
+    Its key is the folder's inode, which another disk may have too, so it is removed only if its creator is dead.
+    """
     with suppress(FileNotFoundError):
         folder = os.stat(data)
         head, *rows = map(str.split, Path("/proc/sysvipc/shm").read_text().splitlines())

@@ -67,7 +67,7 @@ class Source:
 
 
 def _binaries(program: str) -> Path | None:
-    """The folder with this program: the one on PATH, else the newest that is installed."""
+    """Return the folder with this program: the one on PATH, or else the newest that is installed."""
     installed = [path for place in _PLACES for path in glob.glob(f"{place}/{program}")]
     newest = max(installed, key=lambda path: [int(number) for number in re.findall(r"\d+", path)], default=None)
     found = shutil.which(program) or newest
@@ -107,7 +107,10 @@ def shared_source() -> Source:
 
 
 def _wait(source: Source) -> Source:
-    """Over the worlds' own address: an image's first server listens on a socket only, and then restarts."""
+    """Wait until the server answers at the address that the worlds use.
+
+    No other will do: an image's first server listens on a socket only, and then restarts.
+    """
     assert source.process
     end = time.monotonic() + _START_TIME
     while True:
@@ -135,7 +138,10 @@ def _server_binaries() -> Path:
 
 @contextmanager
 def _server_folder(host: Host) -> Iterator[tuple[ServerFolder, str]]:
-    """And the data folder. Were that left to initdb, a failure would remove it, and its segment's key with it."""
+    """Make a server's folder, and the data folder within it.
+
+    If initdb made the data folder, a failure would remove it, and the key of its memory segment with it.
+    """
     with host.server_folder() as folder:
         data, owner = folder.path / "data", folder.path.stat()
         data.mkdir(mode=0o700)
@@ -146,7 +152,7 @@ def _server_folder(host: Host) -> Iterator[tuple[ServerFolder, str]]:
 
 @contextmanager
 def installed_source(host: Host) -> Iterator[Source]:
-    """It listens only on a socket in a private folder, so it needs no password and takes no port."""
+    """Start the installed server. It listens only on a private socket, so it needs no password and takes no port."""
     binaries = _server_binaries()
     with _server_folder(host) as (folder, data):
         folder.run([str(binaries / "initdb"), "--pgdata", data, "--username", ADMIN, "--auth", "trust", *_INITDB])
@@ -203,10 +209,11 @@ def _reach(container: Container, password: str) -> Source:
 def _container_standby(
     host: Host, image: str, primary: Container, params: dict[str, str], slot: str
 ) -> Iterator[Source]:
-    """A second container, which reaches the first over the engine's bridge."""
+    """Start a standby in a second container, which reaches the first over the engine's bridge."""
     rule, rules = f"host replication {ADMIN} all md5", f"{_DATA}/pg_hba.conf"  # md5 takes a SCRAM password too
     allow = f"grep -qx '{rule}' {rules} || echo '{rule}' >> {rules}"
-    if problem := primary.run(["sh", "-c", allow], {}, None, Path(os.devnull)):
+    problem = primary.run(["sh", "-c", allow], {}, None, Path(os.devnull))
+    if problem:
         raise WorldUnavailable(f"the server of {image} cannot be opened to a replica: {problem}")
     with psycopg.connect(**params) as admin:  # type: ignore[arg-type]
         address = admin.execute("SELECT host(inet_server_addr()), pg_reload_conf()").fetchall()[0][0]

@@ -15,7 +15,7 @@ from typing import Self
 
 from orchestrator.plugin import WorldUnavailable
 
-from .cluster import FailureWithLog, Running
+from .cluster import FailureWithLog, RunningServer
 
 _PULSE = 0.05
 _CATCH_UP_TIME = 120.0
@@ -25,15 +25,15 @@ _BEAT = "SET LOCAL synchronous_commit = local; SELECT pg_logical_emit_message(tr
 
 
 class Standby:
-    def __init__(self, primary: Running, stack: ExitStack) -> None:
+    def __init__(self, primary: RunningServer, stack: ExitStack) -> None:
         assert primary.source.follow
         self.primary = primary
-        primary.chores.wait()  # a backup can trip over a database that is being dropped
+        primary.background.wait()  # a backup can trip over a database that is being dropped
         slot = primary.name("standby")
         with primary.admin() as admin:
             admin.execute("SELECT pg_create_physical_replication_slot($1, true)", [slot])
         stack.callback(self._drop_slot, slot)
-        self.server = Running(stack.enter_context(primary.source.follow(slot)), primary.prefix, primary.password)
+        self.server = RunningServer(stack.enter_context(primary.source.follow(slot)), primary.prefix, primary.password)
         stack.callback(self.server.close)
         self.close = stack.close
         self._delay = 0
@@ -49,17 +49,20 @@ class Standby:
             return str(admin.execute("SELECT pg_current_wal_flush_lsn()::text").fetchall()[0][0])
 
     def _until(self, sql: str, value: object) -> None:
-        end, pause = time.monotonic() + _CATCH_UP_TIME, 0.0005
+        end = time.monotonic() + _CATCH_UP_TIME
+        pause = 0.0005
         with self.server.admin() as admin:
             while not admin.execute(sql, [value]).fetchall()[0][0]:
                 if time.monotonic() > end:
                     assert self.server.source.process
                     log = self.server.source.process.log()
                     raise FailureWithLog(f"the Postgres replica does not catch up. Its log ends:\n{log}")
-                time.sleep(pause := min(pause * 1.3, 0.05))
+                pause = min(pause * 1.3, 0.05)
+                time.sleep(pause)
 
     def delay(self, seconds: float) -> None:
-        if (milliseconds := round(seconds * 1000)) == self._delay:
+        milliseconds = round(seconds * 1000)
+        if milliseconds == self._delay:
             return
         with self.server.admin() as admin:
             admin.execute(f"ALTER SYSTEM SET recovery_min_apply_delay = {milliseconds}")
@@ -68,7 +71,7 @@ class Standby:
         self._until("SELECT current_setting('recovery_min_apply_delay')::interval = $1::interval", f"{milliseconds} ms")
 
     def catch_up(self) -> None:
-        """Leaves it with no delay."""
+        """Remove the delay, and wait until the standby has all that the primary has committed."""
         self.delay(0)
         self._until("SELECT pg_last_wal_replay_lsn() >= $1::pg_lsn", self._beat())
 
@@ -105,7 +108,7 @@ class Standbys:
                 stack.callback(close)
 
     @contextmanager
-    def lend(self, primary: Running) -> Iterator[Standby]:
+    def lend(self, primary: RunningServer) -> Iterator[Standby]:
         standby = self._reuse(primary) or self._make(primary)
         try:
             with standby.beating():
@@ -116,18 +119,19 @@ class Standbys:
             with self._lock:
                 self._idle.append(standby)
 
-    def _reuse(self, primary: Running) -> Standby | None:
+    def _reuse(self, primary: RunningServer) -> Standby | None:
         while True:
             with self._lock:
-                standby = next((one for one in self._idle if one.primary is primary or one.primary.lost), None)
-                if standby is None:
+                candidates = [idle for idle in self._idle if idle.primary is primary or idle.primary.lost]
+                if not candidates:
                     return None
+                standby = candidates[0]
                 self._idle.remove(standby)
             if not standby.primary.lost and standby.server.answers():
                 return standby
             standby.close()
 
-    def _make(self, primary: Running, attempts: int = _ATTEMPTS) -> Standby:
+    def _make(self, primary: RunningServer, attempts: int = _ATTEMPTS) -> Standby:
         stack = ExitStack()
         self._closers.append(stack.close)
         try:

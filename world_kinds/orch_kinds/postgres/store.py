@@ -24,16 +24,16 @@ from orchestrator.plugin import (
 )
 
 from . import journal, schema
-from .cluster import Connection, Running, end_sessions, quoted
+from .cluster import Connection, RunningServer, end_sessions, quoted
 from .counters import advance
 from .database import Database
 from .gateway import Gateway
 from .loading import execute_many
-from .looks import Looks, Schema
+from .pool import Copy, CopyPool
 from .reader import Reader
 from .reading import positional
-from .stock import Stock
 from .template import Template
+from .tracking import ChangeTracker, Schema
 from .values import adapt, sent
 
 _MARKS = journal.MARKS.name
@@ -41,12 +41,12 @@ _MARKS = journal.MARKS.name
 
 def open_store(template: Template, runtime: Runtime, baseline: Path | None, listen: Address | None) -> "PostgresStore":
     try:
-        stock = template.stock(baseline) if baseline else None
+        pool = template.pool(baseline) if baseline else None
     except FileNotFoundError:
         raise WorldUnavailable(
             "the Postgres server was lost, and with no pg_dump there is no copy of the baseline"
         ) from None
-    store = PostgresStore(template, stock)
+    store = PostgresStore(template, pool)
     try:
         store.placeholders = publish(runtime, store, listen, Gateway.__call__)
     except BaseException:
@@ -58,7 +58,7 @@ def open_store(template: Template, runtime: Runtime, baseline: Path | None, list
 def publish(
     runtime: Runtime, store: "PostgresStore", listen: Address | None, serve: Callable[[Gateway, Peer], socket.socket]
 ) -> dict[str, Any]:
-    """Let the sandbox reach the store's database. Gives the placeholders."""
+    """Let the sandbox reach the store's database, and return the world's placeholders."""
     server, name, password = store.database.server, store.database.name, store.password
     port = runtime.route(partial(serve, Gateway(server, name, name, password, store.failures, store.ended)))
     if listen:
@@ -76,26 +76,30 @@ class PostgresStore(Reader, Store):
         "SELECT _orch.erase()",
     )
 
-    def __init__(self, template: Template, stock: Stock | None) -> None:
-        """With no stock, it is an empty world for a build."""
-        self._template, self._stock = template, stock
-        self._looks = Looks(stock.frozen, partial(template.baseline_rows, stock.frozen)) if stock else None
-        self.building = stock is None
+    def __init__(self, template: Template, pool: CopyPool | None) -> None:
+        """With no pool, the store is an empty world for a build."""
+        self._template = template
+        self._pool = pool
+        self.building = pool is None
         self.password = secrets.token_hex(8)
         self._wrote = False
-        self._copy = stock.take() if stock else None
-        database = self._copy.database if self._copy else Database.empty(template.cluster.running())
-        connection = self._copy.connection if self._copy else database.keeper()
-        super().__init__(database, connection, stock.frozen if stock else None, sorts=template.undoes)
-        if self.building:
+        self._tracker: ChangeTracker | None = None
+        self._copy: Copy | None = None
+        if pool:
+            self._tracker = ChangeTracker(pool.frozen, partial(template.baseline_rows, pool.frozen))
+            self._copy = pool.take()
+            super().__init__(self._copy.database, self._copy.connection, pool.frozen, sorts=template.undoes)
+        else:
+            database = Database.empty(template.cluster.running())
+            super().__init__(database, database.inspector(), None, sorts=template.undoes)
             adapt(self._connection, [])
 
     @contextmanager
-    def on(self, standby: Running) -> Iterator[Reader]:
-        """The same database, as a standby has it. It has no changes to tell, as a standby cannot read the journal."""
+    def on(self, standby: RunningServer) -> Iterator[Reader]:
+        """Read the same database on a standby. The reader gives no changes, as a standby cannot read the journal."""
         assert self._frozen
         database = Database(standby, self.database.name)
-        with closing(database.keeper()) as connection:
+        with closing(database.inspector()) as connection:
             adapt(connection, self._frozen.arrays)
             yield Reader(database, connection, self._frozen, self._sorts)
 
@@ -106,13 +110,13 @@ class PostgresStore(Reader, Store):
             yield connection
 
     def _schema(self, connection: Connection) -> Schema:
-        return self._looks.schema(connection) if self._looks else super()._schema(connection)
+        return self._tracker.schema(connection) if self._tracker else super()._schema(connection)
 
     def changes(self) -> list[Change]:
-        if self._looks is None:
+        if self._tracker is None:
             return []
         with self._session() as connection:
-            return self._looks.changes(connection)
+            return self._tracker.changes(connection)
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         with self._writing() as connection, connection.transaction():
@@ -144,7 +148,9 @@ class PostgresStore(Reader, Store):
             tests = [
                 f"{quoted(name)} IS NULL" if value is None else equals(name, value) for name, value in where.items()
             ]
-            sql = f"{verb} {relation.source} {'SET ' * bool(values)}{assignments} WHERE {' AND '.join(tests) or 'true'}"
+            if assignments:
+                assignments = f"SET {assignments}"
+            sql = f"{verb} {relation.source} {assignments} WHERE {' AND '.join(tests) or 'true'}"
             return connection.execute(sql, params).rowcount
 
     def update(self, table: str, where: Row, values: Row) -> int:
@@ -155,7 +161,8 @@ class PostgresStore(Reader, Store):
 
     def empty(self) -> None:
         with self._session() as connection:
-            if names := [relation.sql for relation in schema.relations(connection).values()]:
+            names = [relation.sql for relation in schema.relations(connection).values()]
+            if names:
                 connection.execute(f"TRUNCATE {', '.join(names)} CASCADE")
 
     def execute(self, text: str, params: Params) -> None:
@@ -171,8 +178,10 @@ class PostgresStore(Reader, Store):
         with file.open("rb") as head, tempfile.TemporaryDirectory() as folder:
             script = file
             if head.read(5) == b"PGDMP":
-                server, script = self.database.server, Path(folder, "archive.sql")
-                if problem := server.source.run_tool(["pg_restore", "--no-owner", "--file=-"], {}, file, script):
+                script = Path(folder, "archive.sql")
+                run_tool = self.database.server.source.run_tool
+                problem = run_tool(["pg_restore", "--no-owner", "--file=-"], {}, file, script)
+                if problem:
                     raise WorldUsageError(f"pg_restore could not read it: {problem}")
             text = read_text(script)
         with self.database.loader() as loader:
@@ -204,8 +213,8 @@ class PostgresStore(Reader, Store):
             if self.ended.is_set():
                 return
             self.ended.set()
-        if self._stock and self._copy and self._looks:
-            self._stock.give_back(self._copy, self._wrote or self._looks.saw_writes, self._wrote)
+        if self._pool and self._copy and self._tracker:
+            self._pool.give_back(self._copy, self._wrote or self._tracker.saw_writes, self._wrote)
             return
         became_template = self._connection.closed and not self._connection.broken
         self._connection.close()

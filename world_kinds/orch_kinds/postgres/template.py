@@ -8,10 +8,10 @@ from pathlib import Path
 from orchestrator.plugin import Row, WorldUsageError
 
 from . import journal, schema, traces
-from .cluster import Cluster, Connection, Running, quoted
+from .cluster import Cluster, Connection, RunningServer, quoted
 from .database import Database
 from .frozen import Frozen
-from .stock import Stock
+from .pool import CopyPool
 from .values import adapt
 
 _DUMP, _EXTRAS = "dump.sql", "extras.json"
@@ -29,13 +29,16 @@ _VIEWS = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND relis
 class Template:
     def __init__(self, cluster: Cluster, undoes: bool) -> None:
         self.cluster, self.undoes = cluster, undoes
-        self._stock: Stock | None = None
+        self._pool: CopyPool | None = None
         self._lock = threading.RLock()
         self._frozen: Frozen | None = None
         self._reference: Database | None = None
 
     def freeze(self, database: Database, folder: Path) -> None:
-        """Without a pg_dump that suits the server there is no dump, and the next run builds again."""
+        """Seal a built database as the template, and dump it.
+
+        Without a pg_dump that suits the server there is no dump, and the next run builds again.
+        """
         server = database.server
         with server.admin() as admin:
             settings = [setting for (setting,) in admin.execute(_SETTINGS, [database.name])]
@@ -51,39 +54,41 @@ class Template:
         return False
 
     def frozen(self, baseline: Path) -> Frozen:
-        """The template on the server that is running now."""
+        """Return the template on the server that is running now."""
         with self._lock:
             server = self.cluster.running()
             if self._frozen is None or self._frozen.database.server is not server:
                 self._frozen, self._reference = _restore(server, baseline), None
             return self._frozen
 
-    def stock(self, baseline: Path) -> Stock:
+    def pool(self, baseline: Path) -> CopyPool:
         with self._lock:
             frozen = self.frozen(baseline)
-            if self._stock is None or self._stock.frozen is not frozen:
-                self._stock = Stock(frozen, self.undoes)
-            return self._stock
+            if self._pool is None or self._pool.frozen is not frozen:
+                self._pool = CopyPool(frozen, self.undoes)
+            return self._pool
 
     def baseline_rows(self, frozen: Frozen, table: str) -> list[Row]:
-        """From a clone that nobody writes to, as a template cannot be copied while anyone is connected."""
+        """Read a table from a clone that nobody writes to, as a template cannot be copied while it has a session."""
         with self._lock:
             if self._reference is None or self._reference.server is not frozen.database.server:
                 self._reference = frozen.database.clone()
             reference = self._reference
-        with reference.keeper() as connection, reference.blaming(connection):
+        with reference.inspector() as connection, reference.blaming(connection):
             adapt(connection, frozen.arrays)
             return journal.read_rows(connection, f"SELECT * FROM {frozen.relations[table].source}")
 
 
-def _restore(server: Running, baseline: Path) -> Frozen:
+def _restore(server: RunningServer, baseline: Path) -> Frozen:
     extras, dump = json.loads((baseline / _EXTRAS).read_text()), (baseline / _DUMP).read_bytes().decode()
     database = Database.empty(server)
     names = [name for name, *_ in extras["roles"]]
-    script = [f"CREATE ROLE {quoted(name)} {'BYPASSRLS' * bypass};" for name, bypass, _ in extras["roles"]]
-    script += [
-        f"GRANT {quoted(g)} TO {quoted(name)};" for name, _, groups in extras["roles"] for g in groups if g in names
-    ]
+    script = []
+    for name, bypasses_row_security, _ in extras["roles"]:
+        options = "BYPASSRLS" if bypasses_row_security else ""
+        script.append(f"CREATE ROLE {quoted(name)} {options};")
+    for name, _, groups in extras["roles"]:
+        script += [f"GRANT {quoted(group)} TO {quoted(name)};" for group in groups if group in names]
     with database.loader() as loader:
         loader.run("\n".join([*script, dump.replace(extras["owner"], database.name)]))
     return _seal(database, extras["settings"], names, None)
@@ -98,7 +103,7 @@ def _seal(database: Database, settings: list[str], roles: list[str], dump: Path 
             admin.execute(f"ALTER ROLE {role} NOSUPERUSER NOCREATEDB NOCREATEROLE NOREPLICATION")
         for role in map(quoted, roles):
             admin.execute(f"REVOKE {name} FROM {role}; GRANT {role} TO {name}")
-    with database.keeper() as connection, database.blaming(connection):
+    with database.inspector() as connection, database.blaming(connection):
         if dump:
             _dump(database, connection, dump)
         connection.execute("SET client_min_messages = error")
@@ -108,7 +113,7 @@ def _seal(database: Database, settings: list[str], roles: list[str], dump: Path 
         relations, digest = schema.relations(connection), connection.execute(schema.DIGEST).fetchall()[0][0]
         tables, sequences = schema.describe(connection, relations), traces.all_sequences(connection)
         frozen = Frozen(database, settings, relations, tables, adapt(connection), marks, digest, sequences)
-    database.keeper().close()  # it leaves a cache of the catalog, which each clone would otherwise have to build
+    database.inspector().close()  # it leaves a cache of the catalog, which each clone would otherwise have to build
     database.end_sessions()
     with server.admin() as admin:
         # Every lease's role is a member of this one, and must not be able to alter the template through it.

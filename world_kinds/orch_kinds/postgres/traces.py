@@ -45,27 +45,28 @@ _WITH_DEAD_ROWS = """
 
 @dataclass(frozen=True)
 class Writes:
-    """Since the database was cloned, committed or not."""
+    """The writes since the database was cloned, committed or not."""
 
     noted: int
     """How many rows, in the tables that have a journal."""
     others: bool
+    """Whether there may have been any other write, or a vacuum."""
 
 
 def writes(connection: Connection) -> Writes:
-    """Every other session must have ended."""
+    """Count the writes to a database. Every other session must have ended."""
     connection.execute("SELECT pg_stat_force_next_flush()")
     return Writes(*connection.execute(_COUNTS).fetchall()[0])
 
 
 def shared(database: Database) -> list[tuple[str]]:
-    """The settings, rights and comments of the database and its role."""
+    """Return the settings, rights and comments of the database and its role."""
     with database.server.admin() as admin:
         return admin.execute(_SHARED, [database.name]).fetchall()
 
 
 def sequences(connection: Connection, names: list[str]) -> Sequences:
-    """Each is read itself, as `pg_sequences` hides the value of one that has yet to be called."""
+    """Read each sequence itself, as `pg_sequences` hides the value of one that has yet to be called."""
     found: Sequences = {}
     for start in range(0, len(names), 100):
         reads = (f"SELECT {literal(name)}, last_value, is_called FROM {name}" for name in names[start : start + 100])
@@ -81,6 +82,6 @@ def all_sequences(connection: Connection) -> Sequences | None:
 
 
 def compact(connection: Connection) -> None:
-    """A mere read clears a page of the build's dead rows, and the next insert would then land elsewhere."""
+    """Rewrite the tables with dead rows. A mere read would clear those, and the next insert would land elsewhere."""
     for (table,) in connection.execute(_WITH_DEAD_ROWS).fetchall():
         connection.execute(f"VACUUM FULL {table}")

@@ -37,7 +37,7 @@ _ARRAYS = """
 
 
 def _or_text(loader: Any) -> Any:
-    """For `infinity` and years that Python has not."""
+    """Return a loader that falls back to text, for `infinity` and for years that Python cannot hold."""
 
     class OrText(loader):  # type: ignore[misc]
         def load(self, data: Buffer) -> Any:
@@ -57,7 +57,10 @@ _DATES = {
 
 
 def _fraction(text: str) -> float | Decimal:
-    return number if Decimal(repr(number := float(text))) == Decimal(text) else Decimal(text)
+    """Return a JSON number as a float if that loses no digits, and otherwise as a Decimal."""
+    number = float(text)
+    exact = Decimal(text)
+    return number if Decimal(repr(number)) == exact else exact
 
 
 def _json(data: str | bytes) -> Any:
@@ -65,7 +68,7 @@ def _json(data: str | bytes) -> Any:
 
 
 def adapt(connection: Connection, arrays: list[tuple[Any, ...]] | None = None) -> list[tuple[Any, ...]]:
-    """Gives the database's own array types, which a clone of it can be given in turn."""
+    """Set how a connection reads values. Return the database's own array types, which can be passed for a clone."""
     register: Callable[[Any, Any], None] = connection.adapters.register_loader
     for name in _AS_TEXT:
         register(name, TextLoader)
@@ -80,7 +83,7 @@ def adapt(connection: Connection, arrays: list[tuple[Any, ...]] | None = None) -
 
 
 def sent(value: Any, column: Column | None = None) -> Any:
-    """As untyped text, which the server reads as whatever type it is meant for."""
+    """Return a value as a parameter: untyped text, which the server reads as whatever type it is meant for."""
     if value is None or isinstance(value, bytes):
         return value
     if column and column.type == "json" and not _is_json_text(value):
@@ -97,7 +100,10 @@ def sent(value: Any, column: Column | None = None) -> Any:
 
 
 def _is_json_text(value: Any) -> bool:
+    if not isinstance(value, str):
+        return False
     try:
-        return isinstance(value, str) and (json.loads(value) or True) is not None
+        json.loads(value)
     except ValueError:
         return False
+    return True

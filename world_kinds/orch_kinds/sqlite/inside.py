@@ -12,7 +12,7 @@ from typing import Any
 
 from .inside_diff import candidates
 from .inside_guard import Rejected, guarded_read
-from .inside_look import Look
+from .inside_live import LiveFiles
 from .inside_mirror import Mirror
 from .inside_reset import remove, reset, withdraw
 from .inside_schema import definitions, describe
@@ -25,7 +25,7 @@ _trusted: dict[str, Mirror] = {}
 
 
 class Mistake(Exception):
-    pass
+    """The caller's SQL or data is at fault, and not the world."""
 
 
 class Stale(Exception):
@@ -62,7 +62,9 @@ def _hint(path: str, message: str) -> str:
         return ""
     with contextlib.suppress(sqlite3.Error):
         known = tables(path)
-        names = [one["name"] for table in known for one in ([table] if unknown[1] == "table" else table["columns"])]
+        if unknown[1] == "column":
+            known = [column for table in known for column in table["columns"]]
+        names = [described["name"] for described in known]
         return "".join(f". Did you mean {name}?" for name in difflib.get_close_matches(unknown[2], names, 1))
     return ""
 
@@ -134,19 +136,19 @@ def query(path: str, sql: str, params: Any, seconds: float, most: int) -> list[A
 
 
 def changes(path: str, baseline: str | None, unless: str) -> list[Any]:
-    """The files' digest and the candidate rows; no rows if the digest is the one that the caller already has."""
-    with contextlib.closing(Look(path, _mirror(baseline))) as look:
-        digest = look.digest()
+    """Return the files' digest and the rows that may have changed. If the digest is `unless`, no rows are read."""
+    with contextlib.closing(LiveFiles(path, _mirror(baseline))) as live_files:
+        digest = live_files.digest()
         if digest == unless:
             return [digest, None]
         # Short patience: the agent may hold a lock, and is itself waiting for this answer.
         with _opened(path, "ro", patience=0.1) as connection:
             connection.execute("ATTACH ? AS base", [_uri(baseline, "immutable=1") if baseline else ":memory:"])
-            return [digest, candidates(connection, look.begin(connection))]
+            return [digest, candidates(connection, live_files.begin(connection))]
 
 
 def write(path: str, writes: list[tuple[str, Any]]) -> int:
-    """All of them or none."""
+    """Run all the writes or none of them, and return how many rows they changed."""
     changed = 0
     with _opened(path) as connection:
         connection.execute("BEGIN")
@@ -158,7 +160,7 @@ def write(path: str, writes: list[tuple[str, Any]]) -> int:
 
 
 def script(path: str, text: str) -> None:
-    """Statement by statement, so that a mistake has a line."""
+    """Run a script statement by statement, so that a mistake has a line."""
     has_lines = "\n" in text.strip()
     with _opened(path) as connection:
         for line, statement in statements(text):

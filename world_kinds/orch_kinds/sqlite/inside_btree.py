@@ -1,7 +1,14 @@
-"""Inside the sandbox: which rowids lie on pages that changed. The layout is that of SQLite's file format.
+"""Inside the sandbox: finds the rowids that lie on pages that changed, by reading SQLite's file format.
+
+Changes are asked for around every call, and comparing whole tables would cost as much as they are large. Triggers are
+no way out, as they would alter the agent's schema. So the pages that differ from the baseline are traced to ranges of
+rowids, and SQL compares only the rows in those ranges.
 
 A subtree of the baseline with no changed page in it holds the same rows wherever the same table still points to it.
 So both trees are walked only down to such subtrees, and splits, merges and reused pages need no case of their own.
+
+This only narrows the search, and reads no row's values. Anything unexpected raises `Unsure`, and the table is then
+compared whole.
 """
 
 from __future__ import annotations
@@ -27,7 +34,7 @@ def number_at(data: bytes, at: int) -> int:
 
 
 def varint(data: bytes, at: int) -> tuple[int, int]:
-    """Its value and its end."""
+    """Return the value of the variable-length integer at a position, and the position after it."""
     value = 0
     for end in range(at, at + 8):
         value = value << 7 | data[end] & 127
@@ -60,16 +67,22 @@ class Page:
         return varint(self.data, varint(self.data, self.cells[cell])[1])[0]
 
     def payloads(self, usable: int) -> Iterator[tuple[int, int, int]]:
-        """Each record's start, how much of it is on this page, and its size. A link to the rest follows that part."""
+        """Yield each record's start, how much of it is on this page, and its size. A link to the rest follows it."""
         most = usable - 35 if self.has_rowids else (usable - 12) * 64 // 255 - 23
         least = (usable - 12) * 32 // 255 - 23
-        for cell in () if self.kind == _TABLE_INTERIOR else self.cells:
+        if self.kind == _TABLE_INTERIOR:
+            return
+        for cell in self.cells:
             size, at = varint(self.data, cell if self.is_leaf else cell + 4)
             local = size if size <= most else least + (size - least) % (usable - 4)
-            yield varint(self.data, at)[1] if self.has_rowids else at, local if local <= most else least, size
+            if local > most:
+                local = least
+            if self.has_rowids:
+                _, at = varint(self.data, at)
+            yield at, local, size
 
 
-class Forest:
+class BaselineTrees:
     """The baseline's trees: what points to each page. Leaves are read only once an overflow page has changed."""
 
     def __init__(self, read: Read, count: int, roots: Iterable[int]) -> None:
@@ -80,31 +93,31 @@ class Forest:
         self._parents: dict[int, int] = {}
         self.roots: dict[int, int] = {}
         for root in roots:
-            self._plant(root)
+            self._add_tree(root)
         self._rowless = {_LOCK_BYTE // len(header) + 1, *self._free(number_at(header, 32))}
         if number_at(header, 52) and count * len(header) < _LOCK_BYTE:  # auto_vacuum's pointer maps
             self._rowless.update(range(2, count + 1, self.usable // 5 + 1))
         self._knows_overflows = False
 
-    def _adopt(self, page: int, parent: int) -> None:
+    def _set_parent(self, page: int, parent: int) -> None:
         if page in self._parents or not 0 < page <= self._count:
             raise Unsure
         self._parents[page] = parent
 
-    def _plant(self, root: int) -> None:
-        self._adopt(root, 0)
+    def _add_tree(self, root: int) -> None:
+        self._set_parent(root, 0)
         self.roots[root] = root
         level = [root]
         while not Page(self.read, level[-1]).is_leaf:  # all leaves are at one depth
             below = [(child, page) for page in level for child in Page(self.read, page).children()]
             for child, page in below:
-                self._adopt(child, page)
+                self._set_parent(child, page)
                 self.roots[child] = root
             level = [child for child, _ in below]
 
     def _free(self, trunk: int) -> Iterator[int]:
         while trunk:
-            self._adopt(trunk, 0)
+            self._set_parent(trunk, 0)
             data = self.read(trunk)
             yield from struct.unpack_from(f"!{number_at(data, 4)}I", data, 8)
             trunk = number_at(data, 0)
@@ -115,12 +128,12 @@ class Forest:
             for at, local, size in page.payloads(self.usable):
                 link = number_at(page.data, at + local) if local < size else 0
                 while link:
-                    self._adopt(link, number)
+                    self._set_parent(link, number)
                     link = number_at(self.read(link), 0)
         self._knows_overflows = True
 
     def above(self, changed: Iterable[int]) -> set[int]:
-        """These pages, and all that lead to them."""
+        """Return the changed pages, and all the pages that lead to them."""
         pages = [page for page in changed if page <= self._count and page not in self._rowless]
         if not self._knows_overflows and any(page not in self._parents for page in pages):
             self._learn_overflows()
@@ -134,9 +147,12 @@ class Forest:
 
 
 def _walk(read: Read, root: int, is_shared: Callable[[int], bool]) -> tuple[Places, set[int]]:
-    """The rowids outside the shared subtrees, and those subtrees."""
+    """Return the ranges of rowids outside the shared subtrees, and the first page of each such subtree."""
     spans: Places = []
-    shared, seen, waiting, adjacent = set(), set(), [root], False
+    shared = set()
+    seen = set()
+    waiting = [root]
+    adjacent = False
     while waiting:
         number = waiting.pop()
         if number in seen:
@@ -160,7 +176,9 @@ def _walk(read: Read, root: int, is_shared: Callable[[int], bool]) -> tuple[Plac
     return spans, shared
 
 
-def spans(forest: Forest, touched: Collection[int], old_root: int, live: Read, root: int) -> tuple[Places, Places]:
-    """Where a table's rows may differ, in the baseline and now. `touched` comes from `Forest.above`."""
-    after, shared = _walk(live, root, lambda page: page not in touched and forest.roots.get(page) == old_root)
-    return _walk(forest.read, old_root, shared.__contains__)[0], after
+def spans(
+    trees: BaselineTrees, touched: Collection[int], old_root: int, live: Read, root: int
+) -> tuple[Places, Places]:
+    """Return where a table's rows may differ, in the baseline and now. `touched` is from `BaselineTrees.above`."""
+    after, shared = _walk(live, root, lambda page: page not in touched and trees.roots.get(page) == old_root)
+    return _walk(trees.read, old_root, shared.__contains__)[0], after

@@ -19,7 +19,10 @@ def _rows(connection: sqlite3.Connection, sql: str, params: tuple[Any, ...] = ()
 def _unmatched(
     connection: sqlite3.Connection, table: str, key: list[str], here: str, there: str, places: Places | None
 ) -> list[Any]:
-    """The rows of `here` that do not stand unchanged in the same place in `there`. None is outside `places`."""
+    """Return the rows of `here` that do not stand unchanged in the same place in `there`.
+
+    If `places` is given, only the rows at those places are compared.
+    """
     if places == []:
         return []
     name = quoted(table)
@@ -28,15 +31,18 @@ def _unmatched(
     # A column's own collation would hide a change of letter case.
     ours, theirs = (", ".join(f"{side}.{quoted(column)} COLLATE BINARY" for column in columns) for side in "ab")
     within = f"a.{rowids[0]} BETWEEN ? AND ?" if rowids else ""
-    if places and (stored := stored_key(connection, table)):
+    stored = stored_key(connection, table) if places else []
+    if stored:
         within = " AND ".join(f"a.{quoted(column)} = ? COLLATE {quoted(collation)}" for column, collation in stored)
-    for place in filter(None, (rowids[:1], [quoted(column) for column in key])):
-        same_place = " AND ".join(f"a.{column} = b.{column}" for column in place)
+    for identity in (rowids[:1], [quoted(column) for column in key]):
+        if not identity:
+            continue
+        same_place = " AND ".join(f"a.{column} = b.{column}" for column in identity)
         twin = f"SELECT 1 FROM {there}.{name} AS b WHERE {same_place} AND ({ours}) IS ({theirs})"
         sql = f"SELECT * FROM {here}.{name} AS a WHERE NOT EXISTS ({twin})"
         try:
             if places and within:
-                return [row for one in places for row in _rows(connection, f"{sql} AND {within}", one)]
+                return [row for place in places for row in _rows(connection, f"{sql} AND {within}", place)]
             return _rows(connection, sql)
         except sqlite3.OperationalError as error:
             if "no such column" not in str(error):  # else it is WITHOUT ROWID
@@ -45,7 +51,7 @@ def _unmatched(
 
 
 def candidates(connection: sqlite3.Connection, narrowed: Mapping[str, tuple[Places, Places]]) -> list[dict[str, Any]]:
-    """For each table, rows from before and after. Those that merely moved are on both sides.
+    """Return, for each table, rows from before and after. Those that merely moved are on both sides.
 
     A table that is not in `narrowed` is compared whole.
     """

@@ -1,4 +1,10 @@
-"""Inside the sandbox: SQLite's own enforcement of a read. The connection is opened with `mode=ro` as well."""
+"""Inside the sandbox: runs a guarded query, under SQLite's own enforcement.
+
+A check's query must not change the world that is being graded, and reading its text cannot prove that. The connection
+is opened with `mode=ro` and set to `query_only`, which protects the database's file. That still leaves ATTACH, some
+pragmas and some functions, so an authorizer allows only what a read needs. SQLite has no timeout for a statement, so a
+progress handler watches the clock.
+"""
 
 from __future__ import annotations
 

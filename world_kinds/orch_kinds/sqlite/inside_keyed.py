@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Any, Callable
 
-from .inside_btree import Forest, Page, Places, Read, Unsure, number_at, varint
+from .inside_btree import BaselineTrees, Page, Places, Read, Unsure, number_at, varint
 
 _MOST_RECORDS = 20_000  # past this, SQL compares the tables sooner than Python reads them
 _INTEGER_SIZES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8}
@@ -48,7 +49,7 @@ def _key(record: bytes, width: int) -> tuple[Any, ...]:
 
 
 def _walk(read: Read, usable: int, root: int, is_shared: Callable[[int], bool]) -> tuple[list[bytes], set[int]]:
-    """The records outside the shared subtrees, in order, and those subtrees. Interior pages hold records too."""
+    """Return the records outside the shared subtrees, in order, and those subtrees. Interior pages have records too."""
     records: list[bytes] = []
     shared, seen = set(), set()
     waiting: list[int | bytes] = [root]
@@ -70,21 +71,21 @@ def _walk(read: Read, usable: int, root: int, is_shared: Callable[[int], bool]) 
             else:
                 *children, last = page.children()
                 pairs = zip(children, _records(read, usable, page))
-                waiting += reversed([*(one for pair in pairs for one in pair), last])
+                waiting += reversed([*chain.from_iterable(pairs), last])
     return records, shared
 
 
 def keys(
-    forest: Forest, touched: Collection[int], old_root: int, live: Read, root: int, width: int
+    trees: BaselineTrees, touched: Collection[int], old_root: int, live: Read, root: int, width: int
 ) -> tuple[Places, Places]:
-    """As `spans`, but each place is the `width` values of a key."""
+    """Return where a table's rows may differ, as `spans` does. Each place is the `width` values of a key."""
     after, shared = _walk(
-        live, forest.usable, root, lambda page: page not in touched and forest.roots.get(page) == old_root
+        live, trees.usable, root, lambda page: page not in touched and trees.roots.get(page) == old_root
     )
-    before = _walk(forest.read, forest.usable, old_root, shared.__contains__)[0]
+    before = _walk(trees.read, trees.usable, old_root, shared.__contains__)[0]
     same = set(before) & set(after)
     if (before or after) and number_at(live(1), 56) != 1:  # its text is not UTF-8
         raise Unsure
-    return [_key(one, width) for one in before if one not in same], [
-        _key(one, width) for one in after if one not in same
-    ]
+    old_keys = [_key(record, width) for record in before if record not in same]
+    new_keys = [_key(record, width) for record in after if record not in same]
+    return old_keys, new_keys

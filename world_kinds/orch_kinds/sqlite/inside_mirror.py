@@ -10,7 +10,7 @@ import mmap
 import os
 from typing import NamedTuple
 
-from .inside_btree import Forest, page_size
+from .inside_btree import BaselineTrees, page_size
 from .inside_stamp import Stamp, signature
 
 _STRIDE = 1 << 17  # stays in the processor's cache
@@ -37,7 +37,7 @@ class Mirror:
         self._as_reset: tuple[int, ...] = ()
         self.page_size = max(page_size(bytes(self._bytes[:100])), 512)
         self.count = -(-len(self._bytes) // self.page_size)
-        self.forest: Forest | None = None
+        self.trees: BaselineTrees | None = None
 
     def is_intact(self) -> bool:
         return os.path.exists(self._path) and signature(os.stat(self._path)) == self._signature
@@ -60,19 +60,22 @@ class Mirror:
         for start in range(0, max(length, len(self._bytes)), _STRIDE):
             os.lseek(fd, start, os.SEEK_SET)
             got = os.readv(fd, [chunk])
-            ours, theirs = chunk if got == _STRIDE else chunk[:got], self._bytes[start : start + _STRIDE]
+            ours = chunk if got == _STRIDE else chunk[:got]
+            theirs = self._bytes[start : start + _STRIDE]
             if ours == theirs:
                 continue
             for at in range(0, max(got, len(theirs)), size):
-                if (page := ours[at : at + size]) != theirs[at : at + size]:
+                page = ours[at : at + size]
+                if page != theirs[at : at + size]:
                     pages.append((start + at) // size + 1)
                     digest.update(b"%d:%b" % (pages[-1], bytes(page)))
         return Difference(pages, digest.digest())
 
     def put_back(self, path: str) -> None:
-        """No other process is at work on the file."""
+        """Write the baseline's pages over those that differ. No other process may be at work on the file."""
         with open(path, "rb", buffering=0) as reading:
-            if pages := self.difference(reading.fileno()).pages:
+            pages = self.difference(reading.fileno()).pages
+            if pages:
                 with open(path, "r+b") as writing:
                     for number in pages:
                         if number <= self.count:

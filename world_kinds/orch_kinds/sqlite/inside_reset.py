@@ -11,7 +11,7 @@ from .inside_mirror import Mirror
 
 _LOGS = ("-wal", "-shm", "-journal")
 _modes: dict[str, int] = {}
-"""Of the files and folders as they were made."""
+"""The modes of the files and folders as they were made."""
 
 
 def _discard(path: str) -> None:
@@ -35,14 +35,14 @@ def _is_as_made(path: str) -> bool:
 
 
 def _move(source: str, target: str) -> None:
-    """If it can be done. Whatever is missing afterwards is copied anew."""
+    """Move a file if that can be done. Whatever is missing afterwards is copied anew."""
     _discard(target)
     with contextlib.suppress(OSError):
         os.rename(source, target)
 
 
 def reset(path: str, baseline: str | None, mirror: Mirror | None, folder: str) -> None:
-    """`path` is in `folder`, or else in the repo."""
+    """Make the file at `path` the baseline again. It is in `folder`, or else in the repo."""
     if not _is_as_made(folder):
         _discard(folder)
         os.makedirs(folder)

@@ -22,7 +22,7 @@ def quoted(name: str) -> str:
 
 
 def definitions(connection: sqlite3.Connection, schema: str = "main") -> dict[str, str]:
-    """The SQL of each table that holds the user's data.
+    """Return the SQL of each table that holds the user's data.
 
     A virtual table of a module that is not loaded cannot be read, so its shadow tables stand for it.
     """
@@ -60,7 +60,7 @@ def primary_key(connection: sqlite3.Connection, table: str, schema: str = "main"
 
 
 def stored_key(connection: sqlite3.Connection, table: str) -> list[tuple[str, str]]:
-    """The columns that open each record of a WITHOUT ROWID table, with their collations. Other tables have none."""
+    """Return the key columns of a WITHOUT ROWID table, with their collations. Other tables have none."""
     for index in _pragma(connection, "main", "index_list", table):
         if index[3] == "pk":
             columns = _pragma(connection, "main", "index_xinfo", index[1])
@@ -70,13 +70,13 @@ def stored_key(connection: sqlite3.Connection, table: str) -> list[tuple[str, st
 
 
 def backing(connection: sqlite3.Connection, table: str, sql: str) -> tuple[str | None, bool]:
-    """The table from which a virtual one reads all its rows, if that is known, and whether they share rowids."""
+    """Return the table from which a virtual one reads all its rows, if known, and whether they share rowids."""
     virtual = _VIRTUAL.match(sql)
     module, options = (virtual[1].lower(), sql[virtual.end() :]) if virtual else ("", "")
     if _SHADOWS.get(module) is _RTREE:
-        return (
-            None if "+" in options or module == "geopoly" else f"{table}_node"
-        ), False  # + marks a column kept apart
+        if "+" in options or module == "geopoly":  # + marks a column that is kept apart
+            return None, False
+        return f"{table}_node", False
     if module not in _SHADOWS or "/*" in options or "--" in options:
         return None, False
     named = re.findall(r"(\w+)\s*=", options.lower())
@@ -96,7 +96,7 @@ def backing(connection: sqlite3.Connection, table: str, sql: str) -> tuple[str |
 
 
 def _checks(connection: sqlite3.Connection, table: str) -> list[str]:
-    """SQLite keeps them only in the table's SQL."""
+    """Return a table's CHECK constraints, which SQLite keeps only in the table's SQL."""
     (sql,) = connection.execute("SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?", [table]).fetchone()
     found, start, depth = [], 0, 0
     for part in _CHECK_PARTS.finditer(sql):

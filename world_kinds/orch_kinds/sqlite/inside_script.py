@@ -13,7 +13,7 @@ _DUMP = re.compile(r"(?:/\*.*\*/\n)?PRAGMA foreign_keys=OFF;\nBEGIN TRANSACTION;
 
 
 def is_dump(text: str) -> bool:
-    """Whether it opens as the output of `.dump` does."""
+    """Return whether a script opens as the output of `.dump` does."""
     return bool(_DUMP.match(text))
 
 
@@ -35,7 +35,7 @@ def _ends(text: str) -> Iterator[int]:
 
 
 def statements(text: str) -> Iterator[tuple[int, str]]:
-    """Each with the line on which it starts."""
+    """Yield each statement with the line on which it starts."""
     start, line = 0, 1
     for end in _ends(text):
         yield line + text.count("\n", start, _first_word(text, start)), text[start:end]

@@ -21,7 +21,7 @@ def signature(status: os.stat_result) -> tuple[int, ...]:
 
 
 def _has_no_writer(fd: int) -> bool:
-    """Linux grants a read lease only then."""
+    """Return whether no process has the file open for writing. Linux grants a read lease only then."""
     if sys.platform == "linux":
         try:
             fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)  # the usual signal for a broken lease would end this process

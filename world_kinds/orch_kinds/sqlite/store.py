@@ -29,7 +29,7 @@ from orchestrator.plugin import (
     one_read,
 )
 
-_PARTS = ("_schema", "_guard", "_btree", "_keyed", "_stamp", "_mirror", "_reset", "_look", "_diff", "_script", "")
+_PARTS = ("_schema", "_guard", "_btree", "_keyed", "_stamp", "_mirror", "_reset", "_live", "_diff", "_script", "")
 _SOURCES = [Path(__file__).with_name(f"inside{part}.py") for part in _PARTS]
 _FILE = "world.db"
 _FIRST_PAGE = 500
@@ -109,8 +109,8 @@ class SqliteStore(Store):
 
     def tables(self) -> list[Table]:
         return [
-            Table(one["name"], tuple(map(_column, one["columns"])), tuple(one["key"]), tuple(one["checks"]))
-            for one in self._ask("tables")
+            Table(table["name"], tuple(map(_column, table["columns"])), tuple(table["key"]), tuple(table["checks"]))
+            for table in self._ask("tables")
         ]
 
     def rows(self, table: str) -> Iterator[Row]:
@@ -127,8 +127,8 @@ class SqliteStore(Store):
         digest, tables = self._with_baseline("changes", unless=self._changes[0])
         if tables is not None:
             self._changes = digest, [change for table in tables for change in diff_rows(**table)]
-        # They are kept for the next look, and a caller may edit what it is given.
-        return [replace(one, before=copy(one.before), after=copy(one.after)) for one in self._changes[1]]
+        # They are kept for the next call, and a caller may edit what it is given.
+        return [replace(change, before=copy(change.before), after=copy(change.after)) for change in self._changes[1]]
 
     def query(self, text: str, params: Params, limits: QueryLimits) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
         sql = one_read(text, "sqlite")
@@ -167,7 +167,8 @@ class SqliteStore(Store):
                 return super().load(file)
         source = f"{self._folder}/incoming"
         for suffix in ("", "-wal", "-journal"):
-            if (part := file.with_name(file.name + suffix)).exists():
+            part = file.with_name(file.name + suffix)
+            if part.exists():
                 self._runtime.put(source + suffix, part)
         self._ask("adopt", source=source)
         return [file.with_name(f"{file.name}-wal")]  # its latest rows may be there, now or later

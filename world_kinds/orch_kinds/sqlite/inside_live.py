@@ -1,4 +1,4 @@
-"""Inside the sandbox: one look at the live database's file and log, for where its rows may have changed."""
+"""Inside the sandbox: reads the live database's file and log, to find where its rows may have changed."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import os
 import sqlite3
 import struct
 
-from .inside_btree import Forest, Places, Read, Unsure, spans
+from .inside_btree import BaselineTrees, Places, Read, Unsure, spans
 from .inside_keyed import keys
 from .inside_mirror import Mirror
 from .inside_schema import backing, stored_key
@@ -18,13 +18,16 @@ _MALFORMED = (Unsure, IndexError, struct.error, UnicodeDecodeError)
 _LOG_HEADER, _FRAME_HEADER, _INDEX_HEADER = 32, 24, 48
 
 
-def _trees(connection: sqlite3.Connection, schema: str) -> dict[str, tuple[int, str]]:
+def _table_roots(connection: sqlite3.Connection, schema: str) -> dict[str, tuple[int, str]]:
     rows = connection.execute(f"SELECT name, rootpage, sql FROM {schema}.sqlite_master WHERE type = 'table'")
     return {name: (root, sql) for name, root, sql in rows}
 
 
-class Look:
-    """It has to outlast the connection: closing any descriptor of a file drops all this process's locks on it."""
+class LiveFiles:
+    """The live database's files, opened for one reading of the changes.
+
+    It has to outlast the connection: closing any descriptor of a file drops all this process's locks on it.
+    """
 
     def __init__(self, path: str, mirror: Mirror | None) -> None:
         self._path = os.path.realpath(path)
@@ -46,8 +49,10 @@ class Look:
         return b"" if fd is None else os.pread(fd, size, at)
 
     def digest(self) -> str:
-        digest, whole = hashlib.sha1(), ["", "-wal"]
-        if self._mirror and (fd := self._fd("")) is not None:
+        digest = hashlib.sha1()
+        whole = ["", "-wal"]
+        fd = self._fd("")
+        if self._mirror and fd is not None:
             digest.update(self._mirror.difference(fd).digest)
             whole.remove("")
         for suffix in whole:
@@ -60,24 +65,28 @@ class Look:
         return digest.hexdigest()
 
     def begin(self, connection: sqlite3.Connection) -> dict[str, tuple[Places, Places]]:
-        """Start a transaction. Gives where rows may differ, before and after, in the tables that it is sure of."""
+        """Start a transaction. Return where rows may differ, before and after, in the tables where that is known."""
         connection.execute("SELECT 1 FROM main.sqlite_master LIMIT 1").fetchall()  # this rebuilds a stale log index
         index = self._read("-shm", _INDEX_HEADER)
         connection.execute("BEGIN")
-        live = _trees(connection, "main")  # from here on no writer can change what this connection sees
-        mirror, fd = self._mirror, self._fd("")
+        live = _table_roots(connection, "main")  # from here on no writer can change what this connection sees
+        mirror = self._mirror
+        fd = self._fd("")
         if not mirror or not mirror.count or fd is None:
             return {}
         try:
             found = self._narrow(connection, mirror, fd, live, index)
-            same = all(os.path.samestat(os.fstat(one), os.stat(self._path + end)) for end, one in self._open.items())
+            same = self._are_still_at_their_paths()
         except (*_MALFORMED, FileNotFoundError):
-            mirror.forest = None
+            mirror.trees = None
             return {}
         return found if same and index == self._read("-shm", _INDEX_HEADER) else {}
 
+    def _are_still_at_their_paths(self) -> bool:
+        return all(os.path.samestat(os.fstat(fd), os.stat(self._path + suffix)) for suffix, fd in self._open.items())
+
     def _frames(self, index: bytes, size: int) -> dict[int, int]:
-        """Where the log has each page's last committed version."""
+        """Return where the log has each page's last committed version."""
         if len(index) < _INDEX_HEADER or not index[12] or not os.access(self._path + "-shm", os.W_OK):
             raise Unsure  # SQLite is using an index of its own
         frames = {}
@@ -92,7 +101,10 @@ class Look:
     def _pages(self, frames: dict[int, int], size: int) -> Read:
         def read(number: int) -> bytes:
             suffix, at = ("-wal", frames[number]) if number in frames else ("", (number - 1) * size)
-            if at < 0 or len(data := self._read(suffix, size, at)) < size:
+            if at < 0:
+                raise Unsure
+            data = self._read(suffix, size, at)
+            if len(data) < size:
                 raise Unsure
             return data
 
@@ -107,11 +119,12 @@ class Look:
         ours, theirs = read(1), mirror.page(1)
         if (ours[16:18], ours[20]) != (theirs[16:18], theirs[20]):  # the size of a page, and of its reserved end
             return {}
-        if not mirror.forest:
+        if not mirror.trees:
             roots = connection.execute("SELECT rootpage FROM base.sqlite_master WHERE rootpage").fetchall()
-            mirror.forest = Forest(mirror.page, mirror.count, [1, *(root for (root,) in roots)])
-        forest, frozen = mirror.forest, _trees(connection, "base")
-        touched = forest.above([*mirror.difference(fd).pages, *frames])
+            mirror.trees = BaselineTrees(mirror.page, mirror.count, [1, *(root for (root,) in roots)])
+        trees = mirror.trees
+        frozen = _table_roots(connection, "base")
+        touched = trees.above([*mirror.difference(fd).pages, *frames])
 
         @functools.cache
         def of_tree(name: str) -> tuple[Places, Places]:
@@ -120,9 +133,10 @@ class Look:
             old_root, root = frozen[name][0], live[name][0]
             if old_root == root and root not in touched:
                 return [], []
-            if key := stored_key(connection, name):
-                return keys(forest, touched, old_root, read, root, len(key))
-            return spans(forest, touched, old_root, read, root)
+            key = stored_key(connection, name)
+            if key:
+                return keys(trees, touched, old_root, read, root, len(key))
+            return spans(trees, touched, old_root, read, root)
 
         found = {}
         for table, (root, sql) in live.items():

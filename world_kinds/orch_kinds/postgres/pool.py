@@ -1,7 +1,7 @@
 """The copies of one baseline that leases take and give back.
 
-A copy that comes back as it went, or that the journal can undo, is the next to be taken. Any other is dropped behind
-the lease's back, and from then on a few clones are made ahead.
+A copy that comes back as it went, or that the journal can undo, is the next to be taken. Any other is dropped in the
+background, and from then on a few clones are made ahead.
 """
 
 import threading
@@ -14,9 +14,9 @@ import psycopg
 
 from orchestrator.plugin import WorldError
 
-from . import looks, traces
+from . import traces, tracking
 from .cluster import Connection, end_sessions
-from .database import KEEPER_SETTINGS, Database
+from .database import INSPECTOR_SETTINGS, Database
 from .frozen import Frozen
 from .undo import undo_rows, undo_sequences
 
@@ -25,37 +25,39 @@ _MOST_DROPS = 4
 """Beyond these a lease drops its own, so that copies cannot pile up."""
 _MOST_UNDONE = 500
 """Rows written in one lease, beyond which a clone is quicker."""
-_MOST_WORN = 10_000
+_MOST_WRITES_IN_ALL = 10_000
 """Rows written in all, beyond which the dead ones slow a copy down."""
-_FORGET = f"RESET ROLE; RESET ALL; DISCARD SEQUENCES; SELECT pg_advisory_unlock_all(); {KEEPER_SETTINGS}"
+_RESET_SESSION = f"RESET ROLE; RESET ALL; DISCARD SEQUENCES; SELECT pg_advisory_unlock_all(); {INSPECTOR_SETTINGS}"
 
 
 @dataclass
 class Copy:
     database: Database
     connection: Connection
-    """The keeper's. It is open all along: if the server restarts, the journal cannot be trusted."""
+    """The inspector's connection. It is open all along: if the server restarts, the journal cannot be trusted."""
     shared: list[tuple[str]]
     writes: int = 0
 
 
-class Stock:
+class CopyPool:
     def __init__(self, frozen: Frozen, undoes: bool) -> None:
-        self.frozen, self.undoes = frozen, undoes
+        self.frozen = frozen
+        self.undoes = undoes
         self._server = frozen.database.server
         self._lock = threading.Lock()
         self._returned: list[Copy] = []
         self._coming: deque[Future[Copy]] = deque()
         self._drops = threading.Semaphore(_MOST_DROPS)
-        self._server.chores.finally_(self._close)
+        self._server.background.on_close(self._close)
 
     def take(self) -> Copy:
+        """Return a copy of the baseline: one that was given back, one that was cloned ahead, or a new one."""
         while True:
             with self._lock:
                 copy = self._returned.pop() if self._returned else None
                 coming = self._coming.popleft() if self._coming and not copy else None
             if coming:
-                self._order()
+                self._clone_ahead()
                 with suppress(WorldError, CancelledError):  # if the cause lasts, it shows below
                     copy = coming.result()
             if copy is None:
@@ -65,34 +67,45 @@ class Stock:
                 return copy
             self._discard(copy)
 
-    def give_back(self, copy: Copy, written: bool, keeper_wrote: bool) -> None:
-        """`written` may be False when it is not known. No new session may be able to reach the copy."""
+    def give_back(self, copy: Copy, written: bool, inspector_wrote: bool) -> None:
+        """Keep a copy if it can be made the baseline again, and otherwise drop it.
+
+        `written` may be False when it is not known. No new session may be able to reach the copy.
+        """
         with suppress(WorldError, psycopg.Error):
             if (self.undoes or not written) and self._restore(copy):
-                if keeper_wrote:  # the world's triggers ran in that session, and may have left anything in it
+                if inspector_wrote:  # the world's triggers ran in that session, and may have left anything in it
                     copy.connection.close()
                     copy.connection = self._connect(copy.database)
                 with self._lock:
                     self._returned.append(copy)
                 return
-        self._order()
+        self._clone_ahead()
         self._discard(copy)
 
     def _restore(self, copy: Copy) -> bool:
-        """Whether the copy is now the baseline."""
-        connection, name, baseline = copy.connection, copy.database.name, self.frozen.sequences
+        """Try to make the copy the baseline again, and return whether it now is."""
+        connection = copy.connection
+        name = copy.database.name
+        baseline = self.frozen.sequences
         if self._server.version < traces.EXACT_COUNTS_FROM or baseline is None:
             return False
         with self._server.admin() as admin:
             end_sessions(admin, "datname = $1 AND pid <> $2", [name, connection.info.backend_pid])
         writes = traces.writes(connection)
-        if writes.others or writes.noted > min(copy.writes + _MOST_UNDONE, _MOST_WORN) * self.undoes:
+        most_writes = 0
+        if self.undoes:
+            most_writes = min(copy.writes + _MOST_UNDONE, _MOST_WRITES_IN_ALL)
+        if writes.others or writes.noted > most_writes:
             return False
         if writes.noted != copy.writes:
-            if not undo_rows(connection, self.frozen) or (writes := traces.writes(connection)).others:
+            if not undo_rows(connection, self.frozen):
+                return False
+            writes = traces.writes(connection)
+            if writes.others:
                 return False
             copy.writes = writes.noted
-            connection.execute(_FORGET)
+            connection.execute(_RESET_SESSION)
         sequences = traces.sequences(connection, list(baseline))
         if (sequences != baseline and not self.undoes) or traces.shared(copy.database) != copy.shared:
             return False
@@ -109,21 +122,26 @@ class Stock:
             raise
 
     def _connect(self, database: Database) -> Connection:
-        connection = database.keeper()
+        connection = database.inspector()
         with database.blaming(connection):
-            looks.prepare(connection, self.frozen)
+            tracking.prepare(connection, self.frozen)
         return connection
 
-    def _order(self) -> None:
+    def _clone_ahead(self) -> None:
         with self._lock:
-            while len(self._coming) < _AHEAD and (coming := self._server.chores.start(self._make)):
+            while len(self._coming) < _AHEAD:
+                coming = self._server.background.start(self._make)
+                if coming is None:
+                    return
                 self._coming.append(coming)
 
     def _discard(self, copy: Copy) -> None:
         copy.connection.close()
         if not self._drops.acquire(blocking=False):
             self._drop(copy.database)
-        elif dropping := self._server.chores.start(lambda: self._drop(copy.database)):
+            return
+        dropping = self._server.background.start(lambda: self._drop(copy.database))
+        if dropping:
             dropping.add_done_callback(lambda _: self._drops.release())
 
     def _drop(self, database: Database) -> None:
@@ -132,7 +150,7 @@ class Stock:
 
     def _close(self) -> None:
         with self._lock:
-            made = [one.result() for one in self._coming if not one.cancelled() and not one.exception()]
+            made = [future.result() for future in self._coming if not future.cancelled() and not future.exception()]
             for copy in (*self._returned, *made):
                 copy.connection.close()
             self._returned.clear()
