@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Collection, Iterator
-from itertools import chain
 from typing import Any, Callable
 
 from .inside_btree import BaselineTrees, Page, Places, Read, Unsure, number_at, varint
@@ -70,8 +69,10 @@ def _walk(read: Read, usable: int, root: int, is_shared: Callable[[int], bool]) 
                 records += _records(read, usable, page)
             else:
                 *children, last = page.children()
-                pairs = zip(children, _records(read, usable, page))
-                waiting += reversed([*chain.from_iterable(pairs), last])
+                in_order: list[int | bytes] = []
+                for child, record in zip(children, _records(read, usable, page)):
+                    in_order += (child, record)
+                waiting += reversed([*in_order, last])
     return records, shared
 
 
