@@ -1,4 +1,4 @@
-"""What a model can do. A mistake in a request is an answer for the model, never an exception for the user."""
+"""What a model can do. A mistake in a request becomes an answer for the model, never an exception for the user."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -11,36 +11,37 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 from orchestrator.errors import Exit, OrchError
 from orchestrator.wording import suggest
 
-from .saved import Request
+from .saved import ActionRequest
 
-_DEEPEST = 20
+_MAX_DEPTH = 20
+_MAX_PROBLEMS = 10
 
 
 class Rejected(Exception):
-    """Says what was wrong with a request, and what to do instead."""
+    """A request cannot be done. The message tells the model what was wrong, and what to do instead."""
 
 
 class MissingSeam(OrchError):
-    """Something that only the user can add. It ends the draft, where other mistakes go back to the model."""
+    """The contract lacks something that only the user can add. Unlike other mistakes, this ends the draft."""
 
     exit_status = Exit.NOT_PROVED
 
 
 class Arguments(BaseModel):
-    """Its docstring describes the action to the model."""
+    """The arguments of an action. A subclass's name and docstrings are sent to the model, in its schema."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True)
 
     @field_validator("*", mode="before")
     @classmethod
-    def _as_models_write(cls, value: Any, info: ValidationInfo) -> Any:
-        """Models give null for what they leave out, and JSON text for a nested value."""
+    def _accept_model_habits(cls, value: Any, info: ValidationInfo) -> Any:
+        """Accept null for an argument that is left out, and JSON text for a nested value, as models send both."""
         field = cls.model_fields[info.field_name or ""]
         if value is None and not field.is_required():
             return field.get_default(call_default_factory=True)
         if isinstance(value, str) and get_origin(field.annotation) in (dict, list):
             with suppress(ValueError):
-                return _parsed(value)
+                return _parse_json(value)
         return value
 
 
@@ -49,75 +50,90 @@ A = TypeVar("A", bound=Arguments)
 
 @dataclass(frozen=True)
 class Action(Generic[A]):
+    """A function that the model can call."""
+
     name: str
     arguments: type[A]
     do: Callable[[A], str]
     limits: str = ""
-    """Why it takes no other arguments."""
+    """What the model is told if it gives any other argument."""
 
     @property
     def described(self) -> tuple[str, dict[str, Any]]:
+        """The action's description, and the JSON Schema of its arguments."""
         schema = self.arguments.model_json_schema()
         return schema.pop("description"), schema
 
 
-def _depth(value: Any) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + max(map(_depth, inner), default=0)
+def perform(actions: Mapping[str, Action[Any]], request: ActionRequest) -> tuple[bool, str]:
+    """Do what the model asked, and return whether it was done and the answer.
 
-
-def _no_constant(name: str) -> None:
-    raise ValueError(f"{name} is no JSON value")
-
-
-def _parsed(text: str) -> Any:
-    with suppress(RecursionError):
-        if _depth(value := json.loads(text.strip() or "{}", parse_constant=_no_constant)) <= _DEEPEST:
-            json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # half a surrogate pair cannot be written
-            return value
-    raise ValueError(f"it is nested more than {_DEEPEST} levels deep")
-
-
-def readable(arguments: str) -> dict[str, Any]:
-    """A provider refuses a history that holds arguments which are not a JSON object."""
-    with suppress(ValueError):
-        if isinstance(value := _parsed(arguments), dict):
-            return value
-    return {}
-
-
-def _arguments(action: Action[A], text: str) -> A:
-    try:
-        return action.arguments.model_validate(_parsed(text))
-    except ValidationError as error:
-        known = ", ".join(action.arguments.model_fields)
-        problems = [
-            f"{'.'.join(map(str, one['loc']))} cannot be given. {action.limits or f'{action.name} takes: {known}.'}"
-            if one["type"] == "extra_forbidden" and len(one["loc"]) == 1
-            else f"{'.'.join(map(str, one['loc'])) or 'the arguments'}: {one['msg']}"
-            for one in error.errors()[:10]
-        ]
-        raise Rejected("\n".join(problems)) from None
-    except ValueError as error:
-        raise Rejected(f"the arguments are not valid JSON: {error}. If they were cut off, send less at once.") from None
-
-
-def perform(actions: Mapping[str, Action[Any]], request: Request) -> tuple[bool, str]:
-    """Whether it was done, and the answer.
-
-    A request without an answer is made again when the draft resumes, so one that raised would end every later run.
+    Every error becomes an answer. A request without one is made again when the draft resumes, so a request that raised
+    would end every later run too.
     """
+    if request.name not in actions:
+        return False, f"there is no action {request.name}. {suggest(request.name, actions)}"
+    action = actions[request.name]
     try:
-        if request.name not in actions:
-            raise Rejected(f"there is no action {request.name}. {suggest(request.name, actions)}")
-        action = actions[request.name]
-        return True, action.do(_arguments(action, request.arguments))
+        return True, action.do(_parse_arguments(action, request.arguments))
     except MissingSeam:
         raise
     except (Rejected, OrchError) as refusal:
         return False, str(refusal)
     except Exception as error:
-        return (
-            False,
-            f"orch cannot take this ({type(error).__name__}: {error}). Check its shape, or put it another way.",
-        )
+        cause = f"{type(error).__name__}: {error}"
+        return False, f"orch cannot take this ({cause}). Check its shape, or put it another way."
+
+
+def readable(arguments: str) -> dict[str, Any]:
+    """Return the arguments as a JSON object, or else an empty one: a provider refuses a history with anything else."""
+    try:
+        value = _parse_json(arguments)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _parse_arguments(action: Action[A], text: str) -> A:
+    try:
+        return action.arguments.model_validate(_parse_json(text))
+    except ValidationError as error:
+        problems = [_describe_problem(action, problem) for problem in error.errors()[:_MAX_PROBLEMS]]
+        raise Rejected("\n".join(problems)) from None
+    except ValueError as error:
+        raise Rejected(f"the arguments are not valid JSON: {error}. If they were cut off, send less at once.") from None
+
+
+def _describe_problem(action: Action[Any], problem: Mapping[str, Any]) -> str:
+    place = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+        known = ", ".join(action.arguments.model_fields)
+        advice = action.limits or f"{action.name} takes: {known}."
+        return f"{place} cannot be given. {advice}"
+    return f"{place or 'the arguments'}: {problem['msg']}"
+
+
+def _parse_json(text: str) -> Any:
+    """Parse a model's JSON. Raises `ValueError` for anything that could not be stored or sent back."""
+    too_deep = ValueError(f"it is nested more than {_MAX_DEPTH} levels deep")
+    try:
+        value = json.loads(text.strip() or "{}", parse_constant=_refuse_constant)
+        depth = _depth(value)
+    except RecursionError:
+        raise too_deep from None
+    if depth > _MAX_DEPTH:
+        raise too_deep
+    json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # raises for half a surrogate pair
+    return value
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is no JSON value")
+
+
+def _depth(value: Any) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return 1
+    return 1 + max(map(_depth, value), default=0)

@@ -6,13 +6,14 @@ program, such as `cat`, `sqlite3` or `python -m timeit`, would read those or run
 
 import re
 import shlex
-from contextlib import suppress
+from itertools import pairwise
 
-from .files import Files
+from .repo_files import RepoFiles
 
 _PLACEHOLDER = re.compile(r"\$\{([\w-]+\.)?(port|host|path|url)\}")
-_PLAIN = re.compile(r"[\w@%+=:,./ \"'-]+")
+_NO_SHELL_SYNTAX = re.compile(r"[\w@%+=:,./ \"'-]+")
 _INTERPRETER = re.compile(r"python[\d.]*|sh|bash|node")
+_SETTINGS_SUFFIXES = (".ini", ".toml", ".cfg", ".py")
 LAUNCHERS = (
     *("alembic", "aerich", "yoyo", "django", "django-admin", "flask"),
     *("uvicorn", "gunicorn", "hypercorn", "daphne", "fastapi", "fastmcp"),
@@ -20,11 +21,10 @@ LAUNCHERS = (
 """Programs that run the repo's migrations or serve its app."""
 
 
-def starts_own_code(command: object, files: Files) -> bool:
-    bare, words = _PLACEHOLDER.sub("X", str(command)), []
-    with suppress(ValueError):
-        words = shlex.split(bare) if _PLAIN.fullmatch(bare) else []
-    if not words or any(" " in word or word.startswith("--command") for word in words) or _passes_code(words):
+def starts_own_code(command: object, files: RepoFiles) -> bool:
+    """Return whether a command only starts a script of the repo, a module of the repo or one of `LAUNCHERS`."""
+    words = _plain_words(str(command))
+    if not words or _passes_code(words):
         return False
     if _INTERPRETER.fullmatch(words[0]):
         words = [word for word in words[1:] if word != "-u"]
@@ -36,7 +36,23 @@ def starts_own_code(command: object, files: Files) -> bool:
     return False
 
 
+def _plain_words(command: str) -> list[str]:
+    """Split a command into words. There are none if it uses shell syntax other than quotes."""
+    command = _PLACEHOLDER.sub("X", command)
+    if not _NO_SHELL_SYNTAX.fullmatch(command):
+        return []
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return []
+
+
 def _passes_code(words: list[str]) -> bool:
-    """As `manage.py shell -c` does. To alembic and gunicorn, `-c` names a file of settings."""
-    after = [following for word, following in zip(words, [*words[1:], ""], strict=True) if word == "-c"]
-    return not all(word.endswith((".ini", ".toml", ".cfg", ".py")) for word in after)
+    """Return whether an argument may be code, as in `manage.py shell -c`."""
+    for word, following in pairwise([*words, ""]):
+        if " " in word or word.startswith("--command"):
+            return True
+        # To alembic and gunicorn, `-c` names a file of settings.
+        if word == "-c" and not following.endswith(_SETTINGS_SUFFIXES):
+            return True
+    return False

@@ -1,11 +1,11 @@
-"""One stage of a draft with a model, from its start or from where it was left."""
+"""Run one stage of a draft with a model, from its start or from where it was left."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.contract.load import contract_path
+from orchestrator.contract.load import Contract, contract_path
 from orchestrator.contract.models import Role
 from orchestrator.errors import Exit
 from orchestrator.plugin.reporters import Reporter
@@ -16,8 +16,8 @@ from .endpoint import ProviderFailed, choose
 from .loop import Budget, Loop
 from .model import Model
 from .results import Drafted, Effort
-from .saved import Keeper, kept
-from .stages.base import Ask, Desk, Stage
+from .saved import DraftStore, open_store
+from .stages.base import Ask, Stage, StageContext
 from .stages.contract import ContractStage
 from .stages.scenarios import ScenariosStage
 from .stages.world import WorldStage
@@ -45,62 +45,101 @@ class Order:
     restart: bool = False
 
 
-class Drafting:
-    def __init__(self, order: Order, stage: Stage, keeper: Keeper, said: str | None) -> None:
-        self._order, self._stage, self._keeper, self._saved = order, stage, keeper, keeper.saved
-        self._model: Model | None = None
-        if said or not self._saved.ended:  # a missing key should not wait for the worlds to be built
-            self._connect()
-        stage.begin()
+class DraftSession:
+    """One command's work on a draft. `work` is called once, and again for each correction that the user makes."""
 
-    def _connect(self) -> Model:
-        if self._model is None:
-            saved, order = self._saved, self._order
-            last = Role(name=saved.model, provider=saved.provider) if saved.model else None
-            self._model = Model(*choose(self._stage.contract, order.model, order.provider, last))
-            self._stage.model = self._model.role.name
-        return self._model
+    def __init__(self, order: Order, context: StageContext, store: DraftStore, said: str | None) -> None:
+        self._order = order
+        self._context = context
+        self._store = store
+        self._saved = store.saved
+        self._model: Model | None = None
+
+        stage_type = _STAGES[order.stage]
+        contract = stage_type.first_contract(context)
+        model_name = self._saved.model
+        if said or not self._saved.ended:
+            # The stage builds the worlds, and an error about a missing key should not have to wait for that.
+            model_name = self._connect(contract).role.name
+        self._stage = stage_type(context, contract, model_name)
 
     def work(self, said: str | None) -> Drafted:
-        """What was offered and not yet written is offered again as it is, unless the user has something to say."""
-        saved, stage, failure = self._saved, self._stage, ""
-        was_cut_short = saved.ended != "finished"
-        if said or not saved.ended or (not stage.result().changes and (was_cut_short or stage.outstanding())):
-            model = self._connect()
-            saved.model, saved.provider = model.role.name, model.role.provider
-            budget = Budget.of(stage.size, self._order.max_turns, self._order.max_tokens)
-            stage.desk.reporter.note(
-                f"{'Going on' if saved.messages else 'Drafting'} with {saved.model} at {model.endpoint.host}, for at "
-                f"most {count(budget.turns, 'turn')} and {count(budget.tokens, 'token')}."
-            )
+        """Let the model work if there is anything for it to do, and return what the draft comes to."""
+        failure = ""
+        if said or self._needs_model():
             try:
-                Loop(stage, model, self._keeper, stage.desk.reporter).run(budget, said)
+                self._run_model(said)
             except ProviderFailed as error:
                 failure = f"{error}\nThe draft is kept: the same command goes on with it."
-        drafted = stage.result()
-        last = saved.messages[-1]
-        reply = last.text if last.role == "model" else ""
-        effort = drafted.effort = Effort(saved.model, saved.ended or "provider_failed", reply)
-        if used := self._model:
-            effort.turns, effort.input_tokens, effort.output_tokens = used.turns, used.input_tokens, used.output_tokens
-        if saved.ended in _UNFINISHED:
-            failure = f'{_UNFINISHED[saved.ended]}. The draft is kept: go on with  --say "go on"'
+        if self._saved.ended in _UNFINISHED:
+            failure = f'{_UNFINISHED[self._saved.ended]}. The draft is kept: go on with  --say "go on"'
+
+        drafted = self._stage.result()
+        drafted.effort = self._effort()
         if failure:
-            drafted.status, drafted.error = Exit.ERROR, f"{failure}\n{drafted.error}".strip()
+            drafted.status = Exit.ERROR
+            drafted.error = f"{failure}\n{drafted.error}".strip()
         return drafted
 
     def write(self, changes: list[FileChange]) -> None:
-        repo = self._stage.desk.repo
+        """Write the changes, and remember each text, so that a later edit by the user can be told from it."""
+        repo = self._context.repo
         write_changes(repo, changes)
-        texts = {**self._saved.written, **{one.path.relative_to(repo).as_posix(): one.after for one in changes}}
-        self._saved.written = {name: text for name, text in texts.items() if text is not None}
-        self._keeper.save()
+        for change in changes:
+            name = change.path.relative_to(repo).as_posix()
+            if change.after is None:
+                self._saved.written.pop(name, None)
+            else:
+                self._saved.written[name] = change.after
+        self._store.save()
+
+    def _needs_model(self) -> bool:
+        if not self._saved.ended:
+            return True
+        if self._stage.result().changes:
+            return False  # what was offered and not yet written is offered again as it is
+        return self._saved.ended != "finished" or bool(self._stage.outstanding())
+
+    def _connect(self, contract: Contract) -> Model:
+        if self._model is None:
+            last_used = None
+            if self._saved.model:
+                last_used = Role(name=self._saved.model, provider=self._saved.provider)
+            endpoint, role = choose(contract, self._order.model, self._order.provider, last_used)
+            self._model = Model(endpoint, role)
+        return self._model
+
+    def _run_model(self, said: str | None) -> None:
+        model = self._connect(self._stage.contract)
+        self._stage.model_name = model.role.name
+        self._saved.model = model.role.name
+        self._saved.provider = model.role.provider
+
+        budget = Budget.of(self._stage.tool_count, self._order.max_turns, self._order.max_tokens)
+        verb = "Going on" if self._saved.messages else "Drafting"
+        self._context.reporter.note(
+            f"{verb} with {model.role.name} at {model.endpoint.host}, for at "
+            f"most {count(budget.turns, 'turn')} and {count(budget.tokens, 'token')}."
+        )
+        Loop(self._stage, model, self._store, self._context.reporter).run(budget, said)
+
+    def _effort(self) -> Effort:
+        effort = Effort(self._saved.model, stopped=self._saved.ended or "provider_failed")
+        last_message = self._saved.messages[-1]
+        if last_message.role == "model":
+            effort.reply = last_message.text
+        if self._model:
+            effort.turns = self._model.turns
+            effort.input_tokens = self._model.input_tokens
+            effort.output_tokens = self._model.output_tokens
+        return effort
 
 
 @contextmanager
-def drafting(order: Order, said: str | None, reporter: Reporter, ask: Ask | None) -> Iterator[Drafting]:
+def drafting(order: Order, said: str | None, reporter: Reporter, ask: Ask | None) -> Iterator[DraftSession]:
+    """Open the draft of one stage. Its lock and its sandboxes are held until the block ends."""
     repo = order.repo.resolve()
-    contract_path(repo)  # before .orch is made in a folder that is mistyped
-    with kept(repo, order.stage, order.restart) as keeper, ExitStack() as stack:
-        desk = Desk(repo, order.sandbox, order.jobs, reporter, ask, keeper.saved, stack)
-        yield Drafting(order, _STAGES[order.stage](desk), keeper, said)
+    contract_path(repo)  # raises for a mistyped folder, before .orch is made in it
+    with open_store(repo, order.stage, order.restart) as store, ExitStack() as stack:
+        context = StageContext(repo, order.sandbox, order.jobs, reporter, ask, store.saved, stack)
+        yield DraftSession(order, context, store, said)

@@ -10,7 +10,7 @@ from orchestrator.plugin.models import ModelAnswer, ModelMessage, ModelPrompt, M
 
 from .actions import Action, readable
 from .endpoint import Endpoint, ProviderFailed
-from .saved import Message, Request
+from .saved import ActionRequest, Message
 
 _USUAL_ROOM = 400_000  # characters of history, until the provider says that it takes fewer
 # Servers of one protocol share no code for this error, so only their words can tell it.
@@ -108,5 +108,5 @@ def _to_saved_message(answer: ModelAnswer, history: Sequence[Message]) -> Messag
             call_id = f"call{len(taken_ids):05}"
         taken_ids.add(call_id)
         name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
-        requests.append(Request(id=call_id, name=name, arguments=call.arguments, extra=dict(call.extra)))
+        requests.append(ActionRequest(id=call_id, name=name, arguments=call.arguments, extra=dict(call.extra)))
     return Message(role="model", text=answer.text, requests=requests, extra=dict(answer.extra))

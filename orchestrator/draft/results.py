@@ -10,21 +10,25 @@ from .changes import FileChange
 
 @dataclass(frozen=True)
 class Dropped:
+    """A scenario that was proposed and is not offered."""
+
     name: str
     reason: str
 
 
 @dataclass(frozen=True)
 class Covered:
+    """Something that scenarios should test."""
+
     what: Literal["tool", "rule", "refusal"]
     name: str
     scenarios: list[str]
-    """The proved ones that cover it."""
+    """The proved scenarios that cover it."""
 
 
 @dataclass(frozen=True)
 class Conflict:
-    """Between an exported definition and the repo."""
+    """A disagreement between an exported definition and the repo."""
 
     tool: str
     detail: str
@@ -44,8 +48,10 @@ class Effort:
 
 @dataclass
 class Drafted:
+    """What the user is shown and offered."""
+
     changes: list[FileChange] = field(default_factory=list)
-    """Checked, and not yet written."""
+    """The changes that are checked and not yet written."""
     notes: list[str] = field(default_factory=list)
     open_questions: list[dict[str, str]] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)

@@ -10,8 +10,8 @@ from draft_support import lending
 
 from orchestrator import OrchError
 from orchestrator.draft.actions import Action, Arguments, perform
-from orchestrator.draft.saved import Request, Saved
-from orchestrator.draft.stages.base import Desk
+from orchestrator.draft.saved import ActionRequest, SavedDraft
+from orchestrator.draft.stages.base import StageContext
 from orchestrator.draft.stages.contract import ContractStage
 from orchestrator.draft.stages.scenarios import ScenariosStage
 from orchestrator.draft.stages.world import WorldStage
@@ -71,12 +71,14 @@ def spoiled(arguments, chance):
 
 @pytest.mark.parametrize("kind", SOUND)
 def test_an_oddly_shaped_request_gets_an_answer_that_says_what_is_wrong(library, kind):
-    chance, saved = random.Random(1), Saved(ended="finished")
+    chance, saved = random.Random(1), SavedDraft(ended="finished")
     with ExitStack() as stack:
-        stage = kind(Desk(library.path, None, 1, ReporterGroup(), None, saved, stack))
-        stage.begin()
+        context = StageContext(library.path, None, 1, ReporterGroup(), None, saved, stack)
+        stage = kind(context, kind.first_contract(context), "drafter")
         actions = {action.name: action for action in stage.actions()}
-        requests = [Request(id="1", name=name, arguments=spoiled(sound, chance)) for name, sound in SOUND[kind] * 2]
+        requests = [
+            ActionRequest(id="1", name=name, arguments=spoiled(sound, chance)) for name, sound in SOUND[kind] * 2
+        ]
         answers = [(one.arguments, *perform(actions, one)) for one in requests]
         assert stage.result().status in (0, 3)
     assert [one for one in answers if "orch cannot take this" in one[2]] == []
@@ -88,5 +90,5 @@ def test_a_request_that_raises_is_answered_so_that_a_resumed_draft_does_not_repe
     def fail(_):
         raise error
 
-    done, answer = perform({"go": Action("go", Arguments, fail)}, Request(id="1", name="go", arguments="{}"))
+    done, answer = perform({"go": Action("go", Arguments, fail)}, ActionRequest(id="1", name="go", arguments="{}"))
     assert not done and "no server" in answer

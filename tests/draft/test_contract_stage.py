@@ -2,8 +2,8 @@ import pytest
 from draft_support import act, draft, scripted, submit
 
 from orchestrator.draft.actions import Rejected
-from orchestrator.draft.files import Files
-from orchestrator.draft.permits import contract_permit
+from orchestrator.draft.contract_allowlist import ContractAllowlist
+from orchestrator.draft.repo_files import RepoFiles
 
 RULE = {
     "says": "A loan lasts 28 days at most.",
@@ -144,9 +144,10 @@ def test_the_model_reads_no_secret_and_nothing_outside_the_repo(library, monkeyp
 def test_a_model_cannot_write_what_leaves_the_sandbox_or_stands_in_for_the_repo(library, patch):
     library.write(".env", "A=1")
     deployed = {"prod": {"external": True, "http": "https://${host}/chat"}}
-    permit = contract_permit(library.path, Files(library.path, (), ()), {"agents": deployed, "vars": {"host": "a"}})
+    current = {"agents": deployed, "vars": {"host": "a"}}
+    allowlist = ContractAllowlist(library.path, RepoFiles(library.path, (), ()), current)
     steps = [{"file": "db/*.sql"}, {"run": "alembic -c alembic.ini upgrade head"}, {"entry": "library.store:sql"}]
     steps += [{"run": "python -m library.store '${path}'"}, {"run": "python3 -u ./library/store.py --to=${db.url}"}]
-    permit({"worlds": {"db": {"build": steps, "env": {"URL": "sqlite:///${path}"}}}}, "")
+    allowlist.check({"worlds": {"db": {"build": steps, "env": {"URL": "sqlite:///${path}"}}}})
     with pytest.raises(Rejected):
-        permit(patch, "")
+        allowlist.check(patch)

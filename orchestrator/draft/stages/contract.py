@@ -1,6 +1,7 @@
-"""`orch draft contract`: starts from discovery or the user's contract, and settles what the source left open."""
+"""`orch draft contract`: start from discovery or from the user's contract, and settle what the source left open."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,262 +13,94 @@ from orchestrator.errors import Exit
 from orchestrator.gate import run_gate
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.project.first_contract import discovered
-from orchestrator.project.workspace import Workspace
 from orchestrator.records.results import Probe
 from orchestrator.registry import installed
 from orchestrator.wording import count
 
-from ..actions import Action, Arguments, Rejected
+from ..actions import Action, Rejected
+from ..contract_allowlist import ContractAllowlist
 from ..editing import edited
-from ..files import ListFiles
-from ..permits import contract_permit, news
+from ..repo_files import ListFiles
 from ..results import Drafted
-from . import looking
-from .base import GROUND, Stage, failures, told
-from .resolving import agent_problem, argument_problems
+from .base import COMMON_BRIEF, Stage, StageContext, describe_probes, failed_probes
+from .contract_actions import BRIEF, AskUser, Cited, Settled, StatedRule, Submit
+from .exploring import describe_tools
+from .source_checks import agent_problem, argument_problems
 
-_BRIEF = """
-Complete the contract, orch.yaml, from the repo's source. Read the tools' code and the agent's prompt. Then:
-1. Settle each open question. If the source does not settle one, use ask_user; never guess.
-2. Add tools and agents that are missing, and remove any that the agent is not given.
-3. Give `arguments` where the source knows more than a signature does, above all the permitted values.
-4. Record each rule that the agent must keep, whether its prompt states it or a tool enforces it.
-
-`contract` is a JSON merge patch: give only what changes, and null to remove. A list is replaced whole. Its keys:
-runtime: {root: FOLDER, install: REQUIREMENTS_FILE, python: "3.12", env: {NAME: VALUE}}
-vars: {NAME: VALUE}, for "${NAME}" and for factories' parameters of that name
-worlds: {NAME: {kind, build: [STEP], env: {VARIABLE: "${path}" or "${url}"}}}; a STEP is {file: SQL_GLOB}, \
-{rows: {TABLE: CSV_FILE}}, {entry: "module:function"} or {run: COMMAND}, always the repo's own. Of the kinds, sqlite \
-takes path (a hard-coded file); postgres takes listen (a hard-coded host:port); in_process takes entry \
-("module:mapping"); files takes paths; http_tool and mcp take run (a command, which may use ${port}) and uses: \
-[WORLD]. Give http_tool its health (a path) and openapi (such as /openapi.json, or a file), which types its arguments.
-tools: {NAME: {entry: "module:function"}}; or from: "module:factory" for a method or closure; or dispatch: \
-"module:function"; or world: NAME with http: "POST /path/{id}". Also inject: {PARAMETER: "module:factory"}, \
-writes: true or false, refusals: [REGEX] for refusals that are returned as plain text, and \
-arguments: {NAME: {type, enum, format, pattern, minimum, maximum, description}}. tool_defaults has keys for all tools.
-agents: {NAME: {entry: "module:attribute"}}, a function of the message or a framework's agent; or from: a factory of \
-one; or command; or http: "POST /chat" with run: COMMAND. Also args, inject, message and reply (the fields' names).
-A COMMAND is plain words with no shell syntax: python with a script or module of the repo, alembic, uvicorn \
-or the like."""
-
-
-class Cited(Arguments):
-    quote: str
-    """Exact words that show it: from `file`, or else from what the user said."""
-    file: str = ""
-
-
-class StatedRule(Cited):
-    says: str
-    """The rule, in one sentence."""
-    tool: str = ""
-    refusal: str = ""
-    """If that tool enforces it: a few fixed words of its refusal."""
-
-
-class Settled(Cited):
-    number: int
-    answer: str
-
-
-class Submit(Arguments):
-    """Change the contract. Entrypoints are loaded and quotations are looked up; if anything fails, nothing is kept."""
-
-    contract: dict[str, Any] = {}
-    rules: dict[str, StatedRule | None] = {}
-    """By a short name. null removes one."""
-    settled: list[Settled] = []
-    """Open questions that are now answered."""
-
-
-class AskUser(Arguments):
-    """Ask the user what the source does not settle."""
-
-    question: str
-    number: int = 0
-    """If it is one of the open questions."""
+_FEWEST_TOOLS_ASSUMED = 5
 
 
 class _Proposal(BaseModel):
+    """What the stage has accepted, as the draft stores it."""
+
     patches: list[dict[str, Any]] = []
     settled: dict[str, str] = {}
-    """Each question's answer."""
+    """The answer to each question."""
     unanswered: list[str] = []
     """Questions that were put to the user in vain. Those that the contract lacks are added to it."""
     answers: list[str] = []
+    """What the user answered, which the model may then quote."""
 
 
-@dataclass
-class _Found:
+@dataclass(frozen=True)
+class _Inspection:
     """What a contract comes to in the sandbox."""
 
-    broken: str = ""
-    tools: str = ""
-    unreached: dict[str, str] = field(default_factory=dict)
-    """Why, for each `tools.NAME` and `agents.NAME` that cannot be loaded."""
+    tool_count: int
+    build_error: str = ""
+    tools_text: str = ""
+    unreachable: dict[str, str] = field(default_factory=dict)
+    """The reason for each `tools.NAME` and `agents.NAME` that cannot be loaded."""
     failed: list[Probe] = field(default_factory=list)
-    size: int = 0
 
 
 class ContractStage(Stage):
-    brief = GROUND + _BRIEF
+    brief = COMMON_BRIEF + BRIEF
 
-    def first_contract(self) -> Contract:
-        self._base = self.base_contract(lambda: render(discovered(self.desk.repo, self.desk.reporter)))
+    @classmethod
+    def first_contract(cls, context: StageContext) -> Contract:
+        text = context.base_contract(lambda: render(discovered(context.repo, context.reporter)))
+        return context.workspace(text).contract
+
+    def __init__(self, context: StageContext, contract: Contract, model_name: str) -> None:
+        super().__init__(context, contract, model_name)
+        assert self.saved.base is not None, "first_contract sets it"
+        self._text = self.saved.base
         self._proposal = _Proposal.model_validate(self.saved.proposal)
-        return self._loaded(self._base)
-
-    def _loaded(self, text: str) -> Contract:
-        return Workspace(self.desk.repo, self.desk.sandbox, text=text).contract
-
-    def begin(self) -> None:
-        self._questions = [one.model_dump(exclude_defaults=True) for one in self.contract.file.open_questions]
-        self._text, self._found = self._base, self._as_it_stands(self._base)
-        patches, self._proposal.patches = self._proposal.patches, []
+        self._questions = [question.model_dump(exclude_defaults=True) for question in contract.file.open_questions]
         try:
-            self._lay(patches)
-        except Rejected as stale:
-            self.desk.reporter.note(f"What was drafted before no longer holds, and is left out: {stale}")
-            self._proposal.settled, self.saved.ended = {}, ""
-        self._keep()
+            _, self._inspection = self._try_contract(self._text)
+        except Rejected as problem:
+            self._inspection = _Inspection(len(contract.file.tools), build_error=str(problem))
+        self._resume()
 
-    def _keep(self) -> None:
+    def _resume(self) -> None:
+        earlier = self._proposal.patches
+        self._proposal.patches = []
+        try:
+            self._apply(earlier)
+        except Rejected as reason:
+            self.discard_stale(reason)
+            self._proposal.settled = {}
+        self._store_proposal()
+
+    def _store_proposal(self) -> None:
         self.saved.proposal = self._proposal.model_dump()
 
-    def _as_it_stands(self, text: str) -> _Found:
-        try:
-            with self.trying(text) as testbed:
-                return self._inspect(testbed)
-        except Rejected as problem:
-            return _Found(broken=str(problem), size=len(self.contract.file.tools))
-
-    def _inspect(self, testbed: SandboxTestbed) -> _Found:
-        found = _Found(
-            tools=looking.tools(testbed), failed=failures(run_gate(testbed)), size=len(testbed.toolbox.found)
-        )
-        problems = {f"tools.{name}": one.get("unreachable", "") for name, one in testbed.toolbox.found.items()}
-        agents = [name for name, agent in testbed.contract.file.agents.items() if not agent.external]
-        problems |= {f"agents.{name}": agent_problem(testbed, name, self.files) for name in agents}
-        found.unreached = {place: problem for place, problem in problems.items() if problem}
-        return found
-
-    def _lay(self, patches: list[dict[str, Any]]) -> None:
-        """Keeps them only if all that they say holds."""
-        text = self._text
-        for patch in patches:
-            text = edited(text, patch, self.credit)
-        if text != self._text:
-            with self.trying(text) as testbed:
-                found = self._inspect(testbed)
-            if problems := [problem for patch in patches for problem in self._problems(patch, found)]:
-                raise Rejected("\n".join(dict.fromkeys(problems)))
-            self._text, self._found, self.contract = text, found, testbed.contract
-            self._proposal.patches += patches
-
-    def _problems(self, patch: Mapping[str, Any], found: _Found) -> Iterator[str]:
-        tools = {name: keys for name, keys in (patch.get("tools") or {}).items() if keys}
-        named = {f"{section}.{name}" for section in ("tools", "agents") for name in patch.get(section) or {}}
-        for place, problem in found.unreached.items():
-            if place in named or (place not in self._found.unreached and not self._found.broken):
-                yield f"{place} cannot be reached: {problem}"
-        for name, keys in [*tools.items(), ("*", patch.get("tool_defaults") or {})]:
-            yield from argument_problems(name, keys.get("arguments") or {}, self.files)
-            for probe in found.failed if "writes" in keys else ():
-                if probe.id.endswith(":writes") and name in ("*", probe.tool):
-                    yield told([probe])
-
-    def _where(self, cited: Cited) -> str:
-        if cited.file:
-            return self.files.locate(cited.file, cited.quote)
-        heard = "\n".join([self.saved.said, *self._proposal.answers])
-        if not cited.quote.strip() or cited.quote.strip().casefold() not in heard.casefold():
-            raise Rejected(f"the user did not say {cited.quote!r}. Give the `file` that does, or use ask_user.")
-        return ""
-
-    def _rule(self, name: str, rule: StatedRule) -> dict[str, Any]:
-        if rule.refusal and not any(self.files.hits(rule.refusal)):
-            raise Rejected(
-                f"rules.{name}.refusal: the source nowhere says {rule.refusal!r}. Give its fixed words only."
-            )
-        keys = {"says": rule.says, "tool": rule.tool, "refusal": rule.refusal, "where": self._where(rule)}
-        return {key: value or None for key, value in keys.items()}
-
-    def _question(self, number: int) -> str:
-        if not 0 < number <= len(self._questions):
-            raise Rejected(f"there is no open question {number}")
-        return str(self._questions[number - 1]["question"])
-
-    def _answer(self, settled: Settled) -> str:
-        where = self._where(settled)
-        return f"{settled.answer} ({where})" if where else settled.answer
-
-    def _submit(self, given: Submit) -> str:
-        raw, patch = self.contract.raw, dict(given.contract)
-        for section in ("tools", "agents"):
-            if isinstance(entries := patch.get(section), dict):
-                old = raw.get(section) or {}
-                long = {name: {"entry": one} if isinstance(one, str) else one for name, one in entries.items()}
-                patch[section] = {name: one for name, one in long.items() if one != {"entry": old.get(name)}}
-        patch = news(patch, raw)
-        contract_permit(self.desk.repo, self.files, raw)(patch, "")
-        settled = {self._question(one.number): self._answer(one) for one in given.settled}
-        if given.rules:
-            patch["rules"] = {name: rule and self._rule(name, rule) for name, rule in given.rules.items()}
-        self._lay([patch])
-        self._proposal.settled |= settled
-        self._keep()
-        sizes = [count(self._found.size, "tool"), count(len(self.contract.file.rules), "rule")]
-        return f"Accepted: {', '.join(sizes)}, {count(len(self._left_open()), 'open question')}.\n{self._state()}"
-
-    def _ask_user(self, asked: AskUser) -> str:
-        question = self._question(asked.number) if asked.number else asked.question
-        answer = self.desk.ask(asked.question) if self.desk.ask else ""
-        if answer:
-            self._proposal.answers.append(answer)
-        elif question not in self._proposal.unanswered:
-            self._proposal.unanswered.append(question)
-        self._keep()
-        return (
-            f"The user says: {answer}" if answer else "No answer. It stays under open_questions: leave it, and go on."
-        )
-
-    def _left_open(self) -> list[dict[str, str]]:
-        known = [one["question"] for one in self._questions]
-        added = [{"question": one.replace("${", "$${")} for one in self._proposal.unanswered if one not in known]
-        return [one for one in (*self._questions, *added) if one["question"] not in self._proposal.settled]
-
-    def _unusable(self) -> str:
-        found = self._found
-        if found.broken:
-            return f"The contract does not build:\n{found.broken}"
-        lines = [f"{place} cannot be reached: {problem}" for place, problem in found.unreached.items()]
-        return "\n".join(lines if found.size else ["The contract has no tool."])
-
-    def _state(self) -> str:
-        failed = [probe for probe in self._found.failed if not probe.id.endswith(":reach")]
-        advice = f"These probes fail. Rows and examples are a later step, but a wrong world is yours:\n{told(failed)}"
-        return "\n".join(filter(None, [self.outstanding(), advice * bool(failed)]))
-
-    def outstanding(self) -> str:
-        done = {*self._proposal.settled, *self._proposal.unanswered}
-        questions = [
-            f"Open question {number}: {' '.join(one.values())}"
-            for number, one in enumerate(self._questions, 1)
-            if one["question"] not in done
-        ]
-        no_agent = "The contract has no agent." * (not (self.contract.file.agents or self._questions))
-        no_rules = "No rule is recorded." * (not self.contract.file.rules)
-        return "\n".join(filter(None, [self._unusable(), *questions, no_agent, no_rules]))
-
     @property
-    def size(self) -> int:
-        return max(self._found.size, 5)  # discovery may have found none of them
+    def tool_count(self) -> int:
+        return max(self._inspection.tool_count, _FEWEST_TOOLS_ASSUMED)  # discovery may have found none of them
 
     def situation(self) -> str:
-        files = self.files.listed(ListFiles())
-        kinds = f"Installed kinds: {', '.join(installed().kinds)}"
-        contract = edited(self._text, {"open_questions": None})
-        return "\n\n".join([f"orch.yaml:\n{contract}", self._found.tools, kinds, f"Files:\n{files}", self._state()])
+        contract_text = edited(self._text, {"open_questions": None})
+        parts = [
+            f"orch.yaml:\n{contract_text}",
+            self._inspection.tools_text,
+            f"Installed kinds: {', '.join(installed().kinds)}",
+            f"Files:\n{self.files.list_files(ListFiles())}",
+            self._describe_state(),
+        ]
+        return "\n\n".join(parts)
 
     def actions(self) -> list[Action[Any]]:
         return [
@@ -276,13 +109,212 @@ class ContractStage(Stage):
             Action("submit", Submit, self._submit),
         ]
 
+    def outstanding(self) -> str:
+        lines = self._why_unusable()
+        dealt_with = {*self._proposal.settled, *self._proposal.unanswered}
+        for number, question in enumerate(self._questions, 1):
+            if question["question"] not in dealt_with:
+                lines.append(f"Open question {number}: {' '.join(question.values())}")
+        if not self.contract.file.agents and not self._questions:
+            lines.append("The contract has no agent.")
+        if not self.contract.file.rules:
+            lines.append("No rule is recorded.")
+        return "\n".join(lines)
+
     def result(self) -> Drafted:
-        proposal, drafted = self._proposal, Drafted(open_questions=self._left_open())
-        drafted.notes = [f"Settled: {question}\n  {answer}" for question, answer in proposal.settled.items()]
-        if self._found.size and (proposal.patches or proposal.settled or self.saved.ended == "finished"):
-            left = drafted.open_questions
-            patch = {"open_questions": left or None} if left != self._questions else {}
+        open_questions = self._open_questions()
+        drafted = Drafted(open_questions=open_questions)
+        drafted.notes = [f"Settled: {question}\n  {answer}" for question, answer in self._proposal.settled.items()]
+
+        has_worked = self._proposal.patches or self._proposal.settled or self.saved.ended == "finished"
+        if has_worked and self._inspection.tool_count:
+            patch = {}
+            if open_questions != self._questions:
+                patch["open_questions"] = open_questions or None
             drafted.changes = self.contract_change(edited(self._text, patch, self.credit))
-        if problem := self._unusable():
-            drafted.status, drafted.error = Exit.NOT_PROVED, problem
+
+        problems = self._why_unusable()
+        if problems:
+            drafted.status = Exit.NOT_PROVED
+            drafted.error = "\n".join(problems)
         return drafted
+
+    def _why_unusable(self) -> list[str]:
+        inspection = self._inspection
+        if inspection.build_error:
+            return [f"The contract does not build:\n{inspection.build_error}"]
+        if not inspection.tool_count:
+            return ["The contract has no tool."]
+        return [f"{place} cannot be reached: {problem}" for place, problem in inspection.unreachable.items()]
+
+    def _describe_state(self) -> str:
+        parts = [self.outstanding()]
+        failed = [probe for probe in self._inspection.failed if not probe.id.endswith(":reach")]
+        if failed:
+            parts.append("These probes fail. Rows and examples are a later step, but a wrong world is yours:")
+            parts.append(describe_probes(failed))
+        return "\n".join(part for part in parts if part)
+
+    # Submissions
+
+    def _submit(self, submission: Submit) -> str:
+        current = self.contract.raw
+        patch = _only_differences(_in_long_form(submission.contract, current), current)
+        ContractAllowlist(self.context.repo, self.files, current).check(patch)
+        settled = {self._question(entry.number): self._cited_answer(entry) for entry in submission.settled}
+        if submission.rules:
+            patch["rules"] = {name: self._rule_patch(name, rule) for name, rule in submission.rules.items()}
+
+        self._apply([patch])
+        self._proposal.settled |= settled
+        self._store_proposal()
+
+        tools = count(self._inspection.tool_count, "tool")
+        rules = count(len(self.contract.file.rules), "rule")
+        questions = count(len(self._open_questions()), "open question")
+        return f"Accepted: {tools}, {rules}, {questions}.\n{self._describe_state()}"
+
+    def _apply(self, patches: list[dict[str, Any]]) -> None:
+        """Keep the patches if all that they say holds. Otherwise raise `Rejected`, and keep none."""
+        text = self._text
+        for patch in patches:
+            text = edited(text, patch, self.credit)
+        if text == self._text:
+            return
+
+        contract, inspection = self._try_contract(text)
+        problems: list[str] = []
+        for patch in patches:
+            problems += self._reach_problems(patch, inspection)
+            problems += self._tool_problems(patch, inspection)
+        if problems:
+            raise Rejected("\n".join(dict.fromkeys(problems)))
+
+        self._text = text
+        self._inspection = inspection
+        self.contract = contract
+        self._proposal.patches += patches
+
+    def _try_contract(self, text: str) -> tuple[Contract, _Inspection]:
+        with self.rejecting_errors(text), ExitStack() as stack:
+            testbed = self.open_testbed(stack, text)
+            return testbed.contract, self._inspect(testbed)
+
+    def _inspect(self, testbed: SandboxTestbed) -> _Inspection:
+        tools_text = describe_tools(testbed)
+        failed = failed_probes(run_gate(testbed))
+        problems = {}
+        for name, tool in testbed.toolbox.found.items():
+            problems[f"tools.{name}"] = tool.get("unreachable", "")
+        for name, agent in testbed.contract.file.agents.items():
+            if not agent.external:
+                problems[f"agents.{name}"] = agent_problem(testbed, name, self.files)
+        unreachable = {place: problem for place, problem in problems.items() if problem}
+        return _Inspection(len(testbed.toolbox.found), tools_text=tools_text, unreachable=unreachable, failed=failed)
+
+    def _reach_problems(self, patch: Mapping[str, Any], after: _Inspection) -> Iterator[str]:
+        """Yield what cannot be reached, if the patch names it or it could be reached before."""
+        named = set()
+        for section in ("tools", "agents"):
+            named |= {f"{section}.{name}" for name in patch.get(section) or {}}
+        before = self._inspection
+        for place, problem in after.unreachable.items():
+            is_new_problem = place not in before.unreachable and not before.build_error
+            if place in named or is_new_problem:
+                yield f"{place} cannot be reached: {problem}"
+
+    def _tool_problems(self, patch: Mapping[str, Any], after: _Inspection) -> Iterator[str]:
+        """Yield each claim about a tool's `arguments` or `writes` that the source or the gate contradicts."""
+        tools = [*(patch.get("tools") or {}).items(), ("*", patch.get("tool_defaults"))]
+        for name, keys in tools:
+            if not keys:
+                continue
+            yield from argument_problems(name, keys.get("arguments") or {}, self.files)
+            if "writes" in keys:
+                for probe in after.failed:
+                    if probe.id.endswith(":writes") and name in ("*", probe.tool):
+                        yield describe_probes([probe])
+
+    def _rule_patch(self, name: str, rule: StatedRule | None) -> dict[str, Any] | None:
+        if rule is None:
+            return None
+        if rule.refusal and not any(self.files.hits(rule.refusal)):
+            raise Rejected(
+                f"rules.{name}.refusal: the source nowhere says {rule.refusal!r}. Give its fixed words only."
+            )
+        keys = {"says": rule.says, "tool": rule.tool, "refusal": rule.refusal, "where": self._find_quote(rule)}
+        return {key: value or None for key, value in keys.items()}
+
+    def _find_quote(self, cited: Cited) -> str:
+        """Return the file and line of a quotation, or nothing if it is the user's. Raises if it is made up."""
+        if cited.file:
+            return self.files.locate(cited.file, cited.quote)
+        users_words = "\n".join([self.saved.said, *self._proposal.answers])
+        quote = cited.quote.strip()
+        if not quote or quote.casefold() not in users_words.casefold():
+            raise Rejected(f"the user did not say {cited.quote!r}. Give the `file` that does, or use ask_user.")
+        return ""
+
+    # Questions
+
+    def _question(self, number: int) -> str:
+        if not 0 < number <= len(self._questions):
+            raise Rejected(f"there is no open question {number}")
+        return str(self._questions[number - 1]["question"])
+
+    def _cited_answer(self, settled: Settled) -> str:
+        where = self._find_quote(settled)
+        return f"{settled.answer} ({where})" if where else settled.answer
+
+    def _ask_user(self, asked: AskUser) -> str:
+        question = asked.question
+        if asked.number:
+            question = self._question(asked.number)
+        answer = self.context.ask(asked.question) if self.context.ask else ""
+        if answer:
+            self._proposal.answers.append(answer)
+        elif question not in self._proposal.unanswered:
+            self._proposal.unanswered.append(question)
+        self._store_proposal()
+        if answer:
+            return f"The user says: {answer}"
+        return "No answer. It stays under open_questions: leave it, and go on."
+
+    def _open_questions(self) -> list[dict[str, str]]:
+        """Return the contract's questions and the model's unanswered ones, without those that are settled."""
+        questions = list(self._questions)
+        known = {question["question"] for question in questions}
+        for text in self._proposal.unanswered:
+            if text not in known:
+                questions.append({"question": text.replace("${", "$${")})
+        return [question for question in questions if question["question"] not in self._proposal.settled]
+
+
+def _in_long_form(patch: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, Any]:
+    """Write each `NAME: "module:function"` as a mapping, and drop it if the contract has just that in short form."""
+    expanded = dict(patch)
+    for section in ("tools", "agents"):
+        if not isinstance(patch.get(section), dict):
+            continue
+        current_entries = current.get(section) or {}
+        expanded[section] = {}
+        for name, entry in patch[section].items():
+            if isinstance(entry, str):
+                entry = {"entry": entry}
+            if entry != {"entry": current_entries.get(name)}:
+                expanded[section][name] = entry
+    return expanded
+
+
+def _only_differences(patch: Any, current: Any) -> Any:
+    """Return a patch without what the contract says already, as a model repeats what it was shown."""
+    if not isinstance(patch, Mapping) or not isinstance(current, Mapping):
+        return patch
+    differences = {}
+    for key, value in patch.items():
+        if value == current.get(key):
+            continue
+        difference = _only_differences(value, current.get(key))
+        if difference != {} or key not in current:
+            differences[key] = difference
+    return differences

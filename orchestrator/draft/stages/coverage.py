@@ -1,4 +1,4 @@
-"""What proved scenarios cover, by what their solutions were seen to do."""
+"""Work out what proved scenarios cover, from what their solutions were seen to do."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,68 +16,112 @@ from orchestrator.wording import show
 
 from ..results import Covered
 
+_UNSHORTENED = 1 << 20
+
 
 @dataclass(frozen=True)
-class Witness:
-    """A proved scenario."""
+class ProvedScenario:
+    """What a proved scenario tests."""
 
     name: str
     calls: Sequence[Call]
     rules: Sequence[str]
-    """Those that it says it tests."""
-    checked: Sequence[str]
+    """The rules that it says it tests."""
+    checked_tools: Sequence[str]
     """The tools that its checks name."""
-    words: str
+    task: str
+    """Equal for two scenarios in which the agent meets the same words and the same world."""
     effect: object
-    """Equal for two scenarios that test the same thing."""
+    """Equal for two scenarios whose solutions do the same in the same world."""
 
     @classmethod
-    def of(cls, proved: Proved) -> "Witness":
+    def of(cls, proved: Proved) -> "ProvedScenario":
         file = proved.scenario.file
-        calls = [call for reference in proved.references for call in reference.run.trial.calls]
-        checks = [one.preview for one in file.checks]
-        # Reading on the way to a write is no difference. Where nothing is written, it is all that there is.
-        telling = [call for call in calls if call.changes or call.status != "ok"] or calls
-        deeds = [(call.tool, sorted(jsonable(call.args).items()), call.status) for call in telling]
-        expected = [] if any(call.changes for call in calls) else [one.model_dump(exclude={"name"}) for one in checks]
-        around: list[Written[Any]] = [*file.setup, *file.faults, *file.others]
-        setting = [one.preview.model_dump(exclude_unset=True) for one in around]
+        calls: list[Call] = []
+        for reference in proved.references:
+            calls += reference.run.trial.calls
         rules = file.rules.preview if file.rules else []
-        said = [*(file.instruction.preview if file.instruction else ()), file.user.preview if file.user else ""]
-        return cls(
-            proved.scenario.name,
-            calls,
-            rules,
-            [tool for check in checks if isinstance(check, Check) for tool in check.tools()],
-            show([" ".join(" ".join(said).casefold().split()), setting], 1 << 20),
-            frozen(jsonable([setting, deeds, expected, [] if calls else sorted(rules)])),
-        )
+        checked_tools: list[str] = []
+        for check in file.checks:
+            if isinstance(check.preview, Check):
+                checked_tools += check.preview.tools()
 
-    def repeats(self, other: "Witness") -> bool:
-        return self.words == other.words or self.effect == other.effect
+        surroundings: list[Written[Any]] = [*file.setup, *file.faults, *file.others]
+        setting = [entry.preview.model_dump(exclude_unset=True) for entry in surroundings]
+        task = show([_users_words(proved), setting], _UNSHORTENED)
+        effect = frozen(jsonable([setting, _behaviour(proved, calls, rules)]))
+        return cls(proved.scenario.name, calls, rules, checked_tools, task, effect)
 
-    def is_refused(self, tool: str | None, words: str = "") -> bool:
-        return any(
-            (call.tool, call.status) == (tool, "refused")
-            and words.casefold() in f"{call.detail} {show(call.result, 1 << 20)}".casefold()
-            for call in self.calls
-        )
+    def repeats(self, other: "ProvedScenario") -> bool:
+        return self.task == other.task or self.effect == other.effect
+
+    def succeeds_with(self, tool: str) -> bool:
+        return any(call.tool == tool and call.status == "ok" for call in self.calls)
+
+    def is_refused_by(self, tool: str | None, words: str) -> bool:
+        """Return whether the tool refuses a call of the solution, with these words in its refusal."""
+        for call in self.calls:
+            if call.tool == tool and call.status == "refused":
+                refusal = f"{call.detail} {show(call.result, _UNSHORTENED)}"
+                if words.casefold() in refusal.casefold():
+                    return True
+        return False
 
     def bears_on(self, rule: Rule) -> bool:
-        return rule.tool is None or rule.tool in self.checked or any(call.tool == rule.tool for call in self.calls)
+        """Return whether the scenario calls or checks the rule's tool, if the rule has one."""
+        if rule.tool is None or rule.tool in self.checked_tools:
+            return True
+        return any(call.tool == rule.tool for call in self.calls)
 
 
-def coverage(testbed: SandboxTestbed, probes: Sequence[Probe], witnesses: Sequence[Witness]) -> Iterator[Covered]:
+def _users_words(proved: Proved) -> str:
+    """Return all that the user says, without regard to spacing or letter case."""
+    file = proved.scenario.file
+    messages: list[str] = []
+    if file.instruction:
+        messages += file.instruction.preview
+    if file.user:
+        messages.append(file.user.preview)
+    return " ".join(" ".join(messages).casefold().split())
+
+
+def _behaviour(proved: Proved, calls: Sequence[Call], rules: Sequence[str]) -> dict[str, Any]:
+    """Return what tells this solution from others. The less it does, the more else has to count."""
+    # Reading on the way to a write is no difference. Where nothing is written, it is all that there is.
+    significant = [call for call in calls if call.changes or call.status != "ok"] or calls
+    behaviour: dict[str, Any] = {
+        "calls": [(call.tool, sorted(jsonable(call.args).items()), call.status) for call in significant]
+    }
+    if not any(call.changes for call in calls):
+        behaviour["checks"] = [check.preview.model_dump(exclude={"name"}) for check in proved.scenario.file.checks]
+    if not calls:
+        behaviour["rules"] = sorted(rules)
+    return behaviour
+
+
+def coverage(
+    testbed: SandboxTestbed, probes: Sequence[Probe], scenarios: Sequence[ProvedScenario]
+) -> Iterator[Covered]:
+    """Yield each tool, rule and refusal, with the scenarios that cover it."""
     rules = testbed.contract.file.rules
     for tool in testbed.toolbox.found:
-        names = [one.name for one in witnesses if any((call.tool, call.status) == (tool, "ok") for call in one.calls)]
-        yield Covered("tool", tool, names)
+        yield Covered("tool", tool, [scenario.name for scenario in scenarios if scenario.succeeds_with(tool)])
     for name, rule in rules.items():
-        yield Covered("rule", name, [one.name for one in witnesses if name in one.rules and one.bears_on(rule)])
-    refusals = dict.fromkeys((rule.tool, rule.refusal) for rule in rules.values() if rule.refusal)
-    stated = {tool for tool, _ in refusals}
-    # With no rule to go by, a tool that the gate saw refuse has one refusal to cover: any.
-    seen = [one.tool for one in probes if one.id.endswith(":clean-refusal") or one.code == "refused"]
-    for refuser, words in refusals | {(tool, ""): None for tool in seen if tool not in stated}:
-        label = f"{refuser}: {words}" if words else str(refuser)
-        yield Covered("refusal", label, [one.name for one in witnesses if one.is_refused(refuser, words)])
+        names = [scenario.name for scenario in scenarios if name in scenario.rules and scenario.bears_on(rule)]
+        yield Covered("rule", name, names)
+    for refusing_tool, words in _refusals(list(rules.values()), probes):
+        label = f"{refusing_tool}: {words}" if words else str(refusing_tool)
+        names = [scenario.name for scenario in scenarios if scenario.is_refused_by(refusing_tool, words)]
+        yield Covered("refusal", label, names)
+
+
+def _refusals(rules: Sequence[Rule], probes: Sequence[Probe]) -> list[tuple[str | None, str]]:
+    """Return each refusal to cover, as a tool and the words of its refusal."""
+    refusals = [(rule.tool, rule.refusal) for rule in rules if rule.refusal]
+    tools_with_rules = {tool for tool, _ in refusals}
+    # With no rule to go by, a tool that the gate saw refuse has a single refusal to cover, in any words.
+    for probe in probes:
+        saw_refusal = probe.code == "refused" or probe.id.endswith(":clean-refusal")
+        if saw_refusal and probe.tool not in tools_with_rules:
+            refusals.append((probe.tool, ""))
+    return list(dict.fromkeys(refusals))

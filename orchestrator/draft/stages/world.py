@@ -1,4 +1,4 @@
-"""`orch draft world`: rows, examples, sequences and goals, until the gate passes."""
+"""`orch draft world`: add rows, examples, sequences and goals until the gate passes."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,25 +6,25 @@ from contextlib import ExitStack
 from typing import Any
 
 from orchestrator.contract.checks import waits
-from orchestrator.errors import BuildError, Exit, InputError
+from orchestrator.contract.load import Contract
+from orchestrator.errors import Exit, InputError
 from orchestrator.gate import fix_without_waiver
 from orchestrator.grading.checking import run_check
 from orchestrator.grading.entries import CheckEntry
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.project.gating import gate
-from orchestrator.project.workspace import Workspace
 from orchestrator.records.results import Probe, Trial
 from orchestrator.wording import count, show
 
-from .. import permits
 from ..actions import Action, Arguments, MissingSeam, Rejected
+from ..allowlist import CALL, CHECK, SEQUENCE, each_item, each_value, keys
 from ..changes import current_text
 from ..editing import edited
 from ..results import Drafted
-from . import looking
 from .additions import Additions
-from .base import GROUND, Stage, failures, told, with_lines
+from .base import COMMON_BRIEF, Stage, StageContext, describe_probes, failed_probes, quote_lines
+from .exploring import describe_tables, describe_tools, exploring_actions
 
 _BRIEF = """
 Make the baseline rich enough to test the agent, and make orch's gate pass. The gate calls each real tool: each must \
@@ -61,141 +61,166 @@ class Submit(Arguments):
     """By name."""
 
 
-_PERMIT = permits.keys(
+_check_allowed = keys(
     *("rows", "examples"),
-    requires=permits.named(permits.each(permits.CALL)),
-    sequences=permits.named(permits.SEQUENCE),
-    goals=permits.named(permits.CHECK),
+    requires=each_value(each_item(CALL)),
+    sequences=each_value(SEQUENCE),
+    goals=each_value(CHECK),
 )
 
 
-def _seams(testbed: SandboxTestbed, probes: Sequence[Probe], tried: bool) -> Iterator[str]:
-    """What no rows can mend. Until examples have been `tried`, a tool may only seem not to use its world."""
+class WorldStage(Stage):
+    brief = COMMON_BRIEF + _BRIEF
+
+    def __init__(self, context: StageContext, contract: Contract, model_name: str) -> None:
+        super().__init__(context, contract, model_name)
+        self._base_text = context.base_contract(lambda: current_text(self.contract_path) or "")
+        self._base_testbed = self.open_testbed(context.stack, self._base_text)
+        self._additions = Additions(self._base_testbed)
+
+        # These describe the contract with the last submission that was kept.
+        self._text = self._base_text
+        self._testbed = self._base_testbed
+        self._testbed_stack = context.stack.enter_context(ExitStack())
+        self._failed = failed_probes(gate(self._testbed).probes)
+
+        self._stop_if_seam_is_missing()
+        self._resume()
+
+    def _resume(self) -> None:
+        earlier = self.saved.proposal
+        self.saved.proposal = {}
+        if earlier:
+            try:
+                self._submit(Submit.model_validate(earlier))
+            except Rejected as reason:
+                self.discard_stale(reason)
+
+    def situation(self) -> str:
+        parts = [describe_tables(self._testbed), describe_tools(self._testbed)]
+        if self.saved.proposal:
+            parts.append(f"Your draft so far: {show(self.saved.proposal, 20_000)}")
+        parts.append(self._describe_gate())
+        return "\n\n".join(part for part in parts if part)
+
+    def actions(self) -> list[Action[Any]]:
+        return [
+            *self.files.actions(),
+            *exploring_actions(lambda: self._testbed),
+            Action("submit", Submit, self._submit, _LIMITS),
+        ]
+
+    def outstanding(self) -> str:
+        if self._failed:
+            return self._describe_gate()
+        if not self.saved.proposal:
+            return "Nothing is submitted yet."
+        return ""
+
+    def result(self) -> Drafted:
+        if not self._failed:
+            return Drafted(self.contract_change(self._text))
+        fixes = "\n".join(f"{probe.id}: {probe.detail}\n{probe.fix}".strip() for probe in self._failed[:10])
+        error = f"the gate still fails, so nothing is offered. The draft is kept for when these are mended:\n{fixes}"
+        return Drafted(status=Exit.NOT_PROVED, error=error)
+
+    def _describe_gate(self) -> str:
+        if not self._failed:
+            return "The gate passes."
+        probes = quote_lines(describe_probes(self._failed), self.contract_path, self._text)
+        return f"The gate fails on {count(len(self._failed), 'probe')}:\n{probes}"
+
+    def _submit(self, submission: Submit) -> str:
+        """Keep a submission if the worlds can be built with it, whether or not the gate then passes."""
+        proposal = self._merged_proposal(submission)
+        text = edited(self._base_text, self._additions.patch(proposal), self.credit)
+        with ExitStack() as stack:
+            with self.rejecting_errors(text):
+                self._require_own_rows_kept(text)
+                testbed = self.open_testbed(stack, text)
+                _require_sound_goals(testbed, list(proposal["goals"]))
+                failed = failed_probes(gate(testbed).probes)
+            self._testbed_stack.close()
+            self._testbed_stack.push(stack.pop_all())
+        self._text = text
+        self._testbed = testbed
+        self._failed = failed
+        self.saved.proposal = proposal
+
+        self._stop_if_seam_is_missing()
+        row_count = sum(len(rows) for rows in proposal["rows"].values())
+        return f"Kept, with {count(row_count, 'row')}. {self._describe_gate().strip()}"
+
+    def _merged_proposal(self, submission: Submit) -> dict[str, Any]:
+        submitted = submission.model_dump()
+        _check_allowed(submitted, "")
+        # An empty list removes a table's rows, as null does.
+        submitted["rows"] = {
+            str(self._additions.find_table(name)): rows or None for name, rows in submission.rows.items()
+        }
+        proposal = {}
+        for part, entries in submitted.items():
+            merged = {**self.saved.proposal.get(part, {}), **entries}
+            proposal[part] = {name: entry for name, entry in merged.items() if entry is not None}
+        return proposal
+
+    def _require_own_rows_kept(self, text: str) -> None:
+        """Check that the new steps only insert. A kind may overwrite a row whose key is taken, and a trigger any row."""
+        worlds = self.context.workspace(text).contract.file.worlds
+        with self._base_testbed.lease() as lease:
+            try:
+                for name in lease.contract.order:
+                    own_steps = lease.contract.file.worlds[name].keys.build
+                    run_steps(lease, worlds[name].keys.build[len(own_steps) :], name)
+            except StepFailed as failure:
+                without_place = re.sub(r"^\S+:\d+: ", "", str(failure))
+                raise Rejected(f"rows: {without_place}") from None
+            touched = [str(change) for change in lease.changes() if change.op != "insert"]
+        if touched:
+            raise Rejected("rows: these rows would change the repo's own:\n" + "\n".join(touched[:5]))
+
+    def _stop_if_seam_is_missing(self) -> None:
+        has_examples = bool(self.saved.proposal.get("examples"))
+        missing = list(_missing_seams(self._testbed, self._failed, has_examples))
+        if missing:
+            raise MissingSeam(
+                "a model cannot mend this, as a seam is missing. Add it to orch.yaml:\n" + "\n".join(missing)
+            )
+
+
+def _require_sound_goals(testbed: SandboxTestbed, names: Sequence[str]) -> None:
+    """Run each goal on the baseline. It may pass or fail there, but it must not be broken."""
+    empty_trial = Trial(scenario="", agent="", number=1)
+    broken = []
+    with testbed.lease() as lease:
+        for name in names:
+            goal = testbed.contract.file.goals[name]
+            # Only a real trial has a model to ask, or an agent whose late effects can be watched.
+            if waits(goal.preview) or CheckEntry.of(lease.contract, goal).preview.needs_model:
+                continue
+            result = run_check(lease, goal, empty_trial, lease.scope)
+            if result.status == "broken":
+                broken.append(f"goals.{name}: {result.detail}")
+    if broken:
+        raise InputError("\n".join(broken))
+
+
+def _missing_seams(testbed: SandboxTestbed, failed: Sequence[Probe], has_examples: bool) -> Iterator[str]:
+    """Yield each problem of the contract that no rows can mend."""
     worlds = testbed.contract.file.worlds
     if not worlds:
         yield "worlds: the contract has none, so there is no store to add rows to"
     if not testbed.toolbox.found:
         yield "tools: the contract has none"
     for name, world in worlds.items():
-        if not (testbed.worlds.counts[name] or world.kind.serves_tools) and any(
-            f":{name}:" in one.id for one in probes
-        ):
+        is_empty = not testbed.worlds.counts[name] and not world.kind.serves_tools
+        if is_empty and any(f":{name}:" in probe.id for probe in failed):
             yield f"worlds.{name}.build: it makes no table. Name the repo's schema or migrations there"
-    for probe in probes:
+    for probe in failed:
         if probe.id.endswith(":reach") or probe.code == "needs_world":
             yield f"tools.{probe.tool}: {probe.detail}\n{fix_without_waiver(probe)}"
-        elif tried and probe.code == "wrong_store":
-            yield f"worlds.{probe.id.split(':')[1]}.env: the world {probe.detail}\n{probe.fix}"
+        elif probe.code == "wrong_store" and has_examples:  # without examples, a tool may only seem not to use it
+            world_name = probe.id.split(":")[1]
+            yield f"worlds.{world_name}.env: the world {probe.detail}\n{probe.fix}"
         elif probe.suite == "canary" and not probe.id.endswith(":binding"):
             yield f"{probe.id}: {probe.detail}"
-
-
-class WorldStage(Stage):
-    brief = GROUND + _BRIEF
-
-    def begin(self) -> None:
-        self._base = self.base_contract(lambda: current_text(self.path) or "")
-        self._own = self._testbed = self.open(self.desk.stack, self._base)
-        self._additions = Additions(self._own)
-        self._drafted = self.desk.stack.enter_context(ExitStack())
-        self._text, self._failed = self._base, self._gate(self._own)
-        self._stop_at_seams()
-        earlier, self.saved.proposal = self.saved.proposal, {}
-        if earlier:
-            try:
-                self._submit(Submit.model_validate(earlier))
-            except Rejected as stale:
-                self.desk.reporter.note(f"What was drafted before no longer holds, and is left out: {stale}")
-                self.saved.ended = ""
-
-    def _gate(self, testbed: SandboxTestbed) -> list[Probe]:
-        return failures(gate(testbed).probes)
-
-    def _stop_at_seams(self) -> None:
-        if seams := list(_seams(self._testbed, self._failed, bool(self.saved.proposal.get("examples")))):
-            raise MissingSeam(
-                "a model cannot mend this, as a seam is missing. Add it to orch.yaml:\n" + "\n".join(seams)
-            )
-
-    def _require_own_rows_kept(self, text: str) -> None:
-        """A kind may overwrite a row whose key is taken, and a trigger may touch any."""
-        worlds = Workspace(self.desk.repo, self.desk.sandbox, text=text).contract.file.worlds
-        with self._own.lease() as lease:
-            try:
-                for name in lease.contract.order:
-                    run_steps(lease, worlds[name].keys.build[len(lease.contract.file.worlds[name].keys.build) :], name)
-                touched = [str(change) for change in lease.changes() if change.op != "insert"]
-            except StepFailed as failure:
-                touched, problem = [], re.sub(r"^\S+:\d+: ", "", str(failure))
-            else:
-                problem = "these rows would change the repo's own:\n" + "\n".join(touched[:5]) if touched else ""
-        if problem:
-            raise Rejected(f"rows: {problem}")
-
-    def _require_sound_goals(self, testbed: SandboxTestbed, names: Sequence[str]) -> None:
-        with testbed.lease() as lease:
-            nobody = Trial(scenario="", agent="", number=1)
-            goals = {name: testbed.contract.file.goals[name] for name in names}
-            # Only a trial has a model to ask, or an agent whose late effects can be watched.
-            goals = {
-                name: goal
-                for name, goal in goals.items()
-                if not (waits(goal.preview) or CheckEntry.of(lease.contract, goal).preview.needs_model)
-            }
-            results = {name: run_check(lease, goal, nobody, lease.scope) for name, goal in goals.items()}
-        if broken := [f"goals.{name}: {one.detail}" for name, one in results.items() if one.status == "broken"]:
-            raise InputError("\n".join(broken))
-
-    def _submit(self, given: Submit) -> str:
-        _PERMIT(new := given.model_dump(), "")
-        new["rows"] = {":".join(self._additions.table(name)): rows or None for name, rows in given.rows.items()}
-        merged = {part: {**self.saved.proposal.get(part, {}), **entries} for part, entries in new.items()}
-        proposal = {
-            part: {name: one for name, one in entries.items() if one is not None} for part, entries in merged.items()
-        }
-        text = edited(self._base, self._additions.patch(proposal), self.credit)
-        with ExitStack() as stack:
-            try:
-                self._require_own_rows_kept(text)
-                testbed = self.open(stack, text)
-                self._require_sound_goals(testbed, list(proposal["goals"]))
-                failed = self._gate(testbed)
-            except (InputError, BuildError) as error:
-                raise Rejected(with_lines(str(error), self.path, text)) from None
-            self._drafted.close()
-            self._drafted.push(stack.pop_all())
-        self._testbed, self._text, self._failed, self.saved.proposal = testbed, text, failed, proposal
-        self._stop_at_seams()
-        rows = count(sum(map(len, proposal["rows"].values())), "row")
-        return f"Kept, with {rows}. " + (self._failing() or f"The gate passes.\n{self.outstanding()}").strip()
-
-    def _failing(self) -> str:
-        text = with_lines(told(self._failed), self.path, self._text)
-        return f"The gate fails on {count(len(self._failed), 'probe')}:\n{text}" if self._failed else ""
-
-    def outstanding(self) -> str:
-        return self._failing() or "Nothing is submitted yet." * (not self.saved.proposal)
-
-    def situation(self) -> str:
-        drafted = f"Your draft so far: {show(self.saved.proposal, 20_000)}" * bool(self.saved.proposal)
-        parts = [
-            looking.tables(self._testbed),
-            looking.tools(self._testbed),
-            drafted,
-            self._failing() or "The gate passes.",
-        ]
-        return "\n\n".join(filter(None, parts))
-
-    def actions(self) -> list[Action[Any]]:
-        return [
-            *self.files.actions(),
-            *looking.looking(lambda: self._testbed),
-            Action("submit", Submit, self._submit, _LIMITS),
-        ]
-
-    def result(self) -> Drafted:
-        if not self._failed:
-            return Drafted(self.contract_change(self._text))
-        fixes = "\n".join(f"{one.id}: {one.detail}\n{one.fix}".strip() for one in self._failed[:10])
-        error = f"the gate still fails, so nothing is offered. The draft is kept for when these are mended:\n{fixes}"
-        return Drafted(status=Exit.NOT_PROVED, error=error)
