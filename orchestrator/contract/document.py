@@ -50,6 +50,21 @@ class Place:
         return InputError(f"{self}: {message}")
 
 
+class InvalidYaml(InputError):
+    """A text cannot be read as YAML. A caller that must not show the text can build its message from the attributes."""
+
+    line = 1
+    limit = ""
+    """The limit of size or depth that the text is past, if that is the cause."""
+
+    @classmethod
+    def at(cls, place: Place, message: str, limit: str = "") -> Self:
+        error = cls(f"{place}: {message}")
+        error.line = place.line
+        error.limit = limit
+        return error
+
+
 class Fields(dict[str, Any]):
     """A mapping, with the place of each key."""
 
@@ -125,7 +140,7 @@ def parse_yaml(file: Path, text: str) -> Any:
     except YAMLError as error:
         raise _syntax_error(file, text, error) from None
     except PastLimit as limit:
-        raise Place(file, limit.line).error(str(limit)) from None
+        raise InvalidYaml.at(Place(file, limit.line), str(limit), limit.limit) from None
 
 
 def _syntax_error(file: Path, text: str, error: YAMLError) -> InputError:
@@ -149,7 +164,7 @@ def _syntax_error(file: Path, text: str, error: YAMLError) -> InputError:
         line = no_break_space[0]
 
     hint = _syntax_hint(text, line, problem)
-    return Place(file, index + 1).error(f"not valid YAML: {problem}\n    {line.strip()[:200]}\n  {hint}")
+    return InvalidYaml.at(Place(file, index + 1), f"not valid YAML: {problem}\n    {line.strip()[:200]}\n  {hint}")
 
 
 def _line_where_parsing_stopped(text: str, error: YAMLError) -> int:
@@ -180,7 +195,7 @@ def _merged_mappings(value: Any, place: Place) -> list[Fields]:
     """Return the mappings that a `<<` key merges in."""
     mappings = value if isinstance(value, list) else [value]
     if not all(isinstance(mapping, Fields) for mapping in mappings):
-        raise place.error("<< takes a mapping, or a list of them")
+        raise InvalidYaml.at(place, "<< takes a mapping, or a list of them")
     return mappings
 
 
@@ -209,17 +224,21 @@ class _Reader:
         for key, item in node.value:
             place = self._place(key)
             if not isinstance(key, ScalarNode):
-                raise place.error("a key must be plain text. Put quotes around a value that starts with { or [.")
+                raise InvalidYaml.at(
+                    place, "a key must be plain text. Put quotes around a value that starts with { or [."
+                )
             value = self.value(item)
             if value is None and _AFTER_A_DIGIT_AND_COMMA.match(key.start_mark.buffer, key.start_mark.pointer):
-                raise place.error(f"the comma before {key.value} ends the value. Write numbers as in 1234.5.")
+                raise InvalidYaml.at(place, f"the comma before {key.value} ends the value. Write numbers as in 1234.5.")
             if str(key.tag).endswith(":merge"):
                 for merged in _merged_mappings(value, place):
                     for name in merged:
                         values.setdefault(name, merged[name])
                         places.setdefault(name, merged.places[name])
             elif key.value in own_keys:
-                raise place.error(f"{key.value} is given twice; the first is on line {places[key.value].line}")
+                raise InvalidYaml.at(
+                    place, f"{key.value} is given twice; the first is on line {places[key.value].line}"
+                )
             else:
                 own_keys.add(key.value)
                 values[key.value] = value
@@ -241,9 +260,9 @@ class _Reader:
                 try:
                     return base64.b64decode(text)
                 except ValueError:
-                    raise self._place(node).error("!!binary takes base64 text") from None
+                    raise InvalidYaml.at(self._place(node), "!!binary takes base64 text") from None
             case "str" | "timestamp" | "value" | "merge":
                 return text
-        raise self._place(node).error(
-            f"the tag {node.tag} means nothing here. Put quotes around text that starts with !"
+        raise InvalidYaml.at(
+            self._place(node), f"the tag {node.tag} means nothing here. Put quotes around text that starts with !"
         )

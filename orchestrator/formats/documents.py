@@ -30,8 +30,9 @@ _MAX_TEXT = 2 << 20
 class PastLimit(Exception):
     """A YAML document is too large or too deep. `at` is the node or the event at which that was seen."""
 
-    def __init__(self, cause: str, at: Any = None) -> None:
-        super().__init__(cause)
+    def __init__(self, limit: str, at: Any = None, detail: str = "") -> None:
+        super().__init__(limit + detail)
+        self.limit = limit
         self.line: int = at.start_mark.line + 1 if at else 1
 
 
@@ -44,7 +45,7 @@ class _LimitedComposer(Composer):
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._written += 1
         if self._written > _MAX_WRITTEN:
-            raise PastLimit(f"more than {_MAX_WRITTEN:,} values. Keep bulky data in JSON", self.parser.peek_event())
+            raise PastLimit(f"more than {_MAX_WRITTEN:,} values", self.parser.peek_event(), ". Keep bulky data in JSON")
         if self._level > MAX_DEPTH:
             raise PastLimit(TOO_DEEP, self.parser.peek_event())
         self._level += 1
@@ -70,22 +71,22 @@ def _check_expanded(root: Any) -> None:
     while waiting:
         node, depth = waiting.pop()
         if depth > MAX_DEPTH:
-            raise PastLimit(f"{TOO_DEEP}, or an alias contains itself", node)
+            raise PastLimit(TOO_DEEP, node, ", or an alias contains itself")
         if isinstance(node, ScalarNode):
             size += len(node.value)
         else:
             values += len(node.value)
             waiting += [(child, depth + 1) for child in _child_nodes(node)]
         if values > MAX_VALUES:
-            raise PastLimit(f"more than {MAX_VALUES:,} values once aliases are expanded", node)
+            raise PastLimit(f"more than {MAX_VALUES:,} values", node, " once aliases are expanded")
         if size > MAX_BYTES:
-            raise PastLimit(f"more than {MAX_BYTES >> 20} MB once aliases are expanded", node)
+            raise PastLimit(f"more than {MAX_BYTES >> 20} MB", node, " once aliases are expanded")
 
 
 def yaml_tree(text: str) -> Any:
     """Return the root node of a YAML document, or None if it is empty. Raises `PastLimit` or `YAMLError`."""
     if len(text) > _MAX_TEXT:
-        raise PastLimit(f"more than {_MAX_TEXT >> 20} MB of YAML. Keep bulky data in JSON")
+        raise PastLimit(f"more than {_MAX_TEXT >> 20} MB", detail=" of YAML. Keep bulky data in JSON")
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = _LimitedComposer
     root = yaml.compose(text)

@@ -1,4 +1,18 @@
-"""A contract from a pasted or exported definition, with no model. No address in the definition is ever contacted."""
+"""`orch draft contract --from`: a contract from a pasted or exported definition of tools, with no model.
+
+An export knows the tools' names and schemas, and the repo knows their code. A contract needs both, and the two often
+disagree. Neither is taken to be right: each disagreement becomes a conflict and an open question for the user.
+
+An export also holds live keys and addresses. So its secrets are stripped before anything else reads it, no error quotes
+its text, no code in it is run, and no address in it is ever contacted.
+
+The steps, in order:
+
+1. `parsing` turns the text into data, and `stripping` takes out the secrets.
+2. `exports` finds the tools in the data, and `schemas` keeps what describes their arguments.
+3. `matching` finds the route or the function that answers each tool, during an ordinary run of discovery.
+4. `merging` adds to the contract what it lacks, and never changes what the user wrote.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -10,105 +24,143 @@ from orchestrator.contract.load import contract_path, load_contract
 from orchestrator.discover import discover
 from orchestrator.discover.findings import Question
 from orchestrator.discover.writing import render
-from orchestrator.draft.changes import FileChange, current_text
-from orchestrator.draft.editing import Append, edited
-from orchestrator.draft.results import Conflict, Drafted
-from orchestrator.draft.secrets import scrubbed
 from orchestrator.errors import InputError
 from orchestrator.project.dependency_dates import date_dependencies
 from orchestrator.project.pinned_python import fit_python
 from orchestrator.registry import installed
 from orchestrator.wording import count
 
-from .arguments import declared
-from .formats import Defined, Definition
-from .matching import Matcher, plain
+from ..changes import FileChange, current_text
+from ..editing import Append, edited
+from ..results import Conflict, Drafted
+from ..secrets import scrubbed
+from .exports import DefinedTool, Definition
+from .match import loose_name
+from .matching import Matcher
 from .merging import Merger, tools_in
-from .parsing import STDIN, documents, read_source
-from .stripping import Stripper
+from .parsing import STDIN, parse_documents, read_source
+from .signatures import signature_of
+from .stripping import SecretStripper
 
-_MOST_TOOLS = 500
-_MOST_PLACES = 20
+_MAX_TOOLS = 500
+_MAX_PLACES = 20
 
 
 def from_definitions(repo: Path, sources: Sequence[str]) -> Drafted:
-    path, registry, drafted = contract_path(repo), installed(), Drafted()
-    definition = _read(sources, drafted)
-    defined, conflicts = _distinct(definition.tools())
+    """Propose a contract, or additions to it, from the given files. `-` stands for standard input."""
+    path = contract_path(repo)
+    registry = installed()
+    definition, notes = _read(sources)
+    tools, conflicts = _distinct(definition.tools())
+
     before = current_text(path)
-    written = parse_yaml(path, before) if before else None
+    text = before or ""
+    written = parse_yaml(path, text)
     if written is not None:
-        load_contract(repo, registry, datetime.now(UTC), before)
-    matcher = Matcher(defined, tools_in(written or {}))
-    draft = discover(repo.resolve(), registry, matcher)
+        load_contract(repo, registry, datetime.now(UTC), text)  # raises for a mistake of the user's own
+    matcher = Matcher(tools, tools_in(written or {}))
+    discovered = discover(repo.resolve(), registry, matcher)
     if written is None:
-        date_dependencies(repo, draft)
-        fit_python(repo, draft)
-    text = before if before and written is not None else (before + "\n" if before else "") + render(draft)
+        date_dependencies(repo, discovered)
+        fit_python(repo, discovered)
+        if text:  # it has only comments
+            text += "\n"
+        text += render(discovered)
+
     contract = parse_yaml(path, text)
-    merger = Merger(contract, draft, matcher.matches)
-    merger.merge(defined, matcher.saw_code)
-    conflicts += [*matcher.conflicts, *merger.conflicts, *_not_defined(defined, matcher, contract)]
-    drafted.conflicts = [Conflict(one.tool, scrubbed(one.detail)) for one in dict.fromkeys(conflicts)]
+    merger = Merger(contract, discovered, matcher.matches)
+    merger.merge(tools, matcher.saw_code)
+    conflicts += [*matcher.conflicts, *merger.conflicts, *_not_defined(tools, matcher, contract)]
+    conflicts = [Conflict(conflict.tool, scrubbed(conflict.detail)) for conflict in dict.fromkeys(conflicts)]
+
     questions = [*definition.questions(), *merger.questions]
-    questions += [Question(f"{one.tool}: {one.detail}. Which is right?") for one in drafted.conflicts]
-    asked = {one.question: one.as_written() for one in questions}
-    present = [dict(one) for one in contract.get("open_questions") or ()]
-    new = [one for words, one in asked.items() if words not in [other["question"] for other in present]]
-    after = edited(text, {**merger.patch, **({"open_questions": Append(new)} if new else {})})
+    questions += [Question(f"{conflict.tool}: {conflict.detail}. Which is right?") for conflict in conflicts]
+    old_questions = [dict(question) for question in contract.get("open_questions") or ()]
+    new_questions = _not_yet_asked(questions, old_questions)
+    patch = dict(merger.patch)
+    if new_questions:
+        patch["open_questions"] = Append(new_questions)
+    after = edited(text, patch)
     load_contract(repo, registry, datetime.now(UTC), after)
-    drafted.open_questions = [*present, *new]
-    drafted.changes = [FileChange(path, before, after)] if after != before else []
-    found = f"The definition has {count(len(defined), 'tool')}; the repo's code was found for {len(matcher.matches)}."
-    drafted.notes.insert(0, found)
+
+    summary = f"The definition has {count(len(tools), 'tool')}; the repo's code was found for {len(matcher.matches)}."
+    drafted = Drafted(notes=[summary, *notes], open_questions=[*old_questions, *new_questions], conflicts=conflicts)
+    if after != before:
+        drafted.changes = [FileChange(path, before, after)]
     return drafted
 
 
-def _read(sources: Sequence[str], drafted: Drafted) -> Definition:
-    stripper, definition = Stripper(), Definition()
-    learnt = []
+def _read(sources: Sequence[str]) -> tuple[Definition, list[str]]:
+    """Return the definition that the sources make up together, and notes on what was left out of it."""
+    stripper = SecretStripper()
+    documents = []
     for source in dict.fromkeys(sources):
         name = STDIN if source == "-" else source
-        parts = documents(name, read_source(source))
-        learnt.append((name, stripper.learn(name, parts[0] if len(parts) == 1 else parts)))
-    for name, document in learnt:
-        recognised = definition.recognised
-        definition.read(Path(name).name, stripper.clean(Path(name).name, document))
-        if definition.recognised == recognised:
+        parts = parse_documents(name, read_source(source))
+        document = parts[0] if len(parts) == 1 else parts
+        documents.append((name, stripper.hide_secret_fields(name, document)))
+
+    definition = Definition()
+    for name, document in documents:
+        file_name = Path(name).name
+        is_recognised = definition.read(file_name, stripper.clean_text(file_name, document))
+        if not is_recognised:
+            cause = "no tool or assistant was found in it" if document else "it is empty"
             raise InputError(
-                f"{name}: {'no tool or assistant was found in it' if document else 'it is empty'}. Give OpenAI, "
-                "Anthropic or MCP tool schemas, or the JSON export of a Vapi assistant or a Retell agent."
+                f"{name}: {cause}. Give OpenAI, Anthropic or MCP tool schemas, or the JSON export of a Vapi assistant "
+                "or a Retell agent."
             )
+
+    built_in = ", ".join(dict.fromkeys(definition.built_in))
     if not definition.tools() and not definition.questions():
-        only = f", only built-in ones ({', '.join(dict.fromkeys(definition.built_in))})" * bool(definition.built_in)
-        names = ", ".join(name for name, _ in learnt)
-        raise InputError(f"{names}: no tool of your own is defined{only}. Export the tools too, as another --from.")
-    if places := stripper.places:
-        listed = "".join(f"\n  {one}" for one in places[:_MOST_PLACES]) + "\n  …" * (len(places) > _MOST_PLACES)
-        drafted.notes.append(f"Stripped {count(len(places), 'secret')}:{listed}")
+        problem = "no tool of your own is defined"
+        if definition.built_in:
+            problem += f", only built-in ones ({built_in})"
+        names = ", ".join(name for name, _ in documents)
+        raise InputError(f"{names}: {problem}. Export the tools too, as another --from.")
+
+    notes = []
+    if stripper.places:
+        notes.append(_stripped_note(stripper.places))
     if definition.built_in:
-        drafted.notes.append(f"Left out, as the platform runs them: {', '.join(dict.fromkeys(definition.built_in))}.")
-    return definition
+        notes.append(f"Left out, as the platform runs them: {built_in}.")
+    return definition, notes
 
 
-def _distinct(tools: Sequence[Defined]) -> tuple[list[Defined], list[Conflict]]:
-    """States and a squad's members often repeat a tool."""
-    first: dict[str, Defined] = {}
+def _stripped_note(places: list[str]) -> str:
+    lines = [f"Stripped {count(len(places), 'secret')}:", *places[:_MAX_PLACES]]
+    if len(places) > _MAX_PLACES:
+        lines.append("…")
+    return "\n  ".join(lines)
+
+
+def _distinct(tools: Sequence[DefinedTool]) -> tuple[list[DefinedTool], list[Conflict]]:
+    """Return the first tool of each name, as an agent's states and a squad's members often repeat a tool."""
+    by_name: dict[str, DefinedTool] = {}
     conflicts = []
     for tool in tools:
-        kept = first.setdefault(tool.name, tool)
-        if (declared(kept.schema), kept.path, kept.method) != (declared(tool.schema), tool.path, tool.method):
+        first = by_name.setdefault(tool.name, tool)
+        has_same_route = (first.method, first.path) == (tool.method, tool.path)
+        if not has_same_route or signature_of(first.schema) != signature_of(tool.schema):
             conflicts.append(Conflict(tool.name, "it is defined twice, differently, and the first is taken"))
-    if len(first) > _MOST_TOOLS:
-        raise InputError(f"{tools[0].source}: more than {_MOST_TOOLS} tools. Give only those of one agent.")
-    return list(first.values()), conflicts
+    if len(by_name) > _MAX_TOOLS:
+        raise InputError(f"{tools[0].source}: more than {_MAX_TOOLS} tools. Give only those of one agent.")
+    return list(by_name.values()), conflicts
 
 
-def _not_defined(defined: Sequence[Defined], matcher: Matcher, contract: Mapping[str, Any]) -> Iterator[Conflict]:
-    """With no tool, the export is only part of the definition."""
-    names = {plain(one.name) for one in defined}
-    for name, where in matcher.unknown.items() if defined else ():
+def _not_defined(tools: Sequence[DefinedTool], matcher: Matcher, contract: Mapping[str, Any]) -> Iterator[Conflict]:
+    """Yield a conflict for each tool that the repo or the contract has, and the definition lacks."""
+    if not tools:
+        return  # the export is only a part of the definition
+    for name, where in matcher.undefined.items():
         yield Conflict(name, f"{where.file} has a handler for it, and the definition does not have it")
-    for name in tools_in(contract) if defined else ():
-        if plain(name) not in names and name not in matcher.unknown:
+    defined_names = {loose_name(tool.name) for tool in tools}
+    for name in tools_in(contract):
+        if loose_name(name) not in defined_names and name not in matcher.undefined:
             yield Conflict(name, "orch.yaml has it, and the definition does not")
+
+
+def _not_yet_asked(questions: Sequence[Question], asked: Sequence[Mapping[str, str]]) -> list[dict[str, str]]:
+    asked_texts = {entry["question"] for entry in asked}
+    by_text = {question.question: question for question in questions}
+    return [question.as_written() for text, question in by_text.items() if text not in asked_texts]

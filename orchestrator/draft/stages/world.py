@@ -165,7 +165,7 @@ class WorldStage(Stage):
         return proposal
 
     def _require_own_rows_kept(self, text: str) -> None:
-        """Check that the new steps only insert. A kind may overwrite a row whose key is taken, and a trigger any row."""
+        """Check that the new steps only insert. A kind may overwrite a row whose key is taken, as may a trigger."""
         worlds = self.context.workspace(text).contract.file.worlds
         with self._base_testbed.lease() as lease:
             try:
