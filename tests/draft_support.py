@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from provider_support import providing
 
-from orchestrator.draft.drafting import Order, drafting
+from orchestrator.draft.drafting import DraftOptions, drafting
 from orchestrator.report.group import ReporterGroup
 
 
@@ -57,9 +57,9 @@ def scripted(monkeypatch, *turns):
         yield script
 
 
-def draft(repo, stage, say=None, write=True, ask=None, **order):
+def draft(repo, stage, say=None, write=True, ask=None, **options):
     """One command within this process."""
-    with drafting(Order(stage, repo.path, **order), say, ReporterGroup(), ask) as work:
+    with drafting(DraftOptions(stage, repo.path, **options), say, ReporterGroup(), ask) as work:
         drafted = work.work(say)
         if write and drafted.changes:
             work.write(drafted.changes)

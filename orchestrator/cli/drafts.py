@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from orchestrator.draft.changes import FileChange, write_changes
-from orchestrator.draft.drafting import Order, drafting
+from orchestrator.draft.drafting import DraftOptions, drafting
 from orchestrator.draft.results import Drafted
 from orchestrator.errors import InputError
 from orchestrator.records.results import Report
@@ -20,7 +20,7 @@ from .documents import empty_document
 from .proposals import show_proposal
 from .session import Session, session
 
-__all__ = ["Interaction", "Order", "draft_definitions", "draft_from_run", "draft_with_model"]
+__all__ = ["DraftOptions", "Interaction", "draft_definitions", "draft_from_run", "draft_with_model"]
 
 _CONSENT = ("y", "yes", "ok")
 _REFUSAL = ("", "n", "no", "q", "quit")
@@ -38,9 +38,9 @@ class Interaction:
 class _Dialogue:
     """Shows the user each proposal, and acts on the answer."""
 
-    def __init__(self, current: Session, order: Order, interaction: Interaction) -> None:
+    def __init__(self, current: Session, options: DraftOptions, interaction: Interaction) -> None:
         self._current = current
-        self._repo = order.repo.resolve()
+        self._repo = options.repo.resolve()
         self._interaction = interaction
         self._screen = Screen(current.for_people)
         self.progress = Terminal(sys.stderr)
@@ -122,49 +122,51 @@ class _Dialogue:
 
 
 @contextmanager
-def _dialogue(order: Order, interaction: Interaction) -> Iterator[_Dialogue]:
-    document = empty_document("draft") | {"stage": order.stage}
+def _dialogue(options: DraftOptions, interaction: Interaction) -> Iterator[_Dialogue]:
+    document = empty_document("draft") | {"stage": options.stage}
     with session(interaction.as_json, document) as current:
-        dialogue = _Dialogue(current, order, interaction)
+        dialogue = _Dialogue(current, options, interaction)
         try:
             yield dialogue
         finally:
             dialogue.clear_progress()
 
 
-def draft_with_model(order: Order, interaction: Interaction) -> None:
+def draft_with_model(options: DraftOptions, interaction: Interaction) -> None:
     said = None
     if interaction.say:  # a command line can hold bytes that are not text, which no model would accept
         said = os.fsencode(interaction.say).decode(errors="replace")
-    with _dialogue(order, interaction) as dialogue:
+    with _dialogue(options, interaction) as dialogue:
         ask = dialogue.ask if dialogue.has_user else None
-        with drafting(order, said, dialogue.progress, ask) as draft:
+        with drafting(options, said, dialogue.progress, ask) as draft:
             while True:
                 said = dialogue.offer(draft.work(said), draft.write, takes_corrections=True)
                 if not said:
                     break
 
 
-def _require_no_model(order: Order, interaction: Interaction, flag: str) -> None:
-    without_model_options = Order(order.stage, order.repo, order.sandbox, order.jobs)
-    if interaction.say or order != without_model_options:
+def _require_no_model(options: DraftOptions, interaction: Interaction, flag: str) -> None:
+    without_model_options = DraftOptions(options.stage, options.repo, options.sandbox, options.jobs)
+    if interaction.say or options != without_model_options:
         raise InputError(f"{flag} uses no model, so it takes none of --say, --model, --provider, --max-… and --restart")
 
 
-def draft_definitions(order: Order, interaction: Interaction, sources: Sequence[str]) -> None:
+def draft_definitions(options: DraftOptions, interaction: Interaction, sources: Sequence[str]) -> None:
     from orchestrator.draft.definitions import from_definitions
 
-    with _dialogue(order, interaction) as dialogue:
-        _require_no_model(order, interaction, "--from")
-        repo = order.repo.resolve()
+    with _dialogue(options, interaction) as dialogue:
+        _require_no_model(options, interaction, "--from")
+        repo = options.repo.resolve()
         dialogue.offer(from_definitions(repo, sources), partial(write_changes, repo))
 
 
-def draft_from_run(order: Order, interaction: Interaction, run: str, trial: str | None, name: str | None) -> None:
+def draft_from_run(
+    options: DraftOptions, interaction: Interaction, run: str, trial: str | None, name: str | None
+) -> None:
     from orchestrator.draft.from_run import from_run
 
-    with _dialogue(order, interaction) as dialogue:
-        _require_no_model(order, interaction, "--from-run")
-        repo = order.repo.resolve()
-        drafted = from_run(repo, run, trial, name, order.sandbox, dialogue.progress)
+    with _dialogue(options, interaction) as dialogue:
+        _require_no_model(options, interaction, "--from-run")
+        repo = options.repo.resolve()
+        drafted = from_run(repo, run, trial, name, options.sandbox, dialogue.progress)
         dialogue.offer(drafted, partial(write_changes, repo))

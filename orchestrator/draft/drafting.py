@@ -31,7 +31,7 @@ _UNFINISHED = {
 
 
 @dataclass(frozen=True)
-class Order:
+class DraftOptions:
     """What `orch draft` was asked to do."""
 
     stage: str
@@ -48,14 +48,14 @@ class Order:
 class DraftSession:
     """One command's work on a draft. `work` is called once, and again for each correction that the user makes."""
 
-    def __init__(self, order: Order, context: StageContext, store: DraftStore, said: str | None) -> None:
-        self._order = order
+    def __init__(self, options: DraftOptions, context: StageContext, store: DraftStore, said: str | None) -> None:
+        self._options = options
         self._context = context
         self._store = store
         self._saved = store.saved
         self._model: Model | None = None
 
-        stage_type = _STAGES[order.stage]
+        stage_type = _STAGES[options.stage]
         contract = stage_type.first_contract(context)
         model_name = self._saved.model
         if said or not self._saved.ended:
@@ -105,7 +105,7 @@ class DraftSession:
             last_used = None
             if self._saved.model:
                 last_used = Role(name=self._saved.model, provider=self._saved.provider)
-            endpoint, role = choose(contract, self._order.model, self._order.provider, last_used)
+            endpoint, role = choose(contract, self._options.model, self._options.provider, last_used)
             self._model = Model(endpoint, role)
         return self._model
 
@@ -115,7 +115,7 @@ class DraftSession:
         self._saved.model = model.role.name
         self._saved.provider = model.role.provider
 
-        budget = Budget.of(self._stage.tool_count, self._order.max_turns, self._order.max_tokens)
+        budget = Budget.of(self._stage.tool_count, self._options.max_turns, self._options.max_tokens)
         verb = "Going on" if self._saved.messages else "Drafting"
         self._context.reporter.note(
             f"{verb} with {model.role.name} at {model.endpoint.host}, for at "
@@ -136,10 +136,10 @@ class DraftSession:
 
 
 @contextmanager
-def drafting(order: Order, said: str | None, reporter: Reporter, ask: Ask | None) -> Iterator[DraftSession]:
+def drafting(options: DraftOptions, said: str | None, reporter: Reporter, ask: Ask | None) -> Iterator[DraftSession]:
     """Open the draft of one stage. Its lock and its sandboxes are held until the block ends."""
-    repo = order.repo.resolve()
+    repo = options.repo.resolve()
     contract_path(repo)  # raises for a mistyped folder, before .orch is made in it
-    with open_store(repo, order.stage, order.restart) as store, ExitStack() as stack:
-        context = StageContext(repo, order.sandbox, order.jobs, reporter, ask, store.saved, stack)
-        yield DraftSession(order, context, store, said)
+    with open_store(repo, options.stage, options.restart) as store, ExitStack() as stack:
+        context = StageContext(repo, options.sandbox, options.jobs, reporter, ask, store.saved, stack)
+        yield DraftSession(options, context, store, said)

@@ -109,3 +109,14 @@ def test_a_tool_that_needs_another_host_is_named_without_advice_to_waive_it(libr
         draft(library, "world")
     assert "stand-in" in str(stopped.value)
     assert "waive" not in str(stopped.value)
+
+
+def test_tools_that_use_another_store_stop_it_once_the_model_has_given_examples(library, monkeypatch):
+    private_store = 'sqlite3.connect(":memory:", isolation_level=None)\n'
+    for script in ("db/sqlite.sql", "db/rows.sql"):
+        private_store += f"    connection.executescript({(library.path / script).read_text()!r})\n"
+    library.edit("library/store.py", 'sqlite3.connect(os.environ["LIBRARY_DB"], isolation_level=None)\n', private_store)
+    examples = submit(examples={"find_book": {"book_id": 12}})
+    with scripted(monkeypatch, examples) as model, pytest.raises(OrchError, match=r"worlds\.db\.env: the world"):
+        draft(library, "world")
+    assert len(model.bodies) == 1

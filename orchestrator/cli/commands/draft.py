@@ -48,14 +48,14 @@ def contract(
     json: Json = False,
 ) -> None:
     """Settle what discovery left open, and record the arguments and the rules."""
-    from ..drafts import Interaction, Order, draft_definitions, draft_with_model
+    from ..drafts import DraftOptions, Interaction, draft_definitions, draft_with_model
 
-    order = Order("contract", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart)
+    options = DraftOptions("contract", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart)
     interaction = Interaction(say, yes, json)
     if sources:
-        draft_definitions(order, interaction, sources)
+        draft_definitions(options, interaction, sources)
     else:
-        draft_with_model(order, interaction)
+        draft_with_model(options, interaction)
 
 
 @app.command()
@@ -73,10 +73,10 @@ def world(
     json: Json = False,
 ) -> None:
     """Add rows, examples, sequences and goals until the gate passes."""
-    from ..drafts import Interaction, Order, draft_with_model
+    from ..drafts import DraftOptions, Interaction, draft_with_model
 
-    order = Order("world", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart)
-    draft_with_model(order, Interaction(say, yes, json))
+    options = DraftOptions("world", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart)
+    draft_with_model(options, Interaction(say, yes, json))
 
 
 @app.command()
@@ -104,13 +104,13 @@ def scenarios(
     json: Json = False,
 ) -> None:
     """Cover each tool, rule and refusal with scenarios that pass the strict proof."""
-    from ..drafts import Interaction, Order, draft_from_run, draft_with_model
+    from ..drafts import DraftOptions, Interaction, draft_from_run, draft_with_model
 
-    order = Order("scenarios", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart)
+    options = DraftOptions("scenarios", repo, sandbox, jobs, model, provider, max_turns, max_tokens, restart)
     interaction = Interaction(say, yes, json)
     if from_run is not None:
-        draft_from_run(order, interaction, from_run, trial, name)
+        draft_from_run(options, interaction, from_run, trial, name)
     elif trial or name:
         raise typer.BadParameter("--trial and --name go with --from-run RUN")
     else:
-        draft_with_model(order, interaction)
+        draft_with_model(options, interaction)
