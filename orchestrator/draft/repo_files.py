@@ -11,7 +11,7 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from orchestrator.errors import InputError
-from orchestrator.formats.text import read_text
+from orchestrator.formats.text import WrongEncoding, read_text, skim_text
 from orchestrator.sandbox.repo_archive import RepoArchive
 from orchestrator.wording import suggest
 
@@ -69,7 +69,7 @@ class RepoFiles:
         gitignores = {}
         for name in names:
             if PurePosixPath(name).name == ".gitignore":
-                gitignores[name.removesuffix(".gitignore")] = GitIgnoreSpec.from_lines(self._text(name).split("\n"))
+                gitignores[name.removesuffix(".gitignore")] = _read_gitignore(repo / name)
         self._names = dict.fromkeys(name for name in names if not _is_private(name, gitignores))
 
     def actions(self) -> list[Action[Any]]:
@@ -95,7 +95,7 @@ class RepoFiles:
         name = self.require_visible(asked.path)
         if not self._is_regular_file(name):
             raise Rejected(f"{name} is gone")
-        lines = scrubbed(read_text(self._repo / name, _MAX_BYTES)).split("\n")
+        lines = scrubbed(_read(self._repo / name)).split("\n")
         start = max(asked.line, 1) - 1
         end = start + _MAX_LINES
         shown = [f"{number} {line[:_MAX_WIDTH]}" for number, line in enumerate(lines[start:end], start + 1)]
@@ -157,7 +157,7 @@ class RepoFiles:
         if not self._is_regular_file(name):
             return ""
         try:
-            return read_text(self._repo / name, _MAX_BYTES)
+            return _read(self._repo / name)
         except InputError:
             return ""
 
@@ -166,6 +166,23 @@ class RepoFiles:
         if pattern in (".", "/"):
             return list(self._names)
         return [name for name in self._names if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")]
+
+
+def _read(path: Path) -> str:
+    """Return a text file's text. One in a code page is still worth reading, with U+FFFD for its accents."""
+    try:
+        return read_text(path, _MAX_BYTES)
+    except WrongEncoding:
+        return skim_text(path, _MAX_BYTES)
+
+
+def _read_gitignore(path: Path) -> GitIgnoreSpec:
+    """Git reads the file as bytes, so a line that is not text must not cost the other lines their effect."""
+    try:
+        lines = skim_text(path).split("\n")
+    except InputError:
+        lines = []  # git cannot read it either
+    return GitIgnoreSpec.from_lines(lines)
 
 
 def _is_private(name: str, gitignores: dict[str, GitIgnoreSpec]) -> bool:
