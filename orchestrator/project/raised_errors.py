@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.formats.text import read_text
+from orchestrator.formats.text import skim_text
 
 _EXCEPTION = re.compile(r"(?m)(?:^\s*|: )(?:\w+\.)*(\w*(?:Error|Exception|Exit|Configured)): ")
 _PLACE_SUFFIX = re.compile(r"  \((.+\.py):(\d+)\)")
@@ -57,6 +57,6 @@ def lines_of(file: Path) -> list[str]:
     if not file.is_file():
         return []
     try:
-        return read_text(file, _MAX_FILE_BYTES).splitlines()
+        return skim_text(file, _MAX_FILE_BYTES).splitlines()
     except InputError:
         return []

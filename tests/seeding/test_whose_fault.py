@@ -118,3 +118,11 @@ def test_a_requirements_file_in_utf_16_is_blamed_at_its_line(repo):
     repo.contract(runtime={"install": "requirements.txt"})
     error = InstallFailed("No solution found: there is no version of idna<0")
     assert "requirements.txt:2 do not resolve" in explain_build_error(error, Workspace(repo.path, None).contract)
+
+
+def test_an_unset_variable_is_named_also_if_the_source_is_in_a_code_page(repo):
+    source = "# coding: latin-1\nimport os\nos.environ['SHOP_REGION']  # région\n"
+    (repo.path / "app.py").write_text(source, "latin-1")
+    repo.contract()
+    error = "importing it failed: KeyError: 'SHOP_REGION'  (app.py:3)"
+    assert "runtime: {env: {SHOP_REGION: VALUE}}" in whose_fault(error, Workspace(repo.path, None).contract)
