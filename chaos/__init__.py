@@ -1,1 +1,1 @@
-"""Real runs that are struck at a random moment, and one long soak. `make chaos` runs them; see docs/chaos.md."""
+"""Real runs that are disrupted at a random moment, and one long soak. `make chaos` runs them; see docs/chaos.md."""

@@ -17,9 +17,9 @@ from psycopg.conninfo import make_conninfo
 from orchestrator.errors import OrchError
 
 from . import figures
-from .arena import docker
-from .bout import draw
-from .crew import Crew, can_isolate
+from .environment import docker
+from .pool import RunPool, can_isolate
+from .runs import draw
 from .shared_server import installed_server
 from .soak import SHARES
 from .workload import SETUPS, Setup
@@ -30,7 +30,7 @@ _IMAGES = {"ORCH_PYTHON_IMAGE": "orch-python:offline", "ORCH_POSTGRES_IMAGE": "o
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m chaos", description="See docs/chaos.md.")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--runs", type=int, default=200, help="how many are struck; 0 for only the soak")
+    parser.add_argument("--runs", type=int, default=200, help="how many are disrupted; 0 for only the soak")
     parser.add_argument("--soak", type=int, default=10_000, metavar="TRIALS", help="0 for none")
     parser.add_argument("--only", type=int, nargs="+", metavar="RUN", help="just these, with what orch printed")
     parser.add_argument("--jobs", type=int, default=2, help="runs at once")
@@ -69,30 +69,30 @@ def main(stack: ExitStack) -> int:
             print(f"Skipped {what}: it needs {needs[0]}.")
         return not needs
 
-    crew = stack.enter_context(Crew(asked.jobs, home, server))
+    pool = stack.enter_context(RunPool(asked.jobs, home, server))
     drawn = {number: draw(asked.seed, number) for number in asked.only or range(1, asked.runs + 1)}
     drawn = {number: one for number, one in drawn.items() if possible(f"run {number}", *one)}
-    quiet = {setup: crew.quiet(setup) for setup in dict.fromkeys(setup for setup, _ in drawn.values())}
+    quiet = {setup: pool.quiet(setup) for setup in dict.fromkeys(setup for setup, _ in drawn.values())}
     sizes = {name: round(asked.soak * share) for name, share in SHARES.items() if asked.soak and not asked.only}
     soaks = {
-        name: crew.soak(SETUPS[name], max(size, 10), deadline)
+        name: pool.soak(SETUPS[name], max(size, 10), deadline)
         for name, size in sizes.items()
         if possible("a soak", SETUPS[name])
     }
     if sum(_show(f"{setup.name}, undisturbed", one.result().violations) for setup, one in quiet.items()):
         return 1
-    struck = {
-        crew.struck(setup, victim, quiet[setup].result().events, f"{asked.seed} {number}"): number
+    disrupted = {
+        pool.disrupted(setup, victim, quiet[setup].result().events, f"{asked.seed} {number}"): number
         for number, (setup, victim) in drawn.items()
     }
     runs = []
-    for done in (one for one in as_completed(struck) if not one.cancelled()):
-        (setup, victim), outcome = drawn[struck[done]], done.result()
+    for done in (one for one in as_completed(disrupted) if not one.cancelled()):
+        (setup, victim), outcome = drawn[disrupted[done]], done.result()
         runs.append((setup.name, victim, outcome))
-        what = f"run {struck[done]} ({setup.name}, {victim}, {outcome.phase or 'missed'}, status {outcome.status})"
+        what = f"run {disrupted[done]} ({setup.name}, {victim}, {outcome.phase or 'missed'}, status {outcome.status})"
         print(what, *[outcome.printed] * bool(asked.only), sep="\n", file=sys.stderr)
         broken += _show(what, outcome.violations)
-        for one in struck if time.time() > deadline else ():
+        for one in disrupted if time.time() > deadline else ():
             one.cancel()
     soaked = {name: one.result() for name, one in soaks.items()}
     broken += sum(_show(f"the soak on {name}", one.violations) for name, one in soaked.items())

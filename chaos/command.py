@@ -1,4 +1,4 @@
-"""One `orch run` in an arena, and what it has announced so far."""
+"""One `orch run` in an environment, and what it has announced so far."""
 
 import json
 import os
@@ -10,23 +10,32 @@ from typing import Any
 
 import psutil
 
-from .arena import Arena
+from .environment import RunEnvironment
 
 _SILENCE = 240  # seconds without an event, after which it is taken to hang
 
 
 class Command:
-    def __init__(self, arena: Arena, *options: str) -> None:
+    def __init__(self, environment: RunEnvironment, *options: str) -> None:
         self.events: list[dict[str, Any]] = []
         """Each has its `phase`, and the time `at` which it was heard."""
         self.status: int | None = None
         self.hung = self._ended = False
         self._unread = self._printed = b""
         self._events, theirs = os.pipe()
-        argv = [sys.executable, "-m", "chaos.witness", arena.label, "run", "--repo", str(arena.repo), *options]
-        argv += ["--sandbox", arena.setup.sandbox, "--jobs", "2", "--report", f"witness=/dev/fd/{theirs}"]
+        argv = [
+            sys.executable,
+            "-m",
+            "chaos.witness",
+            environment.label,
+            "run",
+            "--repo",
+            str(environment.repo),
+            *options,
+        ]
+        argv += ["--sandbox", environment.setup.sandbox, "--jobs", "2", "--report", f"witness=/dev/fd/{theirs}"]
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        self._child = subprocess.Popen(argv, env=arena.env, pass_fds=[theirs], start_new_session=True, **streams)
+        self._child = subprocess.Popen(argv, env=environment.env, pass_fds=[theirs], start_new_session=True, **streams)
         os.close(theirs)
         self.process = psutil.Process(self._child.pid)
         self._heard = time.monotonic()

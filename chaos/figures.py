@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .blows import PHASES
-from .bout import VICTIMS, Outcome
+from .disruptions import PHASES
+from .runs import VICTIMS, Outcome
 from .soak import ALLOWED, Soaked
 
 
@@ -19,15 +19,15 @@ def _tally(counts: Mapping[Any, int]) -> str:
 
 def of_runs(runs: Sequence[tuple[str, str, Outcome]]) -> str:
     """Each run is its set-up, its victim and its outcome."""
-    fell = Counter((victim, outcome.phase) for _, victim, outcome in runs)
-    rows = [[victim, *(fell[victim, phase] for phase in (*PHASES, ""))] for victim in VICTIMS]
+    phases = Counter((victim, outcome.phase) for _, victim, outcome in runs)
+    rows = [[victim, *(phases[victim, phase] for phase in (*PHASES, ""))] for victim in VICTIMS]
     outcomes = [outcome for *_, outcome in runs]
     lines = [
-        f"{sum(bool(one.phase) for one in outcomes)} of {len(runs)} blows fell.",
+        f"{sum(bool(one.phase) for one in outcomes)} of {len(runs)} runs were disrupted.",
         _table(["Victim", *PHASES, "missed"], rows),
         f"Set-ups: {_tally(Counter(setup for setup, *_ in runs))}",
         f"Exit statuses: {_tally(Counter(one.status for one in outcomes))}",
-        f"Trials of the struck runs: {_tally(sum((one.verdicts for one in outcomes), Counter[str]()))}",
+        f"Trials of the disrupted runs: {_tally(sum((one.verdicts for one in outcomes), Counter[str]()))}",
         f"Resumed: {sum(one.resumed for one in outcomes)}. The others were whole, and were run again.",
     ]
     return "\n\n".join(lines)

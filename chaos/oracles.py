@@ -55,7 +55,7 @@ def lost_trials(finished: Trials, trials: Trials) -> Iterator[str]:
 
 
 def unsound_sequel(command: Command, trials: Trials, planned: int, findings: Any) -> Iterator[str]:
-    """The next command, which nothing disturbs, is as on a repo that was never struck: `findings` are from one."""
+    """The next command, which nothing disturbs, is as on a repo that was left alone: `findings` are from one."""
     if len(trials) != planned or not command.trials:
         yield f"it ended with {len(trials)} of {planned} trials, and status {command.status}: {command.printed[-900:]}"
     elif command.findings != findings:

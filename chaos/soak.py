@@ -10,9 +10,9 @@ from statistics import median_low
 
 import psutil
 
-from .arena import Arena, descendants
-from .blows import role
 from .command import Command
+from .disruptions import role
+from .environment import RunEnvironment, descendants
 from .oracles import stored
 from .workload import ACCOUNTS
 
@@ -52,7 +52,7 @@ def _megabytes_in(*folders: Path) -> float:
     return size / _MB
 
 
-def _sample(arena: Arena, orch: psutil.Process) -> dict[str, float]:
+def _sample(environment: RunEnvironment, orch: psutil.Process) -> dict[str, float]:
     family, lasting = descendants(orch.pid), []
     for process in family:
         with suppress(psutil.Error, OSError):
@@ -71,7 +71,7 @@ def _sample(arena: Arena, orch: psutil.Process) -> dict[str, float]:
         "files open in sandboxes": files,
         "orch, MB": orch.memory_info().rss / _MB,
         "sandboxes, MB": memory / _MB,
-        "disk, MB": _megabytes_in(arena.temp, arena.cache, arena.repo),
+        "disk, MB": _megabytes_in(environment.temp, environment.cache, environment.repo),
     }
 
 
@@ -84,21 +84,21 @@ def growth(samples: list[dict[str, float]]) -> tuple[dict[str, tuple[float, floa
     return levels, [f"{name}: from {early[name]:.0f} to {late[name]:.0f}" for name in grown]
 
 
-def soak(arena: Arena, trials: int, deadline: float) -> Soaked:
+def soak(environment: RunEnvironment, trials: int, deadline: float) -> Soaked:
     """At the `deadline` orch is interrupted, and the trials so far are judged."""
-    command = Command(arena, "--agent", "snoop", "--fail-fast", "--trials", str(trials))
+    command = Command(environment, "--agent", "snoop", "--fail-fast", "--trials", str(trials))
     samples: list[dict[str, float]] = []
     heard = done = 0
     while command.listen(1) and time.time() < deadline:
         done, heard = done + sum("trial" in event for event in command.events[heard:]), len(command.events)
         if trials > done > len(samples) * trials / _SAMPLES:
             with suppress(psutil.Error, OSError):
-                samples.append(_sample(arena, command.process))
+                samples.append(_sample(environment, command.process))
     if late := time.time() >= deadline:
         command.process.terminate()
     command.finish()
-    violations = [("left behind", one) for one in arena.leftovers()]
-    kept = stored(arena.repo)
+    violations = [("left behind", one) for one in environment.leftovers()]
+    kept = stored(environment.repo)
     unclean = Counter(
         one["reason"] or one["reply"] for one in kept if (one["verdict"], one["reply"]) != ("passed", str(ACCOUNTS))
     )

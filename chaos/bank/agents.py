@@ -22,7 +22,7 @@ def _pays(times, shrugs_off=()):
     with suppress(*shrugs_off):
         accounts = call("census")["accounts"]
         for _ in range(times):
-            time.sleep(0.04)  # where a model would think, and a blow can land
+            time.sleep(0.04)  # where a model would think, and a kill can land
             with open("notes.txt", "w") as notes:
                 notes.write("Paying.")
             call("pay", 7)

@@ -71,12 +71,12 @@ def test_growth_is_told_from_warming_up():
 _LITTER = """
 import subprocess, sys
 from pathlib import Path
-from chaos.arena import arena
+from chaos.environment import open_environment
 from chaos.workload import SETUPS
 from orchestrator.worker.reaper import adopt_orphans
 
 adopt_orphans()
-with arena(Path(sys.argv[1]), SETUPS["sqlite"]) as place:
+with open_environment(Path(sys.argv[1]), SETUPS["sqlite"]) as place:
     subprocess.run("setsid sleep 600 & mkdir $TMPDIR/litter; sleep 0.2", shell=True, env=place.env)
     print([one.split()[0] for one in place.leftovers(0)])
     place.clear()

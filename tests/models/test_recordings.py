@@ -16,7 +16,7 @@ from orchestrator.records.results import Trial
 KEPT = FIXTURES / "recordings" / "version-1.json"
 
 
-def tape(folder, scenario="lend"):
+def recording_file(folder, scenario="lend"):
     return RecordingFile.of(folder, Trial(scenario=scenario, agent="desk", number=1), [])
 
 
@@ -114,7 +114,7 @@ def test_a_recording_of_version_1_replays_and_outlasts_a_failed_attempt_to_recor
 
 @pytest.fixture
 def saved(tmp_path):
-    recording = Recording(one := tape(tmp_path), [])
+    recording = Recording(one := recording_file(tmp_path), [])
     recording.add(asking("Grüezi"), Reply(*says("Hello")))
     recording.save()
     return one
@@ -148,7 +148,7 @@ def test_a_recording_that_cannot_be_used_is_named_with_the_command(saved, spoil,
 def test_every_scenario_has_a_file_of_its_own_inside_the_folder(tmp_path):
     names = ["a/b", "a//b", "a/./b", "a[../../..]", "a/../../x", 'a[it\'s: "x"?]', "-a", "書" * 200, "書" * 200 + "2"]
     for name in names:
-        Recording(one := tape(tmp_path / "kept", name), []).save()
+        Recording(one := recording_file(tmp_path / "kept", name), []).save()
         assert name in shlex.split(one.command)
     assert sorted(json.loads(path.read_bytes())["scenario"] for path in tmp_path.glob("kept/**/*.json")) == sorted(
         names
@@ -157,7 +157,7 @@ def test_every_scenario_has_a_file_of_its_own_inside_the_folder(tmp_path):
 
 def test_a_secret_becomes_the_placeholder_and_the_recording_stays_whole(tmp_path):
     secret = 'pä"ss-word'
-    recording = Recording(one := tape(tmp_path), [secret, "1234567"])
+    recording = Recording(one := recording_file(tmp_path), [secret, "1234567"])
     recording.add(asking(json.dumps([secret]) + secret), Reply(200, says(secret)[1] | {"created": 1234567}))
     recording.save()
     assert "ss-word" not in one.path.read_text("utf-8")
@@ -167,7 +167,7 @@ def test_a_secret_becomes_the_placeholder_and_the_recording_stays_whole(tmp_path
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OrchError, match="cannot be written"):
-        Recording(tape(tmp_path / "file"), []).save()
+        Recording(recording_file(tmp_path / "file"), []).save()
 
 
 def test_a_stream_that_cannot_be_replayed_is_not_recorded_as_an_empty_answer(library, monkeypatch):

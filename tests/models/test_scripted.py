@@ -101,8 +101,13 @@ def test_the_limits_allow_exactly_what_they_say(desk):
 
 
 def test_calls_that_never_reach_a_tool_are_counted(desk, monkeypatch):
-    slips = [("renew", "{}"), ("find_book", '{"book_id": '), ("find_book", '{"book_id": "ten"}'), ("find_book", "{}")]
-    calls = [{"id": "c", "function": {"name": name, "arguments": text}} for name, text in slips]
+    mistakes = [
+        ("renew", "{}"),
+        ("find_book", '{"book_id": '),
+        ("find_book", '{"book_id": "ten"}'),
+        ("find_book", "{}"),
+    ]
+    calls = [{"id": "c", "function": {"name": name, "arguments": text}} for name, text in mistakes]
 
     class Model(BaseHTTPRequestHandler):
         def do_POST(self):

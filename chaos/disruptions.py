@@ -1,4 +1,4 @@
-"""What is struck, and when. A victim is orch, one of its descendants, or a container with the run's own label."""
+"""What is disrupted, and when. A victim is orch, one of its descendants, or a container with the run's label."""
 
 import os
 import signal
@@ -12,8 +12,8 @@ from typing import Any
 
 import psutil
 
-from .arena import Arena, descendants, docker
 from .command import Command
+from .environment import RunEnvironment, descendants, docker
 
 PHASES = ("starting", "building", "gate", "proof", "trials", "storing")
 _WEIGHTS = (1, 2, 2, 2, 5, 2)
@@ -71,13 +71,13 @@ def _kill(process: psutil.Process) -> bool:
         os.close(descriptor)
 
 
-def _try(victim: str, arena: Arena, command: Command, chance: Random) -> bool:
+def _try(victim: str, environment: RunEnvironment, command: Command, chance: Random) -> bool:
     if victim == "disk":
-        arena.fill_disk()
+        environment.fill_disk()
         return True
     if victim == "container":
         with suppress(subprocess.CalledProcessError):
-            return bool((running := arena.containers()) and docker("kill", chance.choice(running)))
+            return bool((running := environment.containers()) and docker("kill", chance.choice(running)))
         return False
     found = [command.process] if victim == "orch" else []
     with suppress(psutil.Error, OSError):
@@ -88,15 +88,15 @@ def _try(victim: str, arena: Arena, command: Command, chance: Random) -> bool:
     return False
 
 
-def strike(victim: str, arena: Arena, command: Command, chance: Random) -> str:
-    """As soon as there is such a victim. Gives the phase in which it fell, or nothing if the run ended first."""
+def disrupt(victim: str, environment: RunEnvironment, command: Command, chance: Random) -> str:
+    """Disrupt the victim as soon as it exists. Return the run's phase then, or nothing if the run ended first."""
     while command.listen(0):
-        if _try(victim, arena, command, chance):
+        if _try(victim, environment, command, chance):
             command.listen(0)
             phase = command.phase
             if victim == "disk" and chance.random() < 0.5:  # orch then goes on, with what it half wrote
                 time.sleep(chance.random() * 0.5)
-                arena.free_disk()
+                environment.free_disk()
             return phase
         time.sleep(0.02)
     return ""

@@ -24,7 +24,7 @@ _DISK = 256 << 20
 
 
 def isolate() -> bool:
-    """Call it once in a process that then holds one arena at a time. Gives whether it has namespaces of its own."""
+    """Call this once in a process that has one run at a time. Return whether it has namespaces of its own."""
     reaper.adopt_orphans()
     if ctypes.CDLL(None).unshare(_CLONE_NEWNS | _CLONE_NEWIPC):
         return False
@@ -49,7 +49,7 @@ def docker(*args: str) -> list[str]:
     return subprocess.run(["docker", *args], capture_output=True, text=True, check=True).stdout.split()
 
 
-class Arena:
+class RunEnvironment:
     def __init__(self, folder: Path, setup: Setup, server: str, isolated: bool) -> None:
         self.folder, self.setup, self._server, self._isolated = folder, setup, server, isolated
         self.repo, self.temp, self.cache = folder / "repo", folder / "tmp", folder / "cache"
@@ -62,7 +62,7 @@ class Arena:
         write_repo(self.repo, setup)
 
     def fill_disk(self) -> None:
-        assert self.folder.is_mount(), "only the arena's own tmpfs is ever filled"
+        assert self.folder.is_mount(), "only the environment's own tmpfs is ever filled"
         with (self.folder / "filler").open("ab", buffering=0) as filler, suppress(OSError):
             with suppress(OSError):
                 os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(self.folder).free - (1 << 20))
@@ -112,7 +112,9 @@ class Arena:
 
 
 @contextmanager
-def arena(home: Path, setup: Setup, server: str = "", isolated: bool = False, small: bool = False) -> Iterator[Arena]:
+def open_environment(
+    home: Path, setup: Setup, server: str = "", isolated: bool = False, small: bool = False
+) -> Iterator[RunEnvironment]:
     """A `small` one is on a tmpfs, which needs `isolate`."""
     with ExitStack() as stack:
         if setup.shared:  # one at a time, so that whatever is on the server is this run's
@@ -123,6 +125,6 @@ def arena(home: Path, setup: Setup, server: str = "", isolated: bool = False, sm
             assert isolated
             subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={_DISK},mode=755", "chaos", folder], check=True)
             stack.callback(lambda: subprocess.run(["umount", "--lazy", folder], check=True))
-        made = Arena(folder, setup, server, isolated)
+        made = RunEnvironment(folder, setup, server, isolated)
         stack.callback(made.clear)
         yield made

@@ -1,4 +1,4 @@
-"""One run that is struck, the command after it, and what the oracles make of both."""
+"""One run that is disrupted, the command after it, and what the oracles make of both."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,9 +7,9 @@ from random import Random
 from typing import Any
 
 from . import oracles
-from .arena import Arena
-from .blows import moment, strike
 from .command import Command
+from .disruptions import disrupt, moment
+from .environment import RunEnvironment
 from .workload import SETUPS, TRUTH, Setup
 
 _TIMES = 2
@@ -21,7 +21,7 @@ VICTIMS = ("orch", "worker", "service", "database", "container", "sandbox", "dis
 @dataclass
 class Outcome:
     phase: str = ""
-    """In which the blow fell. Empty if none did."""
+    """The phase in which the run was disrupted. Empty if it was not."""
     status: int | None = None
     resumed: bool = False
     verdicts: Counter[str] = field(default_factory=Counter)
@@ -39,10 +39,10 @@ def draw(seed: int, number: int) -> tuple[Setup, str]:
     return Random(f"{seed} {number} set-up").choice([one for one in SETUPS.values() if victim in one.victims]), victim
 
 
-def _judge(arena: Arena, command: Command, earlier: oracles.Trials, outcome: Outcome) -> oracles.Trials:
-    outcome.note("left behind", ["orch hung"] * command.hung + arena.leftovers())
-    arena.free_disk()
-    trials = oracles.stored(arena.repo)
+def _judge(environment: RunEnvironment, command: Command, earlier: oracles.Trials, outcome: Outcome) -> oracles.Trials:
+    outcome.note("left behind", ["orch hung"] * command.hung + environment.leftovers())
+    environment.free_disk()
+    trials = oracles.stored(environment.repo)
     outcome.note("false pass", oracles.false_passes(command, trials))
     outcome.note("blamed", oracles.misplaced_blame(command, trials))
     outcome.note("lost", oracles.lost_trials([*earlier, *command.trials], trials))
@@ -50,24 +50,24 @@ def _judge(arena: Arena, command: Command, earlier: oracles.Trials, outcome: Out
     return trials
 
 
-def quiet_run(arena: Arena) -> Outcome:
-    """It shows that the truth is true, and gives the events by which the blows are timed."""
-    command = Command(arena, *_OPTIONS).finish()
+def quiet_run(environment: RunEnvironment) -> Outcome:
+    """It shows that the truth is true, and gives the events by which the disruptions are timed."""
+    command = Command(environment, *_OPTIONS).finish()
     outcome = Outcome(status=command.status, events=command.events)
-    trials = _judge(arena, command, [], outcome)
+    trials = _judge(environment, command, [], outcome)
     outcome.note("unsound sequel", oracles.unsound_sequel(command, trials, _PLANNED, command.findings))
     return outcome
 
 
-def struck_run(arena: Arena, victim: str, quiet: Sequence[dict[str, Any]], chance: Random) -> Outcome:
-    command = Command(arena, *_OPTIONS)
+def disrupted_run(environment: RunEnvironment, victim: str, quiet: Sequence[dict[str, Any]], chance: Random) -> Outcome:
+    command = Command(environment, *_OPTIONS)
     moment(victim, quiet, chance).wait(command)
-    outcome = Outcome(strike(victim, arena, command, chance), command.finish().status)
-    trials = _judge(arena, command, [], outcome)
+    outcome = Outcome(disrupt(victim, environment, command, chance), command.finish().status)
+    trials = _judge(environment, command, [], outcome)
     outcome.verdicts.update(trial["verdict"] for trial in trials)
     outcome.resumed = len(trials) < _PLANNED
-    sequel = Command(arena, *_OPTIONS, *["--resume"] * outcome.resumed).finish()
-    trials = _judge(arena, sequel, trials if outcome.resumed else [], outcome)
+    sequel = Command(environment, *_OPTIONS, *["--resume"] * outcome.resumed).finish()
+    trials = _judge(environment, sequel, trials if outcome.resumed else [], outcome)
     outcome.note("unsound sequel", oracles.unsound_sequel(sequel, trials, _PLANNED, quiet[-1]["findings"]))
     outcome.violations = list(dict.fromkeys(outcome.violations))
     return outcome
