@@ -7,15 +7,19 @@ that ignores the proxy reaches nothing.
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from orchestrator.contract.fields import Limits
 from orchestrator.net.addresses import LOOPBACK, split_address
-from orchestrator.net.proxy import BadRequest, ProxyConnection, ProxyRequest, Unreachable, connect_upstream
 from orchestrator.records.data import Call, Change, Ending
 from orchestrator.sandbox.channel import Channel
 
 from .endings import SANDBOX_NOTE, allow_hosts_line
 from .recorder import Recorder, Ticket
+
+# Most runs never use the proxy, so its HTTP code is loaded by the first connection.
+if TYPE_CHECKING:
+    from orchestrator.net.proxy import ProxyConnection, ProxyRequest
 
 _USUAL_PORTS = (80, 443)
 
@@ -75,6 +79,8 @@ class Egress:
 
     def serve(self, channel: Channel) -> None:
         """Serve one connection from the sandbox."""
+        from orchestrator.net.proxy import BadRequest, ProxyConnection
+
         connection = ProxyConnection(channel)
         try:
             request = connection.read_request()
@@ -88,14 +94,16 @@ class Egress:
         else:
             self._block(connection, request.address)
 
-    def _block(self, connection: ProxyConnection, address: str) -> None:
+    def _block(self, connection: "ProxyConnection", address: str) -> None:
         advice = f"To open it:  {allow_hosts_line(address)}"
         note = f"{SANDBOX_NOTE} reach {address}, which the sandbox blocks. {advice}"
         self._setbacks.append(Setback(time.monotonic(), note, blocked=address))
         self.blocked.append(address)
         connection.refuse(403, f"orch blocks {address}. {advice}")
 
-    def _pass_on(self, connection: ProxyConnection, request: ProxyRequest) -> None:
+    def _pass_on(self, connection: "ProxyConnection", request: "ProxyRequest") -> None:
+        from orchestrator.net.proxy import Unreachable, connect_upstream
+
         try:
             upstream = connect_upstream(request)
             self._outages.pop(request.address, None)
