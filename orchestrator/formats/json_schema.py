@@ -155,7 +155,8 @@ def _follow(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Any:
     try:
         return look_up(schema["$ref"], {**root, "$defs": definitions})
     except LookupError:
-        return {}
+        # With a `ref_template`, pydantic points elsewhere and still leaves the definition under `$defs`.
+        return definitions.get(str(schema["$ref"]).rpartition("/")[2], {})
 
 
 def _with_one_type(schema: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -58,6 +58,11 @@ def test_the_simplest_case_is_found_behind_references_and_null(folder):
     assert json_schema.simplest({"$ref": f"#/{folder}/Loop"}, root) == {}
 
 
+def test_a_reference_made_from_pydantics_ref_template_is_found_among_the_definitions():
+    root = {"$defs": {"Size": {"enum": ["S", "M"]}}}
+    assert json_schema.simplest({"$ref": "#/components/schemas/Size"}, root) == {"enum": ["S", "M"]}
+
+
 @pytest.mark.parametrize(
     ("args", "is_misfit"),
     [
