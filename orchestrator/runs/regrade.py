@@ -131,7 +131,7 @@ def _as_stored(lease: Lease, run: Run, stored: Trial, unrestored: _Tables) -> Ru
     started = stored.started or run.started
     return replace(
         run,
-        trial=run.trial.model_copy(update={"changes": lease.changes()}),
+        trial=run.trial.model_copy(update={"changes": lease.changes(), "calls": stored.calls}),
         started=started,
         ended=started + timedelta(seconds=stored.seconds),
         graded_before=stored.checks,
