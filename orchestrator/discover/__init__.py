@@ -93,7 +93,7 @@ def discover(repo: Path, registry: Registry, choose: Chooser | None = None) -> D
     requests = service_requests(wiring, routes, tools)
     imported = source.imported_by([*tool_modules, *(request.app.scope.module for request in requests)])
     program = list(dict.fromkeys([*imported, *_modules_under(source, working_folder)]))
-    examples = example_values(source, working_folder)
+    examples = example_values(source, working_folder, draft)
 
     compose = read_compose(source, working_folder, draft)
     connections = agent_connections(flow, imported, program)

@@ -1,7 +1,11 @@
 """What discovery finds, and the contract that it makes of it."""
 
+import re
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
+
+from orchestrator.errors import InputError
 
 from .flow.scopes import Scope
 from .flow.source import Where
@@ -110,6 +114,15 @@ class Draft:
 
     def _note_source(self, path: KeyPath, where: Where | str, why: str) -> None:
         self.sources[path] = f"{where} {why}" if why else str(where)
+
+
+def split_location(error: InputError, path: PurePosixPath) -> tuple[Where, str]:
+    """Take the `file:line: ` off an error's first line, because a question shows its location apart."""
+    first_line = str(error).partition("\n")[0]
+    located = re.match(rf".*?{re.escape(path.name)}(?::(\d+))?: (.*)", first_line)
+    if located is None:
+        return Where(str(path), 1), first_line
+    return Where(str(path), int(located[1] or 1)), located[2]
 
 
 def escaped(text: str) -> str:

@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from orchestrator.discover.findings import Draft
 from orchestrator.errors import InputError
-from orchestrator.formats.text import read_text
+from orchestrator.formats.text import skim_text
 
 _PIN = re.compile(r"(?m)^[A-Za-z0-9][\w.-]*==[\w.]+(?=\s*(?:#|$))")
 _OWN_INDEX = re.compile(r"(?m)^\s*(-[if]|--(extra-)?index-url|--find-links|--no-index)")
@@ -26,7 +26,7 @@ def fit_python(repo: Path, draft: Draft) -> None:
     if not file or not file.endswith(".txt") or draft.get("runtime", "python"):
         return
     try:
-        requirements = read_text(repo / file, _MAX_FILE_BYTES)
+        requirements = skim_text(repo / file, _MAX_FILE_BYTES)
     except InputError:
         return
     pins = _PIN.findall(requirements)

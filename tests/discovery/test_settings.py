@@ -87,3 +87,11 @@ def test_a_session_comes_from_the_function_that_opens_one(discovered):
         return [book]
     """
     assert discovered({"tools.py": tools}).get("tools", "book", "inject") == {"session": "tools:open_session"}
+
+
+def test_an_example_file_that_cannot_be_read_is_named_with_the_cause(discovered):
+    example = "# réglages\nZONE=eu\n".encode("cp1252")
+    draft = discovered({"store.py": "import os\nos.environ['ZONE']\n", ".env.example": example})
+    (question,) = [question for question in draft.questions if "example" in question.where]
+    assert "was not read" in question.question
+    assert "UTF-8" in question.question

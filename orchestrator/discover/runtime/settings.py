@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from orchestrator.contract.load import read_env
 from orchestrator.errors import InputError
 
-from ..findings import Draft, escaped
+from ..findings import Draft, escaped, split_location
 from ..flow.evaluate import Flow
 from ..flow.scopes import Scope, last_name
 from ..flow.source import Module, RepoSource, Where
@@ -53,7 +53,7 @@ class _Read:
     """The type of the value, as far as the source says."""
 
 
-def example_values(source: RepoSource, folder: PurePosixPath) -> dict[str, ExampleValue]:
+def example_values(source: RepoSource, folder: PurePosixPath, draft: Draft) -> dict[str, ExampleValue]:
     """Return the variables in the files that are committed as examples. A real .env is never read."""
     examples = {}
     for path in source.files:
@@ -61,7 +61,9 @@ def example_values(source: RepoSource, folder: PurePosixPath) -> dict[str, Examp
             continue
         try:
             values = read_env(source.repo / path)
-        except InputError:
+        except InputError as error:
+            where, problem = split_location(error, path)
+            draft.ask(f"This file was not read, so the contract lacks the values in it: {problem}", where=where)
             continue
         for name, value in values.items():
             examples[name] = ExampleValue(value, Where(str(path)))

@@ -10,7 +10,7 @@ from orchestrator.contract.document import read_yaml
 from orchestrator.errors import InputError
 from orchestrator.formats.database_images import server_in
 
-from ..findings import Draft
+from ..findings import Draft, split_location
 from ..flow.source import RepoSource, Where, is_sideline
 from .engines import ENGINES, Engine
 
@@ -78,22 +78,13 @@ def _services(source: RepoSource, path: PurePosixPath, draft: Draft) -> Any:
     try:
         document = read_yaml(source.repo / path)
     except InputError as error:
-        line, problem = _split_location(error, path)
-        _ask_about_unread(draft, Where(str(path), line), problem)
+        where, problem = split_location(error, path)
+        _ask_about_unread(draft, where, problem)
         return {}
     if isinstance(document, dict) and isinstance(document.get("services"), dict):
         return document["services"]
     _ask_about_unread(draft, Where(str(path)), "it has no `services` of its own")
     return {}
-
-
-def _split_location(error: InputError, path: PurePosixPath) -> tuple[int, str]:
-    """Take the `file:line: ` off an error's first line, because a question shows its location apart."""
-    first_line = str(error).partition("\n")[0]
-    located = re.match(rf".*?{re.escape(path.name)}(?::(\d+))?: (.*)", first_line)
-    if located is None:
-        return 1, first_line
-    return int(located[1] or 1), located[2]
 
 
 def _ask_about_unread(draft: Draft, where: Where, problem: str) -> None:
