@@ -27,11 +27,21 @@ class Ratio:
     unit: str = "ms"
 
     def __str__(self) -> str:
-        ratio, scale = self.over / self.under, 1000 if self.unit == "ms" else 1
-        met = ratio <= self.at_most if self.at_most else ratio >= (self.at_least or 0)
-        target = f"at most {self.at_most:g}" if self.at_most else f"at least {self.at_least:g}" if self.at_least else ""
+        ratio = self.over / self.under
+        scale = 1000 if self.unit == "ms" else 1
         figures = f"{self.over * scale:,.1f} / {self.under * scale:,.1f} {self.unit}"
-        return f"| {self.work} | {figures} | {ratio:.2f} | {target}{'' if met else ', **missed**'} |"
+        return f"| {self.work} | {figures} | {ratio:.2f} | {self._target(ratio)} |"
+
+    def _target(self, ratio: float) -> str:
+        if self.at_most:
+            target = f"at most {self.at_most:g}"
+            is_met = ratio <= self.at_most
+        elif self.at_least:
+            target = f"at least {self.at_least:g}"
+            is_met = ratio >= self.at_least
+        else:
+            return ""
+        return target if is_met else f"{target}, **missed**"
 
 
 def frameworks(folder: Path) -> Iterator[Ratio]:
@@ -65,8 +75,8 @@ def postgres(folder: Path) -> Iterator[Ratio]:
     yield from _by_size(folder, "postgres", "Postgres", {100_000: 1.5, 1_000_000: 3})
     yield from _by_size(folder, "postgres", "Postgres, `reset: journal`", {1_000_000: 1.5}, reset="journal")
     small, large = (resets(bank(folder, "postgres", rows)) for rows in (1000, 100_000))
-    for rows, one in (("1,000", small), ("100,000", large)):
-        yield Ratio(f"Postgres reset and diff, {rows} rows / a bare clone and drop", one.ours, one.bare, at_most=1.3)
+    for rows, cost in (("1,000", small), ("100,000", large)):
+        yield Ratio(f"Postgres reset and diff, {rows} rows / a bare clone and drop", cost.ours, cost.bare, at_most=1.3)
     yield Ratio("A clone and a full-table read, 100,000 rows / Postgres reset and diff", large.plain, large.ours)
 
 
@@ -90,8 +100,9 @@ def scale(folder: Path) -> Iterator[Ratio]:
 
 def jobs(folder: Path) -> Iterator[Ratio]:
     repo = bank(folder, waits=1)
-    one, many = orch_run(repo, 5).per_trial(1), orch_run(repo, 32 * 8 + 1, jobs=32).per_trial(64)
-    yield Ratio("An agent that waits 1 s: 1 job / 32 jobs", one, many, at_least=20)
+    alone = orch_run(repo, 5).per_trial(1)
+    together = orch_run(repo, 32 * 8 + 1, jobs=32).per_trial(64)
+    yield Ratio("An agent that waits 1 s: 1 job / 32 jobs", alone, together, at_least=20)
 
 
 def _tenfold(costs: Callable[[Path, int], dict[str, float]], folder: Path, usual: int, what: str) -> Iterator[Ratio]:
@@ -116,8 +127,9 @@ _ALL: list[Callable[[Path], Iterator[Ratio]]] = [frameworks, bare, sqlite, postg
 _ALL += [scenarios, tools, files]
 
 if __name__ == "__main__":
-    known = {one.__name__: one for one in _ALL}
-    if stray := set(sys.argv[1:]) - known.keys():
+    known = {benchmark.__name__: benchmark for benchmark in _ALL}
+    stray = set(sys.argv[1:]) - known.keys()
+    if stray:
         sys.exit(f"no benchmark {', '.join(stray)}. There are: {', '.join(known)}")
     os.environ.setdefault("ORCH_PYTHON_IMAGE", "orch-python:offline")
     print("| Work | Measured | Ratio | Target |\n|---|---|---|---|")

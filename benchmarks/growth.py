@@ -50,10 +50,11 @@ def _command(repo: Path, *words: str) -> tuple[float, bytes]:
 
 
 def _discovery(repo: Path, tools: list[str]) -> float:
-    (repo / "offer.py").write_text(_OFFER.format(tools=", ".join(f"function_tool(tools.{one})" for one in tools)))
+    (repo / "offer.py").write_text(_OFFER.format(tools=", ".join(f"function_tool(tools.{tool})" for tool in tools)))
 
     def find() -> None:
-        if (found := len(discover(repo, installed()).get("tools"))) != len(tools):
+        found = len(discover(repo, installed()).get("tools"))
+        if found != len(tools):
             raise RuntimeError(f"discovery found {found} tools of {len(tools)}")
 
     return _own_time(find)
@@ -85,7 +86,8 @@ def with_tools(folder: Path, count: int) -> dict[str, float]:
 def with_files(folder: Path, count: int) -> dict[str, float]:
     repo = bank(folder / str(count))
     for number in range(count):
-        (package := repo / f"lib/part_{number // 50}").mkdir(parents=True, exist_ok=True)
+        package = repo / f"lib/part_{number // 50}"
+        package.mkdir(parents=True, exist_ok=True)
         (package / f"area_{number}.{('py', 'txt')[number % 2]}").write_text(_MODULE.format(number=number))
     costs = {"discover": _discovery(repo, ["balance", "pay"]), "provision": _command(repo, "provision")[0]}
     return {**costs, "a trial (elapsed)": orch_run(repo, 20).per_trial()}

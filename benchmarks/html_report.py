@@ -65,7 +65,8 @@ def main() -> None:
     html = render(report).encode()
     print(f"{len(report.trials):,} trials: {len(html) / 1e6:.1f} MB, written in {time.perf_counter() - start:.1f} s")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
-        (file := Path(folder, "report.html")).write_bytes(html)
+        file = Path(folder, "report.html")
+        file.write_bytes(html)
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         samples = []
         for _ in range(5):

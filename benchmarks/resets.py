@@ -42,7 +42,8 @@ def resets(repo: Path, rounds: int = 3, times: int = 12) -> Resets:
         with server.admin() as admin:
             found = "SELECT datname FROM pg_database WHERE starts_with(datname, $1)"
             ((template,),) = admin.execute(found, [f"{server.prefix}base"]).fetchall()
-        name, strategy = server.name("bare"), "STRATEGY FILE_COPY" * (server.private and server.version >= 15)
+        name = server.name("bare")
+        strategy = "STRATEGY FILE_COPY" if server.private and server.version >= 15 else ""
 
         def cloned(use: Callable[[], object]) -> None:
             with server.admin() as admin:

@@ -31,8 +31,10 @@ class Moment:
         while len(command.events) < self.events and command.listen(1):
             pass
         end = time.monotonic() + self.seconds
-        while len(command.events) == self.events and (left := end - time.monotonic()) > 0 and command.listen(left):
-            pass
+        while len(command.events) == self.events:
+            left = end - time.monotonic()
+            if left <= 0 or not command.listen(left):
+                return
 
 
 def moment(victim: str, quiet: Sequence[dict[str, Any]], chance: Random) -> Moment:
@@ -64,11 +66,23 @@ def _kill(process: psutil.Process) -> bool:
     """The descriptor names one process for good, so it cannot reach another that is given the same id."""
     descriptor = os.pidfd_open(process.pid)
     try:
-        if alive := process.is_running() and process.status() != psutil.STATUS_ZOMBIE:  # it compares start times
-            signal.pidfd_send_signal(descriptor, signal.SIGKILL)
-        return bool(alive)
+        if not process.is_running() or process.status() == psutil.STATUS_ZOMBIE:  # it compares start times
+            return False
+        signal.pidfd_send_signal(descriptor, signal.SIGKILL)
+        return True
     finally:
         os.close(descriptor)
+
+
+def _processes_of(victim: str, command: Command) -> list[psutil.Process]:
+    if victim == "orch":
+        return [command.process]
+    found = []
+    for process in descendants(command.process.pid):
+        with suppress(psutil.Error, OSError):
+            if role(process) == victim:
+                found.append(process)
+    return found
 
 
 def _try(victim: str, environment: RunEnvironment, command: Command, chance: Random) -> bool:
@@ -77,14 +91,14 @@ def _try(victim: str, environment: RunEnvironment, command: Command, chance: Ran
         return True
     if victim == "container":
         with suppress(subprocess.CalledProcessError):
-            return bool((running := environment.containers()) and docker("kill", chance.choice(running)))
+            running = environment.containers()
+            if running:
+                return bool(docker("kill", chance.choice(running)))
         return False
-    found = [command.process] if victim == "orch" else []
     with suppress(psutil.Error, OSError):
-        for process in [] if found else descendants(command.process.pid):
-            with suppress(psutil.Error, OSError):
-                found += [process] * (role(process) == victim)
-        return bool(found) and _kill(chance.choice(found))
+        processes = _processes_of(victim, command)
+        if processes:
+            return _kill(chance.choice(processes))
     return False
 
 

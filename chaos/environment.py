@@ -40,7 +40,8 @@ def descendants(pid: int) -> list[psutil.Process]:
             with suppress(OSError):
                 for child in map(int, listing.read_text().split()):
                     with suppress(psutil.Error):
-                        if (process := psutil.Process(child)).ppid() == pid:  # or the id has passed to another
+                        process = psutil.Process(child)
+                        if process.ppid() == pid:  # or the id has passed to another
                             found += [process, *descendants(child)]
     return found
 
@@ -56,7 +57,8 @@ class RunEnvironment:
         self.label = f"orch.chaos.{uuid.uuid4().hex}"
         self.env = {name: value for name, value in os.environ.items() if name != "ORCH_POSTGRES_URL"}
         self.env |= {"TMPDIR": str(self.temp), "ORCH_CACHE_DIR": str(self.cache)}
-        self.env |= {"ORCH_POSTGRES_URL": server} if setup.shared else {}
+        if setup.shared:
+            self.env["ORCH_POSTGRES_URL"] = server
         self._earlier = set(self._segments())
         self.temp.mkdir()
         write_repo(self.repo, setup)
@@ -83,14 +85,15 @@ class RunEnvironment:
         with suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-        return [one.name() for one in descendants(os.getpid())]
+        return [process.name() for process in descendants(os.getpid())]
 
     def leftovers(self, patience: float = 60) -> list[str]:
         """Once orch has ended. The janitor has `patience` seconds."""
         end = time.monotonic() + patience
         while True:
             with suppress(psutil.NoSuchProcess):
-                if not (processes := self._processes()) or time.monotonic() > end:
+                processes = self._processes()
+                if not processes or time.monotonic() > end:
                     break
             time.sleep(0.05)
         found = {
@@ -99,13 +102,14 @@ class RunEnvironment:
             "database or role": objects_on(self._server) if self.setup.shared else [],
             "temporary file": [path.name for path in self.temp.iterdir()],
             "ledger": [path.name for path in self.cache.glob("ledgers/*")],
-            "shared memory segment": [one for one in self._segments() if one not in self._earlier],
+            "shared memory segment": [segment for segment in self._segments() if segment not in self._earlier],
         }
         return [f"{what} {name}" for what, names in found.items() for name in names]
 
     def clear(self) -> None:
         reaper.kill_children()
-        if containers := self.containers("--all"):
+        containers = self.containers("--all")
+        if containers:
             docker("rm", "--force", "--volumes", *containers)
         if self.setup.shared:
             remove_objects(self._server)

@@ -23,19 +23,24 @@ def of_runs(runs: Sequence[tuple[str, str, Outcome]]) -> str:
     rows = [[victim, *(phases[victim, phase] for phase in (*PHASES, ""))] for victim in VICTIMS]
     outcomes = [outcome for *_, outcome in runs]
     lines = [
-        f"{sum(bool(one.phase) for one in outcomes)} of {len(runs)} runs were disrupted.",
+        f"{sum(bool(outcome.phase) for outcome in outcomes)} of {len(runs)} runs were disrupted.",
         _table(["Victim", *PHASES, "missed"], rows),
         f"Set-ups: {_tally(Counter(setup for setup, *_ in runs))}",
-        f"Exit statuses: {_tally(Counter(one.status for one in outcomes))}",
-        f"Trials of the disrupted runs: {_tally(sum((one.verdicts for one in outcomes), Counter[str]()))}",
-        f"Resumed: {sum(one.resumed for one in outcomes)}. The others were whole, and were run again.",
+        f"Exit statuses: {_tally(Counter(outcome.status for outcome in outcomes))}",
+        f"Trials of the disrupted runs: {_tally(sum((outcome.verdicts for outcome in outcomes), Counter[str]()))}",
+        f"Resumed: {sum(outcome.resumed for outcome in outcomes)}. The others were whole, and were run again.",
     ]
     return "\n\n".join(lines)
 
 
-def of_soaks(soaks: Mapping[str, Soaked]) -> str:
-    def level(one: Soaked, name: str) -> str:
-        return " → ".join(f"{round(value, 1):g}" for value in one.levels.get(name, ()))
+def _level(soak: Soaked, measure: str) -> str:
+    return " → ".join(f"{round(value, 1):g}" for value in soak.levels.get(measure, ()))
 
-    head = ["", *(f"{name}, {one.trials:,} trials" for name, one in soaks.items()), "Allowed growth"]
-    return _table(head, ([name, *(level(one, name) for one in soaks.values()), most] for name, most in ALLOWED.items()))
+
+def of_soaks(soaks: Mapping[str, Soaked]) -> str:
+    head = ["", *(f"{name}, {soak.trials:,} trials" for name, soak in soaks.items()), "Allowed growth"]
+    rows = []
+    for measure, allowed in ALLOWED.items():
+        levels = [_level(soak, measure) for soak in soaks.values()]
+        rows.append([measure, *levels, allowed])
+    return _table(head, rows)

@@ -50,7 +50,8 @@ def misplaced_blame(command: Command, trials: Trials) -> Iterator[str]:
 def lost_trials(finished: Trials, trials: Trials) -> Iterator[str]:
     kept = [(_name(trial), trial["verdict"]) for trial in trials]
     for trial in finished:
-        if (times := kept.count((_name(trial), trial["verdict"]))) != 1:
+        times = kept.count((_name(trial), trial["verdict"]))
+        if times != 1:
             yield f"{_name(trial)} ended as {trial['verdict']}, and is stored so {times} times"
 
 

@@ -36,7 +36,8 @@ class Outcome:
 def draw(seed: int, number: int) -> tuple[Setup, str]:
     """The victims take turns, so that a few runs meet them all."""
     victim = VICTIMS[number % len(VICTIMS)]
-    return Random(f"{seed} {number} set-up").choice([one for one in SETUPS.values() if victim in one.victims]), victim
+    setups = [setup for setup in SETUPS.values() if victim in setup.victims]
+    return Random(f"{seed} {number} set-up").choice(setups), victim
 
 
 def _judge(environment: RunEnvironment, command: Command, earlier: oracles.Trials, outcome: Outcome) -> oracles.Trials:

@@ -53,16 +53,20 @@ def _megabytes_in(*folders: Path) -> float:
 
 
 def _sample(environment: RunEnvironment, orch: psutil.Process) -> dict[str, float]:
-    family, lasting = descendants(orch.pid), []
+    family = descendants(orch.pid)
+    # Of the largest sandbox: a worker that has only just been forked would be counted twice in a sum.
+    files = 0
+    memory = 0
     for process in family:
         with suppress(psutil.Error, OSError):
-            lasting += [(process.num_fds(), process.memory_info().rss)] * (role(process) == "sandbox")
+            if role(process) == "sandbox":
+                files = max(files, process.num_fds())
+                memory = max(memory, process.memory_info().rss)
     connections = 0
     for descriptor in Path(f"/proc/{orch.pid}/fd").iterdir():
         with suppress(OSError):
-            connections += os.readlink(descriptor).startswith("socket:")
-    # Of the largest: a worker that has only just been forked would be counted twice in a sum.
-    files, memory = map(max, zip((0, 0), *lasting, strict=True))
+            if os.readlink(descriptor).startswith("socket:"):
+                connections += 1
     return {
         "open files": orch.num_fds(),
         "connections": connections,
@@ -75,10 +79,14 @@ def _sample(environment: RunEnvironment, orch: psutil.Process) -> dict[str, floa
     }
 
 
+def _medians(samples: list[dict[str, float]]) -> dict[str, float]:
+    return {name: median_low(sample[name] for sample in samples) for name in ALLOWED}
+
+
 def growth(samples: list[dict[str, float]]) -> tuple[dict[str, tuple[float, float]], list[str]]:
     fifth = max(len(samples) // 5, 1)
-    parts = samples[fifth : 2 * fifth], samples[-fifth:]
-    early, late = ({name: median_low(one[name] for one in part) for name in ALLOWED} for part in parts)
+    early = _medians(samples[fifth : 2 * fifth])
+    late = _medians(samples[-fifth:])
     grown = [name for name, most in ALLOWED.items() if late[name] - early[name] > most]
     levels = {name: (early[name], late[name]) for name in ALLOWED}
     return levels, [f"{name}: from {early[name]:.0f} to {late[name]:.0f}" for name in grown]
@@ -90,20 +98,23 @@ def soak(environment: RunEnvironment, trials: int, deadline: float) -> Soaked:
     samples: list[dict[str, float]] = []
     heard = done = 0
     while command.listen(1) and time.time() < deadline:
-        done, heard = done + sum("trial" in event for event in command.events[heard:]), len(command.events)
+        done += sum("trial" in event for event in command.events[heard:])
+        heard = len(command.events)
         if trials > done > len(samples) * trials / _SAMPLES:
             with suppress(psutil.Error, OSError):
                 samples.append(_sample(environment, command.process))
-    if late := time.time() >= deadline:
+    late = time.time() >= deadline
+    if late:
         command.process.terminate()
     command.finish()
-    violations = [("left behind", one) for one in environment.leftovers()]
+    violations = [("left behind", leftover) for leftover in environment.leftovers()]
     kept = stored(environment.repo)
-    unclean = Counter(
-        one["reason"] or one["reply"] for one in kept if (one["verdict"], one["reply"]) != ("passed", str(ACCOUNTS))
-    )
+    unclean: Counter[str] = Counter()
+    for trial in kept:
+        if trial["verdict"] != "passed" or trial["reply"] != str(ACCOUNTS):
+            unclean[trial["reason"] or trial["reply"]] += 1
     violations += [("leak", f"{times} trials: {reason}") for reason, times in unclean.most_common(3)]
     if len(kept) != trials and not late:
         violations.append(("lost", f"{len(kept)} of {trials} ran: {command.printed[-900:]}"))
     levels, grown = growth(samples) if len(samples) > 1 else ({}, [])
-    return Soaked(len(kept), levels, violations + [("growth", one) for one in grown])
+    return Soaked(len(kept), levels, violations + [("growth", measure) for measure in grown])

@@ -32,8 +32,8 @@ class Witness(Reporter):
         self._tell(trial=trial.model_dump(include={"agent", "number", "verdict", "stopped", "reason", "reply"}))
 
     def finish(self, report: Report) -> None:
-        probes = {one.id: one.status for one in report.probes}
-        self._tell(findings=[probes, [[one.proof, one.weak] for one in report.scenarios]])
+        probes = {probe.id: probe.status for probe in report.probes}
+        self._tell(findings=[probes, [[scenario.proof, scenario.weak] for scenario in report.scenarios]])
 
 
 @hookimpl

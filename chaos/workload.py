@@ -26,8 +26,8 @@ class Setup:
 
 
 SETUPS = {
-    one.name: one
-    for one in (
+    setup.name: setup
+    for setup in (
         Setup("sqlite", ("orch", "worker", "sandbox", "disk")),
         Setup("unconfined", ("orch", "worker", "sandbox", "disk"), sandbox="unconfined"),
         Setup("postgres", ("orch", "worker", "database", "disk"), "postgres"),
