@@ -11,7 +11,11 @@ from orchestrator.records.codes import COLLATERAL_DAMAGE, SAME_AS_SOLUTION, SOLU
 _Json = dict[str, Any]
 
 _FAULTS_IN_PLACE_OF_THE_TOOL = ("unavailable", "rate_limited", "timeout", "malformed", "false_success")
-_KEYS_BY_NAME = {"no collateral damage": COLLATERAL_DAMAGE, "the solution's calls": SOLUTION_CALLS}
+_KEYS_BY_NAME = {
+    "same_as_solution": SAME_AS_SOLUTION,
+    "no collateral damage": COLLATERAL_DAMAGE,
+    "the solution's calls": SOLUTION_CALLS,
+}
 _PROOF_CODES = {
     "it needs a world": "needs_world",
     "an external agent's own model": "needs_model",
@@ -86,7 +90,7 @@ def _check_with_code(check: _Json) -> _Json:
     """The key of a check that is written in the scenario was not stored, and stays empty."""
     key = check.get("key", "")
     if not key and not check["digest"] and check["status"] != "broken":
-        key = _KEYS_BY_NAME.get(check["name"], SAME_AS_SOLUTION)
+        key = _KEYS_BY_NAME.get(check["name"], "")
     return {**check, "key": key, "code": _check_code(check, key)}
 
 
