@@ -120,8 +120,31 @@ def encoding_of(data: bytes) -> str | None:
     return codecs.lookup(encoding).name
 
 
+def _refuse_if_converted(name: object, data: bytes) -> None:
+    """Stop at a dump that was converted to UTF-8 and still declares its old code page, which would garble it.
+
+    A dump of text that was garbled already has the same bytes. Only the user can tell, by naming the code page too.
+    """
+    declared = _declared_encoding(data)
+    if declared is None or data.isascii():
+        return
+    codec = codecs.lookup(declared).name
+    named = _named_encoding.get()
+    if codec.startswith("utf") or (named and codecs.lookup(named).name == codec):
+        return
+    try:
+        data.decode("utf-8")
+    except UnicodeDecodeError:
+        return
+    raise WrongEncoding(
+        f"{name}: its SET client_encoding names {declared.upper()}, but its bytes are also valid UTF-8. If it was "
+        f"converted, change that statement to 'UTF8'. If not, add this to its step:  encoding: {declared.lower()}"
+    )
+
+
 def decode_exactly(name: object, data: bytes) -> str:
     """Return the text in a file's bytes, with its line ends as they are. `name` is for error messages."""
+    _refuse_if_converted(name, data)
     encoding = _encoding_for(data)
     not_text = NotText(f"{name}: not a text file. Save it as UTF-8 text; in a spreadsheet, as CSV UTF-8.")
     try:

@@ -81,6 +81,15 @@ def test_what_a_file_declares_outranks_the_named_encoding(repo, content):
         assert read_text(repo.write("a.sql", content)).endswith(NAME)
 
 
+@pytest.mark.parametrize("named", [None, "utf-8"])
+def test_a_dump_that_was_converted_and_still_declares_its_code_page_is_refused(repo, named):
+    dump = repo.write("a.sql", "SET client_encoding = 'LATIN1';\nSELECT 'é';".encode())
+    with reading_as(named), pytest.raises(InputError, match=r"a\.sql: .* change that statement to 'UTF8'"):
+        read_text(dump)
+    with reading_as("latin1"):
+        assert read_text(dump).endswith("'Ã©';")
+
+
 def test_encoding_of_does_not_guess():
     assert encoding_of(SHEET) is None
     assert encoding_of(NAME.encode("utf-16")) == "utf-16"

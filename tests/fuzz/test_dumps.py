@@ -122,9 +122,10 @@ def test_a_script_that_would_load_in_part_is_an_error(worlds, tmp_path, kind, sc
         load(worlds[kind], tmp_path, script)
 
 
-@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
-def test_the_encoding_that_a_dump_names_does_not_change_its_text(worlds, tmp_path, encoding):
-    load(worlds["postgres"], tmp_path, f"SET client_encoding = '{encoding}'; CREATE TABLE t AS SELECT 'é🍵' AS a;")
+@pytest.mark.parametrize(("encoding", "bom"), [("SQL_ASCII", ""), ("LATIN1", "\ufeff")])
+def test_the_encoding_that_a_dump_names_does_not_change_its_text(worlds, tmp_path, encoding, bom):
+    dump = f"{bom}SET client_encoding = '{encoding}'; CREATE TABLE t AS SELECT 'é🍵' AS a;"
+    load(worlds["postgres"], tmp_path, dump)
     assert worlds["postgres"].query("TABLE t") == [("é🍵",)]
 
 
