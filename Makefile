@@ -4,8 +4,10 @@ BASE := .venv/.base
 READY := .venv/.ready
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 PLUGINS := $(wildcard plugins/orch-* plugins/pytest-orch)
+# One more than the cores, as many tests wait on a server or a sandbox.
+WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
 # A file stays in one process, which builds its shared fixtures once. tests/conftest.py orders the files.
-PARALLEL := --numprocesses auto --dist loadfile --no-loadscope-reorder
+PARALLEL := --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: install compiled bench chaos fuzz demo test test-quick test-frameworks lint lock
 
