@@ -1,7 +1,7 @@
 """The collect phase: waits for late effects, stops all that still runs, and notes the evidence."""
 
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -59,11 +59,11 @@ def collect(
 
     try:
         lease.kill()  # so that nothing changes while it is graded
-        ended = datetime.now(UTC)
+        ended = lease.clock.now()
         shape = lease.shape()
         return run_of(_with_changes(lease, trial), ended, shape)
     except WorldUnavailable as error:
-        raise WorldsLost(error, run_of(trial, datetime.now(UTC), {})) from None
+        raise WorldsLost(error, run_of(trial, lease.clock.now(), {})) from None
 
 
 def _with_changes(lease: Lease, trial: Trial) -> Trial:

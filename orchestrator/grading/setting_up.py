@@ -1,7 +1,5 @@
 """The set-up phase: a scenario's `setup` steps and `ready` checks, on a fresh lease."""
 
-from datetime import UTC, datetime
-
 from orchestrator.contract.scenario import Scenario
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.steps import StepFailed, run_steps
@@ -13,7 +11,7 @@ from .run import SetUp
 
 def set_up(lease: Lease, scenario: Scenario, trial: Trial) -> SetUp:
     """Whatever changes after this is no longer the set-up's. `trial` is the blank one that `ready` checks see."""
-    started = datetime.now(UTC)
+    started = lease.clock.now()
     try:
         run_steps(lease, scenario.file.setup)
     except StepFailed as failure:

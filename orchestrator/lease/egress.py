@@ -16,6 +16,7 @@ from orchestrator.sandbox.channel import Channel
 
 from .endings import SANDBOX_NOTE, allow_hosts_line
 from .recorder import Recorder, Ticket
+from .world_clock import WorldClock
 
 # Most runs never use the proxy, so its HTTP code is loaded by the first connection.
 if TYPE_CHECKING:
@@ -129,8 +130,10 @@ class Egress:
 class EgressRecorder(Recorder):
     """Only the core sees what the proxy turned away, so it is added here to the call that it spoilt."""
 
-    def __init__(self, limits: Limits, net_changes: Callable[[], list[Change]], egress: Egress) -> None:
-        super().__init__(limits, net_changes)
+    def __init__(
+        self, limits: Limits, net_changes: Callable[[], list[Change]], clock: WorldClock, egress: Egress
+    ) -> None:
+        super().__init__(limits, net_changes, clock)
         self._egress = egress
 
     def after(self, ticket: Ticket, ending: Ending) -> Call:

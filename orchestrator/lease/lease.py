@@ -33,6 +33,7 @@ from .runtime import WorldRuntime
 from .slot import Slot
 from .taps import Taps
 from .tools import Tools
+from .world_clock import WorldClock
 
 Shape = dict[tuple[str, str], Table]
 """The tables of a lease, by their world and name."""
@@ -65,6 +66,7 @@ class Lease:
         self.scope = scope
         """It gains the worlds' placeholders as they open, and each result that a step saves."""
         self.limits = limits
+        self.clock = WorldClock()
         self.query_limits = QueryLimits(limits.query_time, limits.query_rows)
         self.stopping = stopping
         """Set once the command is being broken off."""
@@ -81,11 +83,11 @@ class Lease:
         self._programs: Programs | None = None
         if sandbox:
             self._programs = Programs(contract, sandbox, limits, lambda: self.scope)
-            self.recorder: Recorder = EgressRecorder(limits, self._net_changes, self.programs.egress)
+            self.recorder: Recorder = EgressRecorder(limits, self._net_changes, self.clock, self.programs.egress)
             taps = Taps(self.recorder, contract.refusals, self.programs.egress.blocked)
             sandbox.slot.link.routes["recorder"] = taps.serve
         else:
-            self.recorder = Recorder(limits, self._net_changes)
+            self.recorder = Recorder(limits, self._net_changes, self.clock)
         self.runtimes = {name: WorldRuntime(self.programs, self.recorder, name) for name in worlds.kinds}
         self.tools = Tools(self)
         self.world = World(self)
@@ -189,7 +191,7 @@ class Lease:
         """Return a lease on the same worlds with a worker of its own, whose calls are not recorded."""
         other = copy(self)
         other._programs = self.programs.untapped(lambda: other.scope)
-        other.recorder = Recorder(self.limits, list)
+        other.recorder = Recorder(self.limits, list, self.clock)
         other.tools = Tools(other)
         other.world = World(other)
         return other

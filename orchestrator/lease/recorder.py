@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from orchestrator.contract.fields import Limits
@@ -22,6 +23,7 @@ from orchestrator.records.diff import between
 from .clocks import PausableClock
 from .history import History
 from .injection import AppliedFault, Injector
+from .world_clock import WorldClock
 
 
 @dataclass(eq=False)
@@ -37,6 +39,8 @@ class Ticket:
     """The world that serves the tool, if one does."""
     fault: AppliedFault | None = None
     started: float = field(default_factory=time.monotonic)
+    at: datetime | None = None
+    """The time of day in the lease as it began."""
     clock: float = 0.0
     """The agent's clock as it began."""
     ended: bool = False
@@ -63,7 +67,7 @@ class CallObserver:
 
 
 class Recorder:
-    def __init__(self, limits: Limits, net_changes: Callable[[], list[Change]]) -> None:
+    def __init__(self, limits: Limits, net_changes: Callable[[], list[Change]], world_clock: WorldClock) -> None:
         self.turn = 1
         self.recording = False
         """Until the agent starts, a call that is reported is part of a step or of one of orch's own calls."""
@@ -84,6 +88,7 @@ class Recorder:
         self.began = time.monotonic()
         self._limits = limits
         self._net_changes = net_changes
+        self._world_clock = world_clock
         self._observer = CallObserver()
         self._tickets: list[Ticket] = []
         self._requests_are_others = False
@@ -128,7 +133,7 @@ class Recorder:
 
     def own(self, tool: str, args: dict[str, Any]) -> Ticket:
         """Begin a call that orch makes itself."""
-        ticket = Ticket(tool, args, self.turn, self.look(), clock=self._clock.now())
+        ticket = Ticket(tool, args, self.turn, self.look(), at=self._world_clock.now(), clock=self._clock.now())
         self._tickets.append(ticket)
         return ticket
 
@@ -163,7 +168,8 @@ class Recorder:
                 return None
             changes_before = self.look()
             fault = self.injector.fault_for(tool, args)
-            ticket = Ticket(tool, args, self.turn, changes_before, via, fault, clock=self._clock.now())
+            at = self._world_clock.now()
+            ticket = Ticket(tool, args, self.turn, changes_before, via, fault, at=at, clock=self._clock.now())
             self._fault_delays += ticket.delay
             self._tickets.append(ticket)
             self._observer.call_began(tool, args, ticket.turn)
@@ -272,6 +278,7 @@ class Recorder:
             code=code,
             tool_status=tool_status,
             blocked=ending.blocked,
+            at=ticket.at,
         )
         ticket.ended = True
         ticket.changes_before = None

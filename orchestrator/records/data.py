@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal, Self
 
 from orchestrator.errors import WorldUsageError
@@ -157,6 +158,8 @@ class Call:
     """How the tool itself ended, if it ran and a fault then hid that from the agent."""
     blocked: str = ""
     """The address that the tool could not do without, and that the sandbox kept from it."""
+    at: datetime | None = field(default=None, compare=False)
+    """The time of day in its lease as it began."""
 
     @property
     def has_args(self) -> bool:
