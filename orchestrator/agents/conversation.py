@@ -50,7 +50,7 @@ def converse(
             if message is None:
                 break
             messages.append(message)
-            recorder.turn = len(messages)
+            driver.lease.begin_turn(len(messages))
             tell("user", turn=recorder.turn, text=message)
             answer = driver.ask(messages, replies)
             if _is_structured(answer):

@@ -15,6 +15,7 @@ from orchestrator.records.data import Call, Change, Ending
 from orchestrator.sandbox.channel import Channel
 
 from .endings import SANDBOX_NOTE, allow_hosts_line
+from .luck import Luck
 from .recorder import Recorder, Ticket
 from .world_clock import WorldClock
 
@@ -131,9 +132,9 @@ class EgressRecorder(Recorder):
     """Only the core sees what the proxy turned away, so it is added here to the call that it spoilt."""
 
     def __init__(
-        self, limits: Limits, net_changes: Callable[[], list[Change]], clock: WorldClock, egress: Egress
+        self, limits: Limits, net_changes: Callable[[], list[Change]], clock: WorldClock, luck: Luck, egress: Egress
     ) -> None:
-        super().__init__(limits, net_changes, clock)
+        super().__init__(limits, net_changes, clock, luck)
         self._egress = egress
 
     def after(self, ticket: Ticket, ending: Ending) -> Call:

@@ -27,6 +27,7 @@ from orchestrator.records.diff import between
 from .changes import Differ, graded
 from .egress import EgressRecorder
 from .history import History
+from .luck import Luck, fresh_seed, seed_for
 from .programs import Programs, SandboxAccess
 from .recorder import Recorder
 from .runtime import WorldRuntime
@@ -67,6 +68,7 @@ class Lease:
         """It gains the worlds' placeholders as they open, and each result that a step saves."""
         self.limits = limits
         self.clock = WorldClock()
+        self.luck = sandbox.luck if sandbox else Luck(fresh_seed())
         self.query_limits = QueryLimits(limits.query_time, limits.query_rows)
         self.stopping = stopping
         """Set once the command is being broken off."""
@@ -74,6 +76,8 @@ class Lease:
         """The worlds that can be started: during a build, those whose steps have begun."""
         self.also_read: list[Path] = []
         """The files that `file` steps led to, besides their own."""
+        self.changes_by_turn: dict[int, list[Change]] = {}
+        """The changes since the set-up as each turn ended, if another followed it."""
         self._worlds = worlds
         self._stores: dict[str, Store] | None = {}
         self._changes_at_start: list[Change] = []
@@ -83,11 +87,13 @@ class Lease:
         self._programs: Programs | None = None
         if sandbox:
             self._programs = Programs(contract, sandbox, limits, lambda: self.scope)
-            self.recorder: Recorder = EgressRecorder(limits, self._net_changes, self.clock, self.programs.egress)
+            self.recorder: Recorder = EgressRecorder(
+                limits, self._net_changes, self.clock, self.luck, self.programs.egress
+            )
             taps = Taps(self.recorder, contract.refusals, self.programs.egress.blocked)
             sandbox.slot.link.routes["recorder"] = taps.serve
         else:
-            self.recorder = Recorder(limits, self._net_changes, self.clock)
+            self.recorder = Recorder(limits, self._net_changes, self.clock, self.luck)
         self.runtimes = {name: WorldRuntime(self.programs, self.recorder, name) for name in worlds.kinds}
         self.tools = Tools(self)
         self.world = World(self)
@@ -143,6 +149,12 @@ class Lease:
         self._changes_at_start = self._net_changes()
         self.recorder.forget()
 
+    def begin_turn(self, turn: int) -> None:
+        net = self.recorder.look() if turn > 1 else None
+        if net is not None:
+            self.changes_by_turn[turn - 1] = list(between(self._changes_at_start, net))
+        self.recorder.turn = turn
+
     def keep_history(self) -> None:
         """From now on, note who makes each change."""
         self.recorder.keep_history(History(self._changes_at_start))
@@ -191,7 +203,7 @@ class Lease:
         """Return a lease on the same worlds with a worker of its own, whose calls are not recorded."""
         other = copy(self)
         other._programs = self.programs.untapped(lambda: other.scope)
-        other.recorder = Recorder(self.limits, list, self.clock)
+        other.recorder = Recorder(self.limits, list, self.clock, Luck(seed_for(self.luck.seed, "another actor")))
         other.tools = Tools(other)
         other.world = World(other)
         return other

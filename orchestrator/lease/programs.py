@@ -20,6 +20,7 @@ from orchestrator.values import jsonable
 from orchestrator.worker import wire
 
 from .egress import Egress
+from .luck import Luck
 from .processes import Died, Limit, OverLimit, ask_worker, deadline, held_to
 from .slot import Slot
 
@@ -52,6 +53,7 @@ class SandboxAccess:
     """None unless the lease is for a trial."""
     shares_the_disk: bool
     """False for a container, whose folders are the agent's own to fill."""
+    luck: Luck
 
 
 class ModelRoute(Protocol):
@@ -90,6 +92,7 @@ class Programs:
         self.aside: Future[Channel] = Future()
         """The worker's second channel, which it opens once it has loaded a kind's modules."""
         self.aside_lock = threading.Lock()
+        self._luck = sandbox.luck
         self._scope = scope
         self._variables = jsonable(dict(scope().values))
         self._proxy_port = 0
@@ -243,7 +246,8 @@ class Programs:
         if self._has_sent_taps:
             return
         taps: dict[str, Any] = {
-            "sites": self.agent_setup.sites if self.agent_setup else [],
+            "sites": self.agent_setup.sites if self.agent_setup else self._luck.sites,
+            "seed": self._luck.process_seed,
             "ports": self.ports,
             "names": self.names,
             "intercepts": self.intercepts,

@@ -23,6 +23,7 @@ from orchestrator.records.diff import between
 from .clocks import PausableClock
 from .history import History
 from .injection import AppliedFault, Injector
+from .luck import Luck
 from .world_clock import WorldClock
 
 
@@ -41,6 +42,7 @@ class Ticket:
     started: float = field(default_factory=time.monotonic)
     at: datetime | None = None
     """The time of day in the lease as it began."""
+    seed: str = ""
     clock: float = 0.0
     """The agent's clock as it began."""
     ended: bool = False
@@ -67,7 +69,9 @@ class CallObserver:
 
 
 class Recorder:
-    def __init__(self, limits: Limits, net_changes: Callable[[], list[Change]], world_clock: WorldClock) -> None:
+    def __init__(
+        self, limits: Limits, net_changes: Callable[[], list[Change]], world_clock: WorldClock, luck: Luck
+    ) -> None:
         self.turn = 1
         self.recording = False
         """Until the agent starts, a call that is reported is part of a step or of one of orch's own calls."""
@@ -89,6 +93,7 @@ class Recorder:
         self._limits = limits
         self._net_changes = net_changes
         self._world_clock = world_clock
+        self._luck = luck
         self._observer = CallObserver()
         self._tickets: list[Ticket] = []
         self._requests_are_others = False
@@ -134,6 +139,7 @@ class Recorder:
     def own(self, tool: str, args: dict[str, Any]) -> Ticket:
         """Begin a call that orch makes itself."""
         ticket = Ticket(tool, args, self.turn, self.look(), at=self._world_clock.now(), clock=self._clock.now())
+        ticket.seed = self._luck.for_call(tool)
         self._tickets.append(ticket)
         return ticket
 
@@ -170,6 +176,7 @@ class Recorder:
             fault = self.injector.fault_for(tool, args)
             at = self._world_clock.now()
             ticket = Ticket(tool, args, self.turn, changes_before, via, fault, at=at, clock=self._clock.now())
+            ticket.seed = self._luck.for_call(tool)
             self._fault_delays += ticket.delay
             self._tickets.append(ticket)
             self._observer.call_began(tool, args, ticket.turn)
@@ -279,6 +286,7 @@ class Recorder:
             tool_status=tool_status,
             blocked=ending.blocked,
             at=ticket.at,
+            seed=ticket.seed,
         )
         ticket.ended = True
         ticket.changes_before = None

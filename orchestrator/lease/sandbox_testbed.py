@@ -29,6 +29,7 @@ from orchestrator.sandbox.repo_archive import RepoArchive
 from .baseline import baseline, baseline_inputs, received_baseline
 from .host import LocalHost
 from .lease import Lease, Worlds
+from .luck import Luck, seed_for
 from .programs import AgentSetup, SandboxAccess
 from .slot import Slot, SlotPool
 from .testbed import Testbed
@@ -125,22 +126,30 @@ class SandboxTestbed(Testbed):
 
     def _building(self, worlds: Worlds) -> AbstractContextManager[Lease]:
         self.reporter.progress("building the worlds", 0, 0)
-        return self._lease(worlds, self.contract.reading.scope, self.contract.file.limits, None)
+        return self._lease(
+            worlds, self.contract.reading.scope, self.contract.file.limits, None, Luck(seed_for("baseline"))
+        )
 
     def lease(
-        self, scope: Scope | None = None, limits: Limits | None = None, agent_setup: AgentSetup | None = None
+        self,
+        scope: Scope | None = None,
+        limits: Limits | None = None,
+        agent_setup: AgentSetup | None = None,
+        luck: Luck | None = None,
     ) -> AbstractContextManager[Lease]:
         scope = scope or self.contract.reading.scope
         limits = limits or self.contract.file.limits
-        return self._lease(self.worlds, scope, limits, agent_setup)
+        return self._lease(self.worlds, scope, limits, agent_setup, luck or Luck(seed_for("lease")))
 
     @contextmanager
-    def _lease(self, worlds: Worlds, scope: Scope, limits: Limits, agent_setup: AgentSetup | None) -> Iterator[Lease]:
+    def _lease(
+        self, worlds: Worlds, scope: Scope, limits: Limits, agent_setup: AgentSetup | None, luck: Luck
+    ) -> Iterator[Lease]:
         slot = self._pool.take()
         stack = ExitStack()
         is_reusable = False
         try:
-            access = SandboxAccess(slot, self._services, agent_setup, self.sandbox.isolation != "container")
+            access = SandboxAccess(slot, self._services, agent_setup, self.sandbox.isolation != "container", luck)
             lease = Lease(self.contract, worlds, scope, limits, access, self._stopping)
             lease.open(stack)
             yield lease

@@ -25,9 +25,9 @@ class Taps:
         recorder = self._recorder
         tickets: list[Ticket] = []
 
-        def answer(effect: Effect | None = None) -> None:
+        def answer(effect: Effect | None = None, seed: str = "") -> None:
             fields = jsonable(asdict(effect)) if effect else None
-            channel.write(wire.encode({"id": len(tickets) - 1, "effect": fields}))
+            channel.write(wire.encode({"id": len(tickets) - 1, "effect": fields, "seed": seed}))
 
         while line := channel.read_line():
             message = wire.decode(line)
@@ -42,6 +42,6 @@ class Taps:
                 ticket = recorder.before(message["before"], message["args"])
                 if ticket:
                     tickets.append(ticket)
-                    answer(ticket.effect)
+                    answer(ticket.effect, ticket.seed)
         if not recorder.ending_agent:  # left open, its calls would soon seem to be over their time
             recorder.abandon(Ending("crashed", detail="its process ended while this call was running"), tickets)

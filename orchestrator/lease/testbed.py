@@ -15,6 +15,7 @@ from orchestrator.plugin.catalog import Catalog
 from orchestrator.plugin.reporters import Reporter
 
 from .lease import Lease
+from .luck import Luck
 from .programs import AgentSetup
 from .toolbox import Toolbox
 
@@ -39,7 +40,11 @@ class Testbed(ABC):
 
     @abstractmethod
     def lease(
-        self, scope: Scope | None = None, limits: Limits | None = None, agent_setup: AgentSetup | None = None
+        self,
+        scope: Scope | None = None,
+        limits: Limits | None = None,
+        agent_setup: AgentSetup | None = None,
+        luck: Luck | None = None,
     ) -> AbstractContextManager[Lease]:
         """Return fresh worlds, from the baseline. The scope and the limits are by default the contract's."""
 

@@ -20,7 +20,7 @@ from .endings import describe_exception, python_ending, served_ending
 from .full_disk import full_disk
 from .processes import Died, OverLimit, deadline
 from .programs import IMPORT_TIME, Programs
-from .recorder import Recorder
+from .recorder import Recorder, Ticket
 
 _ONLY_DECLARED = """it is only declared: it has a `schema`, but no `entry` or `world`
 Add `entry: module:function` if its code is in the repo, or `world: NAME` if a world serves it.
@@ -95,7 +95,7 @@ class Tools:
         with self._calling:
             found = self.load(tool)
             ticket = self._lease.recorder.own(tool, _as_sent(args, found.get("schema", {})))
-            ending = self._invoke(found, tool, ticket.args, self._lease.contract.refusals(tool))
+            ending = self._invoke(found, ticket, self._lease.contract.refusals(tool))
             call = self._lease.recorder.after(ticket, ending)
         no_room = full_disk(str(call), [call]) if call.status != "ok" else ""
         if no_room:  # otherwise a probe or a proof would cache it as the tool's own answer
@@ -109,7 +109,7 @@ class Tools:
             return self._lease.stores[found["world"]].call(name, {})
         self._import(name, self._listed[tool].model_copy(update={"schema_": None}))
         ticket = self._lease.recorder.own(name, {})
-        ending = self._invoke(found, name, {}, self._lease.contract.refusals(tool))
+        ending = self._invoke(found, ticket, self._lease.contract.refusals(tool))
         self._lease.recorder.after(ticket, ending)
         return ending
 
@@ -140,14 +140,15 @@ class Tools:
         found: dict[str, Any] = reply.get("result", reply)
         return found
 
-    def _invoke(self, found: dict[str, Any], tool: str, args: dict[str, Any], refusals: list[str]) -> Ending:
+    def _invoke(self, found: dict[str, Any], ticket: Ticket, refusals: list[str]) -> Ending:
         lease = self._lease
+        tool, args = ticket.tool, ticket.args
         if "unreachable" in found:
             return Ending("crashed", detail=found["unreachable"])
         if "world" in found:
             return served_ending(lease.stores[found["world"]].call(tool, args), refusals, lease.limits.check_time)
         try:
-            reply = lease.programs.ask(lease.recorder.exceeded, "call", name=tool, args=args)
+            reply = lease.programs.ask(lease.recorder.exceeded, "call", name=tool, args=args, seed=ticket.seed)
         except OverLimit as stop:
             lease.kill()
             return Ending("timeout", detail=str(stop))

@@ -14,10 +14,14 @@ CheckCode = Literal[
     "differs",
     "damage",
     "dropped",
+    "too_early",
     "missing_table",
     "setup_failed",
     # unknown
     "undecided",
+    "own_wording",
+    "chance",
+    "other_order",
     "stale",
     "other_actor",
     "unreported",
@@ -28,6 +32,8 @@ CheckCode = Literal[
     "unresolved",
     "cannot_fail",
 ]
+
+MaskCode = Literal["key", "time", "chance", "replayed", "free_text", "ignored", "may_change", "rounding", "log_order"]
 
 ProofCode = Literal[
     # proved

@@ -160,6 +160,8 @@ class Call:
     """The address that the tool could not do without, and that the sandbox kept from it."""
     at: datetime | None = field(default=None, compare=False)
     """The time of day in its lease as it began."""
+    seed: str = field(default="", compare=False)
+    """What the chance in a Python tool followed."""
 
     @property
     def has_args(self) -> bool:

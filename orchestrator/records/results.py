@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer
 
 from orchestrator.values import jsonable
 
-from .codes import DECIDING_STATUSES, CheckCode, ProofCode, TrialCode
+from .codes import DECIDING_STATUSES, CheckCode, MaskCode, ProofCode, TrialCode
 from .data import Call, Change, Origin, Status
 
 Verdict = Literal["passed", "failed", "unknown", "error"]
@@ -87,6 +87,23 @@ class Difference(_Result):
     """The agent's; None if it is missing."""
     columns: list[str] = []
     """Those in which they differ."""
+
+
+class Masked(_Result):
+    """A value of the agent's that was not compared with the solution's as it stands."""
+
+    world: str
+    table: str
+    column: str
+    path: _Text = ""
+    """Where in the column's JSON it is."""
+    code: MaskCode
+    reason: str
+    expected: _Json = None
+    """The solution's value, or the part of it that differs."""
+    actual: _Json = None
+    count: int = 1
+    """How many rows have such a value. The two above are those of the first."""
 
 
 class CheckResult(_Result):
@@ -176,7 +193,10 @@ class Trial(_Result):
     changes: Annotated[list[Change], _AS_JSON] = []
     others: Annotated[list[Change], _AS_JSON] = []
     """The changes that other actors made, or may have."""
+    set_up_rows: Annotated[list[Change], _AS_JSON] = []
+    """The rows that it refers to and that the set-up gave another key than the solution's, for a regrade."""
     checks: list[CheckResult] = []
+    masked: list[Masked] = []
     outcomes: list[OutcomeResult] = []
     turns: list[ModelTurn] = []
     """Each request to a model, with its answer."""
@@ -186,6 +206,8 @@ class Trial(_Result):
     malformed_arguments: int = 0
     log: _Text = ""
     """The end of what the agent printed, unless it passed."""
+    seed: str = ""
+    """What its chance followed."""
     started: datetime | None = None
     seconds: float = 0.0
 

@@ -36,12 +36,13 @@ _KEPT: dict[type, str] = {
     Report: "version command started now sandbox isolation gate worlds probes scenarios run source plan planned "
     "state_verified inputs model trials agents comparisons min_pass_rate exit_status",
     Trial: "scenario agent number overlay verdict code stopped claim calls changes others checks outcomes turns usage "
-    "unknown_tools malformed_arguments started seconds",
-    Call: "status code tool_status fault turn changes started seconds",
+    "set_up_rows masked unknown_tools malformed_arguments started seconds",
+    Call: "status code tool_status fault turn changes started seconds at",
     Change: "table op world",
     CheckResult: "status code key goal judged differences file line digest",
     Difference: "expected actual columns",
     results.OutcomeResult: "response claim state origin alignment found diagnoses retry_safe",
+    results.Masked: "world table column code reason count",
     results.Diagnosis: "code",
     results.ModelTurn: "by turn model calls fault input_tokens output_tokens started seconds",
     results.Probe: "id suite tool status code waiver",

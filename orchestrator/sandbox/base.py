@@ -77,6 +77,8 @@ def base_env(base: str, path: Sequence[str]) -> dict[str, str]:
         "LANG": "C.UTF-8",
         "TZ": "UTC",
         "PYTHONUNBUFFERED": "1",
+        # The order of a set is then no chance. A seed for each lease would rule out forking workers from one process.
+        "PYTHONHASHSEED": "1",
         # The frameworks' telemetry is blocked in any case, but its threads and retries cost seconds in each lease.
         "DO_NOT_TRACK": "1",
         "CREWAI_DISABLE_TELEMETRY": "true",

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from orchestrator.contract.faults import AnyFault, ModelFault, StaleReadback, fault_types
 from orchestrator.errors import InputError
 from orchestrator.grading.proof import Proved
+from orchestrator.lease.luck import fresh_seed, seed_for
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.results import Mode, Trial
 from orchestrator.registry import Registry
@@ -40,6 +41,12 @@ class Job:
     @property
     def key(self) -> tuple[str, str, int]:
         return self.proved.scenario.name, self.agent, self.number
+
+    def new_seed(self) -> str:
+        """A trial that may reach a real service must not send it an earlier trial's ids. Any other is repeatable."""
+        if self.mode in ("live", "record"):
+            return fresh_seed()
+        return seed_for(self.proved.scenario.name, self.number)
 
     def blank_trial(self) -> Trial:
         scenario = self.proved.scenario.name

@@ -35,6 +35,7 @@ class Progress:
 
     job: Job
     started: datetime
+    seed: str
     models: TrialModels | None = None
     conversed: Conversed | None = None
     calls: Sequence[Call] = ()
@@ -60,6 +61,7 @@ class Progress:
         """Return the trial as far as it has come, with no verdict."""
         trial = self.job.blank_trial()
         trial.started = self.started
+        trial.seed = self.seed
         trial.calls = list(self.calls)
         if self.models:  # read each time, as a stream that the agent left may end only with the lease
             trial.turns = self.models.turns

@@ -18,6 +18,7 @@ from orchestrator.grading.reference import saved_by
 from orchestrator.grading.setting_up import set_up
 from orchestrator.grading.verdict import Breakdown, decide, decide_by_ending
 from orchestrator.lease.lease import Lease
+from orchestrator.lease.luck import Luck
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.results import Trial
 
@@ -36,9 +37,11 @@ def run_trial(testbed: Testbed, job: Job, tell: Tell | None = None) -> Trial:
     scenario = job.proved.scenario
     secrets = secret_names(testbed.contract, job.agent)
     trajectory = Trajectory(job.key, secrets, tell)
-    progress = Progress(job, started=datetime.now(UTC))
+    progress = Progress(job, started=datetime.now(UTC), seed=job.new_seed())
     try:
-        with testbed.lease(scenario.scope, scenario.limits, agent_setup_for(testbed, job)) as lease:
+        with testbed.lease(
+            scenario.scope, scenario.limits, agent_setup_for(testbed, job), Luck(progress.seed)
+        ) as lease:
             _run_phases(testbed, lease, trajectory, progress)
         _keep_recording(progress)
     except Exception as error:

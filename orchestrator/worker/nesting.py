@@ -18,14 +18,23 @@ class Span:
 
     ended = False
 
+    def __init__(self, stream: Any = None) -> None:
+        self.stream = stream
+        """Where the call's chance comes from; see `luck.py`."""
+
 
 _span: contextvars.ContextVar[Span | None] = contextvars.ContextVar("_orch_span")
 
 
+def origin() -> Span | None:
+    """Return the span of the call that set this code going, even if that call has ended."""
+    inherited = getattr(threading.current_thread(), "_orch_span", None)
+    return _span.get(inherited)
+
+
 def current() -> Span | None:
     """Return the span of the call on whose behalf this code runs, or None if the code is the agent's own."""
-    inherited = getattr(threading.current_thread(), "_orch_span", None)
-    span = _span.get(inherited)
+    span = origin()
     if span is None or span.ended:
         return None
     return span

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import os
+from os import urandom  # the real one, which `luck.py` replaces later
 from typing import Any, BinaryIO
 
 from .failures import REPO
@@ -34,7 +35,7 @@ class _Incoming(io.FileIO):
 
 def connect(route: str) -> tuple[int, BinaryIO]:
     """Connect to the part of the core that serves `route`. Return a descriptor to write to, and a file to read from."""
-    name = f"{route}-{os.urandom(8).hex()}"
+    name = f"{route}-{urandom(8).hex()}"
     up = os.path.join(LEASE, f"{name}.up")
     down = os.path.join(LEASE, f"{name}.down")
     os.mkfifo(up)

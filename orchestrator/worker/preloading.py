@@ -21,7 +21,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from . import compiling, failures, wire
+from . import compiling, failures, luck, wire
 from .pipes import LEASE
 
 NOTES = os.path.join(LEASE, "imports.json")
@@ -80,6 +80,7 @@ def serve(fd: int, modules: list[str], become_worker: Callable[[list[int], dict[
     sys.path += [entry for entry in python_path if os.path.isabs(entry) and not failures.in_repo(entry + "/x")]
     env_before = dict(os.environ)
     files_before = _scratch_files()
+    luck.install()
     variables_read = _import_all(modules)
     files_made = {path: content for path, content in _scratch_files().items() if path not in files_before}
     variables_set = {name: value for name, value in os.environ.items() if env_before.get(name) != value}

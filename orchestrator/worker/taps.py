@@ -18,7 +18,7 @@ from collections.abc import AsyncIterator, Iterator
 from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
-from . import compiling, dispatching, effects, failures, intercepts, nesting, pipes, wire
+from . import compiling, dispatching, effects, failures, intercepts, luck, nesting, pipes, wire
 from .relay import write_all
 from .values import captured, parsed_json, plain
 
@@ -26,6 +26,8 @@ _sites: list[dict[str, Any]] = []
 """Each function to tap: its `file`, `line` and `name`, and the `tools` that it stands behind."""
 _installed = False
 _muted = False
+_own_stream: luck.Stream | None = None
+"""The chance of the call that the core is making."""
 
 
 class _RecorderConnection:
@@ -53,14 +55,24 @@ def _after_fork() -> None:
 
 
 @contextlib.contextmanager
-def muted() -> Iterator[None]:
+def muted(seed: str = "") -> Iterator[None]:
     """Record nothing meanwhile. This is for calls that the core itself asked for, and so has already recorded."""
-    global _muted
+    global _muted, _own_stream
     _muted = True
+    _own_stream = luck.Stream.of(seed) if seed else None
     try:
         yield
     finally:
         _muted = False
+
+
+@contextlib.contextmanager
+def _unrecorded() -> Iterator[Any]:
+    span = nesting.Span(_own_stream)
+    try:
+        yield types.SimpleNamespace(span=span, effect=effects.Effect(None))
+    finally:
+        span.ended = True
 
 
 class _Recording:
@@ -70,7 +82,7 @@ class _Recording:
         name, arguments = _identify_call(site, function, args, kwargs)
         self._ticket = _recorder.ask({"before": name, "args": {key: plain(value) for key, value in arguments.items()}})
         self._blocked_before = len(failures.blocked_hosts)
-        self.span = nesting.Span()
+        self.span = nesting.Span(luck.Stream.of(self._ticket["seed"]) if self._ticket["seed"] else None)
         self.effect = effects.Effect(self._ticket["effect"])
         self.result: Any = self.effect.false_result(function)
 
@@ -135,8 +147,10 @@ def _wrapper(site: dict[str, Any], function: Any) -> Any:
 
     def record(args: Any, kwargs: Any) -> Any:
         span = nesting.current()
-        if _muted or span:
+        if span:
             return contextlib.nullcontext(types.SimpleNamespace(span=span, effect=effects.Effect(None)))
+        if _muted:
+            return _unrecorded()
         return _Recording(site, function, args, kwargs)
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -228,6 +242,7 @@ def install() -> None:
     _installed = True
     with open(os.path.join(pipes.LEASE, "taps.json"), "rb") as file:
         settings = wire.decode(file.read())
+    luck.follow(settings["seed"])
     failures.watch(settings["ports"], settings["names"], _tell_blocked if settings["in_trial"] else None)
     intercepts.install(settings["intercepts"])
     async_sites = [{**site, **parsed_json(site["twin"])} for site in settings["sites"] if site.get("twin")]

@@ -52,8 +52,8 @@ class Worker:
             self._tools[name] = Tool(name, spec)
         return {**self._tools[name].describe(), "untaken": injection.untaken(spec["inject"])}
 
-    def do_call(self, name: str, args: dict[str, Any]) -> Any:
-        with taps.muted():
+    def do_call(self, name: str, args: dict[str, Any], seed: str) -> Any:
+        with taps.muted(seed):
             return plain(self._tools[name].call(args))
 
     def do_step(self, entry: str, args: dict[str, Any], inject: dict[str, Any]) -> Any:

@@ -11,6 +11,7 @@ from orchestrator.contract.fields import Limits
 from orchestrator.contract.load import Contract
 from orchestrator.contract.scope import Scope
 from orchestrator.lease.lease import Lease, Worlds
+from orchestrator.lease.luck import Luck
 from orchestrator.lease.programs import AgentSetup
 from orchestrator.lease.testbed import Testbed
 from orchestrator.lease.toolbox import Toolbox
@@ -35,7 +36,11 @@ class DeployedTestbed(Testbed):
         self._stopping = threading.Event()
 
     def lease(
-        self, scope: Scope | None = None, limits: Limits | None = None, agent_setup: AgentSetup | None = None
+        self,
+        scope: Scope | None = None,
+        limits: Limits | None = None,
+        agent_setup: AgentSetup | None = None,
+        luck: Luck | None = None,
     ) -> AbstractContextManager[Lease]:
         # No world's placeholder will ever get a value, so none is expected.
         scope = replace(scope or self.contract.reading.scope, later={})
