@@ -9,7 +9,7 @@ WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
 # A file stays in one process, which builds its shared fixtures once. tests/conftest.py orders the files.
 PARALLEL := --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: install compiled bench chaos fuzz demo test test-quick test-frameworks lint lock
+.PHONY: install compiled bench chaos verdicts fuzz demo test test-quick test-frameworks lint lock
 
 install: $(READY)
 
@@ -54,6 +54,9 @@ bench: compiled .venv-bench/.ready
 
 chaos: compiled
 	$(BIN)/python -m chaos $(ARGS)
+
+verdicts: compiled
+	$(BIN)/python -m verdicts $(ARGS)
 
 fuzz: compiled
 	FUZZ=$(or $(TIMES),20) $(BIN)/pytest tests/fuzz

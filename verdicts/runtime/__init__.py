@@ -1,0 +1,1 @@
+"""The modules that are copied into every generated repo."""
