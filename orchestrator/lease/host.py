@@ -44,5 +44,6 @@ class LocalHost(KeptResources):
         env: Mapping[str, str] | None = None,
         command: Sequence[str] = (),
         scratch: Sequence[str] = (),
+        clock: bool = False,
     ) -> AbstractContextManager[Container]:
-        return server_container(self._janitor, image, port, env or {}, command, scratch)
+        return server_container(self._janitor, image, port, env or {}, command, scratch, clock)

@@ -5,15 +5,18 @@ import threading
 import uuid
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, ExitStack, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.errors import WorldUnavailable
 from orchestrator.sandbox.channel import Channel
 from orchestrator.sandbox.choose import ChosenSandbox
+from orchestrator.sandbox.clock import offset_file
 from orchestrator.sandbox.helper_process import HelperProcess
 from orchestrator.sandbox.repo_archive import RepoArchive
 from orchestrator.sandbox.running import RunningSandbox
+from orchestrator.worker import clock
 
 T = TypeVar("T")
 
@@ -79,6 +82,10 @@ class Slot(KeptResources):
         bound: int = self.link.request("listen", route=name, port=port)
         return bound
 
+    def set_clock(self, offset: timedelta) -> None:
+        """Put the time of day this far from the real one, for every process in the sandbox."""
+        self.link.put(f"{self.layout.slot}/{clock.FOLDER}/{clock.OFFSET}", [offset_file(offset)])
+
     def reset(self) -> None:
         """Undo what a lease did in the sandbox, so that the next lease can have it."""
         self.link.routes.clear()
@@ -104,6 +111,12 @@ class SlotPool:
         self._idle: list[Slot] = []
         self._busy: set[Slot] = set()
         self.stopping = False
+
+    def follows_clock(self) -> bool:
+        """Whether the time of day can be set in these sandboxes. Ask before any slot is taken."""
+        if self._already_running is None:
+            self._already_running = RunningSandbox(self._sandbox)
+        return self._already_running.link.follows_clock
 
     def take(self) -> Slot:
         """Return an idle slot, or else a new one."""
@@ -166,5 +179,7 @@ class SlotPool:
             slots = [*self._idle, *self._busy]
             self._idle = []
         with ExitStack() as stack:
+            if self._already_running:
+                stack.callback(self._already_running.close)
             for slot in slots:
                 stack.callback(slot.close)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -13,6 +14,12 @@ class Server(Protocol):
 
     def log(self) -> str:
         """The last lines that it printed."""
+
+    def set_clock(self, offset: timedelta) -> None:
+        """Put its time of day this far from the real one, if it was started with `clock`; see `Runtime.follow_clock`.
+
+        A static binary takes no notice, so ask the server for its time before you rely on it.
+        """
 
 
 class Container(Server, Protocol):
@@ -34,8 +41,8 @@ class ServerFolder(Protocol):
     def run(self, argv: Sequence[str]) -> None:
         """Run a command to its end. If it fails, this raises `WorldUnavailable` with what it printed."""
 
-    def start(self, argv: Sequence[str]) -> Server:
-        """Start a command that stays in the foreground."""
+    def start(self, argv: Sequence[str], *, clock: bool = False) -> Server:
+        """Start a command that stays in the foreground. With `clock`, its time can be set."""
 
 
 class Host(Protocol):
@@ -68,6 +75,7 @@ class Host(Protocol):
         env: Mapping[str, str] | None = None,
         command: Sequence[str] = (),
         scratch: Sequence[str] = (),
+        clock: bool = False,
     ) -> AbstractContextManager[Container]:
         """A started container, which may not be ready yet. `scratch` folders are in memory, and open to all."""
 

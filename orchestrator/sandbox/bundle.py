@@ -11,6 +11,9 @@ from pathlib import Path
 
 from orchestrator import worker
 from orchestrator.registry import installed
+from orchestrator.worker import clock
+
+from .clock import library
 
 _WORKER = Path(worker.__file__).parent
 
@@ -63,6 +66,12 @@ def _framework_sources() -> dict[str, str]:
                 }
             )
     return {**files, "_orch_worker/inside/frameworks.json": json.dumps(listed)}
+
+
+def clock_files(machine: str) -> dict[str, str]:
+    """Return the clock's library in base64, by its path, if there is one for this processor."""
+    content = library(machine)
+    return {f"{clock.FOLDER}/{clock.LIBRARY}": b64encode(content).decode()} if content else {}
 
 
 @cache

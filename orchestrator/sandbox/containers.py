@@ -4,13 +4,16 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import urlsplit
 
 from orchestrator.errors import WorldUnavailable
 from orchestrator.plugin.host import Container
+from orchestrator.worker.clock import LIBRARY
 
+from .clock import IN_CONTAINER, container_archive, for_image
 from .docker.attachment import Attachment
 from .docker.engine import API_TIMEOUT, LABELS, Engine, client_environment, failing_as, find_engine
 from .docker.pulling import obtain
@@ -39,6 +42,10 @@ class _Server:
 
     def log(self) -> str:
         return self._engine.log(self._name, 30)
+
+    def set_clock(self, offset: timedelta) -> None:
+        with failing_as("the container's clock cannot be set"), self._engine.api() as api:
+            api.put_archive(self._name, "/", container_archive(offset=offset))
 
     def run(self, argv: Sequence[str], env: Mapping[str, str], stdin: Path | None, stdout: Path) -> str:
         """Run a command in the container. Return its error, or an empty string if it succeeded."""
@@ -97,7 +104,13 @@ def _without_ryuk() -> Iterator[None]:
 
 @contextmanager
 def server_container(
-    janitor: Janitor, image: str, port: int, env: Mapping[str, str], command: Sequence[str], scratch: Sequence[str]
+    janitor: Janitor,
+    image: str,
+    port: int,
+    env: Mapping[str, str],
+    command: Sequence[str],
+    scratch: Sequence[str],
+    clock: bool = False,
 ) -> Iterator[Container]:
     """Run a server in a container until the block ends. The folders in `scratch` are kept in memory."""
     engine = find_engine()
@@ -107,6 +120,10 @@ def server_container(
             "Use an engine on this one, or a server that is already running."
         )
     obtain(engine, image, lambda activity: None)
+    library = None
+    if clock:
+        with failing_as(f"{image} cannot be inspected"), engine.api() as api:
+            library, env = for_image(api.inspect_image(image), env)
 
     def create(name: str) -> None:
         from testcontainers.core.container import DockerContainer
@@ -123,6 +140,8 @@ def server_container(
         container.image = image  # without the prefix that testcontainers may be set to add
         container.ports[str(port)] = (_LOOPBACK, None)
         container.tmpfs.update(dict.fromkeys(scratch, "mode=1777"))
+        if library:
+            container.with_copy_into_container(library, f"{IN_CONTAINER}/{LIBRARY}", 0o755)
         try:
             with _without_ryuk():
                 container.start()

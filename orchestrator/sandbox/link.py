@@ -25,7 +25,7 @@ from orchestrator.errors import WorldUnavailable
 from orchestrator.worker import wire
 
 from .base import Launched
-from .bundle import compiled, sources
+from .bundle import clock_files, compiled, sources
 from .channel import Channel
 
 _REQUEST_TIMEOUT = 120.0  # the supervisor does nothing that takes long
@@ -58,12 +58,14 @@ class Link:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         self._send_bundle(launched)
-        self.request("ping")
+        self.follows_clock = self.request("ping") is True
+        """Whether the time of day can be set for the processes inside."""
 
     def _send_bundle(self, launched: Launched) -> None:
         """Send the worker's files and settings, in the form that `BOOT` reads."""
         files = {**sources(), **launched.files}
-        bundle = json.dumps({"settings": launched.settings, "files": files, "compiled": compiled()}).encode()
+        binaries = {**compiled(), **clock_files(launched.settings.get("machine", ""))}
+        bundle = json.dumps({"settings": launched.settings, "files": files, "compiled": binaries}).encode()
         self._write(b"%010d" % len(bundle) + bundle)
 
     @property

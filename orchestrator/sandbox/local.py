@@ -2,9 +2,11 @@
 
 import json
 import os
+import platform
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -142,6 +144,7 @@ class Unconfined(Sandbox):
             command = [*confinement.wrapper, self._program.interpreter.executable, "-c", BOOT]
             stream = stack.enter_context(closing(ProcessStream(command, layout.env)))
             defaults = {"base": base, "scratch": [], "mounts": [], "shared_loopback": self._shared_loopback}
+            defaults["machine"] = platform.machine() if sys.platform == "linux" else ""
             yield Launched(stream, layout, {**defaults, **confinement.settings}, self._files())
 
 

@@ -11,12 +11,15 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import WorldUnavailable
 from orchestrator.worker import tree
+from orchestrator.worker.clock import LIBRARY, OFFSET
 
+from .clock import local_library, offset_file, preloading
 from .janitor import Janitor
 
 _LONGEST_FOLDER = 60  # a Unix socket's whole path may have about 100 bytes
@@ -30,6 +33,9 @@ class ServerProcess:
 
     process: subprocess.Popen[bytes]
     log_file: Path
+
+    def set_clock(self, offset: timedelta) -> None:
+        (self.log_file.parent / OFFSET).write_bytes(offset_file(offset))
 
     def alive(self) -> bool:
         return self.process.poll() is None
@@ -57,9 +63,20 @@ class Folder:
             os.chown(path, nobody.pw_uid, nobody.pw_gid)
             self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
-    def start(self, argv: Sequence[str]) -> ServerProcess:
+    def _install_clock(self, library: bytes) -> None:
+        """The server's user may be unable to reach orch's own files, so it gets a copy."""
+        for name, content in ((LIBRARY, library), (OFFSET, offset_file(timedelta()))):
+            if not (self.path / name).exists():
+                (self.path / name).write_bytes(content)
+                (self.path / name).chmod(0o755)
+
+    def start(self, argv: Sequence[str], *, clock: bool = False) -> ServerProcess:
         log_file = self.path / f"{len(self.started)}.log"
         env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(self.path), "LC_ALL": "C"}
+        library = local_library() if clock else None
+        if library:
+            self._install_clock(library)
+            env = preloading(str(self.path), env)
         try:
             with log_file.open("wb") as log:
                 process = subprocess.Popen(

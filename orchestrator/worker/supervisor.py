@@ -18,7 +18,7 @@ import socket
 import sys
 from typing import Any
 
-from . import landlock, pipes, ports, reaper, tree, usage, wire
+from . import clock, landlock, pipes, ports, reaper, tree, usage, wire
 from .children import WAKING_SIGNALS, Children
 from .relay import Relay
 
@@ -31,6 +31,7 @@ class Supervisor:
         self._landlock = bool(settings.get("landlock"))
         self._shared_loopback = bool(settings.get("shared_loopback"))
         self._low_ports = ports.hold_low(settings.get("low_ports", []))
+        self._follows_clock = clock.is_loaded()
         self._incoming = incoming
         self._frames = wire.Frames()
         self._relay = Relay(outgoing)
@@ -115,8 +116,9 @@ class Supervisor:
         self._relay.send(wire.EVENT, number, wire.encode({"route": route}))
         return number
 
-    def do_ping(self) -> None:
-        pass
+    def do_ping(self) -> bool:
+        """Return whether the time of day can be set here."""
+        return self._follows_clock
 
     def do_put(self, path: str, offset: int, data: bytes = b"") -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -141,6 +143,8 @@ class Supervisor:
             self._children.usage = usage.Usage(memory, processes, folders)
 
     def do_spawn(self, number: int, role: str, argv: list[str], env: dict[str, str], cwd: str) -> None:
+        if self._follows_clock:
+            env = clock.with_library(env)
         # Under Landlock a process keeps the ports of the one that it was forked from.
         has_own_ports = self._landlock and self._ports
         self._children.spawn(number, role, argv, env, cwd, warm=not has_own_ports)

@@ -129,6 +129,7 @@ class Docker(Sandbox):
         dependencies = self._needs.dependencies
         files = launchers(python, dependencies.scripts() if dependencies else {})
         settings = {"base": BASE, "scratch": [*self._scratch, "/dev/shm"], "mounts": self._scratch}
+        settings["machine"] = self._image.python.machine
 
         def create(name: str) -> None:
             env = {**layout.env, "PYTHONPATH": ""}

@@ -69,6 +69,9 @@ class Files(Kind[FilesOptions]):
     _baseline_lock = threading.Lock()
     _parsed_baseline: Baseline | None = None
 
+    def clock_obstacle(self) -> str:
+        return ""
+
     def open(self, runtime: Runtime, baseline: Path | None) -> FilesStore:
         paths = WorldPaths(self.options.paths, self.options.encoding)
         if baseline is None:

@@ -8,7 +8,7 @@ import hashlib
 import os
 import shutil
 import stat
-import time
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,13 +16,20 @@ _SETTLED = 2.0  # seconds; a write within one tick of the file system's clock wo
 _digests: dict[str, tuple[Any, str]] = {}
 
 
-def _digest(path: str, status: os.stat_result) -> str:
+def _real_time() -> float:
+    """Return the time by which files are stamped, which does not follow the lease's clock."""
+    with contextlib.suppress(OSError), tempfile.TemporaryFile() as file:
+        return os.fstat(file.fileno()).st_ctime
+    return 0.0  # no digest is remembered
+
+
+def _digest(path: str, status: os.stat_result, now: float) -> str:
     """Return a file's SHA-256. It is remembered for as long as the file's status stays the same."""
     signature = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     known_signature, known_digest = _digests.get(path, (None, ""))
     if known_signature == signature:
         return known_digest
-    is_settled = time.time() - status.st_ctime > _SETTLED
+    is_settled = now - status.st_ctime > _SETTLED
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while chunk := file.read(1 << 20):
@@ -54,6 +61,7 @@ def scan(root: str, patterns: list[str]) -> dict[str, Any]:
         for match in _matches(root, pattern):
             paths.update(os.path.normpath(path) for path in _with_descendants(match))
 
+    now = _real_time()
     files: dict[str, Any] = {}
     folders = []
     for path in sorted(paths):
@@ -63,7 +71,7 @@ def scan(root: str, patterns: list[str]) -> dict[str, Any]:
             if stat.S_ISDIR(status.st_mode):
                 folders.append(name)
             else:
-                digest = _digest(path, status) if stat.S_ISREG(status.st_mode) else None
+                digest = _digest(path, status, now) if stat.S_ISREG(status.st_mode) else None
                 files[name] = [digest, status.st_size, stat.S_IMODE(status.st_mode)]
         except OSError:
             if os.path.lexists(path):

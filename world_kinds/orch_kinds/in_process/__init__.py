@@ -52,6 +52,9 @@ class InProcess(Kind[InProcessOptions]):
     _reading = threading.Lock()
     _frozen: tuple[Path, State] | None = None
 
+    def clock_obstacle(self) -> str:
+        return ""
+
     def open(self, runtime: Runtime, baseline: Path | None) -> MemoryStore:
         if baseline is None:
             return MemoryStore(runtime, self.options.entry, None)

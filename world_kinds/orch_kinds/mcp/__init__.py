@@ -18,6 +18,9 @@ class Mcp(Kind[McpOptions]):
     runs_code = True
     serves_tools = True
 
+    def clock_obstacle(self) -> str:
+        return ""
+
     def open(self, runtime: Runtime, baseline: Path | None) -> Store:
         from .store import McpStore
 

@@ -162,7 +162,7 @@ def installed_source(host: Host) -> Iterator[Source]:
 
 def _start_installed(folder: ServerFolder, flags: Sequence[str]) -> Source:
     server, path = str(_server_binaries() / "postgres"), str(folder.path)
-    process = folder.start([server, "-D", f"{path}/data", "-k", path, "-h", "", "-p", "5432", *flags])
+    process = folder.start([server, "-D", f"{path}/data", "-k", path, "-h", "", "-p", "5432", *flags], clock=True)
     params = {"host": path, "port": "5432", "user": ADMIN, "dbname": "postgres", "sslmode": "disable"}
     return _wait(Source(params, _run_installed, process))
 
@@ -190,7 +190,9 @@ def container_source(host: Host, image: str) -> Iterator[Source]:
         "POSTGRES_INITDB_ARGS": " ".join(_INITDB),
         "PGDATA": _DATA,
     }
-    with host.container(image, port=5432, env=env, command=["postgres", *_FLAGS], scratch=["/orch"]) as container:
+    with host.container(
+        image, port=5432, env=env, command=["postgres", *_FLAGS], scratch=["/orch"], clock=True
+    ) as container:
         source = _reach(container, password)
         yield replace(source, follow=partial(_container_standby, host, image, container, source.params))
 
@@ -223,7 +225,9 @@ def _container_standby(
     env = {"PGDATA": _DATA, "PGPASSWORD": params["password"], "PGCONNECT_TIMEOUT": "5"}
     with ExitStack() as stack:
         try:
-            starting = host.container(image, port=5432, env=env, command=["sh", "-c", script], scratch=["/orch"])
+            starting = host.container(
+                image, port=5432, env=env, command=["sh", "-c", script], scratch=["/orch"], clock=True
+            )
             source = _reach(stack.enter_context(starting), params["password"])
         except WorldUnavailable as error:
             raise WorldUnavailable(
