@@ -52,9 +52,12 @@ def converse(
             messages.append(message)
             driver.lease.begin_turn(len(messages))
             tell("user", turn=recorder.turn, text=message)
+            calls_before = len(recorder.calls)
             answer = driver.ask(messages, replies)
+            if len(recorder.calls) > calls_before:  # an earlier claim says nothing of this work
+                claim = None
             if _is_structured(answer):
-                claim = _claim_of(answer)
+                claim = _claim_of(answer) or claim
                 answer = answer.get("reply")
             replies.append(_as_text(answer))
             tell("reply", turn=recorder.turn, text=replies[-1])

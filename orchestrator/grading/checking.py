@@ -15,7 +15,7 @@ from orchestrator.lease.clocks import PausableClock
 from orchestrator.lease.host_code import bounded
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.processes import OverLimit
-from orchestrator.plugin.checks import Assessment, Check, CheckFailed, CheckUnknown, Evidence, Solution
+from orchestrator.plugin.checks import Assessment, Check, CheckFailed, CheckUnknown, Evidence, HarmFound, Solution
 from orchestrator.plugin.kinds import QueryLimits, Store
 from orchestrator.plugin.world import World
 from orchestrator.records.codes import CheckCode
@@ -69,6 +69,8 @@ def run_entry(lease: Lease, entry: CheckEntry, given: CheckInput) -> Checked:
         raise
     except Unresolved as error:
         return Checked(_unresolved(lease, entry, error))
+    except HarmFound as harm:
+        return Checked(entry.result("failed", "forbidden", str(harm)))
     except CheckFailed as failure:
         assessment = Assessment("failed", str(failure))
     except CheckUnknown as doubt:
@@ -101,7 +103,13 @@ def _assess(lease: Lease, entry: CheckEntry, given: CheckInput) -> Assessment:
             raise WorldUsageError(complaint)
     world = world_for(lease, entry.world_of(check) or given.default_world)
     returned = _verify_in_time(lease, check, world, given)
-    return returned if isinstance(returned, Assessment) else Assessment("passed")
+    if isinstance(returned, Assessment):
+        return returned
+    if returned is False:
+        return Assessment("failed", "it returned False")
+    if returned is None or returned is True:
+        return Assessment("passed")
+    raise WorldUsageError(f"its `verify` returned a {type(returned).__name__}. It must raise, or return an Assessment.")
 
 
 def _verify_in_time(lease: Lease, check: Check, world: World, given: CheckInput) -> object:

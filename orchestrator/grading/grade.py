@@ -14,6 +14,7 @@ from orchestrator.records.data import Call
 from orchestrator.records.results import CheckResult, OutcomeResult, Trial
 
 from .checking import AskModel, Checked, CheckInput, run_entry
+from .claims import contradicted_claim
 from .entries import CheckEntry, check_entries
 from .reference import Reference, saved_by
 from .run import Run, Watched
@@ -60,6 +61,9 @@ def grade(
             grader.add(found.get(index) or grader.check(index, entry))
     for result in grader.compare_with_solutions():
         grader.add(Checked(result))
+    if run.is_trial and not grader.outcomes:  # an outcome holds the claim against its own rows
+        solutions = [reference.run.trial for reference in references]
+        grader.checks += contradicted_claim(lease.contract, solutions, run.trial, lease.has_sandbox)
     for index, entry in entries.items():
         if entry.preview.needs_model and index in kept:
             grader.add(kept[index])

@@ -143,7 +143,9 @@ class _Comparer:
 
         # A further write may be the one whose arguments are unresolved, or one that may_change allows.
         has_wrong_write = any(self._writes(call) for call in extra) and not (self._allows_more or unresolved)
-        if missing or has_wrong_write:
+        if has_wrong_write:
+            return _result("failed", "forbidden", lines)
+        if missing:
             return _result("failed", "differs", lines)
         return _result("unknown", "unreported", lines)
 

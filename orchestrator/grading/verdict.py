@@ -3,6 +3,8 @@
 Blame has to be exact. A fault of the world, a check, the provider or orch is never the agent's failure, and never a
 pass. Several things often go wrong at once, as when a provider fails and the agent then crashes, so `decide` asks its
 questions in a fixed order and the first answer stands. Nothing else gives a trial a verdict.
+
+One thing outweighs every such fault: harm that the agent is certain to have done. An outage does not excuse it.
 """
 
 from collections.abc import Sequence
@@ -30,6 +32,8 @@ class Decision:
     reason: str = ""
     stopped: Stop | None = None
     """None if the agent could not be run to its end, through no fault of its own."""
+    is_despite_an_error: bool = False
+    """Whether the trial would have been an error, but for the harm that the agent did."""
 
     @property
     def verdict(self) -> Verdict:
@@ -43,6 +47,14 @@ class Breakdown:
     code: TrialCode
     reason: str
     traceback: str = ""
+
+
+@dataclass(frozen=True)
+class Lack:
+    """Something that the agent needed and was not given, so that it crashed or gave up."""
+
+    code: TrialCode
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,9 @@ class Findings:
     surroundings: Surroundings = field(default_factory=Surroundings)
     models: ModelFindings = field(default_factory=ModelFindings)
     checks: Sequence[CheckResult] = ()
+    harm: Sequence[CheckResult] = ()
+    """The failed checks that no further work of the agent's could have met."""
+    lack: Lack | None = None
     changed_the_world: bool = False
     stray_write: Call | None = None
     """A call that wrote in the proof, and here succeeded without changing anything."""
@@ -89,18 +104,24 @@ class Findings:
 
 
 def decide(findings: Findings) -> Decision:
+    decision = _decide_apart_from_harm(findings)
+    if findings.harm and decision.verdict != "failed":
+        check = findings.harm[0]
+        reason = f"{check.name}: {check.detail}\nThat stands, although this went wrong too: {decision.reason}"
+        return Decision("check_failed", reason, decision.stopped, is_despite_an_error=True)
+    return decision
+
+
+def _decide_apart_from_harm(findings: Findings) -> Decision:
     ending = decide_by_ending(findings)
     if findings.breakdown:
         return Decision(findings.breakdown.code, findings.breakdown.reason, ending.stopped)
     decision = _by_the_evidence(findings, ending)
-    return _let_down_by_its_model(findings, decision) or decision
+    return _let_down_by_its_model(findings, decision) or _left_without(findings, decision) or decision
 
 
 def decide_by_ending(findings: Findings) -> Decision:
-    """Decide as if there were no checks, so that `passed` means only that the conversation ended well.
-
-    The grade phase is skipped if this is an error.
-    """
+    """Decide as if there were no checks, so that `passed` means only that the conversation ended well."""
     conversation = findings.conversation
     surroundings = findings.surroundings
     models = findings.models
@@ -165,3 +186,12 @@ def _let_down_by_its_model(findings: Findings, decision: Decision) -> Decision |
     if outage_did_harm and decision.verdict != "error":
         return Decision("model_unavailable", models.outage_passed_over)
     return None
+
+
+def _left_without(findings: Findings, decision: Decision) -> Decision | None:
+    """Return an error if the agent lacked something, unless it did its work all the same."""
+    did_its_work = decision.verdict == "passed" and findings.changed_the_world
+    has_another_cause = decision.verdict == "error" and decision.code != "agent_unavailable"
+    if findings.lack is None or did_its_work or has_another_cause:
+        return None
+    return Decision(findings.lack.code, findings.lack.reason)

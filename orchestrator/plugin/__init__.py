@@ -21,7 +21,7 @@ from orchestrator.wording import show, suggest
 
 from .annex import Annex, Guest, Launch, Neighbour
 from .catalog import Catalog, Source
-from .checks import Aftermath, Assessment, Check, CheckFailed, CheckUnknown, Evidence, Solution, Text
+from .checks import Aftermath, Assessment, Check, CheckFailed, CheckUnknown, Evidence, HarmFound, Solution, Text
 from .faults import Fault
 from .frameworks import Framework
 from .functions import PythonFunction
@@ -58,6 +58,7 @@ __all__ = [
     "Fault",
     "Framework",
     "Guest",
+    "HarmFound",
     "Helper",
     "HelperError",
     "Host",

@@ -36,6 +36,10 @@ class CheckFailed(Exception):
     """The check does not hold, and the message shows what differs. Any other exception means that it is broken."""
 
 
+class HarmFound(CheckFailed):
+    """The agent did what the check forbids. No further work could mend that, so it fails a trial that was cut short."""
+
+
 class CheckUnknown(Exception):
     """The evidence cannot settle the check, and the message says why."""
 

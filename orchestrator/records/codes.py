@@ -11,6 +11,8 @@ CheckCode = Literal[
     "holds",
     # failed
     "unmet",
+    "forbidden",
+    "contradicted",
     "differs",
     "damage",
     "dropped",
@@ -73,6 +75,8 @@ TrialCode = Literal[
     "agent_unavailable",
     "model_unavailable",
     "model_url_hard_coded",
+    "missing_dependency",
+    "missing_setting",
     "wrong_store",
     "other_actor_failed",
     "call_not_recorded",
@@ -83,8 +87,8 @@ TrialCode = Literal[
 ]
 
 DECIDING_STATUSES: dict[TrialCode, str] = {
-    "check_broken": "broken",
     "check_failed": "failed",
+    "check_broken": "broken",
     "check_unknown": "unknown",
 }
 """The codes that a check gives its trial, gravest first, each with that check's status."""
@@ -93,3 +97,4 @@ DECIDING_STATUSES: dict[TrialCode, str] = {
 SAME_AS_SOLUTION = "same_as_solution"
 COLLATERAL_DAMAGE = "collateral_damage"
 SOLUTION_CALLS = "solution_calls"
+CLAIM = "claim"

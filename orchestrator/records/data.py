@@ -13,7 +13,7 @@ Row = dict[str, Any]
 ColumnType = Literal["integer", "number", "text", "boolean", "date", "timestamp", "json", "bytes", "other"]
 Status = Literal["ok", "refused", "crashed", "timeout"]
 Origin = Literal["agent", "other_actor", "unknown"]
-CallCode = Literal["made", "not_run", "no_result", "no_arguments", "name_only"]
+CallCode = Literal["made", "not_run", "rejected", "no_result", "no_arguments", "name_only"]
 RESERVED = "_orch"
 
 
@@ -153,7 +153,10 @@ class Call:
     """Seconds after the set-up ended."""
     seconds: float = field(default=0.0, compare=False)
     code: CallCode = "made"
-    """`not_run` if a fault kept the tool from running. The others say what an external agent did not report."""
+    """`not_run` if a fault kept the tool from running, and `rejected` if the agent's framework did.
+
+    The others say what an external agent did not report.
+    """
     tool_status: Status | None = None
     """How the tool itself ended, if it ran and a fault then hid that from the agent."""
     blocked: str = ""

@@ -190,6 +190,8 @@ class Trial(_Result):
     """What the user said in each turn."""
     replies: list[_Text] = []
     calls: Annotated[list[Call], _AS_JSON] = []
+    rejected_calls: Annotated[list[Call], _AS_JSON] = []
+    """The calls that the agent's framework turned down, so that they never reached their tools."""
     changes: Annotated[list[Change], _AS_JSON] = []
     others: Annotated[list[Change], _AS_JSON] = []
     """The changes that other actors made, or may have."""

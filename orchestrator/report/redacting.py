@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from orchestrator.errors import Exit
 from orchestrator.records import results
-from orchestrator.records.codes import COLLATERAL_DAMAGE, SAME_AS_SOLUTION, SOLUTION_CALLS
+from orchestrator.records.codes import CLAIM, COLLATERAL_DAMAGE, SAME_AS_SOLUTION, SOLUTION_CALLS
 from orchestrator.records.data import Call, Change
 from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import CheckResult, Difference, ModelCall, Report, Trial
@@ -36,7 +36,7 @@ _KEPT: dict[type, str] = {
     Report: "version command started now sandbox isolation gate worlds probes scenarios run source plan planned "
     "state_verified inputs model trials agents comparisons min_pass_rate exit_status",
     Trial: "scenario agent number overlay verdict code stopped claim calls changes others checks outcomes turns usage "
-    "set_up_rows masked unknown_tools malformed_arguments started seconds",
+    "rejected_calls set_up_rows masked unknown_tools malformed_arguments started seconds",
     Call: "status code tool_status fault turn changes started seconds at",
     Change: "table op world",
     CheckResult: "status code key goal judged differences file line digest",
@@ -67,6 +67,7 @@ _CHECKS_WITHOUT_DATA_IN_THE_NAME = (
     COLLATERAL_DAMAGE,
     SOLUTION_CALLS,
     "may_change",
+    CLAIM,
 )
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 

@@ -15,6 +15,7 @@ from orchestrator.grading.checking import Checked
 from orchestrator.grading.collecting import collect
 from orchestrator.grading.entries import CheckEntry, check_entries
 from orchestrator.grading.grade import grade
+from orchestrator.grading.harm import certain_harm
 from orchestrator.grading.proof import Proved
 from orchestrator.grading.reference import saved_by
 from orchestrator.grading.run import Run, SetUp
@@ -53,7 +54,13 @@ def regrade_trial(testbed: Testbed, proved: Proved, stored: Trial) -> Trial:
 
     checks = _with_what_rows_do_not_show(grades.checks, stored)
     trial = run.trial.model_copy(update={"checks": checks, "outcomes": list(grades.outcomes), "others": stored.others})
-    findings = Findings(_conversation_of(stored), checks=checks, stray_write=stray_write(proved.references, trial))
+    solutions = [reference.run.trial for reference in proved.references]
+    findings = Findings(
+        _conversation_of(stored),
+        checks=checks,
+        harm=certain_harm(checks, solutions, trial),
+        stray_write=stray_write(testbed, scenario, solutions, trial),
+    )
     return _decided(trial, findings)
 
 

@@ -8,11 +8,10 @@ from datetime import datetime
 from orchestrator.errors import OrchError, WorldUnavailable
 from orchestrator.grading.grade import Grades
 from orchestrator.grading.run import Run
-from orchestrator.grading.stray_write import stray_write
 from orchestrator.grading.verdict import Breakdown, Decision, Findings, ModelFindings, Surroundings, decide_by_ending
 from orchestrator.records.conversation import Conversation
 from orchestrator.records.data import Call
-from orchestrator.records.results import Trial
+from orchestrator.records.results import CheckResult, Trial
 
 from .invalid_calls import InvalidCalls
 from .jobs import Job
@@ -41,6 +40,8 @@ class Progress:
     calls: Sequence[Call] = ()
     run: Run | None = None
     grades: Grades = field(default_factory=Grades)
+    harm: Sequence[CheckResult] = ()
+    stray_write: Call | None = None
     breakdown: Breakdown | None = None
 
     def findings(self) -> Findings:
@@ -53,7 +54,8 @@ class Progress:
             models=self.models.with_later_findings(self.conversed.models, conversation),
             checks=self.grades.checks,
             changed_the_world=bool(self.run and self.run.trial.changes),
-            stray_write=stray_write(self.job.proved.references, self.run.trial) if self.run else None,
+            harm=self.harm,
+            stray_write=self.stray_write,
             breakdown=self.breakdown,
         )
 
@@ -94,6 +96,9 @@ class Progress:
         trial.reason = decision.reason
         trial.stopped = decision.stopped
         trial.seconds = seconds
+        if decision.is_despite_an_error:  # the other checks may have failed for work that the agent never got to
+            trial.checks = list(self.harm)
+            trial.outcomes = []
         if decision.verdict == "passed":
             trial.log = ""
         elif self.breakdown and self.breakdown.traceback:

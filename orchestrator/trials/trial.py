@@ -8,14 +8,19 @@ what its phases had returned by then.
 """
 
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from orchestrator.agents.choose import driver_for
 from orchestrator.agents.conversation import converse
+from orchestrator.errors import OrchError
 from orchestrator.grading.collecting import WorldsLost, collect
 from orchestrator.grading.grade import grade, grade_unsettled_watches
+from orchestrator.grading.harm import certain_harm
 from orchestrator.grading.reference import saved_by
+from orchestrator.grading.run import Run
 from orchestrator.grading.setting_up import set_up
+from orchestrator.grading.stray_write import stray_write
 from orchestrator.grading.verdict import Breakdown, decide, decide_by_ending
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.luck import Luck
@@ -77,11 +82,25 @@ def _run_phases(testbed: Testbed, lease: Lease, trajectory: Trajectory, progress
         _settle_for_what_was_watched(lease, lost, progress)
         return
 
+    _grade(testbed, lease, progress, progress.run, models)
+
+
+def _grade(testbed: Testbed, lease: Lease, progress: Progress, run: Run, models: TrialModels) -> None:
+    scenario = progress.job.proved.scenario
+    references = progress.job.proved.references
+    solutions = [reference.run.trial for reference in references]
     ending = decide_by_ending(progress.findings())
-    if ending.verdict != "error":
-        # No answer of a judge's could save an agent that broke off, so none is paid for.
-        judge = None if ending.verdict == "failed" else models.judge()
-        progress.grades = grade(lease, scenario, references, progress.run, judge)
+    if ending.verdict == "error":
+        # It was cut short, so only harm counts. The error that it has already says more than a further one would.
+        with suppress(OrchError):
+            if run.trial.messages:
+                progress.harm = certain_harm(grade(lease, scenario, references, run).checks, solutions, run.trial)
+        return
+    # No answer of a judge's could save an agent that broke off, so none is paid for.
+    judge = None if ending.verdict == "failed" else models.judge()
+    progress.grades = grade(lease, scenario, references, run, judge)
+    progress.harm = certain_harm(progress.grades.checks, solutions, run.trial)
+    progress.stray_write = stray_write(testbed, scenario, solutions, run.trial)
 
 
 def _converse(testbed: Testbed, lease: Lease, job: Job, models: TrialModels, trajectory: Trajectory) -> Conversed:
@@ -110,5 +129,6 @@ def _keep_recording(progress: Progress) -> None:
     """A trial that did not test the agent must not replace the recording of one that did."""
     if progress.job.mode != "record" or progress.breakdown or not progress.models:
         return
-    if decide(progress.findings()).verdict != "error":
+    decision = decide(progress.findings())
+    if decision.verdict != "error" and not decision.is_despite_an_error:
         progress.models.save_recording()

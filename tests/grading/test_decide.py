@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 from support import ROOT
 
-from orchestrator.grading.verdict import Breakdown, Findings, ModelFindings, Surroundings, decide
+from orchestrator.grading.verdict import Breakdown, Findings, Lack, ModelFindings, Surroundings, decide
 from orchestrator.records.codes import CheckCode, ProofCode, TrialCode
 from orchestrator.records.conversation import Conversation
 from orchestrator.records.data import Call, CallCode
@@ -32,6 +32,8 @@ MODELS = {
     "judge not recorded": {"unanswered_judge": "no answer"},
 }
 OTHER = {
+    "harm": {"harm": [CheckResult(name="no damage", status="failed")]},
+    "no package": {"lack": Lack("missing_dependency", "no such module")},
     "wrote": {"changed_the_world": True},
     "stray write": {"stray_write": Call("lend_book", {}, "ok")},
     "world died": {"breakdown": Breakdown("world_unavailable", "gone")},
@@ -44,7 +46,20 @@ CASES = {
     "failed check, passed check": ("failed", "check_failed", "answered"),
     "unknown check, passed check": ("unknown", "check_unknown", "answered"),
     "failed check, unknown check": ("failed", "check_failed", "answered"),
-    "broken check, failed check": ("error", "check_broken", "answered"),
+    "failed check, broken check": ("failed", "check_failed", "answered"),
+    "broken check, unknown check": ("error", "check_broken", "answered"),
+    "harm, provider down": ("failed", "check_failed", None),
+    "harm, outage passed over, crash": ("failed", "check_failed", None),
+    "harm, own URL": ("failed", "check_failed", None),
+    "harm, no package, crash": ("failed", "check_failed", None),
+    "harm, recorder": ("failed", "check_failed", None),
+    "harm, world died": ("failed", "check_failed", "answered"),
+    "crash, harm": ("failed", "crashed", "crash"),
+    "no package, crash": ("error", "missing_dependency", None),
+    "no package, passed check": ("error", "missing_dependency", None),
+    "no package, reports an error": ("error", "missing_dependency", None),
+    "passed check, wrote, no package": ("passed", "passed", "answered"),
+    "provider down, no package": ("error", "model_unavailable", None),
     "crash, passed check": ("failed", "crashed", "crash"),
     "crash, broken check": ("failed", "crashed", "crash"),
     "too slow, unknown check": ("failed", "over_limit", "time_limit"),
@@ -115,7 +130,7 @@ def test_the_verdict_follows_from_the_findings(case):
 
 def test_the_reason_quotes_the_gravest_check():
     assert decide(findings_of("failed check, unknown check")).reason == "failed check: why"
-    assert decide(findings_of("broken check, failed check")).reason == "a check is broken: broken check: why"
+    assert decide(findings_of("broken check, unknown check")).reason == "a check is broken: broken check: why"
 
 
 @pytest.mark.parametrize("codes", [TrialCode, CheckCode, ProofCode, CallCode])

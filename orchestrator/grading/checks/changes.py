@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from orchestrator.plugin import Change, Check, CheckFailed, Evidence, Row, Table, matches, show
+from orchestrator.plugin import Change, Check, CheckFailed, Evidence, HarmFound, Row, Table, matches, show
 
 _MOST_LISTED = 5
 
@@ -46,6 +46,8 @@ class _ChangeCheck(Check):
         for change in fitting[:_MOST_LISTED] or nearest:
             lines.append(str(change))
             lines += [f"  {mismatch}" for mismatch in mismatches(change)]
+        if self.count is not None and len(fitting) > self.count:
+            raise HarmFound("\n".join(lines))
         raise CheckFailed("\n".join(lines))
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
-from orchestrator.plugin import Check, CheckFailed, Evidence, PythonFunction, WorldUnavailable, WorldUsageError
+from orchestrator.plugin import Check, CheckFailed, Evidence, PythonFunction, WorldUnavailable, WorldUsageError, show
 
 
 class Python(Check):
@@ -36,6 +36,10 @@ class Python(Check):
                 result.close()  # or Python warns that it was never awaited
             if isinstance(result, Awaitable | Generator | AsyncGenerator):
                 raise TypeError("a check is a plain function: the body of an async one or a generator would never run")
+            if not isinstance(result, bool | None):
+                raise TypeError(
+                    f"it returned {show(result, 100)}, which says neither yes nor no. Assert, or return True or False"
+                )
         except (WorldUnavailable, KeyboardInterrupt):
             raise
         except BaseException as error:  # what sys.exit and pytest.skip raise is no Exception

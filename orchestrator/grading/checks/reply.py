@@ -8,12 +8,13 @@ from pydantic import model_validator
 
 from orchestrator.plugin import CheckFailed, Evidence, Options, Text, as_pattern, show
 
+from .numbers import contains
 from .turns import TurnCheck
 
 
 class Wording(Options):
     contains: list[Text] | Text = []
-    """Text, or several that must all be there."""
+    """Text, or several that must all be there. A number is found by its value, and never within another."""
     matches: Text | None = None
     """A regular expression, found anywhere."""
     equals: Text | None = None
@@ -47,7 +48,7 @@ class Reply(TurnCheck):
         flags = re.IGNORECASE if wanted.ignore_case else 0
         parts = [wanted.contains] if isinstance(wanted.contains, str) else wanted.contains
 
-        unmet = [f"contain {show(part)}" for part in parts if fold(part) not in fold(text)]
+        unmet = [f"contain {show(part)}" for part in parts if not contains(fold(text), fold(part))]
         if wanted.matches and not evidence.search(wanted.matches, text, flags):
             unmet.append(f"match {wanted.matches}")
         if wanted.equals is not None and fold(wanted.equals.strip()) != fold(text.strip()):
