@@ -14,11 +14,11 @@ PARALLEL := --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 install: $(READY)
 
 # orch with no extras, which is all that the demo needs.
-$(BASE): pyproject.toml requirements.lock
+$(BASE): pyproject.toml requirements.lock hatch_build.py orchestrator/sandbox/clock/clock.c
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "orch needs Python 3.11 or later: make PYTHON=python3.11 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock uv
-	$(INSTALL) --constraint requirements.lock --editable .
+	$(INSTALL) --constraint requirements.lock --reinstall-package orch-sandbox --editable .
 	touch $@
 
 $(READY): $(BASE) $(PLUGINS:=/pyproject.toml)

@@ -2,6 +2,14 @@
 services:
   postgres:
     image: ${ORCH_POSTGRES_IMAGE:-postgres:17}
+    # With orch's library preloaded, each database can have a clock of its own. `make install` builds the library.
+    entrypoint:
+      - sh
+      - -c
+      - 'export LD_PRELOAD=$$(ls /orch-clock/orch-clock-$$(uname -m).so); exec docker-entrypoint.sh "$$@"'
+      - sh
+    volumes:
+      - ../orchestrator/sandbox/clock:/orch-clock:ro,z
     command: >-
       postgres -c fsync=off -c synchronous_commit=off -c full_page_writes=off
       -c wal_level=minimal -c max_wal_senders=0 -c max_wal_size=256MB -c max_connections=500

@@ -26,6 +26,10 @@ class InputError(OrchError):
     exit_status = Exit.USAGE
 
 
+class ClockCannotBeSet(InputError):
+    """A time was asked for, and the sandbox or a world can only tell the real one."""
+
+
 class BuildError(OrchError):
     """A world or the agent's environment did not build."""
 

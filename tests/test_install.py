@@ -1,6 +1,7 @@
 """The package as users get it: built into a wheel by way of the sdist, and installed with no extras, far from here."""
 
 import os
+import platform
 import subprocess
 import sys
 import zipfile
@@ -52,8 +53,9 @@ def test_the_wheel_has_every_file_and_does_the_main_job_with_no_extras(repo, tmp
         str(path.relative_to((ROOT / package).parent))
         for package in PACKAGES
         for path in (ROOT / package).rglob("*")
-        if path.is_file() and path.suffix != ".pyc"
+        if path.is_file() and path.suffix not in (".pyc", ".so")
     }
+    sources.add(f"orchestrator/sandbox/clock/orch-clock-{platform.machine()}.so")
     assert shipped == sources | {"METADATA", "RECORD", "WHEEL", "entry_points.txt", "licenses/LICENSE"}
 
     venv = tmp_path / "my tools"

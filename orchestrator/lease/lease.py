@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,17 @@ class Worlds:
     counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     """How many rows each table of each world has in the baseline."""
     differ: Differ = field(default_factory=Differ)
+    clock_can_be_set: bool = False
+    built: datetime | None = None
+    """The instant at which the baseline's build began."""
+    build_span: tuple[datetime, datetime] | None = None
+    """The instants that lie before the end of that build, back to the run's own."""
+
+    def start_for(self, instant: datetime) -> datetime:
+        """Time ran on during the build. A lease starts after that, or its rows would look older than the seed's."""
+        if self.build_span and self.build_span[0] <= instant < self.build_span[1]:
+            return self.build_span[1]
+        return instant
 
 
 class Lease:
@@ -67,7 +79,7 @@ class Lease:
         self.scope = scope
         """It gains the worlds' placeholders as they open, and each result that a step saves."""
         self.limits = limits
-        self.clock = WorldClock()
+        self.clock = WorldClock(worlds.start_for(scope.now) if worlds.clock_can_be_set else None)
         self.luck = sandbox.luck if sandbox else Luck(fresh_seed())
         self.query_limits = QueryLimits(limits.query_time, limits.query_rows)
         self.stopping = stopping
@@ -136,6 +148,9 @@ class Lease:
         stack.callback(self._abandon)
         for name, store in opened.items():
             self._worlds.differ.opened(name, store)
+        if self.clock.start:
+            self.clock.move_to(self.clock.start)  # however long the worlds took to open
+            self.clock.add_follower(self.slot.set_clock)
 
     def start(self) -> None:
         """Get the worlds ready for the repo's code."""
@@ -161,6 +176,9 @@ class Lease:
 
     def call(self, tool: str, args: dict[str, Any]) -> Call:
         return self.tools.call(tool, args)
+
+    def now(self) -> datetime:
+        return self.clock.now()
 
     def shape(self) -> Shape:
         return {(name, table.name): table for name in self.stores for table in self.world[name].tables()}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.formats.names import words
@@ -52,7 +53,9 @@ class _Named:
 class Catalog:
     """The baseline's tables, each with a sample of its rows."""
 
-    def __init__(self, samples: Mapping[str, Sequence[tuple[Table, Sequence[Row]]]]) -> None:
+    def __init__(self, samples: Mapping[str, Sequence[tuple[Table, Sequence[Row]]]], now: datetime | None = None) -> None:
+        self.now = now or datetime.now(UTC)
+        """The time in the worlds."""
         self.sources: list[Source] = []
         for world, tables in samples.items():
             for table, rows in tables:

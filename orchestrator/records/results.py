@@ -10,6 +10,7 @@ from orchestrator.values import jsonable
 
 from .codes import DECIDING_STATUSES, CheckCode, MaskCode, ProofCode, TrialCode
 from .data import Call, Change, Origin, Status
+from .instant import Instant
 
 Verdict = Literal["passed", "failed", "unknown", "error"]
 Proof = Literal["proved", "weak", "vacuous", "unsolvable", "not_ready", "broken"]
@@ -211,7 +212,10 @@ class Trial(_Result):
     seed: str = ""
     """What its chance followed."""
     started: datetime | None = None
+    """On the real clock."""
     seconds: float = 0.0
+    instant: Instant | None = None
+    """The time of its run in the worlds. None if it ran on real time, as the clock could not be set."""
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -290,6 +294,8 @@ class RunPlan(_Result):
     shard: tuple[int, int] | None = None
     only: list[tuple[str, str, int]] | None = None
     """With `--failed`: each trial's scenario, agent and number."""
+    clock: datetime | None = None
+    """The instant that `--clock` gave."""
 
 
 class Report(_Result):
@@ -298,6 +304,8 @@ class Report(_Result):
     started: datetime | None = None
     now: datetime | None = None
     """The instant that `${now}` and `${today}` stood for."""
+    built: datetime | None = None
+    """The instant at which the baseline was built. None if the clock could not be set."""
     sandbox: str = ""
     isolation: str = ""
     state_verified: bool = True
@@ -325,3 +333,7 @@ class Report(_Result):
     error: _Text = ""
     """Why the command stopped early, if it did."""
     exit_status: int = 0
+
+    @property
+    def instant(self) -> Instant | None:
+        return Instant(self.now, self.built) if self.now else None

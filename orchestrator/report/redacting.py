@@ -16,6 +16,7 @@ from orchestrator.errors import Exit
 from orchestrator.records import results
 from orchestrator.records.codes import CLAIM, COLLATERAL_DAMAGE, SAME_AS_SOLUTION, SOLUTION_CALLS
 from orchestrator.records.data import Call, Change
+from orchestrator.records.instant import Instant
 from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import CheckResult, Difference, ModelCall, Report, Trial
 from orchestrator.registry import installed
@@ -33,10 +34,11 @@ _Fields = dict[str, Any]
 _TALLY = "passed failed unknown error interval"
 _SUMMARY = f"{_TALLY} pass_k calls solution_calls"
 _KEPT: dict[type, str] = {
-    Report: "version command started now sandbox isolation gate worlds probes scenarios run source plan planned "
+    Report: "version command started now built sandbox isolation gate worlds probes scenarios run source plan planned "
     "state_verified inputs model trials agents comparisons min_pass_rate exit_status",
     Trial: "scenario agent number overlay verdict code stopped claim calls changes others checks outcomes turns usage "
-    "rejected_calls set_up_rows masked unknown_tools malformed_arguments started seconds",
+    "rejected_calls set_up_rows masked unknown_tools malformed_arguments started seconds instant",
+    Instant: "now built",
     Call: "status code tool_status fault turn changes started seconds at",
     Change: "table op world",
     CheckResult: "status code key goal judged differences file line digest",
@@ -48,7 +50,7 @@ _KEPT: dict[type, str] = {
     results.Probe: "id suite tool status code waiver",
     results.WorldSummary: "kind tables stand_in",
     results.ScenarioProof: "name proof code file line task tags goals calls",
-    results.RunPlan: "scenarios agents trials faults strict shard only",
+    results.RunPlan: "scenarios agents trials faults strict shard only clock",
     results.Usage: "calls input_tokens output_tokens seconds",
     results.Tally: _TALLY,
     results.Summary: _SUMMARY,

@@ -27,9 +27,13 @@ for name, text in [*bundle["files"].items(), *bundle["compiled"].items()]:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o755), "wb") as file:
         file.write(binascii.a2b_base64(text) if name in bundle["compiled"] else text.encode())
-del bundle["files"], bundle["compiled"]
-from _orch_worker import supervisor
-supervisor.main(bundle["settings"])
+# Python starts again, as a library can be preloaded only then. All workers are forked from that process.
+library = sys.path[0] + "/_clock/orch-clock.so"
+if os.path.exists(library):
+    os.environ["LD_PRELOAD"] = ":".join(filter(None, [library, os.environ.get("LD_PRELOAD")]))
+start = "import json, sys; sys.path[0] = sys.argv.pop(); settings = json.loads(sys.argv.pop()); "
+start += "from _orch_worker import supervisor; supervisor.main(settings)"
+os.execv(sys.executable, [sys.executable, "-c", start, json.dumps(bundle["settings"]), sys.path[0]])
 """
 
 
@@ -103,7 +107,7 @@ class Launched:
     stream: Stream
     layout: Layout
     settings: Mapping[str, Any]
-    """The supervisor's settings."""
+    """The supervisor's settings. `machine` is the processor, if the sandbox runs Linux."""
     files: Mapping[str, str]
     """Extra files to write under `slot`."""
     container: str = ""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+from typing import Any, Callable
 
 FOLDER = "_clock"
 """Within the slot's folder."""
@@ -18,6 +20,32 @@ def is_loaded() -> bool:
     with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
         return LIBRARY.encode() in maps.read()
     return False
+
+
+def check_certificates_on_real_time() -> None:
+    """A real server's certificate is valid around the real date, so the clock is not moved during a handshake.
+
+    The library does this by itself for an OpenSSL that is a shared library. Many builds of Python have their own.
+    """
+    with contextlib.suppress(ImportError, AttributeError):  # this Python has no TLS, or the library is not loaded
+        import ctypes
+        import ssl
+
+        use_real_time = ctypes.CDLL(None).orch_use_real_time
+        for connection in (ssl.SSLSocket, ssl.SSLObject):
+            connection.do_handshake = _between(use_real_time, connection.do_handshake)  # type: ignore[method-assign]
+
+
+def _between(switch: Callable[[bool], None], method: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(method)
+    def switched(*args: Any, **kwargs: Any) -> None:
+        switch(True)
+        try:
+            method(*args, **kwargs)
+        finally:
+            switch(False)
+
+    return switched
 
 
 def with_library(env: dict[str, str]) -> dict[str, str]:

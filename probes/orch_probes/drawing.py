@@ -96,7 +96,7 @@ class _Drawer:
         keys = [key for key in self._catalog.keys(self._tool.name, name) if _names_a_row(key)]
         json_type = schema.get("type") or guess_type(name, keys or columns)
         real = _real_values(keys or columns, json_type)
-        new = [*schema.get("examples", ())[:2], *new_values(name, json_type, schema, columns)]
+        new = [*schema.get("examples", ())[:2], *new_values(name, json_type, schema, columns, self._catalog.now)]
         tables = []
         quoted = []
         if json_type == "string":

@@ -40,7 +40,7 @@ def _suggested(error: str, tool: str, catalog: Catalog) -> Iterator[str]:
     """Yield what an error asks for: SQL, a date in the format that it shows, or the choices that it lists."""
     if re.search(r"\bSELECT\b|\bSQL\b|syntax error", error):
         yield from statements(tool, catalog)
-    next_week = (datetime.now(UTC) + timedelta(days=7)).replace(hour=10, minute=0, second=0)
+    next_week = (catalog.now + timedelta(days=7)).replace(hour=10, minute=0, second=0)
     for date_format in _DATE_FORMAT.findall(error):
         strftime_format = re.sub("|".join(_STRFTIME_CODES), lambda field: _STRFTIME_CODES[field[0]], date_format)
         yield next_week.strftime(strftime_format)

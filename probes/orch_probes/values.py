@@ -53,11 +53,11 @@ def guess_type(name: str, sources: Sequence[Source]) -> str:
     return "string"
 
 
-def new_values(name: str, json_type: str, schema: Mapping[str, Any], sources: Sequence[Source]) -> list[Any]:
+def new_values(name: str, json_type: str, schema: Mapping[str, Any], sources: Sequence[Source], now: datetime) -> list[Any]:
     """Return values that suit an argument's name, type and schema, and that are not taken from the baseline."""
     if json_type == "boolean":
         return [True, False]
-    next_week = (datetime.now(UTC) + timedelta(days=7)).date()
+    next_week = (now + timedelta(days=7)).date()
     if json_type == "integer" and _last_word(name) == "year" and "maximum" not in schema:
         return [next_week.year - 1, next_week.year]
     if json_type in ("integer", "number"):

@@ -40,6 +40,7 @@ unsigned long strlen(const char *text);
 int strncmp(const char *first, const char *second, unsigned long length);
 char *strrchr(const char *text, int character);
 char *strstr(const char *text, const char *part);
+char *getenv(const char *name);
 int dladdr(const void *address, struct library_info *info);
 void *dlsym(void *handle, const char *name);
 WEAK void *dlvsym(void *handle, const char *name, const char *version);
@@ -171,8 +172,21 @@ int gettimeofday(struct timeval *result, long *zone) {
     return 0;
 }
 
+/* A real server's certificate is valid around the real date. Only a process that has orch's proxy can reach one. */
+static int checks_certificates(void *caller) {
+    static const char *const names[] = {"libcrypto", "libssl", "libgnutls", "cygrpc", "bin/node"};
+    struct library_info info;
+    if (!getenv("HTTPS_PROXY") || !dladdr(caller, &info)) return 0;
+    for (unsigned long index = 0; index < sizeof names / sizeof *names; index++) {
+        if (strstr(info.path, names[index])) return 1;
+    }
+    return strncmp(info.path, "node", sizeof "node") == 0;
+}
+
 long time(long *result) {
-    long seconds = time_of_day().seconds;
+    struct timespec now;
+    real_time(CLOCK_REALTIME, &now);
+    long seconds = checks_certificates(__builtin_return_address(0)) ? now.seconds : moved(now, offset()).seconds;
     if (result) *result = seconds;
     return seconds;
 }

@@ -11,6 +11,8 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -19,6 +21,7 @@ from orchestrator.errors import WorldUnavailable
 from orchestrator.plugin.annex import Launch
 
 from ..channel import Channel
+from ..clock import container_archive, for_image
 from ..janitor import Janitor
 from ..link import Link
 from .engine import LABELS, Engine, failing_as, remove_volume
@@ -86,10 +89,13 @@ class Annex:
         self._settings = settings
         self._routes = routes
         self._volumes: dict[str | Path, str] = {}
+        self._offset: timedelta | None = None
+        self._on_the_clock: list[str] = []
         self._stack = ExitStack()
         self._stack.callback(self._reset)
 
     def _reset(self) -> None:
+        self._on_the_clock.clear()
         self._link.routes.clear()
         self._link.request("reset", keep=[])
         self._link.drain()
@@ -104,6 +110,12 @@ class Annex:
 
     def connect(self, port: int) -> socket.socket:
         return self._link.connect(port)
+
+    def set_clock(self, offset: timedelta) -> None:
+        self._offset = offset
+        with failing_as("a service's clock cannot be set"), self._engine.api() as api:
+            for name in self._on_the_clock:
+                api.put_archive(name, "/", container_archive(offset=offset))
 
     def _volume(self, api: Any, key: str | Path) -> str:
         """Return the engine's name for a named volume or a copied folder, and create the volume on first use."""
@@ -123,6 +135,10 @@ class Annex:
         not_yet_copied = {target: source for target, source in launch.copies.items() if source not in self._volumes}
         folders = {target: source for target, source in launch.copies.items() if source.is_dir()}
         with failing_as(f"the container of {launch.image} did not start"), self._engine.api() as api:
+            library = None
+            if self._offset is not None:
+                library, env = for_image(api.inspect_image(launch.image), launch.env)
+                launch = replace(launch, env=env)
             mounts = [Mount(target, self._volume(api, name)) for target, name in launch.volumes.items()]
             mounts += [Mount(target, self._volume(api, source), no_copy=True) for target, source in folders.items()]
             container = self._engine.container(self._janitor, lambda name: self._create(api, name, launch, mounts))
@@ -130,6 +146,9 @@ class Annex:
             if not_yet_copied:
                 with _archive(not_yet_copied, [*launch.volumes, *launch.copies]) as archive:
                     api.put_archive(name, "/", archive)
+            if library:
+                api.put_archive(name, "/", container_archive(library, self._offset))
+                self._on_the_clock.append(name)
             api.start(name)
         return Guest(self._engine, name, launch.image)
 
