@@ -53,7 +53,9 @@ class _Named:
 class Catalog:
     """The baseline's tables, each with a sample of its rows."""
 
-    def __init__(self, samples: Mapping[str, Sequence[tuple[Table, Sequence[Row]]]], now: datetime | None = None) -> None:
+    def __init__(
+        self, samples: Mapping[str, Sequence[tuple[Table, Sequence[Row]]]], now: datetime | None = None
+    ) -> None:
         self.now = now or datetime.now(UTC)
         """The time in the worlds."""
         self.sources: list[Source] = []

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from orchestrator.plugin import Source, matches
@@ -53,7 +53,9 @@ def guess_type(name: str, sources: Sequence[Source]) -> str:
     return "string"
 
 
-def new_values(name: str, json_type: str, schema: Mapping[str, Any], sources: Sequence[Source], now: datetime) -> list[Any]:
+def new_values(
+    name: str, json_type: str, schema: Mapping[str, Any], sources: Sequence[Source], now: datetime
+) -> list[Any]:
     """Return values that suit an argument's name, type and schema, and that are not taken from the baseline."""
     if json_type == "boolean":
         return [True, False]
