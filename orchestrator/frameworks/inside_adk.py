@@ -7,9 +7,19 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
-from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, finish
+from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, Entrance, finish
 
-from .inside_reflection import CALL_ID, Turn, asking_for, attributes, comes_from, descends, first_injected, refusing
+from .inside_reflection import (
+    CALL_ID,
+    Turn,
+    asking_for,
+    attributes,
+    comes_from,
+    descends,
+    first_injected,
+    loaded,
+    refusing,
+)
 
 
 class AdkAdapter(Adapter):
@@ -37,6 +47,12 @@ class AdkAdapter(Adapter):
                 return await tool.run_async(args={**args, **others}, tool_context=tool_context)
 
         return AdaptedTool(tool.name, tool.func, call, context=context)
+
+    def entrances(self) -> list[Entrance]:
+        def read(tool: Any, args: Any, **_: Any) -> tuple[str, Any, Any]:
+            return tool.name, args, tool.func
+
+        return [Entrance(loaded("FunctionTool", "google.adk.tools.function_tool"), "run_async", read)]
 
     def is_agent(self, kind: type) -> bool:
         return comes_from(kind, "google.adk.")

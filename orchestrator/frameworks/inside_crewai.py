@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, finish
+from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, Entrance, finish
 
-from .inside_reflection import Turn, attributes, comes_from, descends, model_schema, refusing
+from .inside_reflection import Turn, attributes, comes_from, descends, loaded, model_schema, refusing
 
 
 class CrewAIAdapter(Adapter):
@@ -30,6 +30,16 @@ class CrewAIAdapter(Adapter):
             return body(**valid)
 
         return AdaptedTool(tool.name, body, call, model_schema(tool.args_schema))
+
+    def entrances(self) -> list[Entrance]:
+        def read(tool: Any, arguments: Any) -> tuple[str, Any, Any]:
+            original = getattr(tool, "_original_tool", None) or tool
+            return tool.name, arguments, getattr(original, "func", None) or original._run
+
+        return [
+            Entrance(loaded("CrewStructuredTool", "crewai.tools.structured_tool"), "_parse_args", read, ["ValueError"]),
+            Entrance(loaded("BaseTool", "crewai.tools.base_tool"), "_validate_kwargs", read, ["ValueError"]),
+        ]
 
     def is_agent(self, kind: type) -> bool:
         return comes_from(kind, "crewai.")

@@ -8,7 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
-from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, Unreachable, annotations_of, finish, in_repo
+from orchestrator.inside import (
+    AdaptedTool,
+    Adapter,
+    AgentOptions,
+    Entrance,
+    Unreachable,
+    annotations_of,
+    finish,
+    in_repo,
+)
 
 from .inside_langchain_agents import GraphConversation, RunnableConversation
 from .inside_reflection import (
@@ -124,6 +133,22 @@ class LangChainAdapter(Adapter):
             if isinstance(getattr(mark, "field", None), str):
                 return self._state.get(mark.field)
         return self._state
+
+    def entrances(self) -> list[Entrance]:
+        def read(tool: Any, tool_input: Any, *_: Any, **__: Any) -> tuple[str, Any, Any]:
+            sync_body, async_body = _bodies(tool)
+            body = sync_body or async_body
+            if isinstance(tool_input, dict):  # a graph has by now added its state and its runtime
+                supplied = _injected_parameters(body)
+                tool_input = {name: value for name, value in tool_input.items() if name not in supplied}
+            return tool.name, tool_input, body
+
+        base = loaded("BaseTool", "langchain_core.tools.base")
+        single_input = loaded("Tool", "langchain_core.tools.simple")
+        return [
+            Entrance(base, "_parse_input", read, ["Exception"]),
+            Entrance(single_input, "_to_args_and_kwargs", read, ["ToolException"]),
+        ]
 
     def is_agent(self, kind: type) -> bool:
         return comes_from(kind, "langgraph.") or comes_from(kind, "langchain_core.runnables.")

@@ -9,7 +9,7 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from orchestrator.inside import AdaptedTool, Adapter, annotations_of, enter, in_repo
+from orchestrator.inside import AdaptedTool, Adapter, Entrance, annotations_of, enter, in_repo
 
 from .inside_reflection import (
     CALL_ID,
@@ -72,6 +72,14 @@ class McpAdapter(Adapter):
             return self._start_lifespan(tool.fn, annotated[0])
 
         return AdaptedTool(tool.name, tool.fn, call, tool.parameters, context, defaults=defaults)
+
+    def entrances(self) -> list[Entrance]:
+        def read(tool: Any, arguments: Any, *_: Any, **__: Any) -> tuple[str, Any, Any]:
+            return tool.name, arguments, tool.fn
+
+        kinds = [loaded("Tool", f"{package}.tools.base") for package in _SDK]
+        kinds.append(loaded("FunctionTool", "fastmcp.tools.function_tool", "fastmcp.tools.tool"))
+        return [Entrance(kind, "run", read) for kind in kinds]
 
     def _start_lifespan(self, function: Any, parameter: str) -> dict[str, Any]:
         """Return `{parameter: what the repo's lifespan yields}` for the server that has this tool, if it has one.

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, Invalid, finish
+from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, Entrance, Invalid, finish
 
 from .inside_reflection import (
     CALL_ID,
@@ -83,6 +83,12 @@ class OpenAIAgentsAdapter(Adapter):
 
         payloads = payloads_of(body, context, "agents", "RunContextWrapper")
         return AdaptedTool(tool.name, body, call, schema, context, payloads, packed=packed)
+
+    def entrances(self) -> list[Entrance]:
+        def read(invoker: Any, ctx: Any, input: str) -> tuple[str, Any, Any]:
+            return ctx.tool_name, input, kept_by(_validating_layer(invoker)).get("the_func")
+
+        return [Entrance(loaded("_FailureHandlingFunctionToolInvoker", "agents.tool"), "__call__", read)]
 
     def is_agent(self, kind: type) -> bool:
         return comes_from(kind, "agents.agent.Agent") and _is_sdk_loaded()

@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, finish
+from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, Entrance, finish
 
 from .inside_reflection import (
     CALL_ID,
@@ -70,6 +70,14 @@ class PydanticAIAdapter(Adapter):
         return AdaptedTool(
             tool.name, tool.function, call, schema, context, payloads, payload_attribute="deps", packed=packed
         )
+
+    def entrances(self) -> list[Entrance]:
+        def read(manager: Any, call: Any, tool: Any, *_: Any, **__: Any) -> tuple[str, Any, Any]:
+            registered = getattr(tool.toolset, "tools", {}).get(call.tool_name)
+            return call.tool_name, call.args or {}, getattr(registered, "function", None)
+
+        manager = loaded("ToolManager", "pydantic_ai.tool_manager", "pydantic_ai._tool_manager")
+        return [Entrance(manager, "_validate_tool_args", read, ["ValidationError", "ModelRetry"])]
 
     def is_agent(self, kind: type) -> bool:
         return comes_from(kind, "pydantic_ai.agent.")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, Invalid
+from orchestrator.inside import AdaptedTool, Adapter, AgentOptions, Entrance, Invalid
 
 from .inside_reflection import Turn, attributes, comes_from, descends, loaded, named_parameters, refusing
 
@@ -31,6 +32,13 @@ class SmolagentsAdapter(Adapter):
             "required": [name for name, declared in tool.inputs.items() if not declared.get("nullable")],
         }
         return AdaptedTool(tool.name, tool.forward, call, schema)
+
+    def entrances(self) -> list[Entrance]:
+        def read(tool: Any, arguments: Any) -> tuple[str, Any, Any]:
+            return tool.name, arguments, tool.forward
+
+        agents = sys.modules.get("smolagents.agents")
+        return [Entrance(agents, "validate_tool_arguments", read, ["ValueError", "TypeError"])]
 
     def is_agent(self, kind: type) -> bool:
         return comes_from(kind, "smolagents.")

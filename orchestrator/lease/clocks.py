@@ -1,32 +1,40 @@
 """A clock for time limits, which leaves out the time for which someone was kept waiting."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class PausableClock:
-    """Any thread may read it, and one at a time may pause it."""
+    """Any thread may read it or pause it. It runs again once every pause has ended."""
 
     def __init__(self) -> None:
-        # The seconds lost to pauses, and when the present pause began. They are one value, so a reader sees both.
-        self._state: tuple[float, float | None] = 0.0, None
+        self._lock = threading.Lock()
+        self._pauses = 0
+        self._paused_at = 0.0
+        self._lost = 0.0
 
     def now(self) -> float:
-        lost, paused_at = self._state
-        if paused_at is None:
-            return time.monotonic() - lost
-        return paused_at - lost
+        with self._lock:
+            return (self._paused_at if self._pauses else time.monotonic()) - self._lost
+
+    def pause(self) -> None:
+        with self._lock:
+            if not self._pauses:
+                self._paused_at = time.monotonic()
+            self._pauses += 1
+
+    def resume(self) -> None:
+        with self._lock:
+            self._pauses -= 1
+            if not self._pauses:
+                self._lost += time.monotonic() - self._paused_at
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        lost, paused_at = self._state
-        if paused_at is not None:
-            yield
-            return
-        paused_at = time.monotonic()
-        self._state = lost, paused_at
+        self.pause()
         try:
             yield
         finally:
-            self._state = lost + time.monotonic() - paused_at, None
+            self.resume()

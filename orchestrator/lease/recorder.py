@@ -21,6 +21,7 @@ from orchestrator.records.data import Call, CallCode, Change, Effect, Ending, St
 from orchestrator.records.diff import between
 
 from .clocks import PausableClock
+from .hindrances import Hindrances
 from .history import History
 from .injection import AppliedFault, Injector
 from .luck import Luck
@@ -45,6 +46,8 @@ class Ticket:
     seed: str = ""
     clock: float = 0.0
     """The agent's clock as it began."""
+    returned: float | None = None
+    """When the tool returned, if its result is large. Until that has arrived, the agent's clock stands still."""
     ended: bool = False
     """A ticket for a call that does not count is ended from the start."""
     call: Call | None = None
@@ -86,6 +89,7 @@ class Recorder:
         """Kept only if a scenario needs to know who made a change."""
         self.others_requests = 0
         """How many requests other actors have sent through the worlds' proxies."""
+        self.hindrances = Hindrances()
         self.over_calls = False
         self.problem = ""
         """Why a call could not be recorded, which is no fault of the agent's."""
@@ -183,6 +187,16 @@ class Recorder:
             return ticket
         return None
 
+    def await_large_result(self, ticket: Ticket | None) -> None:
+        """Note that a tool has returned, and that its result is on its way. With no ticket, it is orch's own call."""
+        if ticket is None and self.recording:  # it is another actor's
+            return
+        with self._busy:
+            for waiting in self._open():
+                if ticket in (None, waiting) and waiting.returned is None:
+                    waiting.returned = time.monotonic()
+                    self._clock.pause()
+
     def after_classifying(self, ticket: Ticket, find_ending: Callable[[float], Ending]) -> None:
         """End a call whose ending takes time to find. It is given that many seconds, which are not the agent's."""
         if ticket.ended:  # another actor's request must not wait for the lock, which is held until that step ends
@@ -236,6 +250,7 @@ class Recorder:
         """Return the limit that has been passed, in words, if one has."""
         limits = self._limits
         self._notice_stuck_actor()
+        self._notice_stuck_result()
         if self.problem:
             return self.problem
         now = self._clock.now()
@@ -256,6 +271,12 @@ class Recorder:
                 "It may have waited for a lock that the agent held."
             )
 
+    def _notice_stuck_result(self) -> None:
+        seconds = self._limits.build_time
+        for ticket in self._open():
+            if ticket.returned and time.monotonic() - ticket.returned > seconds:
+                self._note_problem(f"the result of {ticket.tool} took over {seconds:g}s to record (limits.build_time)")
+
     def _note_problem(self, problem: str) -> None:
         self.problem = self.problem or problem
 
@@ -263,7 +284,7 @@ class Recorder:
         return [ticket for ticket in self._tickets if not ticket.ended]
 
     def _close(self, ticket: Ticket, ending: Ending, tool_status: Status | None = None) -> Call:
-        seconds = time.monotonic() - ticket.started
+        seconds = (ticket.returned or time.monotonic()) - ticket.started
         changes_after = self.look()
         changes = None
         if ticket.changes_before is not None and changes_after is not None:
@@ -289,6 +310,8 @@ class Recorder:
             seed=ticket.seed,
         )
         ticket.ended = True
+        if ticket.returned:
+            self._clock.resume()
         ticket.changes_before = None
         return ticket.call
 

@@ -1,15 +1,18 @@
 """The core's end of the taps on Python tools; `worker/taps.py` has the other."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import partial
+from typing import Any
 
-from orchestrator.records.data import Effect, Ending
+from orchestrator.records.data import Call, Effect, Ending
 from orchestrator.sandbox.channel import Channel
 from orchestrator.values import jsonable
 from orchestrator.worker import wire
 
 from .endings import python_ending
+from .hindrances import Missing
 from .recorder import Recorder, Ticket
 
 
@@ -31,8 +34,12 @@ class Taps:
 
         while line := channel.read_line():
             message = wire.decode(line)
-            if "blocked" in message:
-                self._blocked.append(str(message["blocked"]))
+            if "note" in message:
+                self._take_note(message)
+                answer()
+            elif "returned" in message:
+                number = message["returned"]
+                recorder.await_large_result(None if number is None else tickets[number])
                 answer()
             elif "after" in message:
                 ended = tickets[message["after"]]
@@ -45,3 +52,24 @@ class Taps:
                     answer(ticket.effect, ticket.seed)
         if not recorder.ending_agent:  # left open, its calls would soon seem to be over their time
             recorder.abandon(Ending("crashed", detail="its process ended while this call was running"), tickets)
+
+    def _take_note(self, message: Mapping[str, Any]) -> None:
+        recorder = self._recorder
+        hindrances = recorder.hindrances
+        subject = str(message["name"])
+        match message["note"]:
+            case "blocked":
+                self._blocked.append(subject)
+            case "reached":  # it was a server of the agent's own, which had not yet come up
+                for addresses in (self._blocked, hindrances.models, hindrances.possible_models):
+                    addresses[:] = [address for address in addresses if address != subject]
+            case "model":
+                hindrances.models.append(subject)
+            case "possible_model":
+                hindrances.possible_models.append(subject)
+            case "module" | "setting" as kind if recorder.recording:
+                hindrances.missing.append(Missing(kind, subject, message["where"], len(recorder.calls)))
+            case "rejected" if recorder.recording:
+                call = Call(subject, message["args"], "refused", detail=message["detail"], code="rejected")
+                started = round(time.monotonic() - recorder.began, 4)
+                hindrances.rejected_calls.append(replace(call, turn=recorder.turn, started=started))

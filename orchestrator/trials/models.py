@@ -1,6 +1,5 @@
 """A trial's models: the gateway in the run's mode, the simulated user, the judge, and what the gateway saw."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -11,7 +10,6 @@ from orchestrator.errors import OrchError
 from orchestrator.grading.grade import JudgeModel
 from orchestrator.grading.reference import saved_by
 from orchestrator.grading.verdict import ModelFindings
-from orchestrator.lease.endings import allow_hosts_line
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.programs import AgentSetup
 from orchestrator.lease.testbed import Testbed
@@ -19,7 +17,7 @@ from orchestrator.models.exchange import ReplySource, Unanswerable
 from orchestrator.models.gateway import Gateway
 from orchestrator.models.live import Live
 from orchestrator.models.meter import Meter
-from orchestrator.models.providers import environment, model_host, upstreams
+from orchestrator.models.providers import environment, upstreams
 from orchestrator.models.recordings import Recording, RecordingFile, Replay
 from orchestrator.models.repo_text import RepoText
 from orchestrator.models.roles import NoAnswer, User, ask_role
@@ -28,14 +26,12 @@ from orchestrator.plugin.checks import CheckUnknown
 from orchestrator.records.conversation import Conversation
 from orchestrator.records.results import ModelTurn, Usage
 
+from .blocked_model import blocked_model
 from .jobs import Job
 from .secrets import secret_names, secret_values, without_secrets
 from .trajectory import Trajectory
 
 T = TypeVar("T")
-
-# How the providers' SDKs say that they reached no server.
-_SDK_CONNECTION_ERROR = re.compile(r"APIConnectionError|APITimeoutError|Connection error\.")
 
 
 def agent_setup_for(testbed: Testbed, job: Job) -> AgentSetup:
@@ -100,7 +96,7 @@ class TrialModels:
             at_agents_end,
             outage_passed_over=_provider_failed(self.gateway.outages.lasting()),
             was_asked=self.gateway.last is not None,
-            hard_coded_url=self._hard_coded_url(conversation),
+            hard_coded_url=blocked_model(self._lease, self._agent, self.gateway, conversation),
             unanswered_judge=self._unanswered_judge,
         )
 
@@ -157,22 +153,6 @@ class TrialModels:
             if self._job.mode == "replay":
                 self._unanswered_judge = self.gateway.problem
             raise CheckUnknown(f"the judge did not answer: {problem}") from None
-
-    def _hard_coded_url(self, conversation: Conversation) -> str:
-        if not self._lease.has_sandbox or not self._lease.programs.egress.blocked:
-            return ""
-        agents_words = " ".join([conversation.failure, conversation.error, conversation.log, *conversation.replies])
-        reached_no_model = not self.gateway.last and bool(_SDK_CONNECTION_ERROR.search(agents_words))
-        address = model_host(self._lease.programs.egress.blocked, reached_no_model)
-        if not address:
-            return ""
-        providers = self.gateway.upstreams.values()
-        variables = " or ".join(provider.url_variables[0] for provider in providers if provider.url_variables)
-        return (
-            f"the agent's model URL is hard-coded: it tried {address}, which the sandbox blocks\n"
-            f"Have it read {variables}, or name its own variable under model.providers.\n"
-            f"For live runs alone:  {allow_hosts_line(address)}"
-        )
 
 
 def _provider_failed(outage: str) -> str:

@@ -8,7 +8,15 @@ from datetime import datetime
 from orchestrator.errors import OrchError, WorldUnavailable
 from orchestrator.grading.grade import Grades
 from orchestrator.grading.run import Run
-from orchestrator.grading.verdict import Breakdown, Decision, Findings, ModelFindings, Surroundings, decide_by_ending
+from orchestrator.grading.verdict import (
+    Breakdown,
+    Decision,
+    Findings,
+    Lack,
+    ModelFindings,
+    Surroundings,
+    decide_by_ending,
+)
 from orchestrator.records.conversation import Conversation
 from orchestrator.records.data import Call
 from orchestrator.records.results import CheckResult, Trial
@@ -26,6 +34,8 @@ class Conversed:
     models: ModelFindings
     surroundings: Surroundings
     invalid_calls: InvalidCalls
+    rejected_calls: Sequence[Call]
+    lack: Lack | None
 
 
 @dataclass
@@ -55,6 +65,7 @@ class Progress:
             checks=self.grades.checks,
             changed_the_world=bool(self.run and self.run.trial.changes),
             harm=self.harm,
+            lack=self.conversed.lack,
             stray_write=self.stray_write,
             breakdown=self.breakdown,
         )
@@ -78,6 +89,7 @@ class Progress:
             trial.stopped = decide_by_ending(
                 Findings(conversation, self.conversed.surroundings, self.conversed.models)
             ).stopped
+            trial.rejected_calls = list(self.conversed.rejected_calls)
             trial.unknown_tools = self.conversed.invalid_calls.unknown_tools
             trial.malformed_arguments = self.conversed.invalid_calls.malformed_arguments
         if self.run:

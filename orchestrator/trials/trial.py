@@ -29,8 +29,10 @@ from orchestrator.records.results import Trial
 
 from .invalid_calls import count_invalid_calls
 from .jobs import Job
+from .lacks import lack_in
 from .models import TrialModels, agent_setup_for
 from .progress import Conversed, Progress, breakdown_of
+from .rejected_calls import rejected_calls
 from .secrets import secret_names, without_secrets
 from .surroundings import surround, surroundings_after
 from .trajectory import Tell, Trajectory
@@ -111,6 +113,8 @@ def _converse(testbed: Testbed, lease: Lease, job: Job, models: TrialModels, tra
         models.findings_at_agents_end(),
         surroundings_after(lease, others, conversation),
         count_invalid_calls(lease, testbed.toolbox, models.gateway),
+        rejected_calls(lease, models.gateway),
+        lack_in(lease.recorder),
     )
 
 

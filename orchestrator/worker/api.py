@@ -16,6 +16,7 @@ __all__ = [
     "AdaptedTool",
     "Adapter",
     "AgentOptions",
+    "Entrance",
     "Invalid",
     "Unreachable",
     "annotations_of",
@@ -69,6 +70,25 @@ class AdaptedTool:
 
     defaults: Callable[[Mapping[str, Any]], dict[str, Any]] | None = None
     """Given what `inject` made, return more values for `call`. It runs once, as the tool is loaded."""
+
+
+@dataclass(frozen=True)
+class Entrance:
+    """A method through which a framework takes in the agent's call of a tool, and may turn it down."""
+
+    owner: Any
+    """The class or the module that has the method. With None, as while that is not imported, nothing is watched."""
+
+    method: str
+
+    read: Callable[..., tuple[str, Any, Any]]
+    """Given the method's own arguments, return the tool's name, the call's arguments, and the tool's body or None."""
+
+    raises: Sequence[str] = ()
+    """For a method that only validates: the names of the exceptions by which it says no.
+
+    With none, the method runs the tool, and the call was turned down if it did not reach the body.
+    """
 
 
 class AgentOptions(Protocol):
@@ -128,6 +148,10 @@ class Adapter:
 
         It is asked about any object at all, and returns nothing for one that is not the framework's.
         """
+        return ()
+
+    def entrances(self) -> Iterable[Entrance]:
+        """Return where calls can be turned down. It is asked again whenever more of the framework is imported."""
         return ()
 
     def is_agent(self, kind: type) -> bool:

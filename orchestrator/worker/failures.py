@@ -7,7 +7,6 @@ import dis
 import errno
 import os
 import signal
-import socket
 from collections.abc import Iterator
 from types import TracebackType
 from typing import Any, Callable
@@ -19,8 +18,6 @@ _BASE = os.path.dirname(os.path.dirname(_WORKER))
 REPO = os.path.join(_BASE, "repo")
 _STANDARD_LIBRARY = os.path.dirname(contextlib.__file__)
 
-_LOCAL_HOSTS = ("localhost", "0.0.0.0", "::", "::1")
-_FIRST_HIGH_PORT = 32768
 _LONGEST_CHAIN = 20
 _LONGEST_MESSAGE = 4000
 
@@ -107,7 +104,7 @@ def _is_http_refusal(error: BaseException) -> bool:
     return isinstance(status, int) and 400 <= status < 500
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
+def chain(error: BaseException | None) -> Iterator[BaseException]:
     for _ in range(_LONGEST_CHAIN):
         if error is None:
             return
@@ -117,7 +114,7 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 
 def _blocked_path(error: BaseException) -> str | None:
     """Return the path outside the sandbox's own folder that the exception, or one behind it, is about."""
-    for link in _chain(error):
+    for link in chain(error):
         if not isinstance(link, OSError) or link.errno not in (errno.EROFS, errno.EACCES, errno.ENOENT):
             continue
         if not isinstance(link.filename, str):
@@ -129,21 +126,14 @@ def _blocked_path(error: BaseException) -> str | None:
     return None
 
 
-def watch(ports: list[int], names: list[str], tell: Callable[[str], None] | None) -> None:
-    """Note attempts on hosts that the sandbox blocks, and signals that the agent sends to itself.
-
-    This only explains failures: the sandbox does the blocking. `ports` and `names` are those that it lets through.
-    """
-    network = _NetworkWatch(ports, names, tell)
-    _call_before(socket, "getaddrinfo", network.on_look_up)
-    _call_before(socket.socket, "connect", network.on_connect)
-    _call_before(socket.socket, "bind", network.on_bind)
-    _call_before(os, "kill", _on_signal)
-    _call_before(os, "killpg", _on_signal)
-    _call_before(signal, "raise_signal", lambda number: _on_signal(0, number))
+def watch_signals() -> None:
+    """Note the signals that the agent sends to itself, which would otherwise seem to have come from outside."""
+    call_before(os, "kill", _on_signal)
+    call_before(os, "killpg", _on_signal)
+    call_before(signal, "raise_signal", lambda number: _on_signal(0, number))
 
 
-def _call_before(owner: object, name: str, note: Callable[..., None]) -> None:
+def call_before(owner: object, name: str, note: Callable[..., None]) -> None:
     original = getattr(owner, name)
 
     def watched(*args: Any, **kwargs: Any) -> Any:
@@ -157,41 +147,3 @@ def _call_before(owner: object, name: str, note: Callable[..., None]) -> None:
 def _on_signal(target: int, number: int) -> None:
     if number in (signal.SIGKILL, signal.SIGTERM) and abs(target) in (0, os.getpid()):
         os.write(2, f"{SIGNALLED_ITSELF}\n".encode())
-
-
-class _NetworkWatch:
-    def __init__(self, ports: list[int], names: list[str], tell: Callable[[str], None] | None) -> None:
-        self._reachable_ports = set(ports)
-        self._reachable_names = names
-        self._doubtful_ports: set[int] = set()
-        self._tell = tell
-
-    def on_look_up(self, host: str | bytes | None, port: object = None, *_: object, **__: object) -> None:
-        if isinstance(host, bytes):
-            host = host.decode()
-        if not host or host.startswith("127."):
-            return
-        if host.lower() not in (*_LOCAL_HOSTS, *self._reachable_names, socket.gethostname().lower()):
-            self._blocked(f"{host}:{port}" if port else host)
-
-    def on_connect(self, _: object, address: object) -> None:
-        if not isinstance(address, tuple):
-            return
-        host, port = address[:2]
-        self.on_look_up(host, port)
-        if port in self._reachable_ports:
-            return
-        if port < _FIRST_HIGH_PORT:
-            self._blocked(f"{host}:{port}")
-        elif self._tell and port not in self._doubtful_ports:
-            # It may be a server that the agent started for itself. The core names it only if no model was reached.
-            self._doubtful_ports.add(port)
-            self._tell(f"{host}:{port}")
-
-    def on_bind(self, _: object, address: Any) -> None:
-        self._reachable_ports.add(address[1])
-
-    def _blocked(self, address: str) -> None:
-        if self._tell and address not in blocked_hosts:
-            self._tell(address)
-        blocked_hosts.append(address)

@@ -18,7 +18,20 @@ from collections.abc import AsyncIterator, Iterator
 from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
-from . import compiling, dispatching, effects, failures, intercepts, luck, nesting, pipes, wire
+from . import (
+    compiling,
+    dispatching,
+    effects,
+    failures,
+    intercepts,
+    lacks,
+    luck,
+    nesting,
+    network,
+    pipes,
+    rejections,
+    wire,
+)
 from .relay import write_all
 from .values import captured, parsed_json, plain
 
@@ -75,11 +88,17 @@ def _unrecorded() -> Iterator[Any]:
         span.ended = True
 
 
+def plain_result(result: Any, ticket: int | None = None) -> Any:
+    """Convert a tool's result. The time that a large one takes is orch's, so the recorder is told that it is coming."""
+    return plain(result, lambda: _recorder.ask({"returned": ticket}))
+
+
 class _Recording:
     """One outermost call, from before it starts until it has ended."""
 
     def __init__(self, site: dict[str, Any], function: Callable[..., Any], args: Any, kwargs: Any) -> None:
         name, arguments = _identify_call(site, function, args, kwargs)
+        rejections.entered[name] += 1
         self._ticket = _recorder.ask({"before": name, "args": {key: plain(value) for key, value in arguments.items()}})
         self._blocked_before = len(failures.blocked_hosts)
         self.span = nesting.Span(luck.Stream.of(self._ticket["seed"]) if self._ticket["seed"] else None)
@@ -92,7 +111,7 @@ class _Recording:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.span.ended = True
         if error is None or isinstance(error, GeneratorExit):
-            ending = {"result": plain(self.result)}
+            ending = {"result": plain_result(self.result, self._ticket["id"])}
         else:
             ending = {"raised": failures.describe(error)}
         hosts = failures.blocked_hosts[self._blocked_before :][:1]
@@ -214,7 +233,9 @@ def tap(number: int) -> Callable[[Any], Any]:
         wrapper = _wrapper(_sites[number], function)
         # Frameworks resolve a tool's annotations in `__globals__`.
         wrapper = types.FunctionType(wrapper.__code__, function.__globals__, closure=wrapper.__closure__)
-        return functools.update_wrapper(wrapper, function)
+        functools.update_wrapper(wrapper, function)
+        rejections.mark(wrapper, _sites[number])
+        return wrapper
 
     return decorate
 
@@ -230,8 +251,13 @@ def compile_tapped(path: str) -> types.CodeType | None:
     return compiling.code_of(path, tuple(sites))
 
 
-def _tell_blocked(address: str) -> None:
-    _recorder.ask({"blocked": address})
+def _note(kind: str, name: str, **fields: Any) -> None:
+    """Tell the core of something that stood in the agent's way."""
+    _recorder.ask({"note": kind, "name": name, **fields})
+
+
+def _is_the_agents_own() -> bool:
+    return not _muted and nesting.current() is None
 
 
 def install() -> None:
@@ -243,7 +269,8 @@ def install() -> None:
     with open(os.path.join(pipes.LEASE, "taps.json"), "rb") as file:
         settings = wire.decode(file.read())
     luck.follow(settings["seed"])
-    failures.watch(settings["ports"], settings["names"], _tell_blocked if settings["in_trial"] else None)
+    network.watch(settings["ports"], settings["names"], _note if settings["in_trial"] else None)
+    failures.watch_signals()
     intercepts.install(settings["intercepts"])
     async_sites = [{**site, **parsed_json(site["twin"])} for site in settings["sites"] if site.get("twin")]
     for site in (*async_sites, *settings["sites"]):
@@ -252,6 +279,9 @@ def install() -> None:
         nesting.follow_threads()
     os.register_at_fork(after_in_child=_after_fork)
     _patch_source_loader()
+    if settings["in_trial"]:
+        lacks.watch(_note)
+        rejections.watch(_note, _is_the_agents_own)
 
 
 def _patch_source_loader() -> None:

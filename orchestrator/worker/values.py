@@ -10,10 +10,11 @@ import enum
 import json
 import types
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Callable
 
 MAX_DEPTH = 50
 MAX_SIZE = 10_000_000  # characters, roughly
+_QUICK_SIZE = 10_000  # less than this takes a few milliseconds to convert and send
 _TOO_LARGE = f" of more than {MAX_SIZE:,} characters>"
 _OUTCOME_FIELDS = {"is_error", "isError", "error", "success", "ok"}  # they mark an object as a result
 
@@ -22,10 +23,13 @@ class _TooLarge(Exception):
     pass
 
 
-def plain(value: object) -> Any:
-    """Return the value as JSON values and bytes, or a short note in place of one that is too large."""
+def plain(value: object, when_slow: Callable[[], object] | None = None) -> Any:
+    """Return the value as JSON values and bytes, or a short note in place of one that is too large.
+
+    `when_slow` is called once, as soon as the value turns out to be large.
+    """
     try:
-        return _Converter().convert(value, ())
+        return _Converter(when_slow).convert(value, ())
     except _TooLarge:
         return f"<a {type(value).__name__}{_TOO_LARGE}"
 
@@ -57,12 +61,16 @@ def parsed_json(value: Any) -> Any:
 
 
 class _Converter:
-    def __init__(self) -> None:
+    def __init__(self, when_slow: Callable[[], object] | None) -> None:
         self._size = 0
+        self._when_slow = when_slow
 
     def convert(self, value: Any, ancestors: tuple[int, ...]) -> Any:
         """`ancestors` has the ids of the containers that the value is in."""
         self._size += len(value) if isinstance(value, (str, bytes)) else 4
+        if self._when_slow and self._size > _QUICK_SIZE:
+            self._when_slow()
+            self._when_slow = None
         if self._size > MAX_SIZE:
             raise _TooLarge
         if value is None or type(value) in (bool, int, float, str, bytes):

@@ -11,7 +11,7 @@ import sys
 import traceback
 from typing import Any
 
-from . import agents, entries, failures, frameworks, helper, injection, memory_worlds, shadowing, taps
+from . import agents, entries, failures, frameworks, helper, injection, lacks, memory_worlds, shadowing, taps
 from .plain_agents import Turn
 from .tools import Tool
 from .values import plain
@@ -35,6 +35,7 @@ class Worker:
             self._exit_if_forked(_exit_status(error))
             with contextlib.suppress(Exception):  # the agent may have closed or replaced standard error
                 traceback.print_exc()
+            lacks.explain(error)
             reply = {"raised": failures.describe(error)}
             if isinstance(error, ModuleNotFoundError):
                 reply["missing"] = error.name
@@ -54,7 +55,7 @@ class Worker:
 
     def do_call(self, name: str, args: dict[str, Any], seed: str) -> Any:
         with taps.muted(seed):
-            return plain(self._tools[name].call(args))
+            return taps.plain_result(self._tools[name].call(args))
 
     def do_step(self, entry: str, args: dict[str, Any], inject: dict[str, Any]) -> Any:
         with taps.muted():
