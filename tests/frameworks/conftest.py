@@ -40,6 +40,15 @@ class Bench:
             conversation = talk_to(lease, name, ["a", "b"])
             return conversation, [(call.turn, call.tool, call.args) for call in lease.recorder.calls]
 
+    def attempts(self, name):
+        """Gives the calls that the framework turned down in one turn, and those that it made."""
+        agent = self.testbed.contract.file.agents[name]
+        with self.testbed.lease(agent_setup=AgentSetup(agent, self.testbed.toolbox.sites)) as lease:
+            conversation = talk_to(lease, name, ["a"])
+            assert not conversation.failure, conversation.log
+            both = lease.recorder.hindrances.rejected_calls, lease.recorder.calls
+            return [[(call.tool, call.args) for call in calls] for calls in both]
+
     def gate(self):
         """Gives why probes failed, by tool, and the tools that were seen to succeed."""
         probes = [(one.id.split(":"), one) for one in run_gate(self.testbed)]

@@ -32,11 +32,19 @@ AGENTS = {
     "pydantic": ("typed_lend", {"entry": "typed:agent", "inject": {"deps": "typed:Deps", **MEMBER}}),
     "raw": ("anthropic_lend", "raw:agent"),
 }
+MISFITS = {
+    "langchain": "lang_find",
+    "openai_agents": "sdk_lend",
+    "pydantic_ai": "typed_lend",
+    "mcp": "mcp_lend",
+    "fastmcp": "fast_lend",
+}
 
 
 @pytest.fixture(scope="module")
 def bench(open_bench):
     others = {"asking": "lang:asking", "unserved": {"from": "sdk:unserved"}, "unprovided": "sdk:desk"}
+    others |= {f"misfit_{name}": f"misfits:{name}" for name in MISFITS}
     agents = {**{name: one for name, (_, one) in AGENTS.items()}, **others}
     worlds = {"kept": {"kind": "in_process", "entry": "basket:load"}}
     return open_bench("common.txt", worlds=worlds, tools=TOOLS, agents=agents)
@@ -98,3 +106,9 @@ def test_a_missing_provider_or_context_is_not_the_agents_failure(bench, name, sa
     conversation, _ = bench.talk(name)
     assert conversation.failure == ""
     assert said in conversation.error
+
+
+@pytest.mark.parametrize("name", MISFITS)
+def test_a_call_that_the_framework_turns_down_is_noted_apart_from_those_that_are_made(bench, name):
+    tool = MISFITS[name]
+    assert bench.attempts(f"misfit_{name}") == [[(tool, {"book_id": "twelve"})], [(tool, BOOK)]]

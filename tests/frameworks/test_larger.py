@@ -20,12 +20,15 @@ AGENTS = {
     "smol_calling": ("smol_lend", "smol:calling"),
     "smol_coding": ("smol_class", "smol:coding"),
 }
+MISFITS = {"adk": "adk_lend", "crewai": "crew_lend", "smolagents": "smol_lend"}
 
 
 @pytest.fixture(scope="module")
 def bench(open_bench):
     tools = {name: {**tool, "example": BOOK, "writes": True} for name, tool in TOOLS.items()}
-    return open_bench("larger.txt", tools=tools, agents={name: one for name, (_, one) in AGENTS.items()})
+    agents = {name: one for name, (_, one) in AGENTS.items()}
+    agents |= {f"misfit_{name}": f"misfits:{name}" for name in MISFITS}
+    return open_bench("larger.txt", tools=tools, agents=agents)
 
 
 @pytest.mark.parametrize("tool", TOOLS)
@@ -68,3 +71,12 @@ def test_livekits_methods_and_raw_tools_are_validated_recorded_and_gated(open_be
 def test_livekits_tools_from_before_version_1_are_too(open_bench):
     tools = {"voice_lend": {"from": "voice0:Desk", "example": BOOK}}
     check_livekit(open_bench("livekit0.txt", tools=tools, agents={"desk": "voice0:agent"}), "voice_lend")
+
+
+@pytest.mark.parametrize("name", MISFITS)
+def test_a_call_that_the_framework_turns_down_is_noted_apart_from_those_that_are_made(bench, name):
+    tool = MISFITS[name]
+    assert bench.attempts(f"misfit_{name}") == [
+        [(tool, {} if name == "adk" else {"book_id": "twelve"})],
+        [(tool, BOOK)],
+    ]
