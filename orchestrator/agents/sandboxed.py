@@ -20,11 +20,19 @@ class SandboxDriver(Driver):
 
     def start(self) -> None:
         home = self.agent.world
-        self.lease.recorder.blind = bool(home and self.lease.world[home].tables())
+        recorder = self.lease.recorder
+        recorder.blind = bool(home and self.lease.world[home].tables())
+        was_recording = recorder.recording
+        recorder.recording = False  # it may use a tool to fill its store
         self.launch()
+        if self.lease.programs.running:
+            self.lease.end_agents_start_up()
+        recorder.recording = was_recording
 
     def stop(self, unfinished: Ending, spare_services: bool) -> str:
         recorder = self.lease.recorder
+        if unfinished.status != "timeout":  # an agent that passed a limit is stopped at once
+            self.lease.await_background(spare_services)
         log = self.log()
         recorder.ending_agent = True
         self.lease.kill(spare_services)

@@ -37,6 +37,7 @@ class SandboxBench:
     def _lease(self) -> Iterator[Lease]:
         """A tool whose world has died only seems to refuse or crash, and that must not become a probe's result."""
         with self._testbed.lease() as lease:
+            lease.excuses.new_definitions = True
             yield lease
             if any(call.changes is None for call in lease.recorder.calls):
                 lease.kill()  # if the tool only held a lock, the world can now be read

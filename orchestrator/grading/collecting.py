@@ -1,6 +1,7 @@
 """The collect phase: waits for late effects, stops all that still runs, and notes the evidence."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -48,6 +49,7 @@ def collect(
     trial = trial.model_copy(update={"claim": claim})
     watched: dict[int, Watched] = {}
     if scenario.waits:
+        lease.await_background(spare_services=True)
         lease.kill(spare_services=True)
         entries = check_entries(lease.contract, scenario)
         waiting = {index: entry for index, entry in entries.items() if waits(entry.preview) and index not in unwatched}
@@ -58,10 +60,11 @@ def collect(
         return Run(trial, is_trial, set_up, set_up.started, ended, scope.now, ignore, shape, watched, shows_calls)
 
     try:
+        lease.await_background()
         lease.kill()  # so that nothing changes while it is graded
         ended = lease.clock.now()
-        shape = lease.shape()
-        return run_of(_with_changes(lease, trial), ended, shape)
+        trial = _with_changes(lease, trial)  # first, as this may find that a database has been wrecked
+        return replace(run_of(trial, ended, lease.shape()), unfinished=lease.unfinished)
     except WorldUnavailable as error:
         raise WorldsLost(error, run_of(trial, lease.clock.now(), {})) from None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from orchestrator.lease.background import Unfinished
 from orchestrator.lease.lease import Shape
 from orchestrator.records.data import Call, Change
 from orchestrator.records.results import CheckResult, Trial
@@ -51,6 +52,8 @@ class Run:
     """For each check that waits, by its index in the scenario."""
     shows_calls: bool = True
     """False if the agent may have made calls that orch could not see."""
+    unfinished: Sequence[Unfinished] = ()
+    """The background work that outlasted the wait for it."""
     graded_before: Sequence[CheckResult] = ()
     """In a regrade: the results that the stored trial had."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.plugin.kinds import Store
 from orchestrator.records.data import RESERVED, Change, Row
+from orchestrator.records.definitions import SCHEMA
 from orchestrator.records.diff import diff_rows
 
 
@@ -25,6 +26,9 @@ def graded(change: Change, ignore: Sequence[str]) -> bool:
     """Whether a change counts, given its world's `ignore`."""
     if change.table.lower().startswith(RESERVED) or names_cover(ignore, change.table):
         return False
+    if change.table == SCHEMA.name:
+        table, name = change.row.get("table", ""), change.row.get("name", "")
+        return not (names_cover(ignore, table) or (table or name).lower().startswith(RESERVED))
     if change.op != "update" or not ignore:
         return True
     return not all(names_cover(ignore, change.table, column) for column in change.columns)

@@ -25,14 +25,17 @@ from orchestrator.plugin.world import World
 from orchestrator.records.data import Call, Change, Table
 from orchestrator.records.diff import between
 
-from .changes import Differ, graded
+from .background import Background, Unfinished
+from .changes import Differ, graded, names_cover
 from .egress import EgressRecorder
+from .excuses import Excuses
 from .history import History
 from .luck import Luck, fresh_seed, seed_for
 from .programs import Programs, SandboxAccess
 from .recorder import Recorder
 from .runtime import WorldRuntime
 from .slot import Slot
+from .start_up import StartUps
 from .taps import Taps
 from .tools import Tools
 from .world_clock import WorldClock
@@ -95,17 +98,25 @@ class Lease:
         self._changes_at_start: list[Change] = []
         self._agents_changes: list[Change] | None = None
         self._may_have_sessions = False
+        self.excuses = Excuses(lambda world: self.stores[world].tables())
+        self._tool_was_at_work = False
+        """Since the last reading that succeeded."""
 
         self._programs: Programs | None = None
+        self._background: Background | None = None
         if sandbox:
             self._programs = Programs(contract, sandbox, limits, lambda: self.scope)
+            self._background = Background(self._programs)
             self.recorder: Recorder = EgressRecorder(
                 limits, self._net_changes, self.clock, self.luck, self.programs.egress
             )
-            taps = Taps(self.recorder, contract.refusals, self.programs.egress.blocked)
-            sandbox.slot.link.routes["recorder"] = taps.serve
         else:
             self.recorder = Recorder(limits, self._net_changes, self.clock, self.luck)
+        self.recorder.excuse_refusal = self._excuse_refusal
+        self.start_ups = StartUps(self.recorder, self.excuses)
+        if sandbox:
+            taps = Taps(self.recorder, contract.refusals, self.programs.egress.blocked, self.start_ups)
+            sandbox.slot.link.routes["recorder"] = taps.serve
         self.runtimes = {name: WorldRuntime(self.programs, self.recorder, name) for name in worlds.kinds}
         self.tools = Tools(self)
         self.world = World(self)
@@ -157,12 +168,37 @@ class Lease:
         self._may_have_sessions = True
         for name in self.built:
             self.stores[name].start()
+        if self._background:
+            self._background.wait_for_new_services()
 
     def begin(self) -> None:
         """End the set-up. What has happened so far, a service's start included, is not the agent's."""
         self.start()
+        self._await_work_of_set_up()
         self._changes_at_start = self._net_changes()
         self.recorder.forget()
+
+    def end_agents_start_up(self) -> None:
+        """The agent is loaded, and has had no message yet. What it has written is set-up too."""
+        self._await_work_of_set_up()
+        changes = self.recorder.peek()
+        if changes is not None:
+            self.excuses.count_as_set_up(between(self._changes_at_start, changes))
+
+    def _await_work_of_set_up(self) -> None:
+        if self._background:
+            has_been_called = bool(self.recorder.calls)
+            self._background.wait(has_been_called=has_been_called, for_services=has_been_called)
+            self._background.unfinished.clear()
+
+    def await_background(self, spare_services: bool = False) -> None:
+        """Wait for the work that tools have left running. What does not end in time is then in `unfinished`."""
+        if self._background and self._may_have_sessions:
+            self._background.wait(has_been_called=True, for_services=not spare_services)
+
+    @property
+    def unfinished(self) -> list[Unfinished]:
+        return list(self._background.unfinished) if self._background else []
 
     def begin_turn(self, turn: int) -> None:
         net = self.recorder.look() if turn > 1 else None
@@ -222,6 +258,8 @@ class Lease:
         other = copy(self)
         other._programs = self.programs.untapped(lambda: other.scope)
         other.recorder = Recorder(self.limits, list, self.clock, Luck(seed_for(self.luck.seed, "another actor")))
+        other._background = None
+        other.start_ups = StartUps(other.recorder, self.excuses)
         other.tools = Tools(other)
         other.world = World(other)
         return other
@@ -265,7 +303,21 @@ class Lease:
     def _net_changes(self) -> list[Change]:
         if not self._worlds.folder:
             return []
-        return self._graded(self._worlds.differ.changes(self.stores))
+        self._tool_was_at_work |= self.recorder.calls_running > 0
+        net = self.excuses.apply(self._graded(self._worlds.differ.changes(self.stores)), self._tool_was_at_work)
+        self._tool_was_at_work = False
+        return net
+
+    def _excuse_refusal(self, tool: str, changes_before: list[Change]) -> None:
+        entry = self.contract.file.tools.get(tool)
+        if not entry or not entry.refusal_may_change:
+            return
+        changes_after = self.recorder.peek()
+        if changes_after is not None:
+            changes = between(changes_before, changes_after)
+            self.excuses.count_as_not_made(
+                change for change in changes if names_cover(entry.refusal_may_change, change.table)
+            )
 
     def _abandon(self) -> None:
         """Kill what still runs. Nothing more will be read, so nothing need be gathered or settled."""

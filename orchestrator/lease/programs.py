@@ -89,6 +89,8 @@ class Programs:
         """Whether the worker or a command may be running."""
         self.busy = False
         """Whether the worker has a request that it has not answered."""
+        self.may_have_background_work = False
+        """Whether the worker had any other thread, task or process when it last answered."""
         self.aside: Future[Channel] = Future()
         """The worker's second channel, which it opens once it has loaded a kind's modules."""
         self.aside_lock = threading.Lock()
@@ -176,6 +178,9 @@ class Programs:
             agent_setup = self.agent_setup
             self._send_taps()
         whole_env = {**self._environment(agent_setup), **env}
+        if agent_setup is None:  # the sitecustomize then only lets the core wait for background work
+            whole_env["PYTHONPATH"] = f"{self.slot.layout.slot}:{whole_env['PYTHONPATH']}"
+            whole_env[wire.SERVICE_OF] = world
         channel = self.slot.link.spawn("command", whole_env, self.slot.root, ["/bin/sh", "-c", command])
         self._service_channels.append(channel.number)
         return channel
@@ -194,6 +199,7 @@ class Programs:
         reply = ask_worker(self.slot.link, self.worker, {"op": op, "vars": self._variables, **args}, limit)
         self.busy = False
         self._has_open_factories = reply["has_endings"]
+        self.may_have_background_work = reply["may_have_background_work"]
         if op == "call":  # the recorder adds a call's own setbacks
             return reply
         setback = self.egress.setback(started)
@@ -214,6 +220,7 @@ class Programs:
         self.aside = Future()
         self.running = False
         self.busy = False
+        self.may_have_background_work = False
         self._has_open_factories = False
 
     @property

@@ -94,6 +94,8 @@ class Recorder:
         self.problem = ""
         """Why a call could not be recorded, which is no fault of the agent's."""
         self.began = time.monotonic()
+        self.excuse_refusal: Callable[[str, list[Change]], None] | None = None
+        """Is given a tool that has just refused a call, and the net changes as that call began."""
         self._limits = limits
         self._net_changes = net_changes
         self._world_clock = world_clock
@@ -110,6 +112,14 @@ class Recorder:
     def calls(self) -> list[Call]:
         """The calls that have ended, in the order in which they began."""
         return [ticket.call for ticket in self._tickets if ticket.call]
+
+    @property
+    def calls_begun(self) -> int:
+        return len(self._tickets)
+
+    @property
+    def calls_running(self) -> int:
+        return len(self._open())
 
     def forget(self) -> None:
         self._tickets = []
@@ -128,14 +138,18 @@ class Recorder:
         """Read a clock that leaves out the time for which orch has kept the agent waiting, and the delays of faults."""
         return self._clock.now() - self._fault_delays
 
+    def peek(self) -> list[Change] | None:
+        """Read the worlds' net changes. Return None if they cannot be read just now."""
+        if not self.blind:
+            # The agent may hold a lock. A world that is really gone shows when the trial is graded.
+            with self._holding(), suppress(WorldError):
+                return self._net_changes()
+        return None
+
     def look(self, other: bool = False) -> list[Change] | None:
         """Read the worlds' net changes, and note them in the history. `other` says that another actor was at work."""
         with self._holding():
-            net = None
-            if not self.blind:
-                # The agent may hold a lock. A world that is really gone shows when the trial is graded.
-                with suppress(WorldError):
-                    net = self._net_changes()
+            net = self.peek()
             if self.history:
                 self.history.note(net, agent=bool(self._open()), other=other, calls=len(self._tickets))
             return net
@@ -285,6 +299,9 @@ class Recorder:
 
     def _close(self, ticket: Ticket, ending: Ending, tool_status: Status | None = None) -> Call:
         seconds = (ticket.returned or time.monotonic()) - ticket.started
+        was_refused = (tool_status or ending.status) == "refused"
+        if was_refused and self.excuse_refusal and ticket.changes_before is not None:
+            self.excuse_refusal(ticket.tool, ticket.changes_before)
         changes_after = self.look()
         changes = None
         if ticket.changes_before is not None and changes_after is not None:

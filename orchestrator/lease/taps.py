@@ -14,19 +14,24 @@ from orchestrator.worker import wire
 from .endings import python_ending
 from .hindrances import Missing
 from .recorder import Recorder, Ticket
+from .start_up import StartUps
 
 
 class Taps:
-    def __init__(self, recorder: Recorder, refusals: Callable[[str], Sequence[str]], blocked: list[str]) -> None:
+    def __init__(
+        self, recorder: Recorder, refusals: Callable[[str], Sequence[str]], blocked: list[str], start_ups: StartUps
+    ) -> None:
         """`blocked` gains each address that a process tried in vain."""
         self._recorder = recorder
         self._refusals = refusals
+        self._start_ups = start_ups
         self._blocked = blocked
 
     def serve(self, channel: Channel) -> None:
         """Answer one process. A call over the limit gets no answer, and so waits to be killed."""
         recorder = self._recorder
         tickets: list[Ticket] = []
+        import_beginning = None
 
         def answer(effect: Effect | None = None, seed: str = "") -> None:
             fields = jsonable(asdict(effect)) if effect else None
@@ -40,6 +45,12 @@ class Taps:
             elif "returned" in message:
                 number = message["returned"]
                 recorder.await_large_result(None if number is None else tickets[number])
+                answer()
+            elif message.get("import") == "begins":
+                import_beginning = self._start_ups.begin(message["in_call"])
+                answer()
+            elif message.get("import") == "ends":
+                self._start_ups.end(import_beginning)
                 answer()
             elif "after" in message:
                 ended = tickets[message["after"]]

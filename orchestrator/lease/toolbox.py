@@ -66,7 +66,7 @@ class Toolbox:
         for name in lease.tools.gated():
             found[name] = _with_contracts_arguments(lease.contract, name, lease.tools.load(name))
         _require_inject_keys_taken(lease.contract.file.tools, found)
-        return cls(found, sorted({change.table for change in lease.changes()}))
+        return cls(found, sorted({change.table for change in lease.excuses.as_set_up}))
 
     def schema_of(self, tool: str) -> Mapping[str, Any]:
         """Return the JSON Schema of a tool's arguments, which is empty if it is not known."""

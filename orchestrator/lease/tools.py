@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 from orchestrator.contract.cases import CellInteger, CellReal
@@ -21,6 +22,7 @@ from .full_disk import full_disk
 from .processes import Died, OverLimit, deadline
 from .programs import IMPORT_TIME, Programs
 from .recorder import Recorder, Ticket
+from .start_up import StartUps
 
 _ONLY_DECLARED = """it is only declared: it has a `schema`, but no `entry` or `world`
 Add `entry: module:function` if its code is in the repo, or `world: NAME` if a world serves it.
@@ -34,6 +36,7 @@ class ToolsLease(Protocol):
     limits: Limits
     scope: Scope
     recorder: Recorder
+    start_ups: StartUps
 
     @property
     def has_sandbox(self) -> bool: ...
@@ -50,11 +53,14 @@ class Tools:
         self._lease = lease
         self._listed = lease.contract.file.tools
         self._loaded: dict[str, dict[str, Any]] = {}
+        self._started: set[str] = set()
+        """The modules and factories that loading tools has run."""
         self._calling = threading.Lock()
 
     def forget(self) -> None:
         """Forget which tools are imported, as the worker that imported them is gone."""
         self._loaded = {}
+        self._started = set()
 
     def gated(self) -> list[str]:
         """Return the contract's tools, and all those of a world that no tool or agent names and is no stand-in."""
@@ -82,7 +88,9 @@ class Tools:
         if world:
             return self._served(name, world)
         if name not in self._loaded:
-            self._loaded[name] = self._import(name, self._listed[name])
+            tool = self._listed[name]
+            with self._starting_up(tool):
+                self._loaded[name] = self._import(name, tool)
         return self._loaded[name]
 
     def call(self, tool: str, args: dict[str, Any]) -> Call:
@@ -125,6 +133,15 @@ class Tools:
         if isinstance(offered[name], str):
             return {"world": world, "unreachable": offered[name]}
         return {"world": world, "schema": offered[name]}
+
+    def _starting_up(self, tool: ToolEntry) -> AbstractContextManager[None]:
+        """Reading the worlds has its cost, so it is left out for a tool whose module and factories have all run."""
+        module = (tool.entry or tool.dispatch or "").partition(":")[0]
+        code = {module, str(tool.from_), *map(str, tool.inject.preview.values() if tool.inject else ())}
+        if code <= self._started:
+            return nullcontext()
+        self._started |= code
+        return self._lease.start_ups.during()
 
     def _import(self, name: str, tool: ToolEntry) -> dict[str, Any]:
         if tool.only_declared:

@@ -9,14 +9,19 @@ import subprocess
 import sys
 import types
 
-from . import shadowing, taps
+from . import background, background_channel, shadowing, taps, wire
 
 _RUN_SCRIPT = "import _orch_worker.child_startup as startup; startup.run_script()"
 
 
 def begin(slot: str, paths: list[str]) -> None:
     """Install the taps, and restore `paths`, the import path as Python made it. This module came from `slot`."""
-    taps.install()
+    world = os.environ.get(wire.SERVICE_OF)
+    if world:  # its calls are recorded by its world's proxy
+        background.install()
+        background_channel.open_for_service(world)
+    else:
+        taps.install()
     sys.path[:] = [entry for entry in paths if entry != slot]
     ours = sys.modules.pop("sitecustomize")
     with contextlib.suppress(ImportError):

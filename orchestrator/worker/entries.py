@@ -65,6 +65,11 @@ def wait(awaitable: Any) -> Any:
     return _loop.run_until_complete(awaitable)
 
 
+def own_loop() -> Any:
+    """Return that loop, or None if nothing has been awaited on it."""
+    return None if _loop is None or _loop.is_closed() else _loop
+
+
 async def _collect(items: Any) -> list[Any]:
     return [item async for item in items]
 

@@ -19,10 +19,13 @@ from importlib.machinery import SourceFileLoader
 from typing import Any, BinaryIO, Callable
 
 from . import (
+    background,
+    background_channel,
     compiling,
     dispatching,
     effects,
     failures,
+    imports,
     intercepts,
     lacks,
     luck,
@@ -38,6 +41,7 @@ from .values import captured, parsed_json, plain
 _sites: list[dict[str, Any]] = []
 """Each function to tap: its `file`, `line` and `name`, and the `tools` that it stands behind."""
 _installed = False
+_worker_pid: int | None = None
 _muted = False
 _own_stream: luck.Stream | None = None
 """The chance of the call that the core is making."""
@@ -104,12 +108,17 @@ class _Recording:
         self.span = nesting.Span(luck.Stream.of(self._ticket["seed"]) if self._ticket["seed"] else None)
         self.effect = effects.Effect(self._ticket["effect"])
         self.result: Any = self.effect.false_result(function)
+        self._noting_work = background.during(name)
 
     def __enter__(self) -> _Recording:
+        if os.getpid() != _worker_pid:
+            background_channel.open_once()
+        self._noting_work.__enter__()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.span.ended = True
+        self._noting_work.__exit__(None, None, None)
         if error is None or isinstance(error, GeneratorExit):
             ending = {"result": plain_result(self.result, self._ticket["id"])}
         else:
@@ -256,13 +265,19 @@ def _note(kind: str, name: str, **fields: Any) -> None:
     _recorder.ask({"note": kind, "name": name, **fields})
 
 
+def _tell(message: dict[str, Any]) -> None:
+    _recorder.ask(message)
+
+
 def _is_the_agents_own() -> bool:
     return not _muted and nesting.current() is None
 
 
-def install() -> None:
+def install(is_worker: bool = False) -> None:
     """Tap the functions that the core has listed for this lease, however their files come to be loaded."""
-    global _installed
+    global _installed, _worker_pid
+    if is_worker:
+        _worker_pid = os.getpid()
     if _installed:
         return
     _installed = True
@@ -277,6 +292,8 @@ def install() -> None:
         _sites.append({**site, "file": os.path.join(failures.REPO, site["file"])})
     if _sites:
         nesting.follow_threads()
+    background.install()
+    imports.report_to(_tell, _is_the_agents_own)
     os.register_at_fork(after_in_child=_after_fork)
     _patch_source_loader()
     if settings["in_trial"]:

@@ -16,6 +16,9 @@ from typing import Any
 HEADER = struct.Struct("!BII")  # kind, request or channel number, payload length
 REQUEST, REPLY, EVENT, DATA, END, CLOSE, ACK = range(7)
 
+SERVICE_OF = "ORCH_SERVICE_OF"
+"""The variable that gives a service the name of its world."""
+
 MAX_FRAME = 16 << 20
 CHUNK = 1 << 16
 # A sender stops when this much is unread at the other end, so one slow channel neither stalls the stream nor fills

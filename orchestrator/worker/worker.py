@@ -11,7 +11,20 @@ import sys
 import traceback
 from typing import Any
 
-from . import agents, entries, failures, frameworks, helper, injection, lacks, memory_worlds, shadowing, taps
+from . import (
+    agents,
+    background,
+    entries,
+    failures,
+    frameworks,
+    helper,
+    imports,
+    injection,
+    lacks,
+    memory_worlds,
+    shadowing,
+    taps,
+)
 from .plain_agents import Turn
 from .tools import Tool
 from .values import plain
@@ -40,6 +53,7 @@ class Worker:
             if isinstance(error, ModuleNotFoundError):
                 reply["missing"] = error.name
         self._exit_if_forked(0)
+        reply["may_have_background_work"] = background.is_possible()
         return {**reply, "hosts": failures.blocked_hosts[blocked_before:][:1], "has_endings": injection.has_endings}
 
     def _exit_if_forked(self, status: int) -> None:
@@ -49,21 +63,24 @@ class Worker:
 
     def do_load_tool(self, name: str, spec: dict[str, Any]) -> dict[str, Any]:
         frameworks.forget_question_faults()
-        with taps.muted():
+        with taps.muted(), imports.unreported():
             self._tools[name] = Tool(name, spec)
         return {**self._tools[name].describe(), "untaken": injection.untaken(spec["inject"])}
 
     def do_call(self, name: str, args: dict[str, Any], seed: str) -> Any:
-        with taps.muted(seed):
+        with taps.muted(seed), background.during(name):
             return taps.plain_result(self._tools[name].call(args))
 
     def do_step(self, entry: str, args: dict[str, Any], inject: dict[str, Any]) -> Any:
-        with taps.muted():
+        with taps.muted(), imports.unreported(), background.during(""):
             return plain(injection.run_step(entry, args, inject))
 
     def do_call_world(self, world: str, request: dict[str, Any]) -> Any:
-        with taps.muted():
+        with taps.muted(), imports.unreported():
             return memory_worlds.handle(world, request)
+
+    def do_wait(self, seconds: float, has_been_called: bool) -> list[list[str]]:
+        return background.wait(seconds, has_been_called)
 
     def do_end(self) -> None:
         with taps.muted():
@@ -71,7 +88,8 @@ class Worker:
 
     def do_load_agent(self, spec: dict[str, Any]) -> list[str]:
         frameworks.forget_question_faults()
-        self._turn = agents.load(spec)
+        with imports.unreported():
+            self._turn = agents.load(spec)
         return injection.untaken(spec["inject"])
 
     def do_turn(self, message: str, args: dict[str, Any]) -> Any:
@@ -98,6 +116,6 @@ def _prepare_imports() -> None:
 
 
 def serve(fd: int) -> None:
-    taps.install()
+    taps.install(is_worker=True)
     _prepare_imports()
     helper.answer(fd, Worker().handle)
