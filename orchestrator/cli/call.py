@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import Exit, InputError
 from orchestrator.formats.json_schema import is_nullable, properties_of, types_of
 from orchestrator.lease.lease import Lease
@@ -87,7 +88,7 @@ def call_tool(repo: Path, sandbox: str | None, tool: str, pairs: list[str], args
             _run_required_steps(lease, workspace, tool)
             if example:  # it may use what the required steps saved
                 arguments = example.resolve(lease.scope)
-            call = lease.call(tool, arguments)
+            call = secrets_of(workspace.contract).hide(lease.call(tool, arguments))
 
         current.document = {"version": 1, **asdict(call)}
         current.status = Exit.PASSED if call.status in ("ok", "refused") else Exit.AGENT_FAILED

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from orchestrator.contract.scenario import Scenario
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.lease.lease import Lease
 from orchestrator.project.workspace import Workspace
 from orchestrator.records.results import Report
@@ -15,7 +16,7 @@ from orchestrator.report.terminal import Terminal
 def fresh_lease(workspace: Workspace, scenario: Scenario | None = None) -> Iterator[Lease]:
     """Build the worlds and lease a copy, with the scenario's variables and limits if there is one."""
     progress = Terminal(sys.stderr)
-    with ExitStack() as stack:
+    with secrets_of(workspace.contract).hidden_from_errors(), ExitStack() as stack:
         try:
             testbed = workspace.open(stack, progress)
         finally:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.lease.lease import Lease
 from orchestrator.plugin.kinds import Store
 from orchestrator.project.workspace import Workspace
@@ -42,7 +43,7 @@ def _lease_at_trials_end(repo: Path, sandbox: str | None, run: str, trial_name: 
     workspace = Workspace(repo, sandbox, stored.now)
     (scenario,) = workspace.scenarios_of(stored, {trial.scenario})
     with fresh_lease(workspace, scenario) as lease:
-        unrestored = end_state(lease, scenario, trial)
+        unrestored = end_state(lease, scenario, secrets_of(workspace.contract).reveal(trial))
         screen = Screen(sys.stderr)
         screen.line((f"{full_name(trial)} ({trial.verdict}) of {stored.run}", "dim"))
         for _, table in sorted(unrestored):
@@ -102,7 +103,7 @@ def run_query(
         else:
             leasing = fresh_lease(Workspace(repo, sandbox))
         with leasing as lease:
-            columns, rows = _query(lease, world, sql)
+            columns, rows = secrets_of(lease.contract).hide(_query(lease, world, sql))
         columns = _distinct_names(columns)
         current.document = {
             "version": 1,

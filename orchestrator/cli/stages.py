@@ -13,6 +13,7 @@ from orchestrator.project.pipeline import Plan, execute, reporting
 from orchestrator.records.results import Report
 from orchestrator.runs.merge import merge
 from orchestrator.runs.store import RunStore, find_run, find_runs, load_run
+from orchestrator.sandbox.own_reports import remember_reports
 
 from .documents import empty_document
 from .outputs import Outputs
@@ -25,6 +26,7 @@ def _run_and_report(
     command: str,
     outputs: Outputs,
     work: Callable[[Reporter], Report],
+    repo: Path,
     inputs: Sequence[str],
     exits_as_the_report: bool = True,
 ) -> None:
@@ -38,6 +40,7 @@ def _run_and_report(
         outputs.replacing_stale_on_error(command, inputs),
         ExitStack() as files,
     ):
+        files.callback(remember_reports, repo, outputs.paths)  # once they are closed
         reporters = outputs.open(current, files)
         report = work(reporters)
         current.document = None  # the JSON reporter prints the report in its place
@@ -56,7 +59,7 @@ def run_stages(plan: Plan, outputs: Outputs) -> None:
     def work(reporter: Reporter) -> Report:
         return execute(replace(plan, outputs=outputs.paths), reporter)
 
-    _run_and_report(plan.command, outputs, work, [plan.run])
+    _run_and_report(plan.command, outputs, work, plan.repo, [plan.run])
 
 
 def _replay_events(report: Report, reporter: Reporter) -> Report:
@@ -77,7 +80,7 @@ def show_run(repo: Path, name: str, outputs: Outputs) -> None:
         outputs.replacing_stale_on_error("report", [name]),
     ):
         report = load_run(find_run(repo, name))
-    _run_and_report("report", outputs, partial(_replay_events, report), [name], exits_as_the_report=False)
+    _run_and_report("report", outputs, partial(_replay_events, report), repo, [name], exits_as_the_report=False)
 
 
 def merge_runs(repo: Path, names: Sequence[str], min_pass_rate: float | None, outputs: Outputs) -> None:
@@ -96,4 +99,4 @@ def merge_runs(repo: Path, names: Sequence[str], min_pass_rate: float | None, ou
         store.begin()
         for trial in trials:
             store.add(trial)
-    _run_and_report("merge", outputs, partial(_replay_events, report), names)
+    _run_and_report("merge", outputs, partial(_replay_events, report), repo, names)

@@ -11,17 +11,16 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from orchestrator.contract.load import FILE_NAMES, Contract
-from orchestrator.contract.reading import Written
+from orchestrator.contract.load import Contract
+from orchestrator.contract.named_files import contract_files, files_beside_scenarios, files_of_scenario
 from orchestrator.contract.scenario import FOLDER, Scenario
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
-from orchestrator.lease.steps import matching_files
-from orchestrator.plugin.checks import Check
 from orchestrator.records.results import Mode
 from orchestrator.sandbox.docker.borrowing import borrowed_packages
 from orchestrator.sandbox.repo_archive import RepoArchive
+from orchestrator.sandbox.requirements import Requirements
 from orchestrator.worker.tree import RepoCopy
 
 from .messages import RunManifest
@@ -34,49 +33,25 @@ def placed(root: Path, path: Path) -> Path:
     return root / os.path.normpath(path).lstrip("/")
 
 
-def _files_read_by(step: Written[Any]) -> list[Path]:
-    preview = step.preview
-    python_file = (preview.python or "").rpartition(":")[0]
-    row_sources = (preview.rows or {}).values()
-    files: list[Path] = []
-    for name in (preview.file, python_file, *row_sources):
-        if name and isinstance(name, str):
-            files += matching_files(name, step.place)
-    return files
+def _files_beside_scenarios(contract: Contract, repo_archive: RepoArchive) -> list[Path]:
+    """Return the files in the scenarios' folder that may be sent.
 
-
-def _files_beside_scenarios(folder: Path, repo_archive: RepoArchive) -> list[Path]:
-    """Return the files in the scenarios' folder, as a Python check may import or open any of them.
-
-    They are listed through a `RepoArchive`, which leaves out secret files. A link is followed only to a file that
-    would be sent anyway.
+    A `RepoArchive` tells which are secret or ignored by git. A link is followed only to a file that is sent anyway.
     """
-    with closing(RepoArchive(folder.resolve(), (), ())) as listing:
+    with closing(RepoArchive((contract.repo / FOLDER).resolve(), (), ())) as listing:
         allowed = {listing.repo / name for name in listing.names}
-        allowed |= {repo_archive.repo / name for name in repo_archive.names}
-        candidates = [folder / name for name in (*listing.names, *listing.left_out)]
-        return [path for path in candidates if path.resolve() in allowed]
+    allowed |= {repo_archive.repo / name for name in repo_archive.names}
+    return [path for path in files_beside_scenarios(contract) if contract.inputs.located(path) in allowed]
 
 
 def _files_orch_reads(contract: Contract, scenarios: Sequence[Scenario], repo_archive: RepoArchive) -> set[Path]:
     """Return what orch itself reads during a trial. The baseline stands in for the files that it was built from."""
-    paths = [contract.repo / name for name in FILE_NAMES]
-    paths += _files_beside_scenarios(contract.repo / FOLDER, repo_archive)
-    for goal in contract.file.goals.values():
-        if isinstance(goal.preview, Check):
-            paths += goal.preview.files()
-
-    steps: list[Written[Any]] = []
-    for tool in contract.file.tools.values():
-        steps += tool.requires
+    paths = [*contract_files(contract), *_files_beside_scenarios(contract, repo_archive)]
+    if contract.file.runtime.install:
+        paths += Requirements.of(contract.repo, contract.file.runtime.install, contract.inputs).files
     for scenario in scenarios:
-        paths += [scenario.path, *scenario.answer_files]
-        steps += [*scenario.file.setup, *scenario.file.others]
-        for solution in scenario.solutions:
-            steps += solution
-    for step in steps:
-        paths += _files_read_by(step)
-    return {Path(os.path.normpath(path)) for path in paths if path.is_file()}
+        paths += [scenario.path, *files_of_scenario(contract, scenario)]
+    return {Path(os.path.normpath(path)) for path in paths if contract.inputs.digest(path)}
 
 
 def _env_file(contract: Contract) -> Path | None:
@@ -168,9 +143,12 @@ def _pack(file: IO[bytes], testbed: SandboxTestbed, extra: Sequence[Path]) -> No
         copy.seek(0)
         archive.addfile(member, copy)
         archive.add(testbed.worlds.folder.parent, "baseline", filter=_ownerless)
-        archive.dereference = True
+        inputs = testbed.contract.inputs
         for path in extra:
-            archive.add(path, f"extra{path}", filter=_ownerless)
+            member = tarfile.TarInfo(f"extra{path}")
+            member.size = inputs.size(path)
+            with inputs.open(path) as content:
+                archive.addfile(member, content)
 
 
 def unpack(file: Path, folder: Path, root: Path, repo: Path) -> None:

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.document import shown
+from orchestrator.formats.secrets import Secrets
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.models.recordings import RecordingFile
 from orchestrator.records.results import Trial
@@ -142,7 +143,7 @@ class Dispatch:
         recording = None
         if job.mode == "replay":
             with suppress(OSError):  # the worker then reports it as missing, with the command that records it
-                recording = recording_path.read_bytes()
+                recording = self._testbed.contract.inputs.read(recording_path)
         scenario, agent, number = job.key
         return TrialRequest(
             scenario=scenario,
@@ -211,5 +212,5 @@ class Dispatch:
         trial.code = "not_run"
         trial.reason = reason
         trial.started = datetime.now(UTC)
-        Trajectory(trial.key, (), self._tell).graded(trial)
+        Trajectory(trial.key, Secrets(), self._tell).graded(trial)
         self._finished.append(trial)

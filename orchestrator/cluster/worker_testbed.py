@@ -10,6 +10,8 @@ from typing import Any
 
 from orchestrator.contract.load import Contract, load_contract
 from orchestrator.contract.scenario import FOLDER, Scenario, load_scenarios
+from orchestrator.contract.secrets import secrets_of
+from orchestrator.formats.input_files import InputFiles
 from orchestrator.gate.bench import SandboxBench
 from orchestrator.grading.proof import Proved, prove_again
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
@@ -78,7 +80,8 @@ class WorkerTestbed:
                     env_file.parent.mkdir(parents=True, exist_ok=True)
                     env_file.touch()
                     stack.callback(env_file.unlink)
-            contract = load_contract(placed(self._root, manifest.repo), installed(), manifest.now)
+            repo = placed(self._root, manifest.repo)
+            contract = load_contract(repo, installed(), manifest.now, inputs=InputFiles(self._root))
         return replace(contract, file_env=dict(manifest.file_env))
 
     def _require_same_repo(self) -> None:
@@ -103,7 +106,7 @@ class WorkerTestbed:
     def _require_tools(self) -> None:
         for name, tool in self._testbed.toolbox.found.items():
             if "unreachable" in tool and name not in self._manifest.unreachable:
-                raise WorkerUnfit(f"it cannot load the tool {name}: {tool['unreachable']}")
+                raise WorkerUnfit(f"it cannot load the tool {name}: {self._hide(tool['unreachable'])}")
 
     def _require_canaries(self) -> None:
         suite = installed().suites.get("canary")
@@ -111,7 +114,7 @@ class WorkerTestbed:
             raise WorkerUnfit("it has no canary probes. Install orch-sandbox on it again.")
         for probe in suite().run(SandboxBench(self._testbed, suite.id)):
             if probe.status == "failed":
-                raise WorkerUnfit(f"its canary failed: {probe.id} {probe.detail}")
+                raise WorkerUnfit(f"its canary failed: {probe.id} {self._hide(probe.detail)}")
 
     def _proved(self, request: TrialRequest) -> Proved:
         """Load and prove a trial's scenario, once for all of its trials on this worker."""
@@ -128,7 +131,7 @@ class WorkerTestbed:
 
         proved = testbed.once(("proved", request.scenario), prove)
         if proved.report.proof != "proved":
-            raise WorkerUnfit(f"the scenario is {proved.report.proof} there: {proved.report.detail}")
+            raise WorkerUnfit(f"the scenario is {proved.report.proof} there: {self._hide(proved.report.detail)}")
         return proved
 
     def run(self, request: TrialRequest) -> TrialResult:
@@ -147,6 +150,10 @@ class WorkerTestbed:
         if request.mode in ("record", "replay"):
             recording_path.unlink(missing_ok=True)
         return TrialResult(self._to_json(trial.model_dump(mode="json")), self._to_json(events), recording)
+
+    def _hide(self, text: str) -> str:
+        """The caller does not know this worker's own keys, and so could not hide them."""
+        return secrets_of(self._testbed.contract).hide(text)
 
     def _to_json(self, value: object) -> str:
         """Return a value as JSON, with this worker's paths turned back into the caller's."""

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 from orchestrator.errors import InputError
 from orchestrator.formats.csv_table import simplified
 from orchestrator.formats.documents import MAX_BYTES
+from orchestrator.formats.input_files import is_input
 from orchestrator.formats.quoting import as_text
 from orchestrator.formats.text import Encoding, WrongEncoding, checked_encoding, reading_as
 from orchestrator.values import NUMERAL
@@ -77,7 +78,7 @@ def _named_encoding(source: Any) -> str | None:
 
 def _file_rows(file: Path, source: Any, place: Place, used: set[str]) -> list[Fields]:
     name = _file_name(source)
-    if not file.is_file():
+    if not is_input(file):
         raise place.error(f"there is no file {name}. Paths are relative to {place.file.name}.")
     encoding = _named_encoding(source)
     try:

@@ -12,6 +12,7 @@ from typing import Any
 
 from orchestrator.errors import InputError
 from orchestrator.formats.documents import MAX_BYTES
+from orchestrator.formats.input_files import InputFiles
 from orchestrator.formats.text import read_text
 from orchestrator.plugin.checks import Check
 from orchestrator.registry import Registry
@@ -47,6 +48,11 @@ class Contract:
     """Its scope has the vars, and knows the worlds' placeholders by name."""
     file_env: dict[str, str]
     """The variables in the runtime's `env_file`."""
+
+    @property
+    def inputs(self) -> InputFiles:
+        """The copies of the user's files, from which all that goes with this contract is read."""
+        return self.reading.inputs
 
     @property
     def tool_names(self) -> Collection[str]:
@@ -153,22 +159,27 @@ def _mapping(raw: Any, key: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def load_contract(repo: Path, registry: Registry, now: datetime, text: str | None = None) -> Contract:
+def load_contract(
+    repo: Path, registry: Registry, now: datetime, text: str | None = None, inputs: InputFiles | None = None
+) -> Contract:
     """Read and check the repo's contract. `text` stands in for the file, so a draft is tried before it is written."""
     start = Place(contract_path(repo))
-    raw = _read_document(repo, start, text)
+    inputs = inputs or InputFiles()
+    with inputs.in_use():
+        raw = _read_document(repo, start, text)
     placeholders = _world_placeholders(raw, registry)
     scope = Scope(now).with_defaults(_mapping(raw, "vars"), start).expecting(placeholders)
-    file = _validate(raw, Reading(start, scope.expecting(saved_names(raw)), registry))
+    file = _validate(raw, Reading(start, scope.expecting(saved_names(raw)), registry, inputs))
 
     default_world = next(iter(file.worlds), None)
     backslashed = frozenset(name for name, world in file.worlds.items() if world.kind.backslash_escapes)
-    reading = Reading(start, replace(scope, world=default_world, backslashed=backslashed), registry)
+    reading = Reading(start, replace(scope, world=default_world, backslashed=backslashed), registry, inputs)
 
     _check_runtime_paths(repo, file, reading, raw)
     file_env = {}
     if file.runtime.env_file:
-        file_env = read_env(repo / file.runtime.env_file)
+        with inputs.in_use():
+            file_env = read_env(repo / file.runtime.env_file)
     contract = Contract(repo, file, raw, reading, file_env)
     _check_names(contract)
     return contract
@@ -221,7 +232,7 @@ def _check_runtime_paths(repo: Path, file: ContractFile, reading: Reading, raw: 
         raise missing("root", "folder")
     if runtime.install and not (repo / runtime.install).is_file():
         raise missing("install", "file")
-    if runtime.env_file and not (repo / runtime.env_file).is_file():
+    if runtime.env_file and not reading.inputs.is_file(repo / runtime.env_file):
         raise missing("env_file", "file")
 
 

@@ -19,6 +19,7 @@ from pydantic import BaseModel, GetPydanticSchema, TypeAdapter, ValidationError,
 from pydantic_core import ErrorDetails, core_schema
 
 from orchestrator.errors import InputError
+from orchestrator.formats.input_files import InputFiles
 from orchestrator.formats.quoting import as_backslashed_sql, as_sql
 from orchestrator.registry import Registry
 from orchestrator.wording import show, suggest
@@ -51,6 +52,7 @@ class Reading:
     place: Place
     scope: Scope
     registry: Registry
+    inputs: InputFiles
 
     def at(self, data: Any, *path: str | int) -> "Reading":
         """Return this reading, moved to the line that `path` leads to within `data`."""
@@ -63,7 +65,8 @@ class Reading:
         """
         context = {"reading": self, "data": data, "folder": self.place.file.parent}
         try:
-            return typing.cast(T, _adapter(typing.cast(Any, model)).validate_python(data, context=context))
+            with self.inputs.in_use():
+                return typing.cast(T, _adapter(typing.cast(Any, model)).validate_python(data, context=context))
         except ValidationError as failure:
             raise self._input_error(failure.errors(), model, data, besides) from None
 

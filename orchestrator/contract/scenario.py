@@ -191,20 +191,21 @@ def _check_folder_spelling(repo: Path) -> None:
         raise InputError(f"{shown(folder)}: scenarios are read from {FOLDER}/, in lower case. Rename it.")
 
 
-def _referenced_names(data: Any) -> Iterator[str]:
+def referenced_names(data: Any) -> Iterator[str]:
     """Yield the first name in each `${…}` of a document."""
     if isinstance(data, str):
         yield from re.findall(r"\$\{\s*([^{}.\[]+?)\s*[.\[}]", data)
     for child in children(data):
-        yield from _referenced_names(child)
+        yield from referenced_names(child)
 
 
 def load_scenarios(name: str, path: Path, contract: Contract, text: str | None = None) -> list[Scenario]:
     """Return the scenario in a file, or one for each of its cases. `text` stands in for the file."""
-    if text is None:
-        text = read_text(path, MAX_BYTES)
+    with contract.inputs.in_use():
+        if text is None:
+            text = read_text(path, MAX_BYTES)
+        scenarios = _load_cases(name, parse_yaml(path, text), Place(path), contract)
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
-    scenarios = _load_cases(name, parse_yaml(path, text), Place(path), contract)
     return [replace(scenario, digest=digest) for scenario in scenarios]
 
 
@@ -219,7 +220,7 @@ def _load_cases(name: str, raw: Any, start: Place, contract: Contract) -> list[S
     if raw.get("cases") is None:
         return [_load(name, raw, start, own_vars, contract)]
 
-    used = {*_referenced_names(raw), *_referenced_names(contract.raw), *contract.file.vars}
+    used = {*referenced_names(raw), *referenced_names(contract.raw), *contract.file.vars}
     scenarios = []
     for case, row in read_cases(raw["cases"], raw.places["cases"], used).items():
         # The case's columns come first, so that the scenario's own vars can use them.

@@ -11,6 +11,7 @@ from typing import Any
 from orchestrator.errors import WorldUsageError
 from orchestrator.formats.csv_table import simplified
 from orchestrator.formats.documents import TOO_DEEP, too_deep
+from orchestrator.formats.input_files import is_input
 from orchestrator.formats.text import read_text
 from orchestrator.records.data import Column, Row, Table
 from orchestrator.wording import suggest
@@ -46,7 +47,7 @@ def seed_rows(table: Table, source: str | list[Row], place: Place) -> list[Row]:
     if isinstance(source, list):
         return _mapping_rows(table, source, place)
     file = place.file.parent / source
-    if not file.is_file():
+    if not is_input(file):
         raise place.error(f"there is no file {source}. Paths are relative to {place.file.name}.")
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
     if suffix in (".json", ".jsonl", ".ndjson"):

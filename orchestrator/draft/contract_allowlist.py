@@ -1,8 +1,4 @@
-"""What a model may write in the contract, on the principles of `allowlist`.
-
-There is one exception to them, `runtime.install`: uv installs the repo's own dependencies on the host, as it does for
-a contract from discovery.
-"""
+"""What a model may write in the contract, on the principles of `allowlist`."""
 
 import glob
 import re
@@ -15,7 +11,6 @@ from .allowlist import CALL, WHY_FORBIDDEN, Validator, each_item, each_value, ke
 from .commands import LAUNCHERS, starts_own_code
 from .repo_files import RepoFiles
 
-_DEPENDENCIES = re.compile(r"(.*/)?(pyproject\.toml|setup\.py)|.*requirements.*\.(txt|in)")
 # A URL whose host is neither this machine nor a `${…}`.
 _REMOTE = re.compile(r"://(?!([^/@]*@)?(localhost|127\.0\.0\.1|\$\{[\w.-]+\})(:(\d+|\$\{[\w.-]+\}))?(/|$)|/)")
 _MAY_LEAVE_REPO = re.compile(r"^[/~]|\.\.|\$")
@@ -104,9 +99,11 @@ class ContractAllowlist:
             self._visible_files(path, place)
 
     def _dependencies(self, path: Any, place: str) -> None:
-        self._visible_files(path, place)
-        if not _DEPENDENCIES.fullmatch(path):
-            raise Rejected(f"{place}: give a requirements file, pyproject.toml or setup.py")
+        if path != (self._current.get("runtime") or {}).get("install"):
+            raise Rejected(
+                f"{place} is not yours to write: packages are installed outside the sandbox. "
+                "Use ask_user to have the user name the file"
+            )
 
     def _own_code(self, entry: Any, place: str) -> None:
         module = str(entry).partition(":")[0]

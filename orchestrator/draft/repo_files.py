@@ -1,11 +1,11 @@
-"""The part of the repo that a model may see: the agent's copy, less what git ignores and what looks like a secret."""
+"""The part of the repo that a model may see: the agent's copy, less what looks like a secret."""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from fnmatch import fnmatchcase
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from pathspec import GitIgnoreSpec
@@ -64,13 +64,10 @@ class RepoFiles:
 
     def __init__(self, repo: Path, hidden: Sequence[Path], exclude: Sequence[str]) -> None:
         self._repo = repo
-        with closing(RepoArchive(repo, hidden, exclude)) as archive:
+        only_leaving_out = [pattern for pattern in exclude if not pattern.startswith("!")]
+        with closing(RepoArchive(repo, hidden, only_leaving_out)) as archive:
             names = [name for name in archive.names if name.isprintable() and self._is_regular_file(name)]
-        gitignores = {}
-        for name in names:
-            if PurePosixPath(name).name == ".gitignore":
-                gitignores[name.removesuffix(".gitignore")] = _read_gitignore(repo / name)
-        self._names = dict.fromkeys(name for name in names if not _is_private(name, gitignores))
+        self._names = dict.fromkeys(name for name in names if not _SECRET_FILES.match_file(name.lower()))
 
     def actions(self) -> list[Action[Any]]:
         return [
@@ -174,25 +171,6 @@ def _read(path: Path) -> str:
         return read_text(path, _MAX_BYTES)
     except WrongEncoding:
         return skim_text(path, _MAX_BYTES)
-
-
-def _read_gitignore(path: Path) -> GitIgnoreSpec:
-    """Git reads the file as bytes, so a line that is not text must not cost the other lines their effect."""
-    try:
-        lines = skim_text(path).split("\n")
-    except InputError:
-        lines = []  # git cannot read it either
-    return GitIgnoreSpec.from_lines(lines)
-
-
-def _is_private(name: str, gitignores: dict[str, GitIgnoreSpec]) -> bool:
-    """Return whether a file is named like a secret, or is ignored by the .gitignore of a folder above it."""
-    if _SECRET_FILES.match_file(name.lower()):
-        return True
-    for folder, gitignore in gitignores.items():
-        if name.startswith(folder) and gitignore.match_file(name.removeprefix(folder)):
-            return True
-    return False
 
 
 def _single_spaced(text: str) -> str:

@@ -227,7 +227,8 @@ def _has_a_header_below(record: Record, below: list[Record]) -> bool:
     for position, candidate in enumerate(below):
         names = _names_over_numbers(candidate, below[position + 1 :])
         if names:
-            is_wider = len(candidate.filled) > len(record.filled)
+            # A header may end in one unnamed column, as `name,phone,` does.
+            is_wider = len(candidate.filled) > min(len(record.cells), len(record.filled) + 1)
             return is_label or is_wider or any(_KEY_NAME.fullmatch(name) for name in names)
         if len(candidate.filled) > len(record.filled) or position >= 3:
             break  # These are rows of data rather than more titles.

@@ -22,6 +22,8 @@ from pydantic import AfterValidator
 
 from orchestrator.errors import InputError
 
+from .input_files import open_input
+
 EXAMPLE_ENCODING = "windows-1252"
 _OTHER_CODE_PAGES = (
     "That one is for western Europe, and would garble other text. Central Europe has windows-1250, "
@@ -191,14 +193,18 @@ def encode_like(original: bytes, text: str) -> bytes:
     return f"\ufeff{text}".encode(f"{encoding}-{byte_order}")
 
 
+def _too_large(path: Path, limit: int) -> InputError:
+    return InputError(f"{path}: larger than the limit of {limit >> 20} MB. Split it into several files.")
+
+
 def _chunks(path: Path, limit: int) -> Iterator[bytes]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     size = 0
-    with opener(path, "rb") as file:
+    with open_input(path) as stored:
+        file = gzip.GzipFile(fileobj=stored) if path.suffix.lower() == ".gz" else stored
         while chunk := file.read(_MEGABYTE):
             size += len(chunk)
             if size > limit:
-                raise InputError(f"{path}: larger than the limit of {limit >> 20} MB. Split it into several files.")
+                raise _too_large(path, limit)
             yield chunk
 
 
@@ -206,6 +212,8 @@ def _read_bytes(path: Path, limit: int) -> bytes:
     try:
         # A file is measured before any of it is kept. A pipe can be read only once.
         if path.is_file():
+            if path.stat().st_size > limit:
+                raise _too_large(path, limit)
             for _ in _chunks(path, limit):
                 pass
         return b"".join(_chunks(path, limit))

@@ -3,6 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Any
 
+from orchestrator.contract.named_files import digests, probe_files
 from orchestrator.errors import OrchError
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.records.results import Probe
@@ -16,6 +17,7 @@ def run_gate(testbed: SandboxTestbed) -> list[Probe]:
     _require_canaries(testbed.contract.reading.registry)
     inputs = {key: value for key, value in testbed.contract.raw.items() if key not in ("agents", "goals")}
     inputs["agents"] = testbed.contract.agents_worlds
+    inputs["files"] = digests(testbed.contract, probe_files(testbed.contract))
     stored = testbed.cached("gate", inputs, lambda: _probe(testbed), worth_keeping=_none_failed)
     probes = [Probe.model_validate(probe) for probe in stored]
     for pattern in testbed.contract.file.probes.waive:

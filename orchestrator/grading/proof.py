@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 from orchestrator.contract.checks import Goal
 from orchestrator.contract.document import shown
-from orchestrator.contract.scenario import FOLDER, Scenario
+from orchestrator.contract.named_files import digests, files_beside_scenarios, files_of_scenario
+from orchestrator.contract.scenario import Scenario
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.codes import ProofCode
 from orchestrator.records.results import CheckResult, Proof, ScenarioProof
-from orchestrator.sandbox.disk import file_digest, fingerprint
+from orchestrator.sandbox.disk import fingerprint
 
 from .blind_checks import blind_checks
 from .grade import grade
@@ -207,11 +208,12 @@ def _who(number: int) -> str:
 def _inputs(testbed: Testbed, scenario: Scenario) -> object:
     """Return what a proof depends on besides the testbed, whose copy of the repo leaves out the scenarios' folder."""
 
-    def files_beside_the_scenarios() -> list[str]:
-        files = [path for path in sorted((testbed.contract.repo / FOLDER).rglob("*")) if path.is_file()]
-        return [file_digest(path) for path in files if path.suffix.lower() not in (".yaml", ".yml", ".pyc")]
+    def shared_digests() -> dict[str, str]:
+        beside = files_beside_scenarios(testbed.contract)
+        not_scenarios = [path for path in beside if path.suffix.lower() not in (".yaml", ".yml")]
+        return digests(testbed.contract, not_scenarios)
 
-    own_files = [scenario.digest, *(file_digest(path) for path in scenario.answer_files if path.is_file())]
-    shared_files = testbed.once("beside the scenarios", files_beside_the_scenarios)
+    own_files = [scenario.digest, digests(testbed.contract, files_of_scenario(testbed.contract, scenario))]
+    shared_files = testbed.once("beside the scenarios", shared_digests)
     contract = {key: value for key, value in testbed.contract.raw.items() if key not in ("agents", "model")}
     return scenario.name, own_files, shared_files, contract, testbed.contract.agents_worlds

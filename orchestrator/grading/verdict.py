@@ -22,6 +22,7 @@ _VERDICTS: dict[TrialCode, Verdict] = {
     "over_limit": "failed",
     "check_unknown": "unknown",
     "world_unreadable": "unknown",
+    "secret_lost": "unknown",
 }
 """Every other code is an error."""
 

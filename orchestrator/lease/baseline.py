@@ -14,15 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.contract.load import Contract
-from orchestrator.contract.reading import Written
-from orchestrator.contract.steps import Step
+from orchestrator.contract.named_files import build_files, digests
 from orchestrator.errors import BuildError, WorldError, WorldUnavailable, WorldUsageError
 from orchestrator.plugin.kinds import Kind
-from orchestrator.sandbox.disk import file_digest, fingerprint, locked, state_folder
+from orchestrator.sandbox.disk import fingerprint, locked, state_folder
 from orchestrator.worker import tree
 
 from .lease import Lease, Worlds
-from .steps import DIRECT_ACTIONS, StepFailed, matching_files, run_steps
+from .steps import DIRECT_ACTIONS, StepFailed, run_steps
 
 _MANIFEST = "baseline.json"
 
@@ -32,7 +31,6 @@ _Kinds = Mapping[str, Kind[Any]]
 def baseline_inputs(contract: Contract, kinds: _Kinds, repo_digest: str) -> str:
     """Fingerprint all that the baseline depends on. The date counts, as a seed may use it."""
     steps = [step for world in contract.file.worlds.values() for step in world.keys.build]
-    files = [path for step in steps for path in _files_named_by(step)]
     a_step_runs_code = any(step.preview.action not in DIRECT_ACTIONS for step in steps)
     what_code_can_read = None
     if a_step_runs_code or any(kind.runs_code for kind in kinds.values()):
@@ -40,7 +38,7 @@ def baseline_inputs(contract: Contract, kinds: _Kinds, repo_digest: str) -> str:
         what_code_can_read = [repo_digest, contract.file_env, *sections]
     return fingerprint(
         [contract.raw.get(key) for key in ("worlds", "vars")],
-        [(os.path.relpath(path, contract.repo), file_digest(path)) for path in files],
+        digests(contract, build_files(contract)),
         [kind.fingerprint() for kind in kinds.values()],
         what_code_can_read,
         contract.reading.scope.now.date(),
@@ -49,15 +47,15 @@ def baseline_inputs(contract: Contract, kinds: _Kinds, repo_digest: str) -> str:
 
 @contextmanager
 def baseline(
-    repo: Path, name: str, kinds: _Kinds, lease: Callable[[Worlds], AbstractContextManager[Lease]]
+    contract: Contract, name: str, kinds: _Kinds, lease: Callable[[Worlds], AbstractContextManager[Lease]]
 ) -> Iterator[Worlds]:
     """Find the baseline whose inputs have the fingerprint `name`, or build it on a lease."""
-    home = state_folder(repo) / "baselines"
+    home = state_folder(contract.repo) / "baselines"
     with locked(home / ".lock"):
-        folder = _find_usable(repo, home.glob(f"{name}-*"), kinds)
+        folder = _find_usable(contract, home.glob(f"{name}-*"), kinds)
         _remove_unused(home, keep=folder)
         if folder is None:
-            with lease(Worlds(kinds)) as building:
+            with contract.inputs.in_use(), lease(Worlds(kinds)) as building:
                 _build(building)
                 _freeze(building, home / "partial")
             # A name of its own, as another run may still be using one that was built from the same inputs.
@@ -79,29 +77,19 @@ def received_baseline(folder: Path, kinds: _Kinds) -> Worlds:
     return Worlds(kinds, folder / "worlds", json.loads((folder / _MANIFEST).read_text())["counts"])
 
 
-def _files_named_by(written: Written[Step]) -> list[Path]:
-    step = written.preview
-    python_file = (step.python or "").rpartition(":")[0]
-    files = []
-    for name in [step.file, python_file, *(step.rows or {}).values()]:
-        if name and isinstance(name, str):
-            files += matching_files(name, written.place)
-    return files
-
-
-def _find_usable(repo: Path, folders: Iterable[Path], kinds: _Kinds) -> Path | None:
+def _find_usable(contract: Contract, folders: Iterable[Path], kinds: _Kinds) -> Path | None:
     for folder in folders:
-        if _is_whole(repo, folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items()):
+        if _is_whole(contract, folder) and all(kind.revive(folder / "worlds" / name) for name, kind in kinds.items()):
             return folder
     return None
 
 
-def _is_whole(repo: Path, folder: Path) -> bool:
+def _is_whole(contract: Contract, folder: Path) -> bool:
     """Whether its files are all there, and the files that its steps included are unchanged."""
     try:
         manifest = json.loads((folder / _MANIFEST).read_text())
         also_read = manifest["also_read"]
-        return bool(manifest["sizes"] == _sizes(folder) and also_read == _digests(repo, also_read))
+        return bool(manifest["sizes"] == _sizes(folder) and also_read == _digests(contract, also_read))
     except (OSError, ValueError, KeyError):
         return False
 
@@ -111,13 +99,10 @@ def _sizes(folder: Path) -> dict[str, int]:
     return {str(path.relative_to(folder)): path.stat().st_size for path in files}
 
 
-def _digests(repo: Path, names: Iterable[str | Path]) -> dict[str, str | None]:
+def _digests(contract: Contract, names: Iterable[str | Path]) -> dict[str, str | None]:
     """The files are known by their paths from the repo, which may since have been copied with its `.orch`."""
-    digests = {}
-    for name in names:
-        path = repo / name
-        digests[os.path.relpath(path, repo)] = file_digest(path) if os.path.isfile(path) else None
-    return digests
+    paths = [contract.repo / name for name in names]
+    return {os.path.relpath(path, contract.repo): contract.inputs.digest(path) or None for path in paths}
 
 
 def _build(lease: Lease) -> None:
@@ -160,7 +145,7 @@ def _freeze(lease: Lease, folder: Path) -> None:
         except WorldUsageError as failure:
             raise BuildError(f"the world {name} did not build\n{failure}") from None
         lease.runtimes[name].stop_services()
-    also_read = _digests(lease.contract.repo, lease.also_read)
+    also_read = _digests(lease.contract, lease.also_read)
     manifest = {"version": 1, "counts": counts, "sizes": _sizes(folder), "also_read": also_read}
     (folder / _MANIFEST).write_text(json.dumps(manifest))
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from orchestrator.contract.load import Contract
 from orchestrator.errors import InputError, WorldUnavailable
+from orchestrator.formats.input_files import open_input
 from orchestrator.plugin.annex import Annex, Neighbour
 from orchestrator.plugin.runtime import Address, Peer
 from orchestrator.records.data import Ending
@@ -114,7 +115,9 @@ class WorldRuntime:
         if isinstance(source, bytes):
             self._slot.link.put(path, [source])
             return
-        with source.open("rb") as file:
+        inputs = self._programs.contract.inputs
+        is_users_file = inputs.has_copy(inputs.located(source))
+        with open_input(source) if is_users_file else source.open("rb") as file:
             self._slot.link.put(path, iter(partial(file.read, 4 << 20), b""))
 
     def get(self, path: str, target: Path) -> None:

@@ -6,22 +6,26 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.contract.fields import Limits
 from orchestrator.contract.load import Contract
+from orchestrator.contract.named_files import code_files
 from orchestrator.contract.scope import Scope
-from orchestrator.errors import InputError, WorldUnavailable
+from orchestrator.contract.secrets import secrets_of
+from orchestrator.errors import BuildError, InputError, WorldUnavailable
 from orchestrator.plugin.catalog import Catalog
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.records.data import Row, Table
 from orchestrator.registry import Registry
 from orchestrator.sandbox.choose import choose_sandbox
 from orchestrator.sandbox.dependencies import Dependencies
-from orchestrator.sandbox.disk import file_digest, fingerprint, state_folder, write_atomically
+from orchestrator.sandbox.disk import fingerprint, state_folder, write_atomically
 from orchestrator.sandbox.docker.services import Services
+from orchestrator.sandbox.ignored_files import advice_on_ignored
 from orchestrator.sandbox.janitor import Janitor
 from orchestrator.sandbox.needs import Needs, Resources
 from orchestrator.sandbox.repo_archive import RepoArchive
@@ -73,7 +77,7 @@ def _check_repo_copy(contract: Contract, repo_archive: RepoArchive, reporter: Re
     if root != "." and root not in repo_archive.names:
         raise InputError(
             f"runtime.root: {written_root} is not in the agent's copy of the repo. Give a folder that "
-            "runtime.exclude does not cover, and that is no virtual environment or link out of the repo."
+            "neither runtime.exclude nor git ignores, and that is no virtual environment or link out of the repo."
         )
 
 
@@ -103,7 +107,8 @@ class SandboxTestbed(Testbed):
         runtime = contract.file.runtime
         limits = contract.file.limits
         janitor = stack.enter_context(closing(Janitor()))
-        repo_archive = stack.enter_context(closing(RepoArchive(contract.repo, hidden, runtime.exclude)))
+        repo_archive = RepoArchive(contract.repo, hidden, runtime.exclude, contract.inputs, is_filtered=bool(frozen))
+        stack.callback(repo_archive.close)
         _check_repo_copy(contract, repo_archive, reporter)
         self.repo_archive = repo_archive
 
@@ -121,7 +126,10 @@ class SandboxTestbed(Testbed):
         if frozen:
             self.worlds = received_baseline(frozen, kinds)
         else:
-            self.worlds = stack.enter_context(baseline(contract.repo, built_from, kinds, self._building))
+            try:
+                self.worlds = stack.enter_context(baseline(contract, built_from, kinds, self._building))
+            except BuildError as error:
+                raise BuildError(f"{error}\n{self.advice_on_ignored(str(error), broadly=True)}".rstrip()) from None
         self.fingerprint = fingerprint(built_from, repo_archive.digest, contract.file_env, self.sandbox.isolation)
 
     def _building(self, worlds: Worlds) -> AbstractContextManager[Lease]:
@@ -165,14 +173,15 @@ class SandboxTestbed(Testbed):
     def cached(self, name: str, inputs: object, compute: Callable[[], T], worth_keeping: Callable[[T], bool]) -> T:
         path = state_folder(self.contract.repo) / "cache" / f"{name}.json"
         key = fingerprint(self.fingerprint, inputs)
+        secrets = secrets_of(self.contract)
         with suppress(OSError, ValueError, KeyError, TypeError):
             stored = json.loads(path.read_text("utf-8"))
             if stored["fingerprint"] == key:
-                value: T = stored["value"]
+                value: T = secrets.reveal(stored["value"])
                 return value
         value = compute()
         if worth_keeping(value):
-            write_atomically(path, json.dumps({"version": 1, "fingerprint": key, "value": value}))
+            write_atomically(path, json.dumps({"version": 1, "fingerprint": key, "value": secrets.conceal(value)}))
         return value
 
     @property
@@ -199,12 +208,20 @@ class SandboxTestbed(Testbed):
     def inputs(self, is_shard: bool) -> dict[str, str]:
         inputs = {"files": self.repo_archive.digest[:24]}
         if is_shard:  # shards may rightly differ in other files, such as each other's reports
-            modules = sorted(self.contract.repo / name for name in self.repo_archive.names if name.endswith(".py"))
-            inputs["code"] = fingerprint([file_digest(path) for path in modules if path.is_file()])
+            modules = sorted(Path(name) for name in self.repo_archive.names if name.endswith(".py"))
+            inputs["code"] = fingerprint([sha256(self.repo_archive.read(str(path))).hexdigest() for path in modules])
         return inputs
 
     def agents_files(self) -> Collection[str]:
         return self.repo_archive.names
+
+    def advice_on_ignored(self, failure: str, broadly: bool = False) -> str:
+        advice = advice_on_ignored(failure, self.repo_archive.ignored)
+        if advice or not broadly or not self.repo_archive.ignored:
+            return advice
+        # Code may pass over a missing file, or create an empty one, and fail later in other words.
+        code = [self.contract.inputs.read(path).decode(errors="replace") for path in code_files(self.contract)]
+        return advice_on_ignored("\n".join([str(self.contract.raw.get("worlds")), *code]), self.repo_archive.ignored)
 
     def warn_of_side_effects(self) -> None:
         """There are none."""

@@ -1,6 +1,5 @@
 """Runs steps on a lease."""
 
-import glob
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from orchestrator.formats.text import WrongEncoding, reading_as
 from orchestrator.plugin.functions import PythonFunction
 from orchestrator.plugin.world import World
 from orchestrator.values import jsonable
-from orchestrator.wording import natural, show
+from orchestrator.wording import show
 
 from .endings import describe_exception
 from .host_code import bounded
@@ -32,15 +31,6 @@ class StepFailed(Exception):
 
 class _Problem(Exception):
     """What went wrong in a step. `run_step` adds where the step is."""
-
-
-def matching_files(pattern: str, place: Place) -> list[Path]:
-    """Return the files that a name or a glob stands for, in natural order, so that 2.sql comes before 10.sql."""
-    folder = place.file.parent
-    if (folder / pattern).is_file():
-        return [folder / pattern]
-    names = sorted(glob.glob(pattern, root_dir=folder, recursive=True), key=lambda name: (natural(name), name))
-    return [folder / name for name in names if (folder / name).is_file()]
 
 
 def resolved(lease: Lease, written: Written[Step], world: str | None = None) -> Step:
@@ -64,7 +54,8 @@ def run_step(lease: Lease, step: Step, place: Place, default_world: str | None =
     name = step.world or default_world
     try:
         world = lease.world[name] if name else lease.world
-        result = _ACTIONS[step.action](lease, world, step, place)
+        with lease.contract.inputs.in_use():
+            result = _ACTIONS[step.action](lease, world, step, place)
     except (OverLimit, Died) as stop:
         lease.kill()
         raise StepFailed(f"{place}: {step.run or step.entry or step.python}: {stop}") from None
@@ -88,18 +79,29 @@ def _sql(lease: Lease, world: World, step: Step, place: Place) -> None:
 
 
 def _file(lease: Lease, world: World, step: Step, place: Place) -> None:
-    files = matching_files(step.file or "", place)
+    files = lease.contract.inputs.matching(place.file.parent, step.file or "")
     if not files:
         raise _Problem(f"no file matches {step.file}. Paths are relative to {place.file.name}.")
     for file in files:
         try:
             with reading_as(step.encoding):
-                lease.also_read += lease.stores[world.name].load(file)
+                _load(lease, world, file)
         except WorldError as error:
             message = f"{shown(file)}: {error}"
             if "\u00a0" in str(error):  # It looks like a space, so the engine's message would make no sense.
                 message += "\n  The quoted text holds a no-break space. Type a plain one in its place."
             raise type(error)(message) from None
+
+
+def _load(lease: Lease, world: World, file: Path) -> None:
+    """A plugin's kind may open files by itself, past their copies. What it read must then be what they hold."""
+    inputs = lease.contract.inputs
+    with inputs.in_use() as opened:
+        included = lease.stores[world.name].load(file)
+    lease.also_read += included
+    for path in (file, *included):
+        if path not in opened and inputs.has_changed(path):
+            raise _Problem(f"{shown(path)} changed during the run. Run again.")
 
 
 def _rows(lease: Lease, world: World, step: Step, place: Place) -> None:

@@ -70,6 +70,13 @@ class Testbed(ABC):
         """Return the paths, from the repo, of what the agent gets a copy of."""
         return ()
 
+    def advice_on_ignored(self, failure: str, broadly: bool = False) -> str:
+        """Say which files a failure is about that the agent's copy lacks because git ignores them, if any.
+
+        `broadly` also counts those that the tools' code or the worlds name, for a failure that stops a whole command.
+        """
+        return ""
+
     @abstractmethod
     def warn_of_side_effects(self) -> None:
         """Tell the user, before the first trial, of anything that trials do outside the testbed."""

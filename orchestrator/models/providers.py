@@ -147,11 +147,6 @@ def _url_in_repo(variables: Sequence[str], declared: Mapping[str, str]) -> str |
     return None
 
 
-def key_names(contract: Contract) -> list[str]:
-    """Return the variables that hold the providers' keys."""
-    return [upstream.key_variable for upstream in upstreams(contract, {}).values() if upstream.key_variable]
-
-
 def environment(contract: Contract, port: int, env: Mapping[str, str], worlds: Collection[int]) -> dict[str, str]:
     """Return the variables to lay over `env`, so that a program reaches the gateway at `port` and holds no real key.
 

@@ -30,6 +30,8 @@ class RepoText:
 
     def _contents(self) -> Iterator[bytes]:
         for path in self._hidden:
-            with suppress(InputError):
-                yield skim_text(path).encode()
+            text = ""
+            with suppress(InputError), self._repo_archive.inputs.in_use():
+                text = skim_text(path)
+            yield text.encode()
         yield from self._repo_archive.chunks()

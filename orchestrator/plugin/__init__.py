@@ -10,6 +10,7 @@ from orchestrator.errors import (
 )
 from orchestrator.formats.documents import parse_data
 from orchestrator.formats.durations import Duration
+from orchestrator.formats.input_files import open_input
 from orchestrator.formats.quoting import as_pattern, as_shell, as_sql
 from orchestrator.formats.sql_guard import one_read, sql_tokens
 from orchestrator.formats.text import encoding_of, read_text
@@ -114,6 +115,7 @@ __all__ = [
     "jsonable",
     "matches",
     "one_read",
+    "open_input",
     "parse_data",
     "read_text",
     "show",

@@ -108,7 +108,10 @@ class Store(ABC):
         raise WorldUsageError("this kind of world runs no SQL; fill it with a `rows` step")
 
     def load(self, file: Path) -> Sequence[Path]:
-        """Run a `file` step. Gives any other files that it read, so that an edit to one rebuilds the baseline."""
+        """Run a `file` step, reading with `read_text` or `open_input`. Gives any other files that it read.
+
+        An edit to one of those rebuilds the baseline. For proofs, resuming and regrading, see `Kind.included_files`.
+        """
         self.execute(read_text(file), ())
         return ()
 
@@ -202,6 +205,19 @@ class Kind(ABC, Generic[OptionsT]):
     @classmethod
     def addresses(cls, options: OptionsT) -> Sequence[Address]:
         """The hard-coded addresses at which it would answer. Inside the sandbox, their names lead to loopback."""
+        return ()
+
+    @classmethod
+    def files(cls, options: OptionsT, repo: Path) -> Sequence[Path]:
+        """The user's files that its options name, and that a build reads with `read_text` or `open_input`.
+
+        They are copied as a command starts, and every fingerprint covers the copies.
+        """
+        return ()
+
+    @classmethod
+    def included_files(cls, file: Path) -> Sequence[Path]:
+        """The other files that `Store.load` would read with this one. They are copied and fingerprinted with it."""
         return ()
 
     @classmethod

@@ -1,10 +1,12 @@
 """The gate, as a stage of a command."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.gate import run_gate
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.testbed import Testbed
@@ -41,7 +43,10 @@ def gate(testbed: Testbed) -> GateResult:
     if not isinstance(testbed, SandboxTestbed):
         return GateResult()
     worlds = _world_summaries(testbed)
-    probes = _with_advice_on_imports(run_gate(testbed), testbed)
+    secrets = secrets_of(testbed.contract)
+    with secrets.hidden_from_errors():
+        probes = secrets.hide(_with_advice_on_imports(run_gate(testbed), testbed))
+    note_ignored_files(testbed, [probe.detail for probe in probes if probe.status == "failed"])
     if testbed.toolbox.import_changes:
         tables = ", ".join(testbed.toolbox.import_changes)
         testbed.reporter.note(
@@ -51,6 +56,13 @@ def gate(testbed: Testbed) -> GateResult:
     has_failed = any(probe.status == "failed" for probe in probes)
     sandbox = testbed.sandbox
     return GateResult("failed" if has_failed else "passed", sandbox.name, sandbox.isolation, worlds, probes)
+
+
+def note_ignored_files(testbed: Testbed, failures: Sequence[str]) -> None:
+    """Tell the user if these failures may come from a file that git ignores."""
+    advice = testbed.advice_on_ignored("\n".join(failures), broadly=True) if failures else ""
+    if advice:
+        testbed.reporter.note(advice)
 
 
 def _world_summaries(testbed: SandboxTestbed) -> dict[str, WorldSummary]:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
 from orchestrator.contract.scenario import Scenario
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import BuildError, Exit, OrchError
 from orchestrator.grading.proof import Proved, prove
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
@@ -15,7 +16,7 @@ from orchestrator.records.results import Report
 from orchestrator.runs.exit_status import exit_status
 
 from .editor_schemas import keep_schemas
-from .gating import gate
+from .gating import gate, note_ignored_files
 from .plan import Plan
 from .regrading import Regrading
 from .running import Running
@@ -61,8 +62,12 @@ def prove_all(testbed: Testbed, scenarios: Sequence[Scenario], strict: bool, rep
     if report.gate == "failed":
         return []
     to_run = report.command != "prove"
-    proofs = testbed.each(lambda scenario: prove(testbed, scenario, strict, to_run), scenarios, "proving")
-    report.scenarios = [proved.report for proved in proofs]
+    secrets = secrets_of(testbed.contract)
+    with secrets.hidden_from_errors():
+        proofs = testbed.each(lambda scenario: prove(testbed, scenario, strict, to_run), scenarios, "proving")
+    report.scenarios = secrets.hide([proved.report for proved in proofs])
+    failures = [proof.detail for proof in report.scenarios if proof.proof not in ("proved", "weak", "vacuous")]
+    note_ignored_files(testbed, failures)
     testbed.reporter.proved(report)
     return [proved for proved in proofs if proved.report.proof == "proved"]
 
@@ -113,10 +118,11 @@ def _run(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> No
         testbed = _connect(work.workspace, work.agents_to_ask, plan, reporter)
     else:
         testbed = _open(work.workspace, stack, plan, reporter)
-    work.prepare(testbed, stack)
-    gate(testbed).add_to(report, testbed)
-    proofs = prove_all(testbed, work.scenarios, work.strict, report)
-    work.run(testbed, proofs, stack)
+    with secrets_of(testbed.contract).hidden_from_errors():
+        work.prepare(testbed, stack)
+        gate(testbed).add_to(report, testbed)
+        proofs = prove_all(testbed, work.scenarios, work.strict, report)
+        work.run(testbed, proofs, stack)
 
 
 def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter) -> SandboxTestbed:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import InputError, OrchError
 from orchestrator.grading.proof import Proved
 from orchestrator.lease.testbed import Testbed
@@ -10,12 +11,18 @@ from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import Report, Trial
 from orchestrator.runs.regrade import regrade_trial
 from orchestrator.runs.store import RunStore, find_run, load_run
+from orchestrator.trials.secrets import with_secrets, without_secrets
 from orchestrator.wording import count
 
-from .inputs import inputs_of
+from .inputs import files_of, inputs_of, require_same_code
 from .plan import Plan
 from .storing import as_they_end, store_each
 from .workspace import Workspace
+
+_SECRET_LOST = (
+    "it holds a secret that was hidden as it was stored, and that cannot be put back for the edited checks. "
+    "Set the variable that the trial names, or run the agent again."
+)
 
 
 class Regrading:
@@ -32,6 +39,7 @@ class Regrading:
             raise InputError(f"the run {stored.run} has no trials to regrade. Give another.")
         self.workspace = Workspace(asked.repo, asked.sandbox, stored.now)
         self.scenarios = self.workspace.scenarios_of(stored, {trial.scenario for trial in stored.trials})
+        require_same_code(stored, self.workspace.contract)
         self.strict = bool(stored.plan and stored.plan.strict)
         self.is_external = not stored.state_verified
         self._stored = stored
@@ -49,6 +57,7 @@ class Regrading:
         chosen = set(stored.plan.scenarios) if stored.plan else set()
         scenarios = [scenario for scenario in self.workspace.scenarios((), ()) if scenario.name in chosen]
         self._report.inputs = inputs_of(testbed, scenarios, stored.plan, stored.model)
+        self._report.files = files_of(testbed.contract, scenarios)
         if self.is_external:
             self._report.inputs["deployment"] = stored.inputs.get("deployment", "")
 
@@ -61,13 +70,24 @@ class Regrading:
         self._report.planned = len(trials) + never_run
         store = stack.enter_context(RunStore.create(self.workspace.repo, self._report))
         store.begin()
-        regraded = as_they_end(testbed, lambda trial: regrade_trial(testbed, by_name[trial.scenario], trial), trials)
+        regraded = as_they_end(testbed, lambda trial: self._regrade(testbed, by_name[trial.scenario], trial), trials)
         store_each(regraded, store, testbed.reporter)
         changed = self._count_changed_verdicts(trials)
         testbed.reporter.note(
             PublicNote(f"Regraded {self._stored.run}: {changed:,} of {len(trials):,} verdicts changed.")
         )
         self._require_whole(never_run)
+
+    def _regrade(self, testbed: Testbed, proved: Proved, stored: Trial) -> Trial:
+        """Grade the values that the agent wrote, and not the names that stand for secrets in the stored trial."""
+        secrets = secrets_of(testbed.contract)
+        trial = with_secrets(stored, secrets)
+        if trial:
+            return without_secrets(regrade_trial(testbed, proved, trial), secrets)
+        is_unedited = self._stored.files == self._report.files
+        if is_unedited or not (stored.stopped and stored.checks):
+            return stored
+        return stored.model_copy(update={"verdict": "unknown", "code": "secret_lost", "reason": _SECRET_LOST})
 
     def _count_changed_verdicts(self, before: Sequence[Trial]) -> int:
         # The report may keep no number for a trial that passed, so only the others can be looked up.

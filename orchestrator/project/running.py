@@ -17,7 +17,7 @@ from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
 from orchestrator.trials.trial import run_trial
 
 from .failed import plan_for_failures
-from .inputs import inputs_of
+from .inputs import files_of, inputs_of
 from .plan import Plan
 from .storing import Trials, as_they_end, store_each
 from .workspace import Workspace
@@ -71,6 +71,7 @@ class Running:
             testbed.reporter.progress("connecting to the scheduler", 0, 0)
             self._scheduler = stack.enter_context(closing(Scheduler(self._asked.scheduler)))
         self._report.inputs = inputs_of(testbed, self._chosen_scenarios, self._plan, self._mode)
+        self._report.files = files_of(testbed.contract, self._chosen_scenarios)
         if self._asked.resume:
             self._resumed = resume(testbed, self._report)
         if self._resumed:

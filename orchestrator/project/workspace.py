@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from orchestrator.contract import named_files
 from orchestrator.contract.document import shown
 from orchestrator.contract.load import load_contract
 from orchestrator.contract.scenario import FOLDER, Scenario, load_scenarios, scenario_files
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import InputError
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.testbed import Testbed
@@ -17,8 +19,11 @@ from orchestrator.plugin.checks import Check
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.records.results import Report
 from orchestrator.registry import installed
+from orchestrator.runs.resume import changed_files
 from orchestrator.sandbox.choose import sandbox_name
 from orchestrator.wording import suggest
+
+from .inputs import files_of, require_same_start
 
 _MOST_JOBS_BY_DEFAULT = 8
 
@@ -38,14 +43,17 @@ class Workspace:
     ) -> SandboxTestbed:
         """Start a sandbox, and build the baseline if it is stale. The agent sees none of the `outputs`."""
         _note_faulty_plugins(reporter)
+        self._copy_named_files()
         hidden = self._files_with_answers() | {path.resolve() for path in outputs}
-        return SandboxTestbed(stack, self.contract, hidden, self._sandbox, jobs or _default_jobs(), reporter)
+        with secrets_of(self.contract).hidden_from_errors():
+            return SandboxTestbed(stack, self.contract, hidden, self._sandbox, jobs or _default_jobs(), reporter)
 
     def connect(self, agents: Sequence[str], reporter: Reporter, jobs: int | None = None) -> Testbed:
         """Take the place of `open` for external agents. Nothing is built, started or sent."""
         from orchestrator.agents.deployed.testbed import DeployedTestbed
 
         _note_faulty_plugins(reporter)
+        self._copy_named_files()
         return DeployedTestbed(self.contract, agents, jobs or _default_jobs(), reporter)
 
     def scenarios(self, names: Sequence[str], tags: Sequence[str]) -> list[Scenario]:
@@ -66,7 +74,10 @@ class Workspace:
         for tag in tags:
             if tag not in known_tags:
                 raise InputError(f"no scenario has the tag {tag}. {suggest(tag, known_tags)}")
-        return [scenario for scenario in chosen.values() if not tags or set(tags) & set(scenario.tags)]
+        tagged = [scenario for scenario in chosen.values() if not tags or set(tags) & set(scenario.tags)]
+        for scenario in tagged:
+            named_files.files_of_scenario(self.contract, scenario)  # which copies them
+        return tagged
 
     def scenarios_of(self, stored: Report, names: Collection[str]) -> list[Scenario]:
         """Return scenarios of a stored run. Their checks and solutions may have been edited, but not their task."""
@@ -79,10 +90,12 @@ class Workspace:
             scenario = present[proof.name]
             if scenario.task != proof.task:
                 raise InputError(
-                    f"{shown(scenario.path)}: its instruction, user, setup, faults or others have changed since "
-                    f"the run {stored.run}, so the agent never met this task. Run it again."
+                    f"{self._edited_files(stored, scenario)}: its instruction, user, setup, faults or others have "
+                    f"changed since the run {stored.run}, so the agent never met this task. Run it again."
                 )
-        return [scenario for name, scenario in present.items() if name in names]
+        scenarios = [scenario for name, scenario in present.items() if name in names]
+        require_same_start(stored, self.contract, scenarios)
+        return scenarios
 
     def agents(self, names: Sequence[str]) -> list[str]:
         """Check the names. With none, return the contract's first agent."""
@@ -103,6 +116,19 @@ class Workspace:
                 "Run each by itself. `orch compare` takes the two runs."
             )
         return bool(external)
+
+    def _edited_files(self, stored: Report, scenario: Scenario) -> str:
+        """Name a scenario's file, with its file of cases if that has changed since a run."""
+        edited = changed_files(stored.files, files_of(self.contract, [scenario])) if stored.files else []
+        cases = [name for name in named_files.digests(self.contract, scenario.answer_files) if name in edited]
+        return " with ".join([shown(scenario.path), *(name for name in cases if not name.endswith(".py"))])
+
+    def _copy_named_files(self) -> None:
+        """Listing a file copies it. That is done before anything runs, so that the copies are all of one moment."""
+        named_files.build_files(self.contract)
+        named_files.contract_files(self.contract)
+        named_files.code_files(self.contract)
+        named_files.files_beside_scenarios(self.contract)
 
     def _scenarios_in(self, name: str, path: Path) -> list[Scenario]:
         if name not in self._loaded:

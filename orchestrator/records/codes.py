@@ -69,6 +69,7 @@ TrialCode = Literal[
     # unknown
     "check_unknown",
     "world_unreadable",
+    "secret_lost",
     # error
     "check_broken",
     "setup_failed",

@@ -325,6 +325,8 @@ class Report(_Result):
     """How many trials it has when it is whole."""
     inputs: dict[str, str] = {}
     """Fingerprints of the files that it depends on."""
+    files: dict[str, dict[str, str]] = {}
+    """A fingerprint of each file that was named, grouped by its part: `worlds`, `code`, `setup SCENARIO`, `other`."""
     model: Mode | Literal[""] = ""
     trials: list[Trial] = []
     agents: dict[str, AgentSummary] = {}

@@ -35,7 +35,7 @@ _TALLY = "passed failed unknown error interval"
 _SUMMARY = f"{_TALLY} pass_k calls solution_calls"
 _KEPT: dict[type, str] = {
     Report: "version command started now built sandbox isolation gate worlds probes scenarios run source plan planned "
-    "state_verified inputs model trials agents comparisons min_pass_rate exit_status",
+    "state_verified inputs files model trials agents comparisons min_pass_rate exit_status",
     Trial: "scenario agent number overlay verdict code stopped claim calls changes others checks outcomes turns usage "
     "rejected_calls set_up_rows masked unknown_tools malformed_arguments started seconds instant",
     Instant: "now built",

@@ -6,6 +6,7 @@ from orchestrator.errors import InputError
 from orchestrator.records.results import Report, ScenarioProof
 from orchestrator.wording import count
 
+from .resume import changed_files
 from .summary import conclude
 
 _Named = tuple[str, Report]
@@ -28,7 +29,7 @@ def merge(shards: Sequence[_Named], report: Report) -> None:
     failed_gates = [run for run in runs if run.gate == "failed"]
     lead = failed_gates[0] if failed_gates else runs[0]
     assert lead.plan
-    for key in ("gate", "worlds", "probes", "model", "inputs", "now"):
+    for key in ("gate", "worlds", "probes", "model", "inputs", "files", "now"):
         setattr(report, key, getattr(lead, key))
     # The weakest isolation must not hide behind the first shard's.
     report.sandbox = _all_of(run.sandbox for run in runs)
@@ -91,10 +92,13 @@ def _require_each_once(shards: Sequence[_Named]) -> None:
 
 def _require_alike(shards: Sequence[_Named]) -> None:
     """A shard that stopped before it had read its inputs has nothing to compare."""
-    comparable = [(name, _facts(run)) for name, run in shards if run.inputs]
-    for name, facts in comparable[1:]:
-        first_name, first_facts = comparable[0]
-        differing = [key for key, value in facts.items() if value != first_facts[key]]
+    comparable = [(name, run) for name, run in shards if run.inputs]
+    for name, run in comparable[1:]:
+        first_name, first = comparable[0]
+        first_facts = _facts(first)
+        differing = [key for key, value in _facts(run).items() if value != first_facts[key]]
+        if not differing:
+            differing = changed_files(first.files, run.files)[:5]
         if differing:
             raise InputError(
                 f"{name} and {first_name} differ in their {' and '.join(differing)}. "

@@ -1,5 +1,6 @@
 """`--resume`: finds the run to go on with, and refuses if its trials and the new ones would not be alike."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -73,13 +74,25 @@ def _refuse_if_unfinished(last: Report, report: Report) -> None:
 
 def _require_same_inputs(testbed: Testbed, earlier: Report, report: Report) -> None:
     changed = [key for key in _INPUT_NAMES if earlier.inputs.get(key) != report.inputs.get(key)]
-    if not changed:
+    files = changed_files(earlier.files, report.files) if earlier.files else []
+    if not changed and not files:
         return
-    why = f"{' and '.join(_INPUT_NAMES[key] for key in changed)} changed since"
-    newer = _files_newer_than(earlier, testbed) if "files" in changed else []
+    why = f"{' and '.join(_INPUT_NAMES[key] for key in changed) or 'its files'} changed since"
+    if files:
+        why += f" ({', '.join(files[:5])})"
+    newer = _files_newer_than(earlier, testbed) if "files" in changed and not files else []
     if newer:
         why += f" (newer files: {', '.join(newer[:5])})"
     raise _refusal(earlier, why)
+
+
+def changed_files(then: Mapping[str, Mapping[str, str]], now: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """Return the names of what was edited, added or removed between two reports' `files`."""
+    changed: set[str] = set()
+    for group in {*then, *now}:
+        differing = set(then.get(group, {}).items()) ^ set(now.get(group, {}).items())
+        changed.update(name for name, _ in differing)
+    return sorted(changed)
 
 
 def _files_newer_than(run: Report, testbed: Testbed) -> list[str]:

@@ -35,8 +35,7 @@ def run_uv(dependencies: Dependencies, folder: Path, *args: str | Path) -> None:
 
 def install(dependencies: Dependencies, source: Path, *target: str | Path) -> None:
     """Install from a copy of the repo at `source`, as building a package writes beside its files."""
-    dependencies.extract(source)
-    file = source / dependencies.file
+    file = dependencies.extract(source)
     if dependencies.is_locked:
         file = file.with_name("orch-locked.txt")
         run_uv(dependencies, file.parent, "export", "--frozen", "--no-emit-project", "--no-hashes", "-o", file)
@@ -71,5 +70,6 @@ def environment(dependencies: Dependencies, announce: Callable[[str], None]) -> 
             folder.mkdir()
             run_uv(dependencies, folder, "venv", "--no-project", "--python", _pyenv_python(python) or python, "venv")
             install(dependencies, folder / "source", "--python", executable, "--compile-bytecode")
+            dependencies.register_project(next(folder.glob("venv/lib/*/site-packages")))
             (folder / "ready").touch()
     return inspect_interpreter(str(executable), dependencies.repo_archive.repo, folder / "source")

@@ -1,4 +1,4 @@
-"""The repo as the agent gets it: without secrets, history, the contract or the answers."""
+"""The repo as the agent gets it: without secrets, history, what git ignores, the contract or the answers."""
 
 import hashlib
 import json
@@ -11,11 +11,16 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from pathspec import GitIgnoreSpec
 
 from orchestrator.errors import InputError
+from orchestrator.formats.input_files import InputFiles
 from orchestrator.worker.tree import RepoCopy
+
+from .git_ignores import GitIgnores
+from .own_reports import OwnReports
 
 MAX_BYTES = 2 << 30
 MAX_FILES = 200_000
@@ -36,17 +41,36 @@ class RepoArchive:
     The repo is read once, so that every sandbox of a run gets the same files even if the user goes on editing.
     """
 
-    def __init__(self, repo: Path, hidden: Collection[Path], exclude: Sequence[str]) -> None:
+    def __init__(
+        self,
+        repo: Path,
+        hidden: Collection[Path],
+        exclude: Sequence[str],
+        inputs: InputFiles | None = None,
+        is_filtered: bool = False,
+    ) -> None:
+        """A file that `inputs` has read already is taken from there.
+
+        `is_filtered` is for a repo that was itself unpacked from an archive, where git's rules are no longer known.
+        """
         self.repo = repo
+        self.inputs = inputs or InputFiles()
         self.left_out: list[str] = []
         """The links that lead out of the repo, and the files that cannot be read."""
+        self.ignored: list[str] = []
+        """The files and folders that are left out only because git ignores them."""
         self._hidden = {str(path) for path in hidden}
+        self._reports = OwnReports(repo)
+        self._heeds_git = not is_filtered
+        self._brings_back = any(pattern.startswith("!") for pattern in exclude)
         try:
             self._excluded = GitIgnoreSpec.from_lines([*_BULK, *exclude])
         except (ValueError, re.error) as error:
             raise InputError(f"runtime.exclude: {error}. Write it as in .gitignore, with / between folders.") from None
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        members = list(islice(self._walk(str(repo), ""), MAX_FILES + 1))
+        self._places: dict[str, tuple[int, int]] = {}
+        rules = GitIgnores.of(repo) if self._heeds_git else GitIgnores()
+        members = list(islice(self._walk(str(repo), "", rules, in_ignored_folder=False), MAX_FILES + 1))
         _check_size(repo, members)
         self.names = [member.name for member in members]
         self._pack(members)
@@ -57,44 +81,68 @@ class RepoArchive:
         with tarfile.open(fileobj=self._file, mode="w", format=tarfile.GNU_FORMAT) as archive:
             for member in members:
                 if member.isreg():
-                    with open(self.repo / member.name, "rb") as content:
-                        member.size = os.fstat(content.fileno()).st_size
+                    content, member.size = self._open(self.repo / member.name)
+                    with content:
                         archive.addfile(member, content)
+                    padding = -member.size % tarfile.BLOCKSIZE
+                    self._places[member.name] = member.size, self._file.tell() - padding - member.size
                 else:
                     archive.addfile(member)
 
-    def _is_excluded(self, entry: os.DirEntry[str], name: str) -> bool:
-        if _is_secret(entry.name) or entry.path in self._hidden:
-            return True
-        if entry.is_dir(follow_symlinks=False):
-            name += "/"  # a pattern that ends in a slash matches only folders
-        return self._excluded.match_file(name) or _is_environment(entry)
+    def _open(self, path: Path) -> tuple[IO[bytes], int]:
+        """Return a file's content and its size."""
+        if self.inputs.has_copy(path):
+            return self.inputs.open(path), self.inputs.size(path)
+        file = path.open("rb")
+        return file, os.fstat(file.fileno()).st_size
 
-    def _walk(self, folder: str, prefix: str) -> Iterator[tarfile.TarInfo]:
+    def _walk(self, folder: str, prefix: str, rules: GitIgnores, in_ignored_folder: bool) -> Iterator[tarfile.TarInfo]:
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            member = tarfile.TarInfo(prefix + entry.name)
-            member.mtime = _LONG_AGO
-            if self._is_excluded(entry, member.name):
+            name = prefix + entry.name
+            is_folder = entry.is_dir(follow_symlinks=False)
+            # A pattern that ends in a slash matches only folders. None means that no pattern matches.
+            is_excluded = self._excluded.check_file(name + "/" * is_folder).include
+            if is_excluded or _is_secret(entry.name) or entry.path in self._hidden or _is_environment(entry):
                 continue
-            if entry.is_symlink():
-                target = Path(os.path.realpath(entry.path))
-                if target.is_relative_to(self.repo):
-                    member.type = tarfile.SYMTYPE
-                    member.linkname = os.path.relpath(target, folder)
-                    yield member
-                else:
-                    self.left_out.append(member.name)
-            elif not _is_readable(entry):
-                self.left_out.append(member.name)
-            elif entry.is_dir():
-                member.type = tarfile.DIRTYPE
+            is_ignored = in_ignored_folder or rules.ignores(entry.path, is_folder)
+            members = self._members(entry, name, rules, is_ignored)
+            if not is_ignored or is_excluded is False or entry.path in rules.tracked:
+                yield from members
+            elif is_folder and self._brings_back and len(with_contents := list(members)) > 1:
+                yield from with_contents
+            else:
+                self.ignored.append(name)
+
+    def _members(
+        self, entry: os.DirEntry[str], name: str, rules: GitIgnores, is_ignored: bool
+    ) -> Iterator[tarfile.TarInfo]:
+        """Yield an entry, and after a folder what is in it."""
+        member = tarfile.TarInfo(name)
+        member.mtime = _LONG_AGO
+        if entry.is_symlink():
+            target = Path(os.path.realpath(entry.path))
+            if target.is_relative_to(self.repo):
+                member.type = tarfile.SYMTYPE
+                member.linkname = os.path.relpath(target, os.path.dirname(entry.path))
                 yield member
-                yield from self._walk(entry.path, member.name + "/")
-            elif entry.is_file():
-                status = entry.stat()
-                member.size = status.st_size
-                member.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
-                yield member
+            else:
+                self.left_out.append(name)
+        elif not _is_readable(entry):
+            self.left_out.append(name)
+        elif entry.is_dir():
+            member.type = tarfile.DIRTYPE
+            yield member
+            inner_rules = rules.within(Path(entry.path)) if self._heeds_git else rules
+            yield from self._walk(entry.path, name + "/", inner_rules, is_ignored)
+        elif entry.is_file() and not self._reports.include(entry):
+            status = entry.stat()
+            member.size = status.st_size
+            member.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+            yield member
+
+    def read(self, name: str) -> bytes:
+        """Return the bytes of a regular file, and nothing for any other name."""
+        return os.pread(self._file.fileno(), *self._places.get(name, (0, 0)))
 
     def chunks(self) -> Iterator[bytes]:
         """Yield the tar file in pieces. Several threads may do this at once."""

@@ -1,22 +1,21 @@
 """What happens in a trial, told as it happens, so that a trial which hangs or is killed leaves its story."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from orchestrator.formats.secrets import Secrets
 from orchestrator.records.data import Call
 from orchestrator.records.results import ModelTurn, Trial
 from orchestrator.values import jsonable
-
-from .secrets import without_secrets
 
 Tell = Callable[[dict[str, Any]], None]
 
 
 class Trajectory:
-    def __init__(self, key: tuple[str, str, int], secrets: Sequence[str], tell: Tell | None) -> None:
-        """`key` is the trial's scenario, agent and number, and `secrets` are the names of variables."""
+    def __init__(self, key: tuple[str, str, int], secrets: Secrets, tell: Tell | None) -> None:
+        """`key` is the trial's scenario, agent and number."""
         self._names = dict(zip(("scenario", "agent", "number"), key, strict=True))
         self._secrets = secrets
         self._tell = tell
@@ -25,7 +24,7 @@ class Trajectory:
     def add(self, event: str, **fields: Any) -> None:
         if self._tell:
             head = {**self._names, "event": event, "at": round(time.monotonic() - self._began, 4)}
-            self._tell({**head, **without_secrets(jsonable(fields), self._secrets)})
+            self._tell({**head, **self._secrets.hide(jsonable(fields))})
 
     def result(self, call: Call) -> None:
         """The call's arguments have been told already, as it began."""

@@ -1,12 +1,11 @@
 import base64
 import html
 import json
-from functools import partial
 from urllib.parse import quote, quote_plus
 
 import pytest
 
-from orchestrator.trials.secrets import without_secrets
+from orchestrator.formats.secrets import Secret, Secrets
 
 SECRET = "sk/Zq9+é 'Wx\"7Kp=\\LMN0&😀"
 FORMS = [
@@ -38,7 +37,7 @@ def token(monkeypatch):
 
 
 def test_a_secret_is_hidden_however_it_is_encoded_or_cut():
-    hide = partial(without_secrets, names=["SHOP_TOKEN"])
+    hide = Secrets([Secret("SHOP_TOKEN", SECRET)]).hide
     for form in FORMS:
         assert hide(form(f"a{SECRET}z")) == form("aMARKz").replace("MARK", "<SHOP_TOKEN>")
         for end in range(form(SECRET).index("Wx"), len(form(SECRET)) - 3):

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from orchestrator.sandbox.requirements import host_code_of
+
 from ..findings import Draft
 from ..flow.source import ABOVE_REPO, Module, RepoSource, Where
 
@@ -50,9 +52,19 @@ def write_runtime(source: RepoSource, root: PurePosixPath, modules: Sequence[Mod
     if file is None:
         _ask_for_dependencies(source, modules, where, draft)
     else:
-        draft.put(("runtime", "install"), str(file), Where(str(file)))
-        _write_python(source, file.parent, draft)
+        _write_install(source, file, draft)
     return folder
+
+
+def _write_install(source: RepoSource, file: PurePosixPath, draft: Draft) -> None:
+    """Only the user may have the repo's own code run outside the sandbox."""
+    host_code = host_code_of(source.repo, str(file))
+    if host_code:
+        question = f"Installing {file} would run the repo's own code outside the sandbox, for {host_code}. May it?"
+        draft.ask(question, f"runtime: {{install: {file}}}   # or a file that lists only packages", Where(str(file)))
+        return
+    draft.put(("runtime", "install"), str(file), Where(str(file)))
+    _write_python(source, file.parent, draft)
 
 
 def _root_of(source: RepoSource, module: Module) -> PurePosixPath:

@@ -1,6 +1,5 @@
 """`orch draft scenarios --from-run`: turn a trial that the user accepts into a proved scenario, with no model."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -9,6 +8,7 @@ from typing import Any
 
 from orchestrator.contract.load import Contract
 from orchestrator.contract.scenario import FOLDER, Scenario
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import Exit, InputError
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.plugin.reporters import Reporter
@@ -17,8 +17,6 @@ from orchestrator.project.workspace import Workspace
 from orchestrator.records.results import Report, Trial
 from orchestrator.runs.selection import full_name, trials_named
 from orchestrator.runs.store import find_run, load_run
-from orchestrator.trials.secrets import secret_names
-from orchestrator.values import jsonable
 from orchestrator.wording import show
 
 from ..changes import FileChange
@@ -117,13 +115,12 @@ def _require_usable(trial: Trial, contract: Contract) -> None:
 
     arguments = [call.args for call in trial.calls]
     rows = [change.row for change in trial.changes]
-    needed = json.dumps(jsonable([trial.messages, arguments, rows]))
-    for secret in secret_names(contract):
-        if f"<{secret}>" in needed:
-            raise InputError(
-                f"{name} holds the value of {secret} in a message, a call or a row. That was redacted when the run "
-                "was stored, and has no place in a scenario. Write this one by hand."
-            )
+    held = secrets_of(contract).names_in([trial.messages, arguments, rows])
+    if held:
+        raise InputError(
+            f"{name} holds the value of {held[0]} in a message, a call or a row. That was redacted when the run "
+            "was stored, and has no place in a scenario. Write this one by hand."
+        )
 
 
 def _describe_trial(stored: Report, trial: Trial) -> Iterator[str]:

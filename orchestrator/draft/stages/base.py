@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from orchestrator.contract.load import Contract, contract_path
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import BuildError, InputError
 from orchestrator.formats.secrets import SHORTEST, hider
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
@@ -138,7 +139,7 @@ class Stage(ABC):
 
     def hide_secrets(self, text: str) -> str:
         """Return text that is safe to send to the model. All that orch tells it passes through here."""
-        return scrubbed(self._hide_env_values(text))
+        return scrubbed(self._hide_env_values(secrets_of(self.contract).hide(text)))
 
     def open_testbed(self, stack: ExitStack, contract_text: str | None = None) -> SandboxTestbed:
         return self.context.workspace(contract_text).open(stack, self._testbed_reporter, self.context.jobs)

@@ -12,7 +12,7 @@ Complete the contract, orch.yaml, from the repo's source. Read the tools' code a
 4. Record each rule that the agent must keep, whether its prompt states it or a tool enforces it.
 
 `contract` is a JSON merge patch: give only what changes, and null to remove. A list is replaced whole. Its keys:
-runtime: {root: FOLDER, install: REQUIREMENTS_FILE, python: "3.12", env: {NAME: VALUE}}
+runtime: {root: FOLDER, python: "3.12", env: {NAME: VALUE}}
 vars: {NAME: VALUE}, for "${NAME}" and for factories' parameters of that name
 worlds: {NAME: {kind, build: [STEP], env: {VARIABLE: "${path}" or "${url}"}}}; a STEP is {file: SQL_GLOB}, \
 {rows: {TABLE: CSV_FILE}}, {entry: "module:function"} or {run: COMMAND}, always the repo's own. Of the kinds, sqlite \

@@ -39,6 +39,7 @@ def lay_out(dependencies: Dependencies, python: Python, folder: Path, source: Pa
     site.mkdir(parents=True)
     target = ["--python-version", python.version, "--python-platform", uv_platform(python)]
     install(dependencies, source, "--python", sys.executable, "--target", site, "--link-mode", "copy", *target)
+    dependencies.register_project(site)
     _check_fit(dependencies, python, site)
     editable = _redirect_editables(site, source, repo)
     _move_scripts(site / "bin", folder / "bin")

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.plugin import WorldUsageError, encoding_of, read_text, sql_tokens
+from orchestrator.plugin import WorldUsageError, encoding_of, open_input, read_text, sql_tokens
 
 from .database import Database
 from .server import Session
@@ -36,7 +36,8 @@ _BEFORE_A_TABLE = {"TABLE", "TABLES", "EXISTS", "INTO", "FROM", "JOIN", "UPDATE"
 def read_script(file: Path) -> str:
     """Unless it is told otherwise, mysqldump writes a blob's bytes as they are, so a dump need not be UTF-8."""
     try:
-        with (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as stream:
+        with open_input(file) as stored:
+            stream = gzip.GzipFile(fileobj=stored) if file.suffix.lower() == ".gz" else stored
             data = b"".join(islice(iter(partial(stream.read, 1 << 20), b""), (_LARGEST >> 20) + 1))
     except (OSError, EOFError, zlib.error) as error:
         raise WorldUsageError(f"cannot be read ({error})") from None

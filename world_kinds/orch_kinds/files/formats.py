@@ -78,6 +78,22 @@ def text_in(content: bytes, encoding: str | None) -> str | None:
     return None
 
 
+def why_not_text(path: str, content: bytes, encoding: str | None) -> str:
+    """Return the advice for a file that seems to be text in another encoding, which is empty for a binary one."""
+    if not b"".join(content.split()).translate(None, bytes(range(128, 256))).decode().isprintable():
+        return ""
+    try:
+        with reading_as(encoding):
+            decode_exactly(path, content)
+    except WrongEncoding as error:
+        return encoding_advice(error, path, encoding)
+    return ""
+
+
+def encoding_advice(error: WrongEncoding, path: str, encoding: str | None) -> str:
+    return error.advice(encoding, "on the world", f"encoding: {{{path}: {{}}}}")
+
+
 def _loads(text: str, lines_above: int = 0) -> Any:
     try:
         return parse_data("its JSON", text, yaml=False)

@@ -15,7 +15,7 @@ from orch_kinds.nested import Collection, Item, Layout, Shape
 from orchestrator.formats.text import WrongEncoding
 from orchestrator.plugin import Row, jsonable
 
-from .formats import Document, Unparsable, is_structured, parse, text_in
+from .formats import Document, Unparsable, encoding_advice, is_structured, parse, text_in, why_not_text
 from .paths import WorldPaths
 
 FILES = "files"
@@ -116,6 +116,9 @@ class Tables:
             text = text_in(data, self._paths.encoding_for(path))
             if text is not None:
                 return _row(path, content=text)
+            advice = why_not_text(path, data, self._paths.encoding_for(path))
+            if advice:
+                return _row(path, digest=digest, error=advice)
         return _row(path, digest=digest)
 
     def _structured_file(self, path: str, digest: str, data: bytes) -> File:
@@ -125,7 +128,7 @@ class Tables:
         except Unparsable as error:
             return File(digest, {**self._text_row(path, digest, data), "error": str(error)})
         except WrongEncoding as error:
-            advice = error.advice(encoding, "on the world", f"encoding: {{{path}: {{}}}}")
+            advice = encoding_advice(error, path, encoding)
             return File(digest, _row(path, digest=digest, error=advice), has_wrong_encoding=True)
 
         value = jsonable(document.data)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.plugin import Address, Kind, Runtime, Sample, Store, hookimpl
 
+from .document_files import document_files
 from .options import HttpOptions
 
 if TYPE_CHECKING:
@@ -52,6 +53,11 @@ class HttpTool(Kind[HttpOptions]):
     @classmethod
     def addresses(cls, options: HttpOptions) -> Sequence[Address]:
         return [options.listen] if options.listen else []
+
+    @classmethod
+    def files(cls, options: HttpOptions, repo: Path) -> Sequence[Path]:
+        is_in_repo = options.openapi and not options.openapi.startswith("/")
+        return document_files(repo, str(options.openapi)) if is_in_repo else []
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:

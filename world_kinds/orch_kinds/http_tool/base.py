@@ -11,6 +11,7 @@ from typing import Any
 from orch_kinds.serving.relay import Relay
 from orch_kinds.serving.service import Service
 from orch_kinds.serving.watch import Watch
+from orchestrator.formats.input_files import is_input
 from orchestrator.net.messages import Request, Response
 from orchestrator.plugin import Ending, Kind, Runtime, Store, Ticket, WorldUsageError, read_text, suggest
 
@@ -86,7 +87,7 @@ class HttpStore(Store):
 
     def _read_document(self, name: str) -> bytes:
         file = (self._repo / name).resolve()
-        if not file.is_relative_to(self._repo.resolve()) or not file.is_file():
+        if not file.is_relative_to(self._repo.resolve()) or not is_input(file):
             raise WorldUsageError(f"openapi: {name} is not a file of the repo. A path on the service starts with /.")
         return read_text(file, _LONGEST_DOCUMENT).encode()
 

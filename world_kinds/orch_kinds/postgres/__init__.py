@@ -30,6 +30,8 @@ from orchestrator.plugin import (
     hookimpl,
 )
 
+from .includes import all_included
+
 if TYPE_CHECKING:
     from .store import PostgresStore
     from .template import Template
@@ -87,6 +89,10 @@ class Postgres(Kind[PostgresOptions]):
     @classmethod
     def addresses(cls, options: PostgresOptions) -> list[Address]:
         return [options.listen] if options.listen else []
+
+    @classmethod
+    def included_files(cls, file: Path) -> list[Path]:
+        return all_included(file)
 
     @classmethod
     def samples(cls) -> list[Sample]:

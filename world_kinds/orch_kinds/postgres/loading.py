@@ -5,7 +5,6 @@ roles that exist only in production. Here the database is the world and its owne
 statements are left out. All else runs as written.
 """
 
-import os
 import re
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -18,6 +17,7 @@ from psycopg import errors
 
 from orchestrator.plugin import WorldUnavailable, WorldUsageError, read_text
 
+from . import includes
 from .cluster import Connection, RunningServer, quoted
 from .scripts import Statement, statements
 
@@ -103,15 +103,12 @@ class Loader:
 
     def _command(self, text: str, folder: Path | None, depth: int) -> None:
         name, argument = [*text[1:].rstrip(";").split(None, 1), "", ""][:2]
-        if name in ("i", "ir", "include", "include_relative") and folder:
+        if name in includes.COMMANDS and folder:
             if depth == _MOST_NESTED:
                 raise WorldUsageError(f"{argument} includes itself, or files are nested more than {depth} deep")
-            # psql resolves `\i` in the folder that it was started in, which is one of those above the file.
-            paths = [above / argument.strip("'\" ") for above in (folder, *folder.parents[:3])]
-            files = [path for path in paths if os.path.isfile(path)]
-            if not files:
+            file = includes.find_included(argument, folder)
+            if file is None:
                 raise WorldUsageError(f"there is no file {argument}")
-            file = files[0]
             self.included.append(file)
             try:
                 self.run(read_text(file), file.parent, depth + 1)

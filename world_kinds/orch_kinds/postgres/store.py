@@ -1,6 +1,7 @@
 """A live Postgres world."""
 
 import secrets
+import shutil
 import socket
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from orchestrator.formats.input_files import open_input
 from orchestrator.plugin import (
     Address,
     Change,
@@ -175,18 +177,24 @@ class PostgresStore(Reader, Store):
 
     def load(self, file: Path) -> list[Path]:
         self._require_live()
-        with file.open("rb") as head, tempfile.TemporaryDirectory() as folder:
-            script = file
-            if head.read(5) == b"PGDMP":
-                script = Path(folder, "archive.sql")
-                run_tool = self.database.server.source.run_tool
-                problem = run_tool(["pg_restore", "--no-owner", "--file=-"], {}, file, script)
-                if problem:
-                    raise WorldUsageError(f"pg_restore could not read it: {problem}")
-            text = read_text(script)
+        with open_input(file) as head:
+            is_archive = head.read(5) == b"PGDMP"
+        text = self._script_of(file) if is_archive else read_text(file)
         with self.database.loader() as loader:
             loader.run(text, file.parent)
         return loader.included
+
+    def _script_of(self, archive: Path) -> str:
+        """Return the SQL of a dump in pg_dump's custom format."""
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, "archive")
+            script = Path(folder, "archive.sql")
+            with open_input(archive) as source, copy.open("wb") as target:
+                shutil.copyfileobj(source, target)
+            problem = self.database.server.source.run_tool(["pg_restore", "--no-owner", "--file=-"], {}, copy, script)
+            if problem:
+                raise WorldUsageError(f"pg_restore could not read it: {problem}")
+            return read_text(script)
 
     def mark(self, token: str) -> None:
         with self._session() as connection:

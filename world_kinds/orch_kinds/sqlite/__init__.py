@@ -38,6 +38,11 @@ class Sqlite(Kind[SqliteOptions]):
         table = "CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT)"
         return [Sample({"build": [{"sql": table}, {"rows": {"notes": [{"body": "one"}, {"body": "two"}]}}]})]
 
+    @classmethod
+    def included_files(cls, file: Path) -> list[Path]:
+        """A database's latest rows may be in its write-ahead log."""
+        return [file.with_name(file.name + suffix) for suffix in ("-wal", "-journal")]
+
     def open(self, runtime: Runtime, baseline: Path | None) -> SqliteStore:
         path = runtime.in_repo(self.options.path) if self.options.path else f"{runtime.folder}/live/{self.name}.db"
         return SqliteStore(runtime, path, baseline)

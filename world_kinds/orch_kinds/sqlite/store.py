@@ -9,6 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from orchestrator.formats.input_files import is_input, open_input
 from orchestrator.plugin import (
     CANARY,
     Change,
@@ -162,16 +163,16 @@ class SqliteStore(Store):
     def load(self, file: Path) -> Sequence[Path]:
         if file.name.endswith(("-wal", "-shm", "-journal")):
             return ()
-        with file.open("rb") as head:
+        with open_input(file) as head:
             if head.read(16) != b"SQLite format 3\0":
                 return super().load(file)
         source = f"{self._folder}/incoming"
         for suffix in ("", "-wal", "-journal"):
             part = file.with_name(file.name + suffix)
-            if part.exists():
+            if is_input(part):
                 self._runtime.put(source + suffix, part)
         self._ask("adopt", source=source)
-        return [file.with_name(f"{file.name}-wal")]  # its latest rows may be there, now or later
+        return ()
 
     def mark(self, token: str) -> None:
         self.execute(f"CREATE TABLE IF NOT EXISTS {CANARY} (id INTEGER PRIMARY KEY AUTOINCREMENT, token TEXT)", ())

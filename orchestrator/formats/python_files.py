@@ -1,0 +1,76 @@
+"""Find the files that a Python file uses, by reading it and without running it."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .input_files import InputFiles
+
+_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".sql", ".yaml", ".yml", ".toml", ".txt", ".xml")
+_WRITING_METHODS = ("write", "write_text", "write_bytes", "writelines", "writerow", "writerows", "dump", "touch")
+
+
+def module_files(inputs: InputFiles, name: str, roots: Sequence[Path]) -> list[Path]:
+    """Return the files that importing a dotted name runs, if it is under one of the roots."""
+    files = []
+    for root in roots:
+        path = root
+        for part in filter(None, name.split(".")):
+            path /= part
+            files += [file for file in (path / "__init__.py", path.with_name(f"{part}.py")) if inputs.is_file(file)]
+    return files
+
+
+def with_imports(inputs: InputFiles, files: Sequence[Path], roots: Sequence[Path]) -> list[Path]:
+    """Return these Python files, and all under the roots that they import, directly or not."""
+    found = dict.fromkeys(files)
+    waiting = list(found)
+    while waiting:
+        for imported in _imported_by(inputs, waiting.pop(), roots):
+            if imported not in found:
+                found[imported] = None
+                waiting.append(imported)
+    return list(found)
+
+
+def data_files(inputs: InputFiles, file: Path) -> list[Path]:
+    """Return the data files that a Python file spells out, by their paths from its own folder.
+
+    Code that writes files may be naming its own output, so it gives none.
+    """
+    nodes = _nodes(inputs, file)
+    if any(isinstance(node, ast.Attribute) and node.attr in _WRITING_METHODS for node in nodes):
+        return []
+    names = dict.fromkeys(_spelt_path(node) for node in nodes)
+    paths = [file.parent / name for name in names if name.endswith(_DATA_SUFFIXES)]
+    return [path for path in paths if inputs.is_file(path)]
+
+
+def _nodes(inputs: InputFiles, file: Path) -> list[ast.AST]:
+    def parse() -> list[ast.AST]:
+        try:
+            return list(ast.walk(ast.parse(inputs.read(file))))
+        except (OSError, SyntaxError, ValueError, RecursionError):
+            return []  # Whoever runs the file reports that.
+
+    return inputs.once(("python", file), parse)
+
+
+def _imported_by(inputs: InputFiles, file: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    for node in _nodes(inputs, file):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield from module_files(inputs, alias.name, roots)
+        elif isinstance(node, ast.ImportFrom):
+            starts = file.parents[node.level - 1 : node.level] if node.level else roots
+            for alias in node.names:  # each may be a module itself
+                yield from module_files(inputs, f"{node.module or ''}.{alias.name}", starts)
+
+
+def _spelt_path(node: ast.AST) -> str:
+    """Return the text of a literal, or the literal parts of a path such as `HERE / "data" / "rows.json"`."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+        return "/".join(filter(None, (_spelt_path(node.left), _spelt_path(node.right))))
+    return ""
