@@ -65,6 +65,7 @@ SLOW = {
         "tests/cli/test_clean.py",
         "tests/contract/test_schema.py",
         "tests/faults/test_others.py",
+        "tests/grading/test_blame.py",
         "tests/runs/test_shards.py",
         "tests/sqlite/test_pages.py",
         "tests/models/test_outside_protocol.py",

@@ -35,11 +35,14 @@ def _ignored_table(entry: CheckEntry, solution: Run) -> Iterator[str]:
 
 
 def _misspelt_arguments(check: Check, solution: Run, toolbox: Toolbox) -> Iterator[str]:
-    """A tool may take arguments that its schema does not list, so only a near miss counts."""
+    """Where a tool may take arguments that its schema does not list, only a near miss counts."""
     if not check.tools():
         return
     tool = check.tools()[0]
-    known = set(properties_of(toolbox.schema_of(tool)))
+    schema = toolbox.schema_of(tool)
+    known = set(properties_of(schema))
+    is_python = "site" in toolbox.found.get(tool, {})
+    lists_them_all = is_python and bool(known) and not schema.get("additionalProperties")
     for call in solution.trial.calls:
         if call.tool == tool:
             known.update(call.args)
@@ -47,3 +50,5 @@ def _misspelt_arguments(check: Check, solution: Run, toolbox: Toolbox) -> Iterat
         meant = get_close_matches(name.lower(), known, 1, 0.8)
         if meant and name not in known:
             yield f"{tool} takes no {name}. Did you mean {meant[0]}?"
+        elif lists_them_all and name not in known:
+            yield f"{tool} takes no {name}, only {', '.join(sorted(known))}."

@@ -21,6 +21,8 @@ from .run import Run
 
 _CALLS_NOT_SHOWN = """nothing shows that the agent reports its tool calls
 If it does, say so in orch.yaml with `tool_events: true`, or say where they are with `tool_events: PATH`."""
+_ECHO_OR_REPEAT = """it was reported again with no id, so it is either an echo or a second call
+Have the agent give each call an id, or add to it in orch.yaml:  echoes: true  (or false, if it reports each call once)"""
 
 _MOST_LISTED = 20
 _BEST_FIRST = ("passed", "unknown", "failed")
@@ -36,6 +38,7 @@ class _Match:
     doubtful: list[Call] = field(default_factory=list)
     """The agent's calls that fit, as far as it reported them."""
     extra: list[Call] = field(default_factory=list)
+    echoes_or_repeats: list[Call] = field(default_factory=list)
     saved: dict[str, Any] = field(default_factory=dict)
     """What the solution saves, from the results of the agent's own calls."""
 
@@ -57,6 +60,8 @@ def gap_in_reported_calls(check: Check, run: Run) -> str:
     for call in run.trial.calls:
         if call.tool != check.tools()[0]:
             continue
+        if call.code == "echo_or_repeat" and (getattr(check, "count", None) or getattr(check, "turn", None)):
+            return f"{call}: {_ECHO_OR_REPEAT}"
         if getattr(check, "status", None) and not call.has_result:
             return f"the agent reported no result for {call}, so its status is not known"
         if getattr(check, "args", None) and not call.has_args:
@@ -76,8 +81,8 @@ def compare_calls(contract: Contract, scenario: Scenario, run: Run, scope: Scope
 
 
 def _match(steps: Steps, calls: Sequence[Call], scope: Scope) -> _Match:
-    match = _Match()
-    unmatched = list(calls)
+    match = _Match(echoes_or_repeats=[call for call in calls if call.code == "echo_or_repeat" and call.status == "ok"])
+    unmatched = [call for call in calls if call.code != "echo_or_repeat"]
     # Of an agent that reports results, a call without one may never have run.
     reports_results = any(call.has_result for call in calls)
     for written in steps:
@@ -122,9 +127,8 @@ class _Comparer:
         self._tools = contract.file.tools
         self._allows_more = bool(scenario.file.may_change)
         # With worlds, every write of a sandboxed agent's would be compared, whatever else the scenario checks.
-        self._counts_undeclared = bool(contract.file.worlds) or not scenario.file.checks
-        has_writers = any(tool.writes for tool in self._tools.values())
-        self.applies = not stated_comparisons(scenario) and (self._counts_undeclared or has_writers)
+        self._requires_undeclared = bool(contract.file.worlds) or not scenario.file.checks
+        self.applies = not stated_comparisons(scenario)
 
     def result(self, match: _Match) -> CheckResult:
         unresolved = self._counted(match.unresolved)
@@ -137,6 +141,10 @@ class _Comparer:
         lines += [f"unsure      {call}: {call.detail}" for call in self._counted(match.doubtful)]
         if unresolved and not missing:
             lines.insert(0, f"{unresolved[0]} needs a result that the agent did not report")
+        repeats = self._counted(match.echoes_or_repeats)
+        lines += [f"unsure      {call}: {_ECHO_OR_REPEAT}" for call in repeats[:1]]
+        if repeats:  # they may be the calls that seem to be missing
+            missing = [call for call in missing if call.tool not in {repeat.tool for repeat in repeats}]
         if not lines:
             return _result("passed", "holds", [])
         lines += self._advice(missing, extra)
@@ -145,7 +153,7 @@ class _Comparer:
         has_wrong_write = any(self._writes(call) for call in extra) and not (self._allows_more or unresolved)
         if has_wrong_write:
             return _result("failed", "forbidden", lines)
-        if missing:
+        if any(self._writes(call) or self._requires_undeclared for call in missing):
             return _result("failed", "differs", lines)
         return _result("unknown", "unreported", lines)
 
@@ -167,9 +175,7 @@ class _Comparer:
         return self._tools[call.tool].writes if call.tool in self._tools else None
 
     def _counted(self, calls: Sequence[Call]) -> list[Call]:
-        return [
-            call for call in calls if self._writes(call) or (self._writes(call) is None and self._counts_undeclared)
-        ]
+        return [call for call in calls if self._writes(call) is not False]
 
 
 def _result(status: CheckStatus, code: CheckCode, lines: Sequence[str]) -> CheckResult:

@@ -183,11 +183,8 @@ def _gets_placeholder(upstream: Upstream, env: Mapping[str, str], names_a_key: b
     return is_real_key and not upstream.is_allowed_host
 
 
-def model_host(blocked: Sequence[str], any_will_do: bool) -> str | None:
-    """Return the first of the addresses that the sandbox blocked at which there is known to be a model.
-
-    With `any_will_do`, the first blocked address is returned when none is known.
-    """
+def model_host(blocked: Sequence[str]) -> str | None:
+    """Return the first of the addresses that the sandbox blocked at which there is known to be a model."""
     hosts = list(_OTHER_MODEL_HOSTS)
     for provider in default_providers(installed()).values():
         host = urlsplit(provider.url or "").hostname
@@ -196,6 +193,4 @@ def model_host(blocked: Sequence[str], any_will_do: bool) -> str | None:
     for address in blocked:
         if address.partition(":")[0].endswith(tuple(hosts)) or address.endswith(_LOCAL_MODEL_PORTS):
             return address
-    if blocked and any_will_do:
-        return blocked[0]
     return None

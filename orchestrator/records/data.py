@@ -13,7 +13,7 @@ Row = dict[str, Any]
 ColumnType = Literal["integer", "number", "text", "boolean", "date", "timestamp", "json", "bytes", "other"]
 Status = Literal["ok", "refused", "crashed", "timeout"]
 Origin = Literal["agent", "other_actor", "unknown"]
-CallCode = Literal["made", "not_run", "rejected", "no_result", "no_arguments", "name_only"]
+CallCode = Literal["made", "not_run", "rejected", "no_result", "no_arguments", "name_only", "echo_or_repeat"]
 RESERVED = "_orch"
 
 

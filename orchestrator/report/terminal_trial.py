@@ -38,7 +38,8 @@ def _show_conversation(screen: Screen, trial: Trial) -> None:
     messages_sent = trial.messages[: len(trial.replies) + 1]
     for turn, message in enumerate(messages_sent, 1):
         screen.line(("    user   ", "dim"), show(message, 300))
-        calls = [call for call in trial.calls if call.turn == turn]
+        calls = [call for call in [*trial.calls, *trial.rejected_calls] if call.turn == turn]
+        calls.sort(key=lambda call: call.started)
         for call in calls[:_MOST_CALLS]:
             _show_call(screen, call)
         if len(calls) > _MOST_CALLS:

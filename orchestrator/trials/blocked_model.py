@@ -43,7 +43,7 @@ def _address_of_the_model(
     hindrances = lease.recorder.hindrances
     if hindrances.models:
         return hindrances.models[0]
-    known = model_host(blocked, any_will_do=False)
+    known = model_host(blocked)
     if known or gateway.last:
         return known
     # No model was reached, so weaker signs will do.

@@ -97,7 +97,10 @@ def from_parameters(parameters: list[inspect.Parameter], scope: dict[str, Any]) 
         elif parameter.default is not None and not schema:
             schema = _from_annotation(type(parameter.default), scope)
         properties[parameter.name] = schema
-    return {"type": "object", "properties": properties, "required": required}
+    whole: dict[str, Any] = {"type": "object", "properties": properties, "required": required}
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        whole["additionalProperties"] = True
+    return whole
 
 
 def _from_annotation(annotation: Any, scope: dict[str, Any], depth: int = 0) -> dict[str, Any]:

@@ -151,3 +151,13 @@ def test_a_token_that_is_only_part_of_a_variable_is_hidden_in_a_complaint(desk, 
     desk.server.answer = lambda asked: (status, {}, f"{asked.headers['Authorization'][7:]} may not {asked.path}")
     trial = desk.trial()
     assert "may not /hook/" in trial.reason and "4f9a" not in trial.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("calls", "verdict"),
+    [([LEND], "passed"), ([LEND, LEND], "unknown"), ([{**LEND, "args": {"book_id": 13}}], "unknown")],
+)
+def test_a_check_does_not_take_the_place_of_the_solutions_calls(desk, calls, verdict):
+    desk.scenario(checks=[{"called": "lend_book"}])
+    desk.server.answer = {"reply": "Lent.", "tool_calls": calls}
+    assert desk.trial().verdict == verdict
