@@ -22,6 +22,7 @@ def fresh_lease(workspace: Workspace, scenario: Scenario | None = None) -> Itera
         finally:
             progress.finish(Report())  # removes the progress line
         if scenario:
+            testbed.require_clock(scenario.clock_demand)
             yield stack.enter_context(testbed.lease(scenario.scope, scenario.limits))
         else:
             yield stack.enter_context(testbed.lease())

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from orchestrator.contract.clock import clock_of_run
 from orchestrator.contract.secrets import secrets_of
 from orchestrator.lease.lease import Lease
 from orchestrator.plugin.kinds import Store
@@ -40,7 +41,7 @@ def _chosen_trial(stored: Report, name: str | None) -> Trial:
 def _lease_at_trials_end(repo: Path, sandbox: str | None, run: str, trial_name: str | None) -> Iterator[Lease]:
     stored = load_run(find_run(repo, run))
     trial = _chosen_trial(stored, trial_name)
-    workspace = Workspace(repo, sandbox, stored.now)
+    workspace = Workspace(repo, sandbox, clock_of_run(stored))
     (scenario,) = workspace.scenarios_of(stored, {trial.scenario})
     with fresh_lease(workspace, scenario) as lease:
         unrestored = end_state(lease, scenario, secrets_of(workspace.contract).reveal(trial))

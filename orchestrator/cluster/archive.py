@@ -13,6 +13,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import IO
 
+from orchestrator.contract.clock import RunClock
 from orchestrator.contract.load import Contract
 from orchestrator.contract.named_files import contract_files, files_beside_scenarios, files_of_scenario
 from orchestrator.contract.scenario import FOLDER, Scenario
@@ -83,6 +84,13 @@ def _required_packages(testbed: SandboxTestbed) -> list[str]:
     return borrowed_packages(testbed.repo_archive)
 
 
+def _clock_for_workers(testbed: SandboxTestbed, scenarios: Sequence[Scenario]) -> RunClock:
+    """A worker that cannot set the clock may run on real time only if nothing demands another."""
+    clock = testbed.contract.clock
+    demands = [clock.demand, *(scenario.clock_demand for scenario in scenarios)]
+    return RunClock(clock.instant, next(filter(None, demands), None))
+
+
 class RunArchive:
     """The agent's copy of the repo, the baseline and the tester's files, with the manifest that describes them."""
 
@@ -104,7 +112,7 @@ class RunArchive:
             fingerprint=hashlib.file_digest(self._file, "sha256").hexdigest(),
             repo=repo,
             cwd=Path.cwd(),
-            now=contract.reading.scope.now,
+            clock=_clock_for_workers(testbed, scenarios),
             sandbox=sandbox,
             confined=testbed.sandbox.isolation != "none",
             repo_archive=testbed.repo_archive.digest,

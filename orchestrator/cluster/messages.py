@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 
+from orchestrator.contract.clock import RunClock
 from orchestrator.records.results import Mode
 from orchestrator.trials.jobs import Overlay
 
@@ -17,7 +17,7 @@ class RunManifest:
     """The digest of the whole archive."""
     repo: Path
     cwd: Path
-    now: datetime
+    clock: RunClock
     sandbox: str
     confined: bool
     repo_archive: str

@@ -81,7 +81,7 @@ class WorkerTestbed:
                     env_file.touch()
                     stack.callback(env_file.unlink)
             repo = placed(self._root, manifest.repo)
-            contract = load_contract(repo, installed(), manifest.now, inputs=InputFiles(self._root))
+            contract = load_contract(repo, installed(), manifest.clock, inputs=InputFiles(self._root))
         return replace(contract, file_env=dict(manifest.file_env))
 
     def _require_same_repo(self) -> None:

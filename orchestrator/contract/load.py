@@ -4,7 +4,6 @@ import io
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -19,6 +18,7 @@ from orchestrator.registry import Registry
 from orchestrator.wording import suggest
 
 from .checks import AnyCheck
+from .clock import RunClock, When, run_clock
 from .document import Fields, Place, parse_yaml, read_yaml, shown
 from .entrypoints import AgentEntry, ToolEntry, ToolKeys, with_defaults
 from .model import ContractFile
@@ -48,6 +48,13 @@ class Contract:
     """Its scope has the vars, and knows the worlds' placeholders by name."""
     file_env: dict[str, str]
     """The variables in the runtime's `env_file`."""
+    clock: RunClock
+
+    @property
+    def build_scope(self) -> Scope:
+        """The scope at the time of the baseline, which an earlier run may have found already built."""
+        scope = replace(self.reading.scope, now=self.clock.instant.built or self.clock.instant.now)
+        return scope.with_defaults(_mapping(self.raw, "vars"), self.reading.place)
 
     @property
     def inputs(self) -> InputFiles:
@@ -160,7 +167,7 @@ def _mapping(raw: Any, key: str) -> dict[str, Any]:
 
 
 def load_contract(
-    repo: Path, registry: Registry, now: datetime, text: str | None = None, inputs: InputFiles | None = None
+    repo: Path, registry: Registry, when: When = None, text: str | None = None, inputs: InputFiles | None = None
 ) -> Contract:
     """Read and check the repo's contract. `text` stands in for the file, so a draft is tried before it is written."""
     start = Place(contract_path(repo))
@@ -168,7 +175,8 @@ def load_contract(
     with inputs.in_use():
         raw = _read_document(repo, start, text)
     placeholders = _world_placeholders(raw, registry)
-    scope = Scope(now).with_defaults(_mapping(raw, "vars"), start).expecting(placeholders)
+    clock = run_clock(raw, when)
+    scope = Scope(clock.instant.now).with_defaults(_mapping(raw, "vars"), start).expecting(placeholders)
     file = _validate(raw, Reading(start, scope.expecting(saved_names(raw)), registry, inputs))
 
     default_world = next(iter(file.worlds), None)
@@ -180,7 +188,7 @@ def load_contract(
     if file.runtime.env_file:
         with inputs.in_use():
             file_env = read_env(repo / file.runtime.env_file)
-    contract = Contract(repo, file, raw, reading, file_env)
+    contract = Contract(repo, file, raw, reading, file_env, clock)
     _check_names(contract)
     return contract
 

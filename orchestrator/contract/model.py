@@ -163,6 +163,8 @@ class ContractFile(Section):
     """The agent's runtime, worlds, tools and entrypoints."""
 
     version: Version
+    clock: Text | None = None
+    """The instant at which every run takes place, such as 2031-03-05T19:00:00Z."""
     runtime: Runtime = Runtime()
     vars: dict[str, Any] = {}
     """Values for `${…}`, which a scenario may override."""

@@ -23,6 +23,7 @@ from orchestrator.wording import count
 from .cases import Cases, case_file, read_cases
 from .checks import AnyCheck, Goal, WrittenCheck, waits
 from .claims import Claims
+from .clock import Demand, scenario_clock
 from .document import Fields, Place, children, parse_yaml, place_of, places_in, shown
 from .faults import StaleReadback, WrittenFault, WrittenOther
 from .fields import FORMAT_VERSION, Limits, Names, Section, Version, exactly_one, listed
@@ -82,6 +83,8 @@ class ScenarioFile(Section):
     """The steps of a right answer. It may be empty."""
     alternatives: list[list[WrittenStep]] = []
     """More solutions. Matching any one passes."""
+    clock: Text | None = None
+    """When it takes place: an instant, or a distance from the contract's `clock`, such as +31d."""
     setup: list[WrittenStep] = []
     ready: list[WrittenCheck] = []
     """What must hold after `setup`."""
@@ -122,6 +125,8 @@ class Scenario:
     """Its checks' files and its file of cases, which would give the answer away."""
     waits: bool
     """Whether a check watches the worlds after the agent has ended."""
+    clock_demand: Demand | None
+    """Its `clock` line, if it has one."""
     digest: str = ""
     """The SHA-256 of its file's text."""
 
@@ -129,7 +134,7 @@ class Scenario:
     def task(self) -> str:
         """A fingerprint of what an agent meets in it."""
         file = self.file
-        plain: list[Any] = []
+        plain: list[Any] = [self.scope.now] if file.clock else []
         for part in (file.instruction, file.user, *file.setup, *file.faults, *file.others):
             if part is None:
                 continue
@@ -244,8 +249,27 @@ def _saved_at(data: Any, name: str) -> Place | None:
     return None
 
 
+def _scope_at_its_time(
+    raw: Fields, start: Place, variables: dict[str, Any], contract: Contract
+) -> tuple[Scope, Demand | None]:
+    """Its own vars follow its `clock`, apart from those that the clock is made from."""
+    at_runs_time = contract.reading.scope.with_vars(variables, start)
+    if raw.get("clock") is None:
+        return at_runs_time, None
+    instant, demand = scenario_clock(raw, at_runs_time)
+    settled = set(referenced_names(raw["clock"]))
+    for name in reversed(variables):  # a var uses only those before it
+        if name in settled:
+            settled.update(referenced_names(variables[name]))
+    scope = replace(at_runs_time, now=instant)
+    for name, value in variables.items():
+        if name not in settled:
+            scope = scope.plus({name: scope.expand(value, start)})
+    return scope, demand
+
+
 def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contract: Contract) -> Scenario:
-    scope = contract.reading.scope.with_vars(variables, start)
+    scope, clock_demand = _scope_at_its_time(raw, start, variables, contract)
     saved = saved_names([raw.get(key) for key in ("setup", "solution", "alternatives", "others")])
     for taken in (*variables, *saved):
         if taken in contract.file.worlds or (taken in saved and taken in scope.values):
@@ -271,7 +295,7 @@ def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contr
             )
     has_watch = any(waits(check) for check in checks)
     _check_others_and_faults(file, contract, has_watch)
-    return Scenario(name, start.file, file, scope, limits, _answer_files(checks, raw, start), has_watch)
+    return Scenario(name, start.file, file, scope, limits, _answer_files(checks, raw, start), has_watch, clock_demand)
 
 
 def _most_turns(file: ScenarioFile, limits: Limits) -> int:

@@ -27,7 +27,7 @@ Quote = Callable[[str, Any], str]
 """Takes the text so far and a value, and returns the value as it must be written at that point."""
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)(\}?)")
 _DATE = re.compile(r"(today|now)((?:\s*[-+]\s*\d{1,6}[smhdw])*)")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class _NoValueYet(Exception):
@@ -39,7 +39,7 @@ class Scope:
     """The names that `${…}` may use, with their values."""
 
     now: datetime
-    """One instant for the whole run, so that a proof and its trials agree on it."""
+    """The instant at which a lease starts, so that a proof and its trials agree on it."""
     values: Mapping[str, Any] = field(default_factory=dict)
     later: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
     """Names that get a value in a lease, with their fields where those are known. `*` stands for any name."""
@@ -167,8 +167,8 @@ class Scope:
         try:
             for amount, unit in re.findall(r"([-+]\d+)(\w)", re.sub(r"\s", "", offsets)):
                 if base == "today" and unit not in "dw":
-                    raise place.error(f"${{today}} moves by days (d) or weeks (w), not by {_UNITS[unit]}")
-                instant += timedelta(**{_UNITS[unit]: int(amount)})
+                    raise place.error(f"${{today}} moves by days (d) or weeks (w), not by {UNITS[unit]}")
+                instant += timedelta(**{UNITS[unit]: int(amount)})
         except OverflowError:
             raise place.error(f"${{{base}{offsets}}} is outside the calendar") from None
         if base == "today":

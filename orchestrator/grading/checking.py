@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NoReturn
 
@@ -215,6 +216,9 @@ class _NoWorlds:
 
     def oversize(self, world: str, table: str) -> NoReturn:
         self._refuse()
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
 
     def changes(self) -> NoReturn:
         self._refuse()

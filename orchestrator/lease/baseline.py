@@ -10,6 +10,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from orchestrator.contract.load import Contract
 from orchestrator.contract.named_files import build_files, digests
 from orchestrator.errors import BuildError, WorldError, WorldUnavailable, WorldUsageError
 from orchestrator.plugin.kinds import Kind
+from orchestrator.records.instant import Instant
 from orchestrator.sandbox.disk import fingerprint, locked, state_folder
 from orchestrator.worker import tree
 
@@ -24,12 +26,13 @@ from .lease import Lease, Worlds
 from .steps import DIRECT_ACTIONS, StepFailed, run_steps
 
 _MANIFEST = "baseline.json"
+_STARTED_TOGETHER = timedelta(minutes=5)  # of several runs, the last to start may be the first to build
 
 _Kinds = Mapping[str, Kind[Any]]
 
 
 def baseline_inputs(contract: Contract, kinds: _Kinds, repo_digest: str) -> str:
-    """Fingerprint all that the baseline depends on. The date counts, as a seed may use it."""
+    """Fingerprint all that the baseline depends on, apart from the time at which it is built."""
     steps = [step for world in contract.file.worlds.values() for step in world.keys.build]
     a_step_runs_code = any(step.preview.action not in DIRECT_ACTIONS for step in steps)
     what_code_can_read = None
@@ -41,21 +44,20 @@ def baseline_inputs(contract: Contract, kinds: _Kinds, repo_digest: str) -> str:
         digests(contract, build_files(contract)),
         [kind.fingerprint() for kind in kinds.values()],
         what_code_can_read,
-        contract.reading.scope.now.date(),
     )
 
 
 @contextmanager
 def baseline(
-    contract: Contract, name: str, kinds: _Kinds, lease: Callable[[Worlds], AbstractContextManager[Lease]]
+    contract: Contract, name: str, empty: Worlds, lease: Callable[[Worlds], AbstractContextManager[Lease]]
 ) -> Iterator[Worlds]:
-    """Find the baseline whose inputs have the fingerprint `name`, or build it on a lease."""
+    """Find the baseline whose inputs have the fingerprint `name`, or build it on a lease of the `empty` worlds."""
     home = state_folder(contract.repo) / "baselines"
     with locked(home / ".lock"):
-        folder = _find_usable(contract, home.glob(f"{name}-*"), kinds)
+        folder = _find_usable(contract, home.glob(f"{name}-*"), empty.kinds)
         _remove_unused(home, keep=folder)
         if folder is None:
-            with contract.inputs.in_use(), lease(Worlds(kinds)) as building:
+            with contract.inputs.in_use(), lease(empty) as building:
                 _build(building)
                 _freeze(building, home / "partial")
             # A name of its own, as another run may still be using one that was built from the same inputs.
@@ -63,18 +65,32 @@ def baseline(
         manifest = (folder / _MANIFEST).open()
         fcntl.flock(manifest, fcntl.LOCK_SH)
     with manifest:
-        yield Worlds(kinds, folder / "worlds", json.load(manifest)["counts"])
+        yield _frozen(contract, empty, folder)
 
 
-def received_baseline(folder: Path, kinds: _Kinds) -> Worlds:
+def received_baseline(contract: Contract, folder: Path, empty: Worlds) -> Worlds:
     """Open one that was built elsewhere. It is never built again, as a build need not give the same rows twice."""
-    for name, kind in kinds.items():
+    for name, kind in empty.kinds.items():
         if not kind.revive(folder / "worlds" / name):
             raise BuildError(
                 f"the baseline of the world {name} does not open on this machine. Give both machines the same version "
                 "of its server, with the programs that dump and restore it."
             )
-    return Worlds(kinds, folder / "worlds", json.loads((folder / _MANIFEST).read_text())["counts"])
+    return _frozen(contract, empty, folder)
+
+
+def _frozen(contract: Contract, empty: Worlds, folder: Path) -> Worlds:
+    manifest = json.loads((folder / _MANIFEST).read_text())
+    began = datetime.fromisoformat(manifest["began"])
+    span = min(began, contract.clock.instant.now), datetime.fromisoformat(manifest["ended"])
+    return Worlds(
+        empty.kinds,
+        folder / "worlds",
+        manifest["counts"],
+        clock_can_be_set=empty.clock_can_be_set,
+        built=began,
+        build_span=span,
+    )
 
 
 def _find_usable(contract: Contract, folders: Iterable[Path], kinds: _Kinds) -> Path | None:
@@ -85,13 +101,22 @@ def _find_usable(contract: Contract, folders: Iterable[Path], kinds: _Kinds) -> 
 
 
 def _is_whole(contract: Contract, folder: Path) -> bool:
-    """Whether its files are all there, and the files that its steps included are unchanged."""
+    """Whether it is of the right time, its files are all there, and those that its steps included are unchanged."""
     try:
         manifest = json.loads((folder / _MANIFEST).read_text())
+        if not _suits(contract.clock.instant, datetime.fromisoformat(manifest["began"])):
+            return False
         also_read = manifest["also_read"]
         return bool(manifest["sizes"] == _sizes(folder) and also_read == _digests(contract, also_read))
     except (OSError, ValueError, KeyError):
         return False
+
+
+def _suits(instant: Instant, began: datetime) -> bool:
+    """Whether a baseline whose build began then will do for a run. The time counts, as a seed may use it."""
+    if instant.built:
+        return began == instant.built
+    return began.date() == instant.now.date() and began <= instant.now + _STARTED_TOGETHER
 
 
 def _sizes(folder: Path) -> dict[str, int]:
@@ -133,6 +158,7 @@ def _lost_store(lease: Lease) -> str:
 
 
 def _freeze(lease: Lease, folder: Path) -> None:
+    times = {"began": lease.scope.now.isoformat(), "ended": lease.clock.now().isoformat()}
     counts = {}
     for name in lease.contract.order:
         counts[name] = {table.name: lease.stores[name].count(table.name) for table in lease.world[name].tables()}
@@ -146,7 +172,7 @@ def _freeze(lease: Lease, folder: Path) -> None:
             raise BuildError(f"the world {name} did not build\n{failure}") from None
         lease.runtimes[name].stop_services()
     also_read = _digests(lease.contract, lease.also_read)
-    manifest = {"version": 1, "counts": counts, "sizes": _sizes(folder), "also_read": also_read}
+    manifest = {"version": 1, "counts": counts, "sizes": _sizes(folder), "also_read": also_read, **times}
     (folder / _MANIFEST).write_text(json.dumps(manifest))
 
 

@@ -117,7 +117,7 @@ class Lease:
         if sandbox:
             taps = Taps(self.recorder, contract.refusals, self.programs.egress.blocked, self.start_ups)
             sandbox.slot.link.routes["recorder"] = taps.serve
-        self.runtimes = {name: WorldRuntime(self.programs, self.recorder, name) for name in worlds.kinds}
+        self.runtimes = {name: WorldRuntime(self.programs, self.recorder, self.clock, name) for name in worlds.kinds}
         self.tools = Tools(self)
         self.world = World(self)
 

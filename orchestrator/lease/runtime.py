@@ -22,6 +22,7 @@ from .endings import served_ending
 from .programs import Programs
 from .recorder import Recorder, Ticket
 from .worker_helper import WorkerHelper
+from .world_clock import WorldClock
 
 T = TypeVar("T")
 Serve = Callable[[Peer], socket.socket | None]
@@ -86,7 +87,7 @@ class WorldRecorder:
 
 
 class WorldRuntime:
-    def __init__(self, programs: Programs, recorder: Recorder, world: str) -> None:
+    def __init__(self, programs: Programs, recorder: Recorder, clock: WorldClock, world: str) -> None:
         self._programs = programs
         self._slot = programs.slot
         self._world = world
@@ -99,6 +100,7 @@ class WorldRuntime:
         self.schemas = {name: schema for name, schema in given.items() if isinstance(schema, dict)}
         self.recorder = WorldRecorder(recorder, world, contract)
         self.tool_time = programs.limits.tool_time
+        self.follow_clock = clock.add_follower
         self.helper = self._slot.helper
         self.connect = self._slot.link.connect
 

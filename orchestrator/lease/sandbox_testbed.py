@@ -3,7 +3,7 @@
 import json
 import os
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from hashlib import sha256
@@ -18,8 +18,10 @@ from orchestrator.contract.scope import Scope
 from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import BuildError, InputError, WorldUnavailable
 from orchestrator.plugin.catalog import Catalog
+from orchestrator.plugin.kinds import Kind
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.records.data import Row, Table
+from orchestrator.records.instant import Instant
 from orchestrator.registry import Registry
 from orchestrator.sandbox.choose import choose_sandbox
 from orchestrator.sandbox.dependencies import Dependencies
@@ -121,21 +123,40 @@ class SandboxTestbed(Testbed):
         stack.callback(self._pool.close)
 
         kinds = {name: contract.file.worlds[name].make(name, host) for name in contract.order}
-        tooling = _code_fingerprint(contract.reading.registry), self.sandbox.identity
+        self.clock_obstacle = self._find_clock_obstacle(kinds)
+        self.require_clock(contract.clock.demand)
+        tooling = _code_fingerprint(contract.reading.registry), self.sandbox.identity, self.clock_obstacle
         built_from = fingerprint(baseline_inputs(contract, kinds, repo_archive.digest), tooling)
+        empty = Worlds(kinds, clock_can_be_set=not self.clock_obstacle)
         if frozen:
-            self.worlds = received_baseline(frozen, kinds)
+            self.worlds = received_baseline(contract, frozen, empty)
         else:
             try:
-                self.worlds = stack.enter_context(baseline(contract, built_from, kinds, self._building))
+                self.worlds = stack.enter_context(baseline(contract, built_from, empty, self._building))
             except BuildError as error:
                 raise BuildError(f"{error}\n{self.advice_on_ignored(str(error), broadly=True)}".rstrip()) from None
-        self.fingerprint = fingerprint(built_from, repo_archive.digest, contract.file_env, self.sandbox.isolation)
+        if not self.clock_obstacle:
+            self.instant = Instant(contract.clock.instant.now, self.worlds.built)
+        self.fingerprint = fingerprint(
+            built_from, self.worlds.built, repo_archive.digest, contract.file_env, self.sandbox.isolation
+        )
+
+    def _find_clock_obstacle(self, kinds: Mapping[str, Kind[Any]]) -> str:
+        if not self._pool.follows_clock():
+            return (
+                f"the {self.sandbox.name} sandbox did not load orch's clock library, which needs Linux on x86-64 or "
+                "ARM64 and a Python that is no static binary"
+            )
+        for name, kind in kinds.items():
+            obstacle = kind.clock_obstacle()
+            if obstacle:
+                return f"the world {name} cannot follow it: {obstacle}"
+        return ""
 
     def _building(self, worlds: Worlds) -> AbstractContextManager[Lease]:
         self.reporter.progress("building the worlds", 0, 0)
         return self._lease(
-            worlds, self.contract.reading.scope, self.contract.file.limits, None, Luck(seed_for("baseline"))
+            worlds, self.contract.build_scope, self.contract.file.limits, None, Luck(seed_for("baseline"))
         )
 
     def lease(
@@ -201,7 +222,7 @@ class SandboxTestbed(Testbed):
     def catalog(self) -> Catalog:
         def sample() -> Catalog:
             with self.lease() as lease:
-                return Catalog({world: _sample(lease, world) for world in lease.stores})
+                return Catalog({world: _sample(lease, world) for world in lease.stores}, lease.scope.now)
 
         return self.once("catalog", sample)
 

@@ -8,11 +8,13 @@ from contextlib import AbstractContextManager, closing
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
+from orchestrator.contract.clock import Demand
 from orchestrator.contract.fields import Limits
 from orchestrator.contract.load import Contract
 from orchestrator.contract.scope import Scope
 from orchestrator.plugin.catalog import Catalog
 from orchestrator.plugin.reporters import Reporter
+from orchestrator.records.instant import Instant
 
 from .lease import Lease
 from .luck import Luck
@@ -30,6 +32,10 @@ class Testbed(ABC):
     """
 
     has_sandbox: ClassVar[bool]
+    clock_obstacle = "the agent is external"
+    """Why the clock cannot be set. Empty if it can."""
+    instant: Instant | None = None
+    """The time of the run, if the clock can be set."""
 
     def __init__(self, contract: Contract, jobs: int, reporter: Reporter) -> None:
         self.contract = contract
@@ -65,6 +71,11 @@ class Testbed(ABC):
     @abstractmethod
     def inputs(self, is_shard: bool) -> dict[str, str]:
         """Return fingerprints of what trials here depend on, besides the contract and the scenarios."""
+
+    def require_clock(self, demand: Demand | None) -> None:
+        """Raise if a time is demanded, and the clock cannot be set."""
+        if demand and self.clock_obstacle:
+            raise demand.refusal(self.clock_obstacle)
 
     def agents_files(self) -> Collection[str]:
         """Return the paths, from the repo, of what the agent gets a copy of."""

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Protocol
 
@@ -42,6 +43,9 @@ class Annex(Protocol):
 
     def expose(self, port: int, route: int) -> None:
         """Answer at `port` as the sandbox does at `route`, which is one of some world's `Neighbour.ports`."""
+
+    def set_clock(self, offset: timedelta) -> None:
+        """Set the time of the containers that are run from now on; see `Runtime.follow_clock`."""
 
     def run(self, launch: Launch) -> Guest: ...
 

@@ -234,6 +234,13 @@ class Kind(ABC, Generic[OptionsT]):
         """Get ready to open a baseline that an earlier run froze. With False, it is built again."""
         return True
 
+    def clock_obstacle(self) -> str:
+        """Why its worlds cannot tell a time that orch sets. With any obstacle, every lease runs on real time.
+
+        Give an empty string if a world never tells the time, runs in the sandbox, or uses `Runtime.follow_clock`.
+        """
+        return f"the kind {self.id} does not say that it can follow one"
+
     def fingerprint(self) -> str:
         """Whatever else a baseline depends on, such as the server's version. When it differs, the world is rebuilt."""
         return ""

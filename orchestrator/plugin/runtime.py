@@ -4,6 +4,7 @@ import re
 import socket
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Protocol, TypeVar
 
@@ -158,6 +159,13 @@ class Runtime(Protocol):
 
     def neighbours(self) -> Mapping[str, Neighbour]:
         """The lease's other worlds that are open. In `Kind.open`, those include the ones that this world uses."""
+
+    def follow_clock(self, set_clock: Callable[[timedelta], None]) -> None:
+        """Have a server outside the sandbox tell the lease's time. Whatever runs inside does so by itself.
+
+        `set_clock` gets the distance from the real time, at once and whenever it changes, until the lease ends. It
+        is never called if the clock cannot be set; see `Kind.clock_obstacle`.
+        """
 
     def installed_kinds(self) -> Collection[str]: ...
 

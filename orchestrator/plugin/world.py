@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, Protocol, overload
 
 from orchestrator.errors import WorldReadOnly, WorldReservedName, WorldStateTooLarge, WorldUsageError
@@ -20,6 +21,7 @@ class Backing(Protocol):
     @property
     def query_limits(self) -> QueryLimits: ...
     def oversize(self, world: str, table: str) -> str | None: ...
+    def now(self) -> datetime: ...
     def changes(self) -> list[Change]: ...
     def call(self, tool: str, args: dict[str, Any]) -> Call: ...
 
@@ -57,6 +59,10 @@ class World:
     def read_only(self) -> "World":
         """The handle that `ready` and checks are given."""
         return World(self._lease, self._name, writable=False)
+
+    def now(self) -> datetime:
+        """The time in the lease, in UTC."""
+        return self._lease.now()
 
     def tables(self) -> list[Table]:
         tables = self._store.tables() if self._lease.stores else ()

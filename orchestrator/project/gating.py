@@ -29,6 +29,7 @@ class GateResult:
 
     def add_to(self, report: Report, testbed: Testbed) -> None:
         report.now = testbed.contract.reading.scope.now
+        report.built = testbed.instant.built if testbed.instant else None
         report.state_verified = testbed.has_sandbox
         report.gate = self.gate
         report.sandbox = self.sandbox

@@ -61,6 +61,8 @@ def prove_all(testbed: Testbed, scenarios: Sequence[Scenario], strict: bool, rep
     """Prove the scenarios, unless the report's gate has failed. Return those that may run."""
     if report.gate == "failed":
         return []
+    for scenario in scenarios:
+        testbed.require_clock(scenario.clock_demand)
     to_run = report.command != "prove"
     secrets = secrets_of(testbed.contract)
     with secrets.hidden_from_errors():

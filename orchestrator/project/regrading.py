@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from orchestrator.contract.clock import clock_of_run
 from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import InputError, OrchError
 from orchestrator.grading.proof import Proved
@@ -37,7 +38,7 @@ class Regrading:
             )
         if not stored.trials:
             raise InputError(f"the run {stored.run} has no trials to regrade. Give another.")
-        self.workspace = Workspace(asked.repo, asked.sandbox, stored.now)
+        self.workspace = Workspace(asked.repo, asked.sandbox, clock_of_run(stored))
         self.scenarios = self.workspace.scenarios_of(stored, {trial.scenario for trial in stored.trials})
         require_same_code(stored, self.workspace.contract)
         self.strict = bool(stored.plan and stored.plan.strict)

@@ -3,16 +3,17 @@
 import os
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from orchestrator.contract import named_files
+from orchestrator.contract.clock import RunClock, When
 from orchestrator.contract.document import shown
 from orchestrator.contract.load import load_contract
 from orchestrator.contract.scenario import FOLDER, Scenario, load_scenarios, scenario_files
 from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import InputError
+from orchestrator.formats.input_files import InputFiles
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.testbed import Testbed
 from orchestrator.plugin.checks import Check
@@ -30,13 +31,22 @@ _MOST_JOBS_BY_DEFAULT = 8
 
 class Workspace:
     def __init__(
-        self, repo: str | os.PathLike[str], sandbox: str | None, now: datetime | None = None, text: str | None = None
+        self,
+        repo: str | os.PathLike[str],
+        sandbox: str | None,
+        when: When = None,
+        text: str | None = None,
+        inputs: InputFiles | None = None,
     ) -> None:
         """`text` stands in for the contract's file."""
         self.repo = Path(repo).resolve()
         self._sandbox = sandbox_name(sandbox)
-        self.contract = load_contract(self.repo, installed(), now or datetime.now(UTC), text)
+        self.contract = load_contract(self.repo, installed(), when, text, inputs)
         self._loaded: dict[str, list[Scenario]] = {}
+
+    def at(self, clock: RunClock) -> "Workspace":
+        """Return the same files as they read at another time."""
+        return Workspace(self.repo, self._sandbox, clock, inputs=self.contract.inputs)
 
     def open(
         self, stack: ExitStack, reporter: Reporter, jobs: int | None = None, outputs: Sequence[Path] = ()

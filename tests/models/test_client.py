@@ -2,7 +2,6 @@
 
 import base64
 import os
-from datetime import UTC, datetime
 
 import pytest
 from provider_support import KEY, piece, refuses, says, serving
@@ -24,7 +23,7 @@ ROLE = Role(name="desk")
 @pytest.fixture
 def contract(repo, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    return load_contract(repo.path, installed(), datetime.now(UTC), "version: 1")
+    return load_contract(repo.path, installed(), None, "version: 1")
 
 
 def answering(monkeypatch, *answers):

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,7 @@ def waits(message):
 
 def with_replica(library, **options):
     on_postgres(library)
+    library.contract(clock="2031-03-05")  # a lag must last as long on any clock
     contract = library.read("orch.yaml")
     replica = {"kind": "postgres", "replica_of": "db", "env": {"LIBRARY_REPLICA": "${url}"}, **options}
     library.contract(
@@ -93,7 +95,7 @@ def test_an_agent_that_trusts_the_replica_before_a_retry_is_caught_whatever_othe
 
 def test_an_interval_is_read_as_postgres_writes_it():
     written = ["00:00:00.25", "-00:01:02", "100:00:00", "2 days", "1 mon 1 day -01:00:00"]
-    assert list(map(age_of, written)) == [0.25, -62, 360_000, 172_800, 31 * 86400 - 3600]
+    assert [age_of(value, datetime.now(UTC)) for value in written] == [0.25, -62, 360_000, 172_800, 31 * 86400 - 3600]
 
 
 def test_a_replica_is_a_read_only_standby_of_its_own_lease(library):

@@ -32,6 +32,7 @@ class DeployedTestbed(Testbed):
     def __init__(self, contract: Contract, agents: Sequence[str], jobs: int, reporter: Reporter) -> None:
         """`agents` are those that will be asked. An unset variable of theirs is an error here, before any trial."""
         super().__init__(contract, jobs, reporter)
+        self.require_clock(contract.clock.demand)
         self._deployments = {name: Deployment.of(contract, name) for name in agents}
         self._stopping = threading.Event()
 

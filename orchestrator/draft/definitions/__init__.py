@@ -15,7 +15,6 @@ The steps, in order:
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ def from_definitions(repo: Path, sources: Sequence[str]) -> Drafted:
     text = before or ""
     written = parse_yaml(path, text)
     if written is not None:
-        load_contract(repo, registry, datetime.now(UTC), text)  # raises for a mistake of the user's own
+        load_contract(repo, registry, None, text)  # raises for a mistake of the user's own
     matcher = Matcher(tools, tools_in(written or {}))
     discovered = discover(repo.resolve(), registry, matcher)
     if written is None:
@@ -81,7 +80,7 @@ def from_definitions(repo: Path, sources: Sequence[str]) -> Drafted:
     if new_questions:
         patch["open_questions"] = Append(new_questions)
     after = edited(text, patch)
-    load_contract(repo, registry, datetime.now(UTC), after)
+    load_contract(repo, registry, None, after)
 
     summary = f"The definition has {count(len(tools), 'tool')}; the repo's code was found for {len(matcher.matches)}."
     drafted = Drafted(notes=[summary, *notes], open_questions=[*old_questions, *new_questions], conflicts=conflicts)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from orchestrator.contract.clock import clock_of_run
 from orchestrator.contract.load import Contract
 from orchestrator.contract.scenario import FOLDER, Scenario
 from orchestrator.contract.secrets import secrets_of
@@ -43,7 +44,7 @@ def from_run(
     if stored.redacted:
         raise InputError(f"{run} was written with --redact, so it lacks what was said and done. Give the stored run.")
     accepted = _choose_trial(stored, trial)
-    workspace = Workspace(repo, sandbox, stored.now)
+    workspace = Workspace(repo, sandbox, clock_of_run(stored))
     _require_usable(accepted, workspace.contract)
     if accepted.scenario not in {proof.name for proof in stored.scenarios}:
         raise InputError(f"{run} does not say which task {full_name(accepted)} met. Give a run that orch stored.")

@@ -1,6 +1,6 @@
 """The `mysql` kind.
 
-One server serves a whole run. A baseline is a file of statements, from which each run makes a template database. A
+Each sandbox has a server. A baseline is a file of statements, from which each server makes a template database. A
 lease is a copy of that with a user of its own, reached through a gateway that lets the agent nowhere else.
 
 This module loads with every command, so the driver is imported only once a contract has such a world.
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from orchestrator.plugin import Address, Kind, Options, Runtime, Sample, Store, WorldUsageError, hookimpl
 
 if TYPE_CHECKING:
-    from .template import Templates
+    from .pool import ServerPool
 
 _SAMPLE = """\
 CREATE TABLE books (id INT AUTO_INCREMENT PRIMARY KEY, title VARCHAR(80) NOT NULL, details JSON, cover BLOB);
@@ -62,18 +62,23 @@ class MySQL(Kind[MySQLOptions]):
         return self.options.image if self.host.sandbox == "docker" else None
 
     @cached_property
-    def _templates(self) -> "Templates":
-        from .server import Supervisor
-        from .template import Templates
+    def _servers(self) -> "ServerPool":
+        from .pool import ServerPool
 
-        return Templates(self.host.keep(("mysql", self._image), lambda: Supervisor(self.host, self._image)))
+        return self.host.keep(("mysql", self._image), lambda: ServerPool(self.host, self._image))
+
+    def clock_obstacle(self) -> str:
+        with self._servers.lend() as templates:
+            return (
+                "" if templates.supervisor.running().follows_clock() else "its server did not load orch's clock library"
+            )
 
     def fingerprint(self) -> str:
         return self._image or self.diagnose()
 
     def revive(self, baseline: Path) -> bool:
-        with suppress(WorldUsageError):
-            self._templates.of(baseline)
+        with suppress(WorldUsageError), self._servers.lend() as templates:
+            templates.of(baseline)
             return True
         return False
 
@@ -81,8 +86,11 @@ class MySQL(Kind[MySQLOptions]):
         from .database import Database
         from .store import MySQLStore
 
-        template = self._templates.of(baseline) if baseline else None
-        database = template.clone() if template else Database(self._templates.supervisor.running())
+        templates = runtime.keep("server", self._servers.lend)
+        template = templates.of(baseline) if baseline else None
+        server = template.server if template else templates.supervisor.running()
+        runtime.follow_clock(server.process.set_clock)
+        database = template.clone() if template else Database(server)
         return MySQLStore(database, template, runtime, self.options.listen)
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any, Self
 
 import pymysql
@@ -71,6 +72,14 @@ class RunningServer:
             raise
         return made
 
+    def follows_clock(self) -> bool:
+        """Put its clock a day ahead for a moment, and see whether it takes notice."""
+        self.process.set_clock(timedelta(days=1))
+        with Session(self) as admin:
+            told = int(admin.run("SELECT UNIX_TIMESTAMP()")[0][0])
+        self.process.set_clock(timedelta())
+        return told > time.time() + 3600
+
 
 class Session:
     """One connection, which is never opened again. With no user, it is the administrator's."""
@@ -123,7 +132,7 @@ class Session:
 
 
 class Supervisor(ExitStack):
-    """The run's server. One that has died is replaced."""
+    """Keeps one server running. One that has died is replaced."""
 
     def __init__(self, host: Host, image: str | None) -> None:
         super().__init__()
@@ -144,7 +153,9 @@ class Supervisor(ExitStack):
     def _contained(self, image: str) -> RunningServer:
         password = secrets.token_hex(16)
         env = {"MYSQL_ROOT_PASSWORD": password, "MYSQL_ROOT_HOST": "%"}
-        started = self._host.container(image, port=3306, env=env, command=_FLAGS, scratch=["/var/lib/mysql"])
+        started = self._host.container(
+            image, port=3306, env=env, command=_FLAGS, scratch=["/var/lib/mysql"], clock=True
+        )
         container = self.enter_context(started)
         return _ready(RunningServer(container, container.address, password))
 
@@ -155,9 +166,8 @@ class Supervisor(ExitStack):
         path = str(folder.path / "mysql.sock")
         flags = ["--no-defaults", f"--datadir={folder.path}/data", f"--tmpdir={folder.path}", *_FLAGS]
         folder.run([installer, *flags, "--auth-root-authentication-method=normal", "--skip-test-db"])
-        server = _ready(
-            RunningServer(folder.start([binary, *flags, "--skip-networking", f"--socket={path}"]), path, "")
-        )
+        process = folder.start([binary, *flags, "--skip-networking", f"--socket={path}"], clock=True)
+        server = _ready(RunningServer(process, path, ""))
         password = secrets.token_hex(16)
         with Session(server) as admin:  # a client can ask to change its user once it is past the gateway
             admin.run(f"ALTER USER root@localhost IDENTIFIED BY '{password}'")

@@ -56,6 +56,12 @@ class Redis(Kind[RedisOptions]):
     def fingerprint(self) -> str:
         return self._image or self.diagnose()
 
+    def clock_obstacle(self) -> str:
+        from .server import Supervisor
+
+        with Supervisor(self.host, self._image) as supervisor:
+            return "" if supervisor.wiped().follows_clock() else "its server did not load orch's clock library"
+
     def open(self, runtime: Runtime, baseline: Path | None) -> Store:
         from .server import Supervisor
         from .store import RedisStore

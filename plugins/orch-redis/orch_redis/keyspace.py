@@ -7,6 +7,7 @@ import json
 import re
 import time
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ Name = tuple[int, bytes]
 """A logical database and a key in it."""
 
 _FILE = "keys.json"
+_LONG_AGO = 1.0
 _READ = """
 local readers = {
   string = {'GET'}, hash = {'HGETALL'}, list = {'LRANGE', 0, -1}, set = {'SMEMBERS'},
@@ -55,18 +57,30 @@ class Keyspace:
         self._admin = admin
         self._entries: dict[Name, Entry] = {}
         self._writes: list[bytes] | None = None
+        self._offset = 0.0
+
+    def _now(self) -> float:
+        return time.time() + self._offset
+
+    def set_clock(self, offset: timedelta) -> None:
+        """Follow the server's clock. A key that has run out has done so for good, also if the time now goes back."""
+        now = self._now()
+        for name, entry in self._entries.items():
+            if entry.deadline and entry.deadline <= now:
+                self._entries[name] = replace(entry, deadline=_LONG_AGO)
+        self._offset = offset.total_seconds()
 
     def read(self) -> dict[Name, Entry]:
         """Return every key's entry. The result is the same object for as long as nothing is written."""
         writes = re.findall(rb"rdb_changes_since_last_save:(\d+)", self._admin.run("INFO", "persistence"))
         if writes != self._writes:
-            began = time.monotonic()
+            began = self._now()
             live = {
                 (db, key): Entry(kind.decode(), _steady(kind, value), began + left / 1000 if left >= 0 else None)
                 for db, key, kind, left, value in self._admin.run("EVAL", _READ, 0)
                 if left != -2
             }
-            now = time.monotonic() + 0.002  # the server counts in whole milliseconds
+            now = self._now() + 0.002  # the server counts in whole milliseconds
             lapsed = {name: entry for name, entry in self._entries.items() if entry.deadline and entry.deadline <= now}
             self._entries = dict(sorted({**lapsed, **live}.items()))
             self._writes = writes
@@ -91,7 +105,7 @@ class Keyspace:
             restores += [["SELECT", db], ["RESTORE", key, 0, value]]
         self._admin.run_all(restores)
         entries = self.read()
-        began = time.monotonic()
+        began = self._now()
         expiring = [(db, key, max(left, 1)) for db, key, left, _ in keys if left >= 0]
         expiries: list[Command] = []
         for db, key, left in expiring:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import redis
@@ -96,6 +97,12 @@ class RunningServer:
             raise
         return made
 
+    def follows_clock(self) -> bool:
+        """Put its clock a day ahead, and see whether it takes notice."""
+        self.process.set_clock(timedelta(days=1))
+        with closing(Session(self, ADMIN)) as admin:
+            return int(admin.run("TIME")[0]) > time.time() + 3600
+
     def end_sessions(self) -> None:
         """A script that is still running holds up every other command, so it goes first."""
         with closing(Session(self, ADMIN)) as admin:
@@ -130,12 +137,13 @@ class Supervisor(ExitStack):
             flags += ["--user", user, "on", f">{passwords[user]}", "~*", "&*", *rights.split()]
         if self._image:
             container = self.enter_context(
-                self._host.container(self._image, port=6379, command=flags, scratch=["/data"])
+                self._host.container(self._image, port=6379, command=flags, scratch=["/data"], clock=True)
             )
             return RunningServer(container, container.address, passwords)
         binary, folder = _binary(), self.enter_context(self._host.server_folder())
         path = str(folder.path / "redis.sock")
-        return RunningServer(folder.start([binary, "--port", "0", "--unixsocket", path, *flags]), path, passwords)
+        process = folder.start([binary, "--port", "0", "--unixsocket", path, *flags], clock=True)
+        return RunningServer(process, path, passwords)
 
 
 def _ready(server: RunningServer) -> RunningServer:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ class RedisStore(Store):
         self._keyspace, self._layout = Keyspace(self._admin), Layout(options.tables)
         self._lock = threading.RLock()
         self._grouped: tuple[object, dict[str, dict[Name, Entry]]] = (None, {})
+        runtime.follow_clock(self._set_clock)
         if baseline:
             self._keyspace.restore(baseline)
         self._baseline = self._groups()
@@ -48,6 +50,11 @@ class RedisStore(Store):
             runtime.route(partial(admit, server), options.listen)
         address = {"url": f"redis://127.0.0.1:{port}/0", "host": "127.0.0.1", "port": port}
         self.placeholders = {**address, "user": AGENT, "password": "any", "database": 0}
+
+    def _set_clock(self, offset: timedelta) -> None:
+        with self._lock:
+            self._keyspace.set_clock(offset)
+            self._server.process.set_clock(offset)
 
     def _groups(self) -> dict[str, dict[Name, Entry]]:
         with self._lock:

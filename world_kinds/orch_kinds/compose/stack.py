@@ -63,6 +63,7 @@ class Stack:
         for service in wiring.services.values():
             host_names.update(service.names)
         network = self._cleanup.enter_context(self._runtime.annex(sorted(host_names)))
+        self._runtime.follow_clock(network.set_clock)
         for network_port, sandbox_port in routes.items():
             network.expose(network_port, sandbox_port)
 

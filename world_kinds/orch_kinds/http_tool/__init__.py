@@ -22,6 +22,9 @@ class HttpTool(Kind[HttpOptions]):
     runs_code = True
     serves_tools = True
 
+    def clock_obstacle(self) -> str:
+        return ""
+
     def open(self, runtime: Runtime, baseline: Path | None) -> Store:
         from .stand_in import StandIn
         from .store import ServiceStore

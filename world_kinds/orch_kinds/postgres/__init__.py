@@ -131,6 +131,16 @@ class Postgres(Kind[PostgresOptions]):
             )
         return "" if self.options.replica_of else self._template.cluster.identity()
 
+    def clock_obstacle(self) -> str:
+        if self.options.replica_of:
+            return ""
+        server = self._template.cluster.running()
+        if server.follows_clock:
+            return ""
+        if server.private:
+            return "its server did not load orch's clock library"
+        return "the server in ORCH_POSTGRES_URL has no clock that orch can set, as the one in compose/postgres.yaml has"
+
     def revive(self, baseline: Path) -> bool:
         return bool(self.options.replica_of) or self._template.revive(baseline)
 

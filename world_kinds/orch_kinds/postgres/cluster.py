@@ -65,6 +65,13 @@ def check_rights(connection: Connection) -> tuple[bool, bool]:
     return superuser, superuser or (bypass and version >= 16)
 
 
+def _has_clock_library(superuser: Connection) -> bool:
+    with suppress(psycopg.errors.UndefinedFile, psycopg.errors.InsufficientPrivilege):
+        maps = superuser.execute("SELECT pg_read_binary_file('/proc/self/maps')").fetchall()[0][0]
+        return b"/orch-clock" in maps
+    return False
+
+
 def describe_source() -> str:
     """Describe the server that the local sandbox would use, for `orch doctor`."""
     if not os.environ.get("ORCH_POSTGRES_URL"):
@@ -127,6 +134,7 @@ class RunningServer:
         with self.admin() as admin:
             info = admin.info
             self.superuser, self.sees_all_rows = check_rights(admin)
+            self.follows_clock = self.superuser and _has_clock_library(admin)
             self.version = info.server_version // 10000
             self.params = {**source.params, "host": info.host, "port": str(info.port), "user": info.user}
             self.encrypted = bool(admin.pgconn.ssl_in_use)

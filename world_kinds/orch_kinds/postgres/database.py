@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import psycopg
 
+from .clock import move_replay_time
 from .cluster import Connection, RunningServer, end_sessions, literal
 from .loading import Loader, mistake
 from .values import PINNED
@@ -30,7 +31,11 @@ class Database:
         On a server of orch's own its role is a superuser, as the repo's scripts often assume.
         """
         role_options = "SUPERUSER" if server.private else ""
-        return cls._create(server, "base", role_options, "TEMPLATE template0 ENCODING 'UTF8'")
+        database = cls._create(server, "base", role_options, "TEMPLATE template0 ENCODING 'UTF8'")
+        if server.private and server.follows_clock:  # only such a server can have a replica
+            with server.connect(database.name) as superuser, database.blaming(superuser):
+                move_replay_time(superuser)
+        return database
 
     def clone(self) -> "Database":
         options = f"TEMPLATE {self.name}"

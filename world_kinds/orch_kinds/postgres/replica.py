@@ -26,6 +26,7 @@ from orchestrator.plugin import (
     WorldUsageError,
 )
 
+from .clock import DatabaseClock
 from .gateway import Gateway
 from .reader import Reader
 from .standby import Standby, Standbys
@@ -61,6 +62,7 @@ class ReplicaStore(Store):
                 with ExitStack() as stack:
                     standby = stack.enter_context(self._standbys.lend(self._primary.database.server))
                     standby.catch_up()
+                    self._runtime.follow_clock(DatabaseClock(standby.server, self._primary.database.name).set)
                     self._held = standby, stack.enter_context(self._primary.on(standby.server))
                     self._stack = stack.pop_all()
             elif not self._runtime.recorder.recording:

@@ -39,7 +39,9 @@ _FUNCTIONS = """
         ELSE (SELECT concat_ws('() ', aggtransfn, aggfinalfn, '') FROM pg_aggregate
               WHERE aggfnoid = p.oid AND p.oid >= 16384) END
     FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
-    WHERE p.proname = ANY($1::name[])
+    WHERE (p.proname = ANY($1::name[])
+           -- This one is orch's, in place of the server's own; see clock.py.
+           AND (p.pronamespace, p.proname) <> ('pg_catalog'::regnamespace, 'pg_last_xact_replay_timestamp'))
         OR (p.proname = ANY($2::name[]) AND 1 BETWEEN p.pronargs - p.pronargdefaults AND p.pronargs)
         OR p.oid IN (SELECT oprcode FROM pg_operator WHERE oid >= 16384 AND strpos($4, oprname) > 0)
         OR p.oid IN (SELECT castfunc FROM pg_cast c JOIN pg_type t ON t.oid = c.casttarget

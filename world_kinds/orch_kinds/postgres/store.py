@@ -26,6 +26,7 @@ from orchestrator.plugin import (
 )
 
 from . import journal, schema
+from .clock import DatabaseClock
 from .cluster import Connection, RunningServer, end_sessions, quoted
 from .counters import advance
 from .database import Database
@@ -50,6 +51,7 @@ def open_store(template: Template, runtime: Runtime, baseline: Path | None, list
         ) from None
     store = PostgresStore(template, pool)
     try:
+        runtime.follow_clock(DatabaseClock(store.database.server, store.database.name).set)
         store.placeholders = publish(runtime, store, listen, Gateway.__call__)
     except BaseException:
         store.close()

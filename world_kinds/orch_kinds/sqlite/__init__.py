@@ -43,6 +43,9 @@ class Sqlite(Kind[SqliteOptions]):
         """A database's latest rows may be in its write-ahead log."""
         return [file.with_name(file.name + suffix) for suffix in ("-wal", "-journal")]
 
+    def clock_obstacle(self) -> str:
+        return ""
+
     def open(self, runtime: Runtime, baseline: Path | None) -> SqliteStore:
         path = runtime.in_repo(self.options.path) if self.options.path else f"{runtime.folder}/live/{self.name}.db"
         return SqliteStore(runtime, path, baseline)

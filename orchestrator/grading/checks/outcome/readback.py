@@ -87,10 +87,10 @@ class Readback:
 
     def _age(self) -> float | None:
         rows = self._aftermath.world.query(self.outcome.as_of or "")
-        return age_of(rows[0][0]) if rows and rows[0] else None
+        return age_of(rows[0][0], self._aftermath.world.now()) if rows and rows[0] else None
 
 
-def age_of(value: Any) -> float | None:
+def age_of(value: Any, now: datetime) -> float | None:
     """Return the seconds that the answer to `as_of` stands for."""
     if value is None:
         return None
@@ -107,7 +107,7 @@ def age_of(value: Any) -> float | None:
     instant = moment(value)
     if instant is None:
         raise WorldUsageError(f"as_of gave {show(value)}. It should give seconds, an interval or a time.")
-    age = (datetime.now(UTC) - instant).total_seconds()
+    age = (now - instant).total_seconds()
     # A clock that gives whole seconds may be up to one second fresher than it says.
     return age if instant.microsecond else age - 1
 
