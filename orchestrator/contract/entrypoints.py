@@ -98,6 +98,8 @@ class ToolKeys(_PythonKeys):
     """Whether it changes a world. The probes hold it to this."""
     refusals: list[Pattern] = []
     """Regular expressions. A result that matches one is a refusal."""
+    free_text: Names = []
+    """Arguments that the agent words for itself. Their text is excused wherever it lands."""
     refusal_may_change: Names = []
     """Tables that a refused call may write to, such as an audit log."""
 

@@ -57,7 +57,8 @@ def collect(
 
     def run_of(trial: Trial, ended: datetime, shape: Shape) -> Run:
         ignore = {name: world.keys.ignore for name, world in lease.contract.file.worlds.items()}
-        return Run(trial, is_trial, set_up, set_up.started, ended, scope.now, ignore, shape, watched, shows_calls)
+        run = Run(trial, is_trial, set_up, set_up.started, ended, scope.now, ignore, shape, watched, shows_calls)
+        return replace(run, clock_can_move=lease.clock.can_move, changes_by_turn=lease.changes_by_turn)
 
     try:
         lease.await_background()

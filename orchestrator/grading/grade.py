@@ -11,7 +11,7 @@ from orchestrator.lease.restore import restore
 from orchestrator.plugin.checks import Solution
 from orchestrator.records.codes import COLLATERAL_DAMAGE
 from orchestrator.records.data import Call
-from orchestrator.records.results import CheckResult, OutcomeResult, Trial
+from orchestrator.records.results import CheckResult, Masked, OutcomeResult, Trial
 
 from .checking import AskModel, Checked, CheckInput, run_entry
 from .claims import contradicted_claim
@@ -35,6 +35,7 @@ class JudgeModel:
 class Grades:
     checks: Sequence[CheckResult] = ()
     outcomes: Sequence[OutcomeResult] = ()
+    masked: Sequence[Masked] = ()
 
 
 def grade(
@@ -69,7 +70,7 @@ def grade(
             grader.add(kept[index])
         elif entry.preview.needs_model and judge:
             grader.add(grader.check(index, entry, judge))
-    return Grades(grader.checks, grader.outcomes)
+    return Grades(grader.checks, grader.outcomes, grader.masked)
 
 
 def grade_unsettled_watches(lease: Lease, scenario: Scenario, references: Sequence[Reference], run: Run) -> Grades:
@@ -87,6 +88,7 @@ class _Grader:
     def __init__(self, lease: Lease, scenario: Scenario, references: Sequence[Reference], run: Run) -> None:
         self.checks: list[CheckResult] = []
         self.outcomes: list[OutcomeResult] = []
+        self.masked: Sequence[Masked] = ()
         self._lease = lease
         self._scenario = scenario
         self._references = references
@@ -132,14 +134,15 @@ class _Grader:
             return compare_calls(lease.contract, self._scenario, self._run, lease.scope)
         if not lease.stores:
             return []
-        found = compare_changes(lease.contract, self._scenario, self._references, self._run, self._scope)
+        compared = compare_changes(lease.contract, self._scenario, self._references, self._run, self._scope)
+        self.masked = compared.masked
         overlap = self._overlap()
-        return [_doubted(result, overlap) for result in found] if overlap else found
+        return [_doubted(result, overlap) for result in compared.checks] if overlap else list(compared.checks)
 
     def _scope_with_saved_results(self) -> Scope:
         scope = self._lease.scope
         if self._lease.has_sandbox:
-            return scope.plus(saved_by(self._references))
+            return scope.plus(saved_by(self._references, self._run.trial.calls if self._run.is_trial else ()))
         if self._run.is_trial:  # no solution could be played, so the results are those that the agent reported
             return scope.plus(saved_from_calls(self._scenario, self._run.trial.calls, scope))
         return scope

@@ -23,7 +23,7 @@ def certain_harm(checks: Sequence[CheckResult], solutions: Sequence[Trial], tria
 
 
 def _is_certain(check: CheckResult, passing_states: "_PassingStates") -> bool:
-    if check.code in ("forbidden", "dropped", "too_early"):
+    if check.code in ("forbidden", "dropped", "put_back", "too_early"):
         return True
     if check.key == COLLATERAL_DAMAGE and not check.differences:  # it is not about rows as they ended
         return True

@@ -3,9 +3,11 @@
 A play takes the phases of a trial, with the solution's steps in place of the conversation.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Any
 
 from orchestrator.contract.reading import Written
@@ -13,12 +15,14 @@ from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.steps import Step
 from orchestrator.errors import InputError
 from orchestrator.lease.lease import Lease
+from orchestrator.lease.luck import Luck, seed_for
 from orchestrator.lease.steps import StepFailed, resolved, run_step
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.data import Call, CallCode
 from orchestrator.records.results import Trial
 
 from .collecting import collect
+from .comparison.atoms import atoms, instant
 from .run import Run
 from .setting_up import set_up
 
@@ -27,6 +31,31 @@ Tamper = Callable[[int, Step], Sequence[Step] | None]
 """Given a step and its index: the calls to make in its place, however they end; or None to leave it."""
 
 _ONLY_FOR_A_SCRIPTED_MODEL = ("model_call", "model_says")
+_NOW = re.compile(r"\$\{\s*now\b")
+
+
+@dataclass(frozen=True)
+class Cue:
+    """How a call of the solution's is made like one of another run."""
+
+    seed: str = ""
+    at: datetime | None = None
+    reword: Callable[[Any], Any] = dict
+    """Given the step's arguments, it returns those to call with."""
+    attempts: Sequence[Step] = ()
+    """Calls to make first, however they end."""
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """The luck and the time of a play."""
+
+    seed: str
+    cues: Mapping[int, Cue] | None = None
+    """By the index of the step."""
+    later: timedelta = timedelta()
+    """How much later everything happens, where the clock can be moved."""
+    process_seed: str = ""
 
 
 @dataclass
@@ -34,17 +63,27 @@ class _Taken:
     """What came of a solution's steps."""
 
     replies: list[str] = field(default_factory=list)
+    steps: dict[int, Step] = field(default_factory=dict)
     calls_by_step: dict[int, Call] = field(default_factory=dict)
     problem: str = ""
 
 
 @contextmanager
 def play(
-    testbed: Testbed, scenario: Scenario, steps: Steps, tamper: Tamper | None = None, saved: Mapping[str, Any] = {}
+    testbed: Testbed,
+    scenario: Scenario,
+    steps: Steps,
+    tamper: Tamper | None = None,
+    saved: Mapping[str, Any] = {},
+    circumstances: Circumstances | None = None,
 ) -> Iterator[tuple[Lease, Run]]:
     """Yield the run, with its lease still open for grading. `saved` are results that the checks may name."""
-    with testbed.lease(scenario.scope, scenario.limits) as lease:
-        blank = Trial(scenario=scenario.name, agent="solution", number=1)
+    circumstances = circumstances or Circumstances(seed_for(scenario.name, 1))  # as a first scripted trial has it
+    luck = Luck(circumstances.seed, testbed.toolbox.sites, circumstances.process_seed)
+    with testbed.lease(scenario.scope, scenario.limits, luck=luck) as lease:
+        if circumstances.later > timedelta():
+            lease.clock.move_to(lease.clock.now() + circumstances.later)
+        blank = Trial(scenario=scenario.name, agent="solution", number=1, seed=luck.seed)
         prepared = set_up(lease, scenario, blank)
         try:
             messages = scenario.messages(lease.scope, steps)
@@ -55,28 +94,32 @@ def play(
                 lease.tools.load(tool)
 
         known_before = set(lease.scope.values)
-        taken = _take_steps(lease, steps, tamper) if lease.has_sandbox else _note_steps(lease, steps)
+        taken = _take_steps(lease, steps, tamper, circumstances) if lease.has_sandbox else _note_steps(lease, steps)
         own_saved = {name: value for name, value in lease.scope.values.items() if name not in known_before}
 
         replies = taken.replies + [""] * (len(messages) - len(taken.replies))
         said = {"messages": messages, "replies": replies, "reply": replies[-1] if replies else ""}
         trial = blank.model_copy(update={**said, "calls": lease.recorder.calls})
         run = collect(lease, scenario, prepared, trial, {**own_saved, **saved}, is_trial=False)
-        yield lease, replace(run, problem=taken.problem, saved=own_saved, calls_by_step=taken.calls_by_step)
+        run = replace(run, problem=taken.problem, saved=own_saved, calls_by_step=taken.calls_by_step)
+        yield lease, replace(run, steps=taken.steps, from_now=_times_from_now(steps, taken))
 
 
-def _take_steps(lease: Lease, steps: Steps, tamper: Tamper | None) -> _Taken:
+def _take_steps(lease: Lease, steps: Steps, tamper: Tamper | None, circumstances: Circumstances) -> _Taken:
     """A solution stops at a step that goes wrong. A mutant goes on, as a careless agent would."""
     taken = _Taken()
     for index, written in enumerate(steps):
         if written.preview.action in _ONLY_FOR_A_SCRIPTED_MODEL:
             continue
         try:
-            step = resolved(lease, written)
+            step = taken.steps[index] = resolved(lease, written)
             if step.reply is not None:
                 taken.replies.append(step.reply)
-                lease.recorder.turn += 1
+                if index + 1 < len(steps):
+                    lease.begin_turn(lease.recorder.turn + 1)
                 continue
+            if step.call and circumstances.cues is not None:
+                step = _on_cue(lease, step, index, circumstances)
             instead = tamper(index, step) if tamper else None
             if instead is not None:
                 _call_anyway(lease, instead)
@@ -89,6 +132,29 @@ def _take_steps(lease: Lease, steps: Steps, tamper: Tamper | None) -> _Taken:
             if not tamper:
                 break
     return taken
+
+
+def _on_cue(lease: Lease, step: Step, index: int, circumstances: Circumstances) -> Step:
+    """Get the lease ready for a call, and return the step to take."""
+    cue = (circumstances.cues or {}).get(index, Cue())
+    for number, attempt in enumerate(cue.attempts):
+        lease.luck.lend(seed_for(circumstances.seed, "attempt", index, number))
+        _call_anyway(lease, [attempt])
+    if cue.at and step.call and not lease.tools.unknown(step.call):
+        lease.tools.load(step.call)  # importing it would take time
+        lease.clock.move_to(cue.at + circumstances.later)
+    lease.luck.lend(cue.seed or seed_for(lease.luck.process_seed, "step", index))
+    return step.model_copy(update={"args": cue.reword(step.args)})
+
+
+def _times_from_now(steps: Steps, taken: _Taken) -> frozenset[float]:
+    """Return the times that the steps spell with `${now}`."""
+    times: set[float | None] = set()
+    for index, step in taken.steps.items():
+        raw = repr(steps[index].raw)
+        if _NOW.search(raw):
+            times |= set(map(instant, atoms([step.args, step.sql, step.rows]))) - set(map(instant, atoms(raw)))
+    return frozenset(time for time in times if time)
 
 
 def _call_anyway(lease: Lease, steps: Sequence[Step]) -> None:

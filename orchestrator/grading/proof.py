@@ -24,7 +24,6 @@ from .needs import parts_that_need_a_world, roles_without_a_model
 from .play import Steps, needs_saved_result, play
 from .reference import Reference, saved_by
 from .run import Run
-from .solution_changes import equality_checks
 
 _PROOFS: dict[ProofCode, Proof] = {
     "check_broken": "broken",
@@ -43,7 +42,7 @@ _VACUOUS = """an agent that does nothing passes
 Add a check that only the right behaviour meets. If the right behaviour changes nothing, check a call or the reply:
   checks: [{called: TOOL}, {reply: {contains: TEXT}}]"""
 _FROM_A_TRIAL = "To take the solution from a trial of your agent, see  orch draft scenarios --from-run  in the manual."
-_WEAK = "a wrong agent would pass. Check the values that matter, or add to the checks:  - same_as_solution: true"
+_WEAK = "a wrong agent would pass. Check the values that matter, or leave less out of the comparison."
 _LEAVE_IT_OUT = "Choose the scenarios for this agent by name or with --tag, or check its calls and replies instead."
 
 
@@ -118,15 +117,10 @@ def _prove(testbed: Testbed, scenario: Scenario, references: list[Reference]) ->
             results = _settled(lease, steps, grade(lease, scenario, references, run).checks)
         results += blind_checks(testbed, scenario, run)
         _require_solved(scenario, number, run, results)  # an exception inside a lease would cost its sandbox
-        problem = references[-1].rerun() if run.trial.changes else ""
+        problem = references[-1].replays.problem_when_played_again() if run.trial.changes else ""
         if problem:
             raise _Disproved("not_repeatable", f"{_who(number)} worked once, and not when it was played again", problem)
     _require_idle_agent_fails(testbed, scenario, references)
-
-    # Where the changes must equal a solution's, a mutant that passes has the same changes, and so is no mistake.
-    is_exact = any(check.world is None for check in equality_checks(testbed.contract, scenario))
-    if is_exact and not scenario.file.may_change:
-        return []
     return survivors(testbed, scenario, references)
 
 
@@ -135,7 +129,7 @@ def _play_solutions_once(testbed: Testbed, scenario: Scenario) -> list[Reference
     references = []
     for number, steps in enumerate(scenario.solutions):
         with play(testbed, scenario, steps) as (lease, run):
-            references.append(Reference(testbed, scenario, steps, run, owes_rerun=bool(run.trial.changes)))
+            references.append(Reference(testbed, scenario, steps, run))
             results = grade(lease, scenario, references, run).checks
         _require_solved(scenario, number, run, results)
     return references

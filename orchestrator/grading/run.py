@@ -1,10 +1,11 @@
 """The records that the set-up and collect phases return. Neither refers to its lease, so both outlive it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from orchestrator.contract.steps import Step
 from orchestrator.lease.background import Unfinished
 from orchestrator.lease.lease import Shape
 from orchestrator.records.data import Call, Change
@@ -54,14 +55,20 @@ class Run:
     """False if the agent may have made calls that orch could not see."""
     unfinished: Sequence[Unfinished] = ()
     """The background work that outlasted the wait for it."""
-    graded_before: Sequence[CheckResult] = ()
-    """In a regrade: the results that the stored trial had."""
+    clock_can_move: bool = False
+    """Whether its lease could be set to any instant."""
+    changes_by_turn: Mapping[int, Sequence[Change]] = field(default_factory=dict)
+    """The changes since the set-up as each turn ended, if another followed it."""
 
     # The rest is known only of a solution or a mutant.
     problem: str = ""
     """The step that went wrong."""
     saved: Mapping[str, Any] = field(default_factory=dict)
+    steps: Mapping[int, Step] = field(default_factory=dict)
+    """Those that were taken, by their index, with each `${…}` filled in."""
     calls_by_step: Mapping[int, Call] = field(default_factory=dict)
+    from_now: Collection[float] = ()
+    """The times that the steps spell with `${now}`, in Unix time."""
 
     @property
     def made(self) -> Sequence[Change]:

@@ -22,7 +22,7 @@ from .run import Run
 _CALLS_NOT_SHOWN = """nothing shows that the agent reports its tool calls
 If it does, say so in orch.yaml with `tool_events: true`, or say where they are with `tool_events: PATH`."""
 _ECHO_OR_REPEAT = """it was reported again with no id, so it is either an echo or a second call
-Have the agent give each call an id, or add to it in orch.yaml:  echoes: true  (or false, if it reports each call once)"""
+Have the agent give each call an id, or add to it in orch.yaml:  echoes: true  (false if it reports each call once)"""
 
 _MOST_LISTED = 20
 _BEST_FIRST = ("passed", "unknown", "failed")

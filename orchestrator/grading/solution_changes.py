@@ -10,17 +10,34 @@ from orchestrator.contract.scope import Scope
 from orchestrator.errors import InputError, WorldUsageError
 from orchestrator.lease.changes import names_cover
 from orchestrator.lease.lease import Shape
-from orchestrator.records import results
 from orchestrator.records.codes import COLLATERAL_DAMAGE, SAME_AS_SOLUTION, CheckCode
-from orchestrator.records.results import CheckResult
+from orchestrator.records.results import CheckResult, Masked
 
-from .allowances import Rule, read_rules
-from .compare import Comparison, Difference
-from .entries import check_entries, stated_comparisons
+from .comparison.allowances import Rule, read_rules
+from .comparison.examining import Finding
+from .comparison.explaining import Explained
+from .comparison.history import Misstep, put_back, too_early
+from .comparison.outcome import MOST_SHOWN, describe, describe_damage, differences, masked
+from .comparison.settling import Settler
+from .entries import stated_comparisons
 from .reference import Reference
 from .run import Run
 
 _MOST_DIFFERENCES_KEPT = 50
+_TOO_EARLY = "If it need not wait, add that way to the scenario under  alternatives:"
+
+
+@dataclass(frozen=True)
+class Compared:
+    checks: Sequence[CheckResult]
+    """A result for each equality check, and last the one for damage."""
+    masked: Sequence[Masked] = ()
+
+    @property
+    def faults(self) -> tuple[int, int, int]:
+        """What makes one solution a worse fit than another."""
+        statuses = [check.status for check in self.checks]
+        return statuses.count("failed"), statuses.count("unknown"), sum(len(one.differences) for one in self.checks)
 
 
 @dataclass(frozen=True)
@@ -45,64 +62,108 @@ def lost_between(before: Shape, after: Shape) -> Iterator[Lost]:
 
 
 def equality_checks(contract: Contract, scenario: Scenario) -> list[SameAsSolution]:
-    """Return the `same_as_solution` checks in force. There is one by default, unless another check reads the world."""
+    """Return the `same_as_solution` checks in force. There is one by default, whatever else the scenario checks."""
     stated = stated_comparisons(scenario)
     if stated:
         return [check for check in stated if check.same_as_solution]
-    is_replaced = any(entry.preview.reads_world for entry in check_entries(contract, scenario).values())
-    if is_replaced or not contract.file.worlds:
-        return []
-    return [SameAsSolution(same_as_solution=True)]
+    return [SameAsSolution(same_as_solution=True)] if contract.file.worlds else []
 
 
 def compare_changes(
     contract: Contract, scenario: Scenario, references: Sequence[Reference], run: Run, scope: Scope
-) -> list[CheckResult]:
-    """Return a result for each equality check, and last the one for damage, against the solution that fits best."""
+) -> Compared:
+    """Compare with the solution that fits best."""
     try:
         rules = read_rules(scenario, scope, {**run.set_up.shape, **run.shape, **references[0].run.shape})
     except (WorldUsageError, InputError) as error:
         code: CheckCode = "unresolved" if isinstance(error, InputError) else "raised"
-        return [CheckResult(name="may_change", key="may_change", status="broken", code=code, detail=str(error))]
+        return Compared(
+            [CheckResult(name="may_change", key="may_change", status="broken", code=code, detail=str(error))]
+        )
     equalities = equality_checks(contract, scenario)
+    worlds = {world for check in equalities for world in ([check.world] if check.world else contract.file.worlds)}
+    # A simulated user may say at once what the solution has to ask for.
+    has_fixed_turns = scenario.file.user is None
+
+    settlers = [(Settler(reference.replays, run, rules, worlds), reference) for reference in references]
+    settlers.sort(key=lambda found: len(found[0].at_first_sight.findings))
     fits = []
-    for reference in references:
-        comparison = _compare(reference, run, rules, needs_equality=bool(equalities))
-        found = [_equality(check, comparison) for check in equalities]
-        found.append(_damage(reference, run, comparison))
-        failures = sum(result.status != "passed" for result in found)
-        if not failures:
-            return found
-        fits.append(((failures, len(comparison.differences)), found))
-    _, best = min(fits, key=lambda fit: fit[0])
-    return best
+    for settler, reference in settlers:
+        explained = settler.settle()
+        checks = [_equality(check, explained) for check in equalities]
+        checks.append(_damage(reference, run, explained, rules, has_fixed_turns))
+        fits.append(Compared(checks, masked(explained.excuses)))
+        if all(check.status == "passed" for check in checks):
+            break
+    return min(fits, key=lambda fit: fit.faults)
 
 
-def _compare(reference: Reference, run: Run, rules: Sequence[Rule], needs_equality: bool) -> Comparison:
-    """A patient comparison may play the solution again, so it is made only where a difference would fail a trial."""
-    if run.is_trial and needs_equality:
-        return reference.compare(run, rules, patient=True)
-    comparison = reference.compare(run, rules)
-    if run.is_trial and comparison.damage:
-        return reference.compare(run, rules, patient=True)
-    return comparison
+def _deciding(findings: Sequence[Finding]) -> Sequence[Finding]:
+    """A doubt is not worth reading beside a difference that is sure."""
+    return [finding for finding in findings if not finding.doubt] or findings
 
 
-def _equality(check: SameAsSolution, comparison: Comparison) -> CheckResult:
+def _equality(check: SameAsSolution, explained: Explained) -> CheckResult:
     name = check.name or SAME_AS_SOLUTION
-    return _result(name, SAME_AS_SOLUTION, "differs", comparison.describe(check.world), comparison.within(check.world))
+    findings = _deciding([finding for finding in explained.findings if check.world in (None, finding.change.world)])
+    if not findings:
+        return CheckResult(name=name, key=SAME_AS_SOLUTION, status="passed", code="holds")
+    doubt = findings[0].doubt
+    return CheckResult(
+        name=name,
+        key=SAME_AS_SOLUTION,
+        status="unknown" if doubt else "failed",
+        code=doubt or "differs",
+        detail=describe(findings, len(explained.examination.expected.changes)),
+        differences=differences(findings)[:_MOST_DIFFERENCES_KEPT],
+    )
 
 
-def _damage(reference: Reference, run: Run, comparison: Comparison) -> CheckResult:
+def _damage(
+    reference: Reference, run: Run, explained: Explained, rules: Sequence[Rule], has_fixed_turns: bool
+) -> CheckResult:
+    examination = explained.examination
+    findings = _deciding([finding for finding in explained.findings if finding.is_damage])
+    rows = differences(findings)
     dropped = _dropped(reference, run)
-    for name in dropped:
-        comparison.damage.insert(0, f"{name} was dropped")
-    problem = comparison.describe_damage()
-    if comparison.damaged_tables:
-        tables = ", ".join(sorted(comparison.damaged_tables))
-        problem += f"\nIf that is fine, add to the scenario:  may_change: [{tables}]"
-    harmful = [difference for difference in comparison.differences if id(difference.actual) in comparison.harmful]
-    return _result("no collateral damage", COLLATERAL_DAMAGE, "dropped" if dropped else "damage", problem, harmful)
+    undone = list(put_back(examination, rules))
+    early = list(too_early(examination, rules)) if has_fixed_turns else []
+
+    result = CheckResult(name="no collateral damage", key=COLLATERAL_DAMAGE, status="passed", code="holds")
+    lines = [f"{name} was dropped" for name in dropped]
+    lines += [describe_damage(row) for row in rows[:MOST_SHOWN]]
+    lines += [f"{misstep.change}  ({misstep.remark})" for misstep in [*undone, *early][:MOST_SHOWN]]
+    if not lines:
+        return result
+    hidden = len(dropped) + len(rows) + len(undone) + len(early) - len(lines)
+    if hidden:
+        lines.append(f"… and {hidden:,} more")
+
+    result.differences = rows[:_MOST_DIFFERENCES_KEPT]
+    doubt = findings[0].doubt if findings and not (dropped or undone or early) else None
+    if doubt:
+        lines.append(findings[0].advice)
+        return result.model_copy(update={"status": "unknown", "code": doubt, "detail": "\n".join(lines)})
+    lines += _advice(explained, findings, undone)
+    if early:
+        lines.append(_TOO_EARLY)
+    code: CheckCode = "damage"
+    if dropped:
+        code = "dropped"
+    elif early:
+        code = "too_early"
+    elif undone:
+        code = "put_back"
+    return result.model_copy(update={"status": "failed", "code": code, "detail": "\n".join(lines)})
+
+
+def _advice(explained: Explained, findings: Sequence[Finding], undone: Sequence[Misstep]) -> list[str]:
+    tables = {finding.change.table for finding in findings} | {misstep.change.table for misstep in undone}
+    # Allowing more of what the solution makes would allow paying twice, which is no advice to give.
+    tables -= {change.table for change in explained.examination.expected.changes if change.op == "insert"}
+    if not tables:
+        return []
+    return [f"If that is fine, add to the scenario:  may_change: [{', '.join(sorted(tables))}]"]
 
 
 def _dropped(reference: Reference, run: Run) -> list[str]:
@@ -114,13 +175,3 @@ def _dropped(reference: Reference, run: Run) -> list[str]:
         for lost in lost_between(kept, run.shape)
         if lost.name not in dropped_by_solution and not names_cover(run.ignore[lost.world], lost.table)
     ]
-
-
-def _result(name: str, key: str, code: CheckCode, problem: str, differences: Sequence[Difference]) -> CheckResult:
-    kept = [
-        results.Difference(expected=difference.expected, actual=difference.actual, columns=list(difference.columns))
-        for difference in differences[:_MOST_DIFFERENCES_KEPT]
-    ]
-    if not problem:
-        return CheckResult(name=name, key=key, status="passed", code="holds", differences=kept)
-    return CheckResult(name=name, key=key, status="failed", code=code, detail=problem, differences=kept)

@@ -8,6 +8,8 @@ from orchestrator.plugin.kinds import Store
 from orchestrator.records.data import RESERVED, Change, Row
 from orchestrator.records.definitions import SCHEMA
 from orchestrator.records.diff import diff_rows
+from orchestrator.records.json_paths import patterns_in, without
+from orchestrator.values import exact
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,12 @@ def graded(change: Change, ignore: Sequence[str]) -> bool:
         return not (names_cover(ignore, table) or (table or name).lower().startswith(RESERVED))
     if change.op != "update" or not ignore:
         return True
-    return not all(names_cover(ignore, change.table, column) for column in change.columns)
+    for column in change.columns:
+        patterns = patterns_in(ignore, change.table, column)
+        before, after = (exact(without((row or {}).get(column), patterns)) for row in (change.before, change.after))
+        if before != after:
+            return True
+    return False
 
 
 class Differ:

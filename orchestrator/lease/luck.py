@@ -29,13 +29,16 @@ class Luck:
         """For what is drawn outside any call."""
         self._calls: Counter[str] = Counter()
         self._lent = ""
+        self._has_borrowed = False
 
     def lend(self, seed: str) -> None:
         """Have the next call follow this seed, which another lease's call had."""
         self._lent = seed
+        self._has_borrowed = True
 
     def for_call(self, tool: str) -> str:
         self._calls[tool] += 1
-        seed = self._lent or seed_for(self.seed, tool, self._calls[tool])
+        # Once seeds are borrowed, the usual ones may be among them, and two calls must not draw the same ids.
+        seed = self._lent or seed_for(self.seed, tool, self._calls[tool], self._has_borrowed)
         self._lent = ""
         return seed

@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.contract.document import Place
 from orchestrator.contract.entrypoints import ToolEntry
 from orchestrator.contract.load import Contract
-from orchestrator.formats.json_schema import types_of
+from orchestrator.formats.json_schema import properties_of, types_of
 from orchestrator.wording import suggest
 
 from .lease import Lease
@@ -25,6 +25,19 @@ def _require_inject_keys_taken(tools: Mapping[str, ToolEntry], found: Mapping[st
     for (place, key), taken in is_taken.items():
         if not taken:
             raise place.error(f"inject: neither the tool nor a factory has a parameter {key}. Rename it, or remove it.")
+
+
+def _require_free_text_taken(contract: Contract, found: Mapping[str, Mapping[str, Any]]) -> None:
+    """A name that comes from `tool_defaults` need not be every tool's."""
+    for name, tool in contract.file.tools.items():
+        written = contract.raw["tools"][name]
+        arguments = properties_of(found[name].get("schema"))
+        if not (arguments and isinstance(written, dict) and "free_text" in written):
+            continue
+        for argument in (path.partition(".")[0] for path in tool.free_text):
+            if argument not in arguments:
+                place = contract.reading.at(contract.raw, "tools", name, "free_text").place
+                raise place.error(f"free_text: {name} takes no {argument}. {suggest(argument, arguments)}")
 
 
 def _with_contracts_arguments(contract: Contract, name: str, found: dict[str, Any]) -> dict[str, Any]:
@@ -66,11 +79,20 @@ class Toolbox:
         for name in lease.tools.gated():
             found[name] = _with_contracts_arguments(lease.contract, name, lease.tools.load(name))
         _require_inject_keys_taken(lease.contract.file.tools, found)
+        _require_free_text_taken(lease.contract, found)
         return cls(found, sorted({change.table for change in lease.excuses.as_set_up}))
 
     def schema_of(self, tool: str) -> Mapping[str, Any]:
         """Return the JSON Schema of a tool's arguments, which is empty if it is not known."""
         return self.found.get(tool, {}).get("schema") or {}
+
+    def defaults_of(self, tool: str) -> dict[str, Any]:
+        """Return the values that a tool is known to take for the arguments that a call leaves out."""
+        properties = properties_of(self.schema_of(tool))
+        declared = {
+            name: one["default"] for name, one in properties.items() if isinstance(one, dict) and "default" in one
+        }
+        return {**self.found.get(tool, {}).get("defaults", {}), **declared}
 
     @property
     def sites(self) -> list[dict[str, Any]]:

@@ -147,7 +147,7 @@ class Check(Options):
     """The field whose presence selects this type."""
 
     reads_world: ClassVar[bool] = True
-    """Whether it takes the place of the default comparison with the solution."""
+    """Whether it looks at a world, and not only at the calls or the replies."""
 
     reads_rows: ClassVar[bool] = True
     """Whether a check that reads the world looks at more than `changes()`, which holds only the agent's."""

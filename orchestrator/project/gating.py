@@ -73,8 +73,7 @@ def _world_summaries(testbed: SandboxTestbed) -> dict[str, WorldSummary]:
         summaries[name] = WorldSummary(kind=world.kind.id, tables=tables, stand_in=world.kind.stands_in(world.options))
         known = {table.lower() for table in tables}
         for entry in world.keys.ignore:
-            table_of_a_column = entry.lower().rpartition(".")[0]
-            if entry.lower() not in known and table_of_a_column not in known:
+            if not any(f"{entry.lower()}.".startswith(f"{table}.") for table in known):
                 testbed.reporter.note(f"{name} ignores {entry}, which is not in its baseline. {suggest(entry, tables)}")
     return summaries
 

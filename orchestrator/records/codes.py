@@ -16,6 +16,7 @@ CheckCode = Literal[
     "differs",
     "damage",
     "dropped",
+    "put_back",
     "too_early",
     "missing_table",
     "setup_failed",
@@ -35,7 +36,7 @@ CheckCode = Literal[
     "cannot_fail",
 ]
 
-MaskCode = Literal["key", "time", "chance", "replayed", "free_text", "ignored", "may_change", "rounding", "log_order"]
+MaskCode = Literal["key", "time", "chance", "replayed", "free_text", "ignored", "may_change", "rounding"]
 
 ProofCode = Literal[
     # proved

@@ -11,6 +11,7 @@ from orchestrator.wording import count
 
 from .checkout import in_checkout
 from .figures import UNVERIFIED, rate_text
+from .masked import masked_lines
 from .problems import NOWHERE, Location, cut, location_of, obstacles, reasons, scenario_locations, transcript
 from .screen import harmless
 
@@ -62,6 +63,8 @@ def _add_trial(suite: Element, trial: Trial, scenario_location: Location, is_num
         name += f" under {trial.overlay}"
     case = _add_case(suite, name, location_of(trial, scenario_location), trial.seconds)
     if trial.verdict == "passed":
+        if trial.masked:
+            SubElement(case, "system-out").text = _xml_text("\n".join(masked_lines(trial)))
         return
 
     tag = "failure" if trial.verdict == "failed" else "error"

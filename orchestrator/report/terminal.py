@@ -11,6 +11,7 @@ from orchestrator.wording import count
 
 from .causes import group_by_cause
 from .figures import UNVERIFIED, rate_text, reliability_text, show_agent, show_comparison
+from .masked import masked_summary
 from .screen import BAD, DOUBT, GOOD, Screen, Styled
 from .terminal_trial import show_trial
 
@@ -147,6 +148,7 @@ class Terminal(Reporter):
         width = max((len(scenario) for scenario, _ in groups), default=0)
         for (scenario, agent), trials in groups.items():
             self._show_rate(f"{scenario:<{width}}  {agent}", trials, report.agents[agent].scenarios[scenario])
+            self._screen.block(masked_summary(trials), 4, "dim")
             self._show_examples(trials)
 
         if report.agents:

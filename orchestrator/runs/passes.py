@@ -26,7 +26,8 @@ class Passes:
         """Return the object that stands for this trial in the statistics."""
         fields = {name: getattr(trial, name) for name in _COUNTED}
         checks = [(check.name, check.goal, check.judged) for check in trial.checks]
-        key = (*fields.values(), len(trial.calls), *checks)
+        masked = [(entry.table, entry.column, entry.path, entry.code) for entry in trial.masked]
+        key = (*fields.values(), len(trial.calls), *checks, *masked)
         if key in self._alike:
             first = self._alike[key].first
             first.usage = Usage(**{name: used + getattr(trial.usage, name) for name, used in first.usage})
@@ -36,5 +37,5 @@ class Passes:
             for name, goal, judged in checks
         ]
         later = Trial(**fields, number=0, calls=[Call("", {}, "ok")] * len(trial.calls), checks=results)
-        self._alike[key] = _Alike(later.model_copy(update={"usage": trial.usage}), later)
+        self._alike[key] = _Alike(later.model_copy(update={"usage": trial.usage, "masked": trial.masked}), later)
         return self._alike[key].first

@@ -5,14 +5,13 @@ tell all that happened, so a check that needs more than they show keeps its stor
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
-from datetime import timedelta
 
 from orchestrator.contract.checks import waits
 from orchestrator.contract.scenario import Scenario
 from orchestrator.errors import OrchError
 from orchestrator.grading.checking import Checked
 from orchestrator.grading.collecting import collect
+from orchestrator.grading.comparison.sides import row_name
 from orchestrator.grading.entries import CheckEntry, check_entries
 from orchestrator.grading.grade import grade
 from orchestrator.grading.harm import certain_harm
@@ -20,9 +19,11 @@ from orchestrator.grading.proof import Proved
 from orchestrator.grading.reference import saved_by
 from orchestrator.grading.run import Run, SetUp
 from orchestrator.grading.setting_up import set_up
+from orchestrator.grading.stored import as_stored
 from orchestrator.grading.stray_write import stray_write
 from orchestrator.grading.verdict import Breakdown, Findings, decide
 from orchestrator.lease.lease import Lease
+from orchestrator.lease.luck import Luck, fresh_seed
 from orchestrator.lease.restore import restore
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.codes import SOLUTION_CALLS
@@ -40,20 +41,22 @@ def regrade_trial(testbed: Testbed, proved: Proved, stored: Trial) -> Trial:
     scenario = proved.scenario
     ungraded = stored.model_copy(update={"checks": [], "outcomes": [], "others": []})
     try:
-        with testbed.lease(scenario.scope, scenario.limits) as lease:
+        luck = Luck(stored.seed or fresh_seed(), testbed.toolbox.sites)
+        with testbed.lease(scenario.scope, scenario.limits, luck=luck) as lease:
             prepared = _set_up_again(lease, scenario, ungraded)
             unrestored = restore(lease, stored.changes)
             kept = _results_that_stand(lease, scenario, stored, unrestored)
             shows_calls = lease.has_sandbox or _showed_calls(lease, scenario, stored)
-            saved = saved_by(proved.references)
+            saved = saved_by(proved.references, stored.calls)
             run = collect(lease, scenario, prepared, ungraded, saved, shows_calls=shows_calls, unwatched=kept)
             run = _as_stored(lease, run, stored, unrestored)
             grades = grade(lease, scenario, proved.references, run, kept=kept)
     except OrchError as error:
         return _decided(stored, Findings(breakdown=Breakdown("not_run", f"it cannot be regraded: {error}")))
 
-    checks = _with_what_rows_do_not_show(grades.checks, stored)
-    trial = run.trial.model_copy(update={"checks": checks, "outcomes": list(grades.outcomes), "others": stored.others})
+    checks = _with_what_rows_do_not_show(grades.checks, stored, run, proved.references[0].run)
+    regraded = {"checks": checks, "outcomes": list(grades.outcomes), "masked": list(grades.masked)}
+    trial = run.trial.model_copy(update={**regraded, "others": stored.others})
     solutions = [reference.run.trial for reference in proved.references]
     findings = Findings(
         _conversation_of(stored),
@@ -135,14 +138,7 @@ def _as_stored(lease: Lease, run: Run, stored: Trial, unrestored: _Tables) -> Ru
     changes = [change for change in run.trial.changes if (change.world, change.table) not in unrestored]
     changes += [change for change in stored.changes if (change.world, change.table) in unrestored]
     lease.count_as_agents(changes)
-    started = stored.started or run.started
-    return replace(
-        run,
-        trial=run.trial.model_copy(update={"changes": lease.changes(), "calls": stored.calls}),
-        started=started,
-        ended=started + timedelta(seconds=stored.seconds),
-        graded_before=stored.checks,
-    )
+    return as_stored(run, stored, lease.changes())
 
 
 def _showed_calls(lease: Lease, scenario: Scenario, stored: Trial) -> bool:
@@ -155,14 +151,24 @@ def _showed_calls(lease: Lease, scenario: Scenario, stored: Trial) -> bool:
     return any(result.digest in on_calls or result.key == SOLUTION_CALLS for result in settled)
 
 
-def _with_what_rows_do_not_show(checks: Sequence[CheckResult], stored: Trial) -> list[CheckResult]:
-    """Keep a comparison's stored result if a table was dropped, or if a change may have been another actor's."""
-    standing = {
-        result.name: result
-        for result in stored.checks
-        if not result.digest and result.code in ("dropped", "other_actor")
-    }
-    return [standing.get(result.name, result) for result in checks]
+def _with_what_rows_do_not_show(
+    checks: Sequence[CheckResult], stored: Trial, run: Run, solution: Run
+) -> list[CheckResult]:
+    """Keep a comparison's stored result where it rests on more than a stored trial has."""
+    codes = {"dropped", "other_actor"}
+    if not any(call.changes for call in stored.calls):  # no call tells in which turn the agent wrote
+        codes.add("too_early")
+    earlier = {result.name: result for result in stored.checks if not result.digest}
+    # orch 0.1 did not store the set-up's rows, so a reference to one with a random key cannot be followed again.
+    has_lost_rows = not stored.seed and set(map(row_name, run.made)) != set(map(row_name, solution.made))
+    results = []
+    for result in checks:
+        kept = earlier.get(result.name)
+        if kept and (kept.code in codes or (has_lost_rows and result.status != "passed")):
+            results.append(kept)
+        else:
+            results.append(result)
+    return results
 
 
 def _conversation_of(stored: Trial) -> Conversation:

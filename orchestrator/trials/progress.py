@@ -8,6 +8,7 @@ from datetime import datetime
 from orchestrator.errors import OrchError, WorldUnavailable
 from orchestrator.grading.grade import Grades
 from orchestrator.grading.run import Run
+from orchestrator.grading.stored import set_up_rows
 from orchestrator.grading.verdict import (
     Breakdown,
     Decision,
@@ -97,7 +98,9 @@ class Progress:
             trial.calls = self.run.trial.calls
             trial.changes = self.run.trial.changes
             trial.others = self.run.trial.others
+            trial.set_up_rows = set_up_rows(self.job.proved.references[0].run, self.run)
         trial.checks = list(self.grades.checks)
+        trial.masked = list(self.grades.masked)
         trial.outcomes = list(self.grades.outcomes)
         return trial
 

@@ -78,7 +78,7 @@ def _run_phases(testbed: Testbed, lease: Lease, trajectory: Trajectory, progress
 
     try:
         progress.run = collect(
-            lease, scenario, prepared, progress.trial(), saved_by(references), shows_calls=shows_calls
+            lease, scenario, prepared, progress.trial(), saved_by(references, progress.calls), shows_calls=shows_calls
         )
     except WorldsLost as lost:
         _settle_for_what_was_watched(lease, lost, progress)

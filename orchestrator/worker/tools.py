@@ -78,6 +78,11 @@ class Tool:
             "schema": self._schema or schemas.from_parameters(parameters, function.__globals__),
             "dispatch": self._dispatch,
             "defaulted": [parameter.name for parameter in parameters if parameter.default is not parameter.empty],
+            "defaults": {
+                parameter.name: parameter.default
+                for parameter in parameters
+                if type(parameter.default) in (str, int, float, bool)
+            },
             "description": inspect.getdoc(function) or "",
             "site": {
                 **_site(function),

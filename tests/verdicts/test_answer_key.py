@@ -1,4 +1,4 @@
-"""The generator's answer key is true. Its agents are played here without orch, at one instant and with the same luck."""
+"""The generator's answer key is true. Its agents are played without orch, at one instant and with the same luck."""
 
 import json
 import os

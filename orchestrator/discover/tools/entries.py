@@ -13,6 +13,7 @@ from ..vocabulary import Vocabulary
 from ..wiring import Wiring
 from ..worlds.adk_session import state_parameter
 from ..worlds.services import Services
+from .free_text import free_text_of
 
 _DISPATCH_PARAMETER = re.compile("name|tool|func|action|arg|input|param|payload")
 
@@ -49,7 +50,7 @@ def write_tools(wiring: Wiring, vocabulary: Vocabulary, services: Services, tool
         if keys is None:
             _ask_how_reached(draft, tool)
         else:
-            reached[tool.name] = keys
+            reached[tool.name] = {**keys, **without_empty({"free_text": free_text_of(tool)})}
 
     defaults = _shared_keys(list(reached.values()))
     for key, value in defaults.items():
@@ -74,7 +75,7 @@ def _shared_keys(tools: list[Keys]) -> Keys:
         return {}
     shared = {}
     for key, value in tools[0].items():
-        if key not in ("entry", "http") and all(tool.get(key) == value for tool in tools):
+        if key not in ("entry", "http", "free_text") and all(tool.get(key) == value for tool in tools):
             shared[key] = value
     return shared
 

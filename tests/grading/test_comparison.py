@@ -1,15 +1,8 @@
-"""Each case is a solution, a right way that differs from it, and wrong ways. Each item of a way is one call."""
-
-from contextlib import ExitStack
+"""Rows that differ in keys, times and SQL's own chance. Each item of a way is one call of a tool that runs SQL."""
 
 import pytest
 from support import Repo
-
-from orchestrator.grading.allowances import read_rules
-from orchestrator.grading.play import play
-from orchestrator.grading.reference import Reference
-from orchestrator.project.workspace import Workspace
-from orchestrator.report.group import ReporterGroup
+from ways import Case, call, each_way, run_ways
 
 SCHEMA = """
 CREATE TABLE orders (id INTEGER PRIMARY KEY, parent_id, item, number, memo, loud AS (upper(memo)));
@@ -73,7 +66,9 @@ def charge(amount):
 
 
 def case(solution, right, *wrong, **keys):
-    return [solution, right, *wrong], keys
+    # A user's id that equals a new row's key did not choose that key.
+    right, *wrong = ("; ".join(f"do({script!r}, 1)" for script in way) for way in (right, *wrong))
+    return Case([call("do", script=script, user=1) for script in solution], [right], wrong, keys=keys)
 
 
 def either_order(first, second, *wrong):
@@ -109,11 +104,11 @@ CASES = {
     ),
     "keys that a tool counts": either_order(ticket("a"), ticket("b"), [ticket("a"), ticket("c")]),
     "a key that equals an argument by chance": case(
-        [order("a")], [order("b"), order("a"), "DELETE FROM orders WHERE item = 'b'"]
+        [order("a")], [order("b"), order("a"), "DELETE FROM orders WHERE item = 'b'"], may_change=["orders"]
     ),
     "a key that is used again": either_order(CANCEL, BOOK, [CANCEL.replace("Tue", "Mon"), BOOK]),
     "what is left of a float": either_order(charge(999.9), charge(0.15), [charge(1000.04)]),
-    "a float that is put back": case([BOOK], [BOOK, charge(3333.3), charge(-3333.3)], [BOOK, charge(0.01)]),
+    "a float that is put back": case([BOOK], [BOOK, f"{charge(3333.3)}; {charge(-3333.3)}"], [BOOK, charge(0.01)]),
     "a number made of the key": either_order(order("a", NUMBER), order("b"), [order("a"), order("b")]),
     "the stamp of an edit that is allowed": case(
         [REMOVE.format(1)],
@@ -132,45 +127,16 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def bench(tmp_path_factory):
-    repo = Repo(tmp_path_factory.mktemp("masks"))
-    repo.write("tool.py", TOOL)
-    repo.agents("def run(message): ...", "run")
+def trials(tmp_path_factory):
+    repo = Repo(tmp_path_factory.mktemp("comparison"))
+    repo.write("tools.py", TOOL)
     world = {"kind": "sqlite", "build": [{"sql": SCHEMA}], "env": {"DB": "${path}"}}
-    repo.contract(worlds={"db": {**world, "ignore": ["orders.memo", "stock.memo"]}}, tools={"do": "tool:do"})
-    for name, (ways, keys) in CASES.items():
-        # A user's id that equals a new row's key did not choose that key.
-        first, *others = ([{"call": "do", "args": {"script": script, "user": 1}} for script in way] for way in ways)
-        repo.scenario(name, instruction="-", solution=first, alternatives=others, **keys)
-    workspace = Workspace(repo.path, None)
-    with ExitStack() as stack:
-        yield workspace.open(stack, ReporterGroup()), {one.name: one for one in workspace.scenarios((), ())}
+    repo.contract(worlds={"db": {**world, "ignore": ["orders.memo", "stock.memo"]}}, tools={"do": "tools:do"})
+    return run_ways(repo, CASES, regraded=CASES)
 
 
-def played(bench, name):
-    testbed, scenario = bench[0], bench[1][name]
-    runs = []
-    for steps in scenario.solutions:
-        with play(testbed, scenario, steps) as (lease, run):
-            runs.append(run)
-        assert not run.problem
-    reference = Reference(testbed, scenario, scenario.solutions[0], runs[0])
-    reference.rerun()
-    return reference, runs[1:], read_rules(scenario, lease.scope, run.shape)
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_a_right_way_equals_the_solution_and_no_wrong_one_does(bench, name):
-    reference, (right, *wrong), rules = played(bench, name)
-    assert reference.compare(right, rules).describe() == ""
-    assert all(reference.compare(run, rules).differences for run in wrong)
-
-
-def test_a_regrade_keeps_what_was_found_of_references_to_the_set_up(library, canaries_only):
-    setup = [{"sql": "CREATE TABLE carts (id TEXT PRIMARY KEY, owner); CREATE TABLE lines (cart_id, item)"}]
-    setup += [{"sql": cart("A")}, {"sql": cart("B")}]
-    agents = "".join(f"def {one}(message): sql({add(one)!r})\n" for one in "AB")
-    library.agents(f"from library.store import sql\n{agents}", "A", "B")
-    library.scenario(setup=setup, solution=[{"sql": add("A")}], checks=None)
-    assert [trial.verdict for trial in library.do("run", agents=["A", "B"]).trials] == ["passed", "failed"]
-    assert [trial.verdict for trial in library.do("regrade", run="last").trials] == ["passed", "failed"]
+@each_way(CASES)
+def test_a_right_way_passes_and_no_wrong_one_does_also_in_a_regrade(trials, name, number):
+    trial, regraded = (found[name, number] for found in trials)
+    assert trial.verdict == CASES[name].ways[number][1], trial.reason
+    assert regraded.verdict == trial.verdict, regraded.reason

@@ -1,7 +1,7 @@
 """`may_change`: what an agent may change besides what the solution does."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.contract.scenario import Allowance, Scenario
@@ -9,8 +9,11 @@ from orchestrator.contract.scope import Scope
 from orchestrator.errors import WorldUsageError
 from orchestrator.lease.lease import Shape
 from orchestrator.records.data import Change, Row, Table
+from orchestrator.records.json_paths import Pattern, covers
 from orchestrator.values import matches
 from orchestrator.wording import suggest
+
+from .pieces import differing_pieces
 
 _OPS = {"inserted": "insert", "updated": "update", "deleted": "delete"}
 
@@ -23,6 +26,8 @@ class Rule:
     table: str
     op: str | None = None
     column: str | None = None
+    path: Pattern = ()
+    """Into the column's JSON."""
     where: Row = field(default_factory=dict)
     to: Row = field(default_factory=dict)
     most: int | None = None
@@ -32,10 +37,11 @@ class Rule:
             return False
         return _has(change.before or change.row, self.where) and _has(change.row, self.to)
 
-    def lets_set(self, column: str) -> bool:
+    def parts_of(self, column: str) -> list[Pattern]:
+        """Return the parts of a column that it lets an update set."""
         if self.column:
-            return column == self.column
-        return not self.to or column in self.to
+            return [self.path] if column == self.column else []
+        return [()] if not self.to or column in self.to else []
 
 
 def _has(row: Row, values: Row) -> bool:
@@ -58,15 +64,19 @@ def read_rules(scenario: Scenario, scope: Scope, shape: Shape) -> list[Rule]:
 
 
 def _rules_for_name(name: str, shape: Shape) -> list[Rule]:
-    """The name is a table's, which may have a dot in it, or else is `table.column`."""
+    """The name is a table's, which may have a dot in it, or else `table.column`, or a path into that column."""
     tables = _tables_named(name, shape)
     if tables:
         return [Rule(world, table.name) for world, table in tables]
-    table_name, _, column = name.rpartition(".")
-    tables = _tables_named(table_name, shape)
-    if not tables:
-        raise _no_table(table_name or name, shape)
-    return [Rule(world, table.name, "update", table.column(column).name) for world, table in tables]
+    parts = name.split(".")
+    for length in range(len(parts) - 1, 0, -1):
+        tables = _tables_named(".".join(parts[:length]), shape)
+        if tables:
+            column, *path = parts[length:]
+            return [
+                Rule(world, table.name, "update", table.column(column).name, tuple(path)) for world, table in tables
+            ]
+    raise _no_table(parts[0], shape)
 
 
 def _rule_for_rows(entry: Allowance, shape: Shape) -> Rule:
@@ -99,19 +109,34 @@ class Allowances:
         """Whether some rule allows this insert or delete."""
         return bool(self._spend(change))
 
-    def may_set(self, change: Change, column: str) -> bool:
-        """Whether some rule lets an update set this column in some row of the change's table."""
-        for rule in self._rules:
-            if (rule.world, rule.table, rule.op) == (change.world, change.table, "update") and rule.lets_set(column):
-                return True
-        return False
+    def concerns(self, change: Change) -> bool:
+        return bool(self._for_table(change))
 
-    def unexcused(self, change: Change, columns: Sequence[str]) -> list[str]:
-        """Return those of an update's columns that no rule lets it set."""
+    def free_parts(self, change: Change, column: str) -> list[Pattern]:
+        """Return the parts of a column that may hold anything, in any row of the change's table."""
+        return [rule.path for rule in self._for_table(change) if rule.column == column]
+
+    def editable_parts(self, change: Change, column: str) -> list[Pattern]:
+        """Return the parts of a column that some update may set, in some row of the change's table."""
+        return [part for rule in self._for_table(change) if rule.op == "update" for part in rule.parts_of(column)]
+
+    def unexcused(
+        self, change: Change, columns: Sequence[str], ignored: Callable[[Change, str], Sequence[Pattern]]
+    ) -> list[str]:
+        """Return those of an update's columns in which it set more than the rules let it, and than is ignored."""
         if not columns:
             return []
         rules = self._spend(change)
-        return [column for column in columns if not any(rule.lets_set(column) for rule in rules)]
+        unexcused = []
+        for column in columns:
+            parts = [*ignored(change, column), *(part for rule in rules for part in rule.parts_of(column))]
+            pieces = differing_pieces((change.before or {}).get(column), change.row.get(column))
+            if not all(covers(parts, piece.path) for piece in pieces):
+                unexcused.append(column)
+        return unexcused
+
+    def _for_table(self, change: Change) -> list[Rule]:
+        return [rule for rule in self._rules if (rule.world, rule.table) == (change.world, change.table)]
 
     def _spend(self, change: Change) -> list[Rule]:
         fitting = [
