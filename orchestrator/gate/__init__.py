@@ -9,7 +9,7 @@ from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.records.results import Probe
 from orchestrator.registry import Registry
 
-from .bench import SandboxBench
+from .bench import SandboxBench, covers
 
 
 def run_gate(testbed: SandboxTestbed) -> list[Probe]:
@@ -21,7 +21,7 @@ def run_gate(testbed: SandboxTestbed) -> list[Probe]:
     stored = testbed.cached("gate", inputs, lambda: _probe(testbed), worth_keeping=_none_failed)
     probes = [Probe.model_validate(probe) for probe in stored]
     for pattern in testbed.contract.file.probes.waive:
-        if not any(_covers(pattern, probe) for probe in probes):
+        if not any(covers(pattern, probe.id) for probe in probes):
             testbed.reporter.note(f"The waiver {pattern} matches no probe. Check its spelling, or remove it.")
     return probes
 
@@ -35,10 +35,6 @@ def _require_canaries(registry: Registry) -> None:
 
 def _none_failed(probes: list[dict[str, Any]]) -> bool:
     return all(probe["status"] != "failed" for probe in probes)
-
-
-def _covers(pattern: str, probe: Probe) -> bool:
-    return pattern == probe.id or fnmatchcase(probe.id, pattern)
 
 
 def _probe(testbed: SandboxTestbed) -> list[dict[str, Any]]:
@@ -63,7 +59,7 @@ def _with_waiver(probe: Probe, waivers: dict[str, str], waivable: bool) -> Probe
     """Waive a probe that did not pass, or else add to its fix whether it can be waived."""
     if probe.status == "passed":
         return probe
-    reasons = [reason for pattern, reason in waivers.items() if _covers(pattern, probe)]
+    reasons = [reason for pattern, reason in waivers.items() if covers(pattern, probe.id)]
     if reasons and waivable:
         return probe.model_copy(update={"status": "waived", "waiver": reasons[0]})
     if reasons:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -24,6 +25,10 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
+def covers(waiver: str, probe_id: str) -> bool:
+    return waiver == probe_id or fnmatchcase(probe_id, waiver)
+
+
 class SandboxBench:
     def __init__(self, testbed: SandboxTestbed, suite: str) -> None:
         self._testbed = testbed
@@ -42,6 +47,9 @@ class SandboxBench:
             if any(call.changes is None for call in lease.recorder.calls):
                 lease.kill()  # if the tool only held a lock, the world can now be read
                 lease.changes()
+
+    def is_waived(self, probe_id: str) -> bool:
+        return any(covers(pattern, probe_id) for pattern in self._testbed.contract.file.probes.waive)
 
     @cached_property
     def tools(self) -> dict[str, Tool]:

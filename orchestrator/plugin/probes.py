@@ -78,6 +78,9 @@ class Bench(Protocol):
     def sequences(self) -> Sequence[Played]:
         """The contract's sequences, each played once."""
 
+    def is_waived(self, probe_id: str) -> bool:
+        """Whether the contract has a waiver for this probe."""
+
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """A result that suites share."""
 

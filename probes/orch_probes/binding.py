@@ -65,6 +65,9 @@ def _why_unused(bench: Bench, name: str, succeeded: list[str], worldless: list[s
     """
     if name in bench.stand_ins:
         return Finding("got no request from any tool", warning=True)
+    if not succeeded and all(bench.is_waived(f"happy:{tool}:succeeds") for tool in bench.tools):
+        # Such tools may work only after a scenario's set-up, and nothing here speaks against the world.
+        return Finding("is not shown to be used, as no tool succeeded and that is waived", warning=True)
     if not succeeded:
         return Finding("is not shown to be used, as no tool succeeded", fix="Mend the happy probes first.")
     if not worldless:

@@ -76,3 +76,11 @@ def test_tools_that_use_a_store_of_their_own_fail_the_binding_canary(library):
     assert report.error == ""
     assert [probe.id for probe in report.probes if probe.status == "failed"] == ["canary:db:binding"]
     assert (report.exit_status, report.scenarios, report.trials) == (3, [], [])
+
+
+@pytest.mark.parametrize(("waived", "status"), [("happy:*", "warning"), ("happy:one:*", "failed")])
+def test_tools_that_all_wait_for_a_set_up_leave_the_binding_open_only_if_each_is_waived(library, waived, status):
+    library.write("own.py", "def one():\n    raise KeyError\n\ndef two():\n    raise KeyError\n")
+    library.contract(tools={"one": "own:one", "two": "own:two"}, probes={"waive": {waived: "they need a set-up"}})
+    probes = {probe.id: probe.status for probe in library.do("provision").probes}
+    assert probes["canary:db:binding"] == status
