@@ -86,6 +86,8 @@ class GitIgnores:
     tracked: frozenset[str] = frozenset()
     """The files that git tracks, and the folders that hold any."""
     any_case: bool = False
+    is_ignored: bool = False
+    """Whether the folder is ignored itself, so that no pattern can bring back what is in it."""
 
     @classmethod
     def of(cls, repo: Path) -> "GitIgnores":
@@ -124,12 +126,16 @@ class GitIgnores:
 
     def within(self, folder: Path) -> "GitIgnores":
         """Return the rules of a folder in this one. A submodule, or any other checkout, has its own."""
-        if os.path.lexists(folder / ".git"):
+        is_ignored = self.ignores(str(folder), is_folder=True)
+        if os.path.lexists(folder / ".git") and (not is_ignored or str(folder) in self.tracked):
             return self._of_checkout(folder, folder)
-        return replace(self, patterns=self.patterns + _patterns_in(folder / ".gitignore", folder))
+        patterns = self.patterns + _patterns_in(folder / ".gitignore", folder)
+        return replace(self, patterns=patterns, is_ignored=is_ignored)
 
     def ignores(self, path: str, is_folder: bool) -> bool:
         """Whether the patterns ignore an entry of this folder. The last one that matches decides."""
+        if self.is_ignored:
+            return True
         for pattern in reversed(self.patterns):
             if pattern.matches(path, is_folder, self.any_case):
                 return pattern.ignores

@@ -70,7 +70,7 @@ class RepoArchive:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._places: dict[str, tuple[int, int]] = {}
         rules = GitIgnores.of(repo) if self._heeds_git else GitIgnores()
-        members = list(islice(self._walk(str(repo), "", rules, in_ignored_folder=False), MAX_FILES + 1))
+        members = list(islice(self._walk(str(repo), "", rules), MAX_FILES + 1))
         _check_size(repo, members)
         self.names = [member.name for member in members]
         self._pack(members)
@@ -96,7 +96,7 @@ class RepoArchive:
         file = path.open("rb")
         return file, os.fstat(file.fileno()).st_size
 
-    def _walk(self, folder: str, prefix: str, rules: GitIgnores, in_ignored_folder: bool) -> Iterator[tarfile.TarInfo]:
+    def _walk(self, folder: str, prefix: str, rules: GitIgnores) -> Iterator[tarfile.TarInfo]:
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             name = prefix + entry.name
             is_folder = entry.is_dir(follow_symlinks=False)
@@ -104,18 +104,15 @@ class RepoArchive:
             is_excluded = self._excluded.check_file(name + "/" * is_folder).include
             if is_excluded or _is_secret(entry.name) or entry.path in self._hidden or _is_environment(entry):
                 continue
-            is_ignored = in_ignored_folder or rules.ignores(entry.path, is_folder)
-            members = self._members(entry, name, rules, is_ignored)
-            if not is_ignored or is_excluded is False or entry.path in rules.tracked:
+            members = self._members(entry, name, rules)
+            if is_excluded is False or entry.path in rules.tracked or not rules.ignores(entry.path, is_folder):
                 yield from members
             elif is_folder and self._brings_back and len(with_contents := list(members)) > 1:
                 yield from with_contents
             else:
                 self.ignored.append(name)
 
-    def _members(
-        self, entry: os.DirEntry[str], name: str, rules: GitIgnores, is_ignored: bool
-    ) -> Iterator[tarfile.TarInfo]:
+    def _members(self, entry: os.DirEntry[str], name: str, rules: GitIgnores) -> Iterator[tarfile.TarInfo]:
         """Yield an entry, and after a folder what is in it."""
         member = tarfile.TarInfo(name)
         member.mtime = _LONG_AGO
@@ -133,7 +130,7 @@ class RepoArchive:
             member.type = tarfile.DIRTYPE
             yield member
             inner_rules = rules.within(Path(entry.path)) if self._heeds_git else rules
-            yield from self._walk(entry.path, name + "/", inner_rules, is_ignored)
+            yield from self._walk(entry.path, name + "/", inner_rules)
         elif entry.is_file() and not self._reports.include(entry):
             status = entry.stat()
             member.size = status.st_size
