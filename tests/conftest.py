@@ -1,5 +1,7 @@
 import os
 import shutil
+import socket
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 import pytest
@@ -111,6 +113,23 @@ def docker_engine():
     client = docker.from_env(environment={**os.environ, "DOCKER_HOST": engine.host})
     yield client
     client.close()
+
+
+@pytest.fixture
+def own_address():
+    """`host:port` of a listener that nothing may reach. If a guard breaks, no stranger's port gets the traffic."""
+    with socket.socket() as listener:
+        for port in range(20_000, 32_768):  # orch takes a higher one for a server that the repo has started itself
+            with suppress(OSError):
+                listener.bind(("127.0.0.1", port))
+                break
+        else:
+            pytest.fail("no port is free")
+        listener.listen()
+        yield "{}:{}".format(*listener.getsockname())
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
 
 
 @pytest.fixture

@@ -85,12 +85,12 @@ def test_no_scheduler_or_no_workers_is_an_error(cluster, library):
     assert "has had no workers for 1 s" in empty.error
 
 
-@pytest.mark.parametrize("address", ["", "127.0.0.1", "http://127.0.0.1:1", "tcp://127.0.0.1:x"])
-def test_what_is_no_address_is_a_usage_error(library, address):
-    report = library.do("run", scheduler=address)
+@pytest.mark.parametrize("address", ["", "scheduler.test", "http://{own}", "tcp://127.0.0.1:x"])
+def test_what_is_no_address_is_a_usage_error(library, own_address, address):
+    report = library.do("run", scheduler=address.format(own=own_address))
     assert (report.exit_status, "is not an address" in report.error) == (2, True), report.error
 
 
-def test_tls_without_certificates_names_the_settings(library):
-    report = library.do("run", scheduler="tls://127.0.0.1:1")
+def test_tls_without_certificates_names_the_settings(library, own_address):
+    report = library.do("run", scheduler=f"tls://{own_address}")
     assert (report.exit_status, "distributed.comm.tls" in report.error) == (2, True), report.error

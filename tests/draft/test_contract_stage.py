@@ -109,7 +109,7 @@ def test_the_model_reads_no_secret_and_nothing_outside_the_repo(library, monkeyp
     "patch",
     [
         {"probes": {"waive": {"*": "fine"}}},
-        {"model": {"providers": {"openai": {"url": "http://127.0.0.1:9"}}}},
+        {"model": {"providers": {"openai": {"url": "http://model.test"}}}},
         {"runtime": {"env_file": ".env"}},
         {"runtime": {"interpreter": "library/agent.py"}},
         {"runtime": {"python": "./library/agent.py"}},

@@ -227,8 +227,8 @@ def test_nothing_is_offered_while_the_gate_fails(ran):
     assert "the gate fails" in drafted.dropped[0].reason
 
 
-def test_a_trial_of_an_external_agent_is_refused(ran):
-    ran.contract(agents={"desk": {"external": True, "http": "POST /chat", "url": "http://127.0.0.1:9"}})
+def test_a_trial_of_an_external_agent_is_refused(ran, own_address):
+    ran.contract(agents={"desk": {"external": True, "http": "POST /chat", "url": f"http://{own_address}"}})
     try:
         with pytest.raises(InputError, match="is of an external agent"):
             draft(ran, "title")

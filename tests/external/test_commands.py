@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 
-import pytest
 from support import ROOT
 
 from orchestrator.plugin import Report
@@ -35,9 +34,9 @@ def test_the_command_warns_of_the_real_deployment_and_compare_says_what_was_not_
     assert SAYS_SO.search(compared.stderr) and compared.json["comparisons"][0]["state_verified"] is False
 
 
-@pytest.mark.parametrize("plan", [{"model": "scripted"}, {"faults": ["timeout"]}, {"scheduler": "tcp://127.0.0.1:1"}])
-def test_a_flag_that_needs_a_sandbox_is_refused(desk, plan):
-    assert "does not go with an external agent" in desk.do("run", **plan).error and desk.server.asked == []
+def test_a_flag_that_needs_a_sandbox_is_refused(desk, own_address):
+    for plan in ({"model": "scripted"}, {"faults": ["timeout"]}, {"scheduler": f"tcp://{own_address}"}):
+        assert "does not go with an external agent" in desk.do("run", **plan).error and desk.server.asked == []
 
 
 def test_one_suite_serves_a_sandboxed_and_a_deployed_agent_but_not_in_one_run(library, serve):

@@ -10,14 +10,14 @@ TOKEN = "tok-4f9a77c1"
 @pytest.mark.parametrize(
     ("agent", "words"),
     [
-        ({"http": "POST https://example.com/chat"}, "Add `external: true`"),
-        ({"http": "POST /chat", "url": "https://example.com"}, "state is not verified"),
+        ({"http": "POST https://desk.test/chat"}, "Add `external: true`"),
+        ({"http": "POST /chat", "url": "https://desk.test"}, "state is not verified"),
         ({"http": "POST /chat", "external": True}, "url: https://HOST"),
         ({"http": "POST /chat", "external": True, "run": "serve"}, "run does not go with external"),
         ({"entry": "a:b", "external": True}, "external goes with http"),
         ({"http": "POST /chat", "run": "serve", "headers": {"A": "${env.HOME}"}}, "goes with `external: true`"),
         ({"http": "${env.DESK_UNSET}/chat", "external": True}, "DESK_UNSET is not set"),
-        ({"http": f"http://ada:{TOKEN}@127.0.0.1/chat", "external": True}, "A password goes in `headers`"),
+        ({"http": f"http://ada:{TOKEN}@desk.test/chat", "external": True}, "A password goes in `headers`"),
     ],
 )
 def test_a_mistake_in_the_agent_says_what_to_write(desk, agent, words):

@@ -14,12 +14,12 @@ class Visit:
 def sit(visit, seat_number: str):
     visit.seat_number = seat_number
 def rates():
-    socket.create_connection(("127.0.0.1", 9))
+    socket.create_connection(("127.0.0.1", PORT))
 """
 
 
-def test_an_outside_service_an_empty_world_and_a_single_value_are_each_told_apart(repo):
-    repo.write("desk.py", TOOLS + "def ping():\n    return 'up'\n")
+def test_an_outside_service_an_empty_world_and_a_single_value_are_each_told_apart(repo, own_address):
+    repo.write("desk.py", TOOLS.replace("PORT", own_address.partition(":")[2]) + "def ping():\n    return 'up'\n")
     repo.contract(
         worlds={
             "visit": {"kind": "in_process", "entry": "desk:Visit"},
@@ -33,7 +33,7 @@ def test_an_outside_service_an_empty_world_and_a_single_value_are_each_told_apar
     )
     failed = {probe.id: probe for probe in repo.do("provision").probes if probe.status == "failed"}
     assert set(failed) == {"happy:rates:succeeds", "canary:db:binding"}
-    assert failed["happy:rates:succeeds"].detail.startswith("needs 127.0.0.1:9, which is not one of the worlds")
+    assert failed["happy:rates:succeeds"].detail.startswith(f"needs {own_address}, which is not one of the worlds")
     assert "kind: http_tool" in failed["happy:rates:succeeds"].fix
     assert "it has no rows and no tool wrote one" in failed["canary:db:binding"].detail
 

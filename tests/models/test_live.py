@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 import time
 
@@ -136,9 +137,10 @@ def test_a_providers_failure_is_an_error_whatever_the_agent_makes_of_it(library,
 
 def test_a_provider_that_is_not_there_is_an_error(library, monkeypatch):
     with_agents(library)
-    with providing(monkeypatch):
-        pass
-    [trial] = library.trials("live")
+    with providing(monkeypatch), socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("OPENAI_BASE_URL", "http://{}:{}/v1".format(*deaf.getsockname()))
+        [trial] = library.trials("live")
     assert trial.verdict == "error" and "127.0.0.1 gave no answer" in trial.reason
 
 

@@ -34,14 +34,14 @@ def expect(desk, verdict, cases):
     return trials
 
 
-def test_every_way_of_reaching_an_agent_or_a_provider_gets_the_script(desk):
+def test_every_way_of_reaching_an_agent_or_a_provider_gets_the_script(desk, own_address):
     agents = {
         "command": {"command": "python bare.py"},
         "http": {"http": "POST /chat", "run": "python bare.py ${port}"},
         "custom": bare(variable="DESK_LLM"),
         "supplies-the-member": bare(lends=["lend_book", "book_id", "days"], fixed={"member_id": 1}),
     }
-    provider = {"url_env": "DESK_LLM", "url": "http://127.0.0.1:9/v1"}
+    provider = {"url_env": "DESK_LLM", "url": f"http://{own_address}/v1"}
     desk.contract(agents=agents, model={"providers": {"own": provider}})
     for trial in desk.trials("scripted"):
         assert (trial.verdict, trial.reply) == ("passed", "Tides is yours."), (trial.agent, trial.reason)

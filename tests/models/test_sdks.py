@@ -10,6 +10,7 @@ import pytest
 from support import FIXTURES, ROOT, Repo, require_own_network
 
 from orchestrator.grading.proof import prove
+from orchestrator.models.providers import model_host
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.group import ReporterGroup
 from orchestrator.trials.jobs import plan_jobs
@@ -48,7 +49,6 @@ STRUCTURED = {
 OTHERS = {
     "triage": made("triage"),
     "impatient": loop("chat", retries=0),
-    "hard-coded": loop("chat", retries=0, base_url="http://127.0.0.1:11434/v1"),
     "warmth": loop("warmth"),
 }
 
@@ -155,10 +155,11 @@ def test_an_agent_that_gives_up_on_an_injected_fault_has_failed(play):
 
 
 def test_a_hard_coded_url_is_named_as_the_cause(play, listener):
-    for agent, port in (("hard-coded", 11434), ("outside", listener.getsockname()[1])):
-        trial = play(agent, "lend")
-        assert trial.verdict == "error" and f"hard-coded: it tried 127.0.0.1:{port}" in trial.reason, trial.reason
+    trial = play("outside", "lend")
+    port = listener.getsockname()[1]
+    assert trial.verdict == "error" and f"hard-coded: it tried 127.0.0.1:{port}" in trial.reason, trial.reason
     assert select.select([listener], [], [], 0)[0] == []
+    assert model_host(["db.test:5432", "models.test:11434"]) == "models.test:11434"
 
 
 def test_workers_are_forked_warm_though_each_has_its_own_gateway(play):
