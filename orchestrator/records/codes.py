@@ -79,6 +79,7 @@ TrialCode = Literal[
     "model_url_hard_coded",
     "missing_dependency",
     "missing_setting",
+    "missing_file",
     "wrong_store",
     "other_actor_failed",
     "call_not_recorded",

@@ -1,16 +1,29 @@
 """Says what the agent needed and was not given, from what its processes reported."""
 
+import re
+
 from orchestrator.grading.verdict import Lack
 from orchestrator.lease.hindrances import Missing
 from orchestrator.lease.recorder import Recorder
+from orchestrator.lease.testbed import Testbed
+
+_NOT_FOUND = re.compile(r"No such file|(File|Template)NotFound|unable to open|No module named|cannot import name")
 
 
-def lack_in(recorder: Recorder) -> Lack | None:
-    """Return the last lack, unless the agent went on from it to a call that was answered."""
+def lack_in(testbed: Testbed, recorder: Recorder, failure: str) -> Lack | None:
+    """Return the last lack, unless the agent went on from it to a call that was answered.
+
+    `failure` is how the agent broke off, if it did.
+    """
+    last_errors = [failure, *(call.detail for call in recorder.calls[-1:] if call.status != "ok")]
+    advice = testbed.advice_on_ignored("\n".join(filter(_NOT_FOUND.search, last_errors)))
+    if advice:
+        return Lack("missing_file", advice)
     for missing in recorder.hindrances.missing[-1:]:
         later_calls = recorder.calls[missing.calls_before :]
         if not any(call.status == "ok" for call in later_calls):
-            return _described(missing)
+            advice = testbed.advice_on_ignored(f"No module named '{missing.name}'") if missing.kind == "module" else ""
+            return Lack("missing_file", advice) if advice else _described(missing)
     return None
 
 

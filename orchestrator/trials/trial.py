@@ -114,7 +114,7 @@ def _converse(testbed: Testbed, lease: Lease, job: Job, models: TrialModels, tra
         surroundings_after(lease, others, conversation),
         count_invalid_calls(lease, testbed.toolbox, models.gateway),
         rejected_calls(lease, models.gateway),
-        lack_in(lease.recorder),
+        lack_in(testbed, lease.recorder, conversation.failure),
     )
 
 

@@ -90,7 +90,7 @@ def test_exclude_brings_back_an_ignored_file_even_from_an_ignored_folder(repo):
 
 
 @pytest.mark.usefixtures("canaries_only")
-def test_a_failure_for_want_of_an_ignored_file_says_so_and_is_not_the_agents(library):
+def test_a_failure_for_want_of_an_ignored_file_says_so_and_is_not_the_agents(library, monkeypatch):
     library.write(".gitignore", "prompts/\nlocal_settings.py")
     library.write("prompts/desk.txt", "")
     library.write("local_settings.py", "")
@@ -101,10 +101,15 @@ def test_a_failure_for_want_of_an_ignored_file_says_so_and_is_not_the_agents(lib
     """
     library.agents(source, "reads", "imports", "crashes")
     trials = {trial.agent: trial for trial in library.do("run", agents=["reads", "imports", "crashes"]).trials}
-    assert (trials["reads"].verdict, trials["imports"].verdict, trials["crashes"].verdict) == ("error", "error", "failed")
+    assert (trials["reads"].verdict, trials["imports"].verdict, trials["crashes"].verdict) == (
+        "error",
+        "error",
+        "failed",
+    )
     assert '["!prompts"]' in trials["reads"].reason and '["!local_settings.py"]' in trials["imports"].reason
 
     library.edit("library/tools.py", "from library", "import local_settings\nfrom library")
+    monkeypatch.undo()  # all suites, as it takes a happy probe to import the tools
     shown = io.StringIO()
     execute(Plan("run", library.path), ReporterGroup([Terminal(shown)]))
     assert "lacks local_settings.py, which git ignores" in shown.getvalue()

@@ -82,7 +82,10 @@ def test_discovery_asks_before_it_names_such_a_file(repo):
     repo.write("requirements.txt", "./libs/tiny")
     draft = discover(repo.path, installed())
     assert not draft.get("runtime", "install")
-    assert any("outside the sandbox" in asked.question and "install: requirements.txt" in asked.fill for asked in draft.questions)
+    assert any(
+        "outside the sandbox" in asked.question and "install: requirements.txt" in asked.fill
+        for asked in draft.questions
+    )
 
 
 @pytest.mark.parametrize("install", ["setup.py", "requirements.txt", "pyproject.toml"])
@@ -103,7 +106,9 @@ def test_a_project_is_installed_and_none_of_its_build_code_runs(repo, tmp_path, 
         document += STATIC.replace("version = '1'", "dynamic = ['version']")
     repo.write("pyproject.toml", document)
     package = "own" if install == "requirements.txt" else "tiny"
-    repo.write("tools.py", f"import tiny, importlib.metadata as found\ndef version(): return found.version({package!r})")
+    repo.write(
+        "tools.py", f"import tiny, importlib.metadata as found\ndef version(): return found.version({package!r})"
+    )
     repo.contract(runtime={"install": install}, tools={"version": "tools:version"})
     with repo.project() as project, project.lease() as world:
         assert world.call("version").result == {"own": "3", "tiny": "1"}[package]

@@ -51,7 +51,10 @@ def named(library):
         checks=[
             {"inserted": "loans"},
             {"python": "../checks/check.py:holds"},
-            {"query": "SELECT title || name FROM books, members WHERE books.id = 11 AND members.id = 7", "equals": "firstfirst"},
+            {
+                "query": "SELECT title || name FROM books, members WHERE books.id = 11 AND members.id = 7",
+                "equals": "firstfirst",
+            },
         ],
     )
     return library
@@ -104,7 +107,11 @@ def test_a_resume_and_a_regrade_refuse_and_name_the_file_that_changed(named):
 
 def test_the_gate_runs_again_when_a_file_that_a_tool_requires_changes(repo, monkeypatch):
     monkeypatch.undo()  # all suites
-    repo.write("tools.py", "import os, sqlite3\ndef first(): return sqlite3.connect(os.environ['DB']).execute('SELECT * FROM t').fetchall()[0]")
+    source = """
+        import os, sqlite3
+        def first(): return sqlite3.connect(os.environ["DB"]).execute("SELECT * FROM t").fetchall()[0]
+    """
+    repo.write("tools.py", source)
     repo.write("needed.sql", "INSERT INTO t VALUES (1)")
     repo.contract(
         runtime={"exclude": ["*.sql"]},
