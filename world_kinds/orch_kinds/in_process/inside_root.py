@@ -25,6 +25,8 @@ def shape_of(value: Any) -> str:
 def items_of(name: str, value: Any) -> Items:
     if isinstance(value, Mapping):
         return list(value.items())
+    if isinstance(value, (set, frozenset)):  # its own order could change, which would count as a move
+        return [(None, item) for item in sorted(value, key=repr)]
     return [(None, item) for item in list(value)] if is_list(value) else [(name, value)]
 
 

@@ -138,12 +138,12 @@ class Collection:
         return OpenTable(self.name, tuple(columns), key)
 
     @cached_property
-    def _fingerprints(self) -> Sequence[Hashable]:
+    def fingerprints(self) -> Sequence[Hashable]:
         return [repr(item) for item in self.items] if self.digests is None else self.digests
 
     def _rows_not_in(self, other: "Collection | None") -> Iterator[Row]:
-        shared = Counter(other._fingerprints if other and other.layout == self.layout else ())
-        for mark, item in zip(self._fingerprints, self.items, strict=True):
+        shared = Counter(other.fingerprints if other and other.layout == self.layout else ())
+        for mark, item in zip(self.fingerprints, self.items, strict=True):
             if shared[mark]:
                 shared[mark] -= 1
             else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from orchestrator.plugin import Change, Row, Store, Table, WorldUsageError, jsonable, matches, show
 
 from .collection import VALUE, Collection, Item, differences
+from .order import POSITION, ListOrders
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Edit:
 class NestedStore(Store):
     def __init__(self, baseline: Mapping[str, Collection] | None) -> None:
         self._baseline = baseline
+        self._orders = ListOrders(baseline or {})
 
     @abstractmethod
     def _collections(self) -> Mapping[str, Collection]:
@@ -57,11 +59,13 @@ class NestedStore(Store):
     def changes(self) -> list[Change]:
         if self._baseline is None:
             return []
-        before, after = self._baseline, self._collections()
+        before = self._baseline
+        after = {name: self._orders.with_positions(collection) for name, collection in self._collections().items()}
         return [change for name in {**before, **after} for change in differences(before.get(name), after.get(name))]
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         collection, rows = self._to_write(table), jsonable(rows)
+        _require_no_position(collection, rows)
         _require_free_keys(collection, rows)
         self._apply(collection, Edit(added=[collection.layout.item(row) for row in rows]))
 
@@ -74,6 +78,7 @@ class NestedStore(Store):
 
     def update(self, table: str, where: Row, values: Row) -> int:
         collection, values = self._to_write(table), jsonable(values)
+        _require_no_position(collection, [values])
         layout, found = collection.layout, _matching(collection, where)
         if (
             layout.key
@@ -99,6 +104,11 @@ class NestedStore(Store):
 def _matching(collection: Collection, where: Row) -> dict[int, Row]:
     rows = enumerate(map(collection.layout.row, collection.items))
     return {index: row for index, row in rows if all(matches(value, row.get(name)) for name, value in where.items())}
+
+
+def _require_no_position(collection: Collection, rows: Sequence[Row]) -> None:
+    if collection.layout.shape == "list" and any(POSITION in row for row in rows):
+        raise WorldUsageError(f"{POSITION} only shows that a row of {collection.name} was moved. Move it with a tool.")
 
 
 def _require_free_keys(collection: Collection, rows: Sequence[Row]) -> None:

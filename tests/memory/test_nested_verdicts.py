@@ -1,0 +1,81 @@
+"""What tables alone would not show of nested data: the order of a list, and a misspelt field."""
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("canaries_only")
+
+PLAYLIST = """
+    import json
+
+    STATE = {"songs": [{"id": 1}, {"id": 2}, {"id": 3}], "queue": ["a", "b", "c"]}
+
+    def edit(name, change):
+        with open("state.json") as file:
+            saved = json.load(file)
+        for state in (STATE, saved):
+            change(state[name])
+        with open("state.json", "w") as file:
+            json.dump(saved, file)
+
+    def move_up(name: str, place: int):
+        edit(name, lambda rows: rows.insert(place - 1, rows.pop(place)))
+
+    def star(song: int):
+        def starred_and_last(rows):
+            rows[:] = [row for row in rows if row["id"] != song] + [{"id": song, "starred": True}]
+        edit("songs", starred_and_last)
+
+    def ban(song: int):
+        edit("songs", lambda rows: rows[song].update(starred_by=None))
+"""
+AGENTS = """
+    from playlist import move_up, star
+    def right(message): move_up("songs", 1); move_up("queue", 2); return "Done."
+    def wrong_song(message): move_up("songs", 2); move_up("queue", 2); return "Done."
+    def wrong_queue(message): move_up("songs", 1); move_up("queue", 1); return "Done."
+    def stars(message): star(2); star(1); return "Done."
+"""
+
+
+@pytest.fixture
+def playlist(repo):
+    repo.write("playlist.py", PLAYLIST)
+    repo.write("state.json", '{"songs": [{"id": 1}, {"id": 2}, {"id": 3}], "queue": ["a", "b", "c"]}')
+    repo.contract(
+        worlds={"list": {"kind": "in_process", "entry": "playlist:STATE"}},
+        tools={"move_up": "playlist:move_up", "star": {"entry": "playlist:star", "example": {"song": 1}}},
+    )
+    repo.agents(AGENTS, "right", "wrong_song", "wrong_queue", "stars")
+    return repo
+
+
+def verdicts(report):
+    assert report.trials, (report.error, report.probes, report.scenarios)
+    return {trial.agent: trial.verdict for trial in report.trials}
+
+
+@pytest.mark.parametrize("in_files", [False, True])
+def test_moving_the_wrong_row_of_a_list_fails_also_in_a_regrade(playlist, in_files):
+    if in_files:
+        playlist.contract(worlds={"list": {"kind": "files", "paths": ["state.json"]}})
+    moves = [{"name": "songs", "place": 1}, {"name": "queue", "place": 2}]
+    playlist.scenario(
+        instruction="Move them up.",
+        setup=[{"rows": {"songs": [{"id": 4}]}}],
+        solution=[{"call": "move_up", "args": args} for args in moves],
+    )
+    wanted = {"right": "passed", "wrong_song": "failed", "wrong_queue": "failed"}
+    assert verdicts(playlist.do("run", agents=list(wanted))) == wanted
+    assert verdicts(playlist.do("regrade", run="last")) == wanted
+
+
+def test_the_order_that_edits_leave_is_no_change_and_a_misspelt_field_breaks_its_check(playlist):
+    def forbidding(field):
+        checks = [{"updated": "songs", "to": {field: True}, "count": 0}]
+        solution = [{"call": "star", "args": {"song": song}} for song in (1, 2)]
+        playlist.scenario(instruction="Star them.", solution=solution, checks=checks)
+        return playlist.do("run", agents=["stars"])
+
+    assert verdicts(forbidding("starred_by")) == {"stars": "passed"}  # no row has it, but the code does
+    (proof,) = forbidding("stared").scenarios
+    assert proof.proof == "broken" and "Did you mean starred?" in proof.detail
