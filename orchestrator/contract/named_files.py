@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.formats.python_files import module_files, with_imports
+from orchestrator.formats.python_files import files_spelt_in, module_files, with_imports
 from orchestrator.plugin.checks import Check
 from orchestrator.plugin.functions import files_used_by
 
@@ -91,6 +91,17 @@ def code_files(contract: Contract) -> list[Path]:
         for word in _MODULE_IN_COMMAND.findall(re.sub(r":[\w.]+", "", str(command))):
             modules += module_files(contract.inputs, word.removesuffix(".py").replace("/", "."), roots)
     return with_imports(contract.inputs, modules, roots)
+
+
+def data_of_code(contract: Contract) -> list[Path]:
+    """Return the repo's data files that those modules name, such as a price list."""
+    root = contract.repo / contract.file.runtime.root
+    files = []
+    for module in code_files(contract):
+        folders = [root, *(folder for folder in module.parents if folder.is_relative_to(root))]
+        files += files_spelt_in(contract.inputs, module, folders)
+    within_repo = [file for file in files if Path(os.path.normpath(file)).is_relative_to(contract.repo)]
+    return [file for file in within_repo if file != contract_path(contract.repo)]
 
 
 def _with_what_they_use(contract: Contract, files: Iterable[Path]) -> list[Path]:

@@ -6,7 +6,10 @@ from pathlib import Path
 
 from .input_files import InputFiles
 
-_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".sql", ".yaml", ".yml", ".toml", ".txt", ".xml")
+_DATA_SUFFIXES = (
+    *(".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".sql", ".yaml", ".yml", ".toml", ".txt", ".xml"),
+    *(".ini", ".cfg", ".j2", ".jinja", ".jinja2"),
+)
 _WRITING_METHODS = ("write", "write_text", "write_bytes", "writelines", "writerow", "writerows", "dump", "touch")
 
 
@@ -38,11 +41,15 @@ def data_files(inputs: InputFiles, file: Path) -> list[Path]:
 
     Code that writes files may be naming its own output, so it gives none.
     """
-    nodes = _nodes(inputs, file)
-    if any(isinstance(node, ast.Attribute) and node.attr in _WRITING_METHODS for node in nodes):
+    if any(isinstance(node, ast.Attribute) and node.attr in _WRITING_METHODS for node in _nodes(inputs, file)):
         return []
-    names = dict.fromkeys(_spelt_path(node) for node in nodes)
-    paths = [file.parent / name for name in names if name.endswith(_DATA_SUFFIXES)]
+    return files_spelt_in(inputs, file, [file.parent])
+
+
+def files_spelt_in(inputs: InputFiles, file: Path, folders: Sequence[Path]) -> list[Path]:
+    """Return the data files and templates that a Python file spells out, by their paths from one of the folders."""
+    names = dict.fromkeys(_spelt_path(node) for node in _nodes(inputs, file))
+    paths = [folder / name for name in names if name.endswith(_DATA_SUFFIXES) for folder in folders]
     return [path for path in paths if inputs.is_file(path)]
 
 
@@ -73,4 +80,6 @@ def _spelt_path(node: ast.AST) -> str:
         return node.value
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
         return "/".join(filter(None, (_spelt_path(node.left), _spelt_path(node.right))))
+    if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("path.join", "joinpath")):
+        return "/".join(filter(None, map(_spelt_path, node.args)))
     return ""

@@ -65,7 +65,7 @@ def _world_digests(contract: Contract) -> dict[str, str]:
 
 def _code_digests(contract: Contract) -> dict[str, str]:
     """What decides the changes that a call makes."""
-    found = digests(contract, named_files.code_files(contract))
+    found = digests(contract, [*named_files.code_files(contract), *named_files.data_of_code(contract)])
     if contract.file.runtime.env_file:
         found[contract.file.runtime.env_file] = fingerprint(contract.raw["runtime"]["env_file"], contract.file_env)
     return found

@@ -81,8 +81,11 @@ def test_a_proof_is_made_again_when_a_module_beside_a_check_changes(named):
 
 
 def test_a_resume_and_a_regrade_refuse_and_name_the_file_that_changed(named):
+    named.write("data/fees.json", "{}")
+    named.edit("library/store.py", "def ", "FEES = os.path.join('data', 'fees.json')\ndef ")
     assert named.do("run").exit_status == 0
-    edited = [name for name in FILES if not name.startswith("checks/")] + ["db/rows.sql", "library/store.py"]
+    edited = [name for name in FILES if not name.startswith("checks/")]
+    edited += ["db/rows.sql", "library/store.py", "data/fees.json"]
     for name in [*edited, "fixtures/2.sql"]:
         file = named.path / name
         before = file.read_text() if file.exists() else None
