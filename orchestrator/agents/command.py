@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from orchestrator.formats.shortening import end_of
 from orchestrator.lease.processes import Died, NotItsFault, OverLimit, run_command
 from orchestrator.sandbox.channel import Ended
 from orchestrator.values import parsed
@@ -33,7 +34,7 @@ class CommandDriver(SandboxDriver):
             raise
         self._log = ended.log
         if _could_not_run(ended):
-            raise NotItsFault(f"the agent's command cannot be run: {ended.log.strip()[-300:]}")
+            raise NotItsFault(f"the agent's command cannot be run: {end_of(ended.log.strip(), 300)}")
         if ended.code:
             raise Died(ended)
         answer = parsed(output)

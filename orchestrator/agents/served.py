@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from orchestrator.contract.entrypoints import AgentEntry
+from orchestrator.formats.shortening import end_of
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.processes import (
     MAX_OUTPUT,
@@ -66,7 +67,7 @@ class ServedDriver(SandboxDriver):
         if server.ended:
             why = f"it ended with status {server.ended.code}"
         advice = "Its `run` must stay in the foreground, and listen on 127.0.0.1 at ${port}."
-        raise NotItsFault(f"the agent's server did not come up: {why}. {advice}\n{self.log()[-600:]}".strip())
+        raise NotItsFault(f"the agent's server did not come up: {why}. {advice}\n{end_of(self.log(), 600)}".strip())
 
     def log(self) -> str:
         if self._server is None:

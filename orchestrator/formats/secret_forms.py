@@ -119,6 +119,17 @@ class Form:
             text = self._whole.sub(lambda found: label(found[0]), text)
         if _ELLIPSIS in text and self._opening_clue in text:
             text = self._replace_shortened(text, label)
+        if _ELLIPSIS in text and self.text[-SHORTEST:] in text:
+            first, *others = text.split(_ELLIPSIS)
+            text = _ELLIPSIS.join([first, *(self._replace_ending(part, label) for part in others)])
+        return text
+
+    def _replace_ending(self, text: str, label: Callable[[str], str]) -> str:
+        """Replace the end of the secret at the start of a text, as when only the last of a log was kept."""
+        for start in range(1, len(self.text) - SHORTEST + 1):
+            ending = self.text[start:]
+            if text.startswith(ending):
+                return label(ending) + text.removeprefix(ending)
         return text
 
     def _replace_shortened(self, text: str, label: Callable[[str], str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrator.contract.fields import Limits
 from orchestrator.errors import WorldUnavailable
+from orchestrator.formats.shortening import end_of
 from orchestrator.sandbox.channel import Channel, Ended
 from orchestrator.sandbox.docker.memory import LimitedLayout, watch_memory
 from orchestrator.sandbox.link import Link
@@ -53,7 +54,7 @@ def _describe(ended: Ended) -> str:
     else:
         names = {number.value: number.name for number in signal.Signals}  # most real-time signals have none
         how = names.get(-ended.code, f"signal {-ended.code}")
-    last_line = ended.log.strip().rpartition("\n")[2][-300:]
+    last_line = end_of(ended.log.strip().rpartition("\n")[2], 300)
     return f"its process ended with {how}: {last_line}" if last_line else f"its process ended with {how}"
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
+from orchestrator.formats.shortening import start_of
 from orchestrator.plugin.models import ModelPrompt, ModelProtocol, ModelRequest, ModelToolCall
 from orchestrator.records.results import Speaker
 
@@ -71,7 +72,7 @@ class RoutedRequest(ModelRequest):
         return self.protocol.read_error(reply.body) or str(reply.body.get("message") or reply.body)
 
     def describe_error(self, reply: Reply) -> str:
-        return f"{reply.status} {self.error_message(reply)[:_LONGEST_ERROR]}"
+        return f"{reply.status} {start_of(self.error_message(reply), _LONGEST_ERROR)}"
 
     def is_provider_failure(self, reply: Reply) -> bool:
         """Return True for an error that is the provider's fault, and False for one that is about the request."""

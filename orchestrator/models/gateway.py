@@ -14,6 +14,7 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from orchestrator.formats.shortening import start_of
 from orchestrator.lease.lease import Lease
 from orchestrator.plugin.models import ModelAnswer, ModelEvent, ModelPrompt, ModelRequest
 from orchestrator.records.results import ModelTurn, Speaker
@@ -210,7 +211,7 @@ class Gateway:
             if request.protocol.is_complete(events):
                 reply = Reply(200, request.protocol.join_events(events))
             elif not agent_left:
-                reply = request.error(502, f"the stream broke off: {_last_error(events)[:300]}")
+                reply = request.error(502, f"the stream broke off: {start_of(_last_error(events), 300)}")
             elif attempt.is_flowing:
                 reply = _partial_reply(request, events)
             else:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
+from orchestrator.formats.shortening import start_of
 from orchestrator.lease.programs import PLACEHOLDER
 from orchestrator.net import sse
 from orchestrator.net.client import Client, OpenResponse
@@ -110,14 +111,14 @@ def _read_reply(request: RoutedRequest, response: Response, upstream: Upstream) 
         body = None
 
     if not isinstance(body, dict):
-        message = f"the answer is not JSON: {text[:300]}"
+        message = f"the answer is not JSON: {start_of(text, 300)}"
         if succeeded:
             return replace(request.error(502, message), failure="malformed")
         return replace(request.error(response.status, message), headers=headers)
     if succeeded and request.protocol.read_error(body):  # some routers report a failure with 200
         return Reply(502, body, headers)
     if succeeded and not request.is_answered_by(body):
-        message = f"the answer is not in the protocol's form: {text[:300]}"
+        message = f"the answer is not in the protocol's form: {start_of(text, 300)}"
         return replace(request.error(502, message), failure="malformed")
     return Reply(response.status, body, headers)
 

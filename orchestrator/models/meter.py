@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from orchestrator.contract.fields import Limits
+from orchestrator.formats.shortening import start_of
 from orchestrator.plugin.models import ModelMessage
 from orchestrator.records.results import ModelCall, ModelTurn, Usage
 from orchestrator.values import parsed
@@ -72,7 +73,9 @@ class Meter:
     def note(self, request: RoutedRequest, reply: Reply, turn: ModelTurn) -> None:
         """Complete a turn, which so far says only who asked, when and for how long, and count it."""
         new_messages = _since_last_answer(request.prompt.messages)
-        turn.given = [{"role": message.role, "text": message.text[:_LONGEST_MESSAGE]} for message in new_messages]
+        turn.given = [
+            {"role": message.role, "text": start_of(message.text, _LONGEST_MESSAGE)} for message in new_messages
+        ]
         if reply.status >= 300:
             turn.error = request.describe_error(reply)
         elif request.is_completion:

@@ -179,7 +179,10 @@ class Children:
             return
         with contextlib.suppress(BlockingIOError):
             data = os.read(child.log_fd, 1 << 20)
-            child.log = (child.log + data)[-LOG_TAIL:]
+            child.log += data
+            if len(child.log) > LOG_TAIL:
+                mark = "…".encode()  # by which the core finds a secret that the cut has gone through
+                child.log = mark + child.log[len(mark) - LOG_TAIL :]
             if not data:
                 self._close_log(child)
 

@@ -88,9 +88,14 @@ def describe(error: BaseException) -> dict[str, Any]:
     }
 
 
+def start_of(text: str, width: int) -> str:
+    """Cut a text to fit. By the ellipsis, the core finds a secret that the cut has gone through."""
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
 def _text(error: BaseException) -> str:
     with contextlib.suppress(Exception):  # its `__str__` is the repo's code
-        message = str(error)[:_LONGEST_MESSAGE]
+        message = start_of(str(error), _LONGEST_MESSAGE)
         if message:
             return f"{type(error).__name__}: {message}"
     return type(error).__name__

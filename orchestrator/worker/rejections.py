@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
 from typing import TYPE_CHECKING, Any, Callable
 
+from .failures import start_of
 from .values import parsed_json, plain
 
 if TYPE_CHECKING:
@@ -132,5 +133,5 @@ class _Watcher:
             "rejected",
             name if name in names or not names else names[0],
             args=arguments if isinstance(arguments, dict) else {"input": arguments},
-            detail=str(failure or "its framework did not pass it on to the tool")[:_LONGEST_DETAIL],
+            detail=start_of(str(failure or "its framework did not pass it on to the tool"), _LONGEST_DETAIL),
         )

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 
+from orchestrator.formats.shortening import end_of
 from orchestrator.plugin import Annex, Guest, Host, Runtime, WorldUnavailable, WorldUsageError
 
 from .definition import Definition
@@ -124,7 +125,7 @@ class Stack:
         for name, container in containers.items():
             status = container.exit_status
             if status:
-                parts.append(f"{name} exited with status {status}: {container.log()[-500:]}")
+                parts.append(f"{name} exited with status {status}: {end_of(container.log(), 500)}")
         return "\n".join(parts).strip()
 
     def stop(self) -> None:

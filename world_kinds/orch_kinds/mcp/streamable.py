@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from orch_kinds.serving.relay import Relay
 from orch_kinds.serving.service import CommandService, client_for, wait_healthy
 from orch_kinds.serving.watch import Watch
+from orchestrator.formats.shortening import start_of
 from orchestrator.net import sse
 from orchestrator.net.messages import Request, Response
 from orchestrator.plugin import Ending, Runtime
@@ -69,7 +70,7 @@ class _MessageWatch(Watch):
             ending = Ending("timeout", detail="the response ended before the call's result came")
             self._on_unanswered(self._tracker, ending)
             return
-        detail = f"HTTP {status} {self._body[:500].decode(errors='replace')}".strip()
+        detail = f"HTTP {status} {start_of(self._body.decode(errors='replace'), 500)}".strip()
         self._tracker.abandon(Ending("refused" if status < 500 else "crashed", detail=detail))
 
     def broken(self, why: str) -> None:

@@ -7,6 +7,7 @@ As for a Python tool, the deepest frame decides. Where the log does not show tha
 import re
 from collections.abc import Callable
 
+from orchestrator.formats.shortening import start_of
 from orchestrator.plugin import Ending
 
 _LIBRARY = re.compile(r"^<|-packages/|/lib/python")
@@ -46,7 +47,7 @@ def explain_from_log(tool: str, ending: Ending, log: Callable[[], str]) -> Endin
     exceptions = list(_EXCEPTION.finditer(traceback))
     if exceptions:
         message = " ".join(traceback[exceptions[-1].start() :].split())
-        detail += f": {message[:1000]}"
+        detail += f": {start_of(message, 1000)}"
     if _is_bug(traceback):
         return Ending("crashed", ending.result, detail)
     return Ending(ending.status, ending.result, detail)
