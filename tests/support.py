@@ -9,6 +9,7 @@ import sys
 import textwrap
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from orchestrator.agents.conversation import converse, fixed
 from orchestrator.grading.proof import prove
 from orchestrator.lease.injection import Injector
 from orchestrator.lease.recorder import CallObserver
+from orchestrator.project.instants import jobs_at_their_instants
 from orchestrator.project.pipeline import Plan, execute
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.group import ReporterGroup
@@ -122,7 +124,10 @@ class Repo:
             proofs = testbed.each(lambda one: prove(testbed, one, False), workspace.scenarios((), ()), "proving")
             assert [one.report for one in proofs if one.report.proof != "proved"] == []
             jobs = plan_jobs(testbed, proofs, list(workspace.contract.file.agents), 1, (), model)
-            return testbed.each(lambda job: run_trial(testbed, job), jobs, "trials")
+            trials = []
+            for own_testbed, group in jobs_at_their_instants(workspace, testbed, jobs):
+                trials += own_testbed.each(partial(run_trial, own_testbed), group, "trials")
+            return trials
 
     def start(self, *args, env=None, **options):
         return subprocess.Popen(

@@ -41,4 +41,6 @@ def test_the_shared_server_serves_a_run_on_loopback_and_is_left_as_it_was(compos
     before = inventory(url)
     result = on_postgres(library).orch("run", "--json", env={"ORCH_POSTGRES_URL": url})
     assert [trial["verdict"] for trial in result.json["trials"]] == ["passed"], result.stderr
+    day = library.orch("query", "SELECT CURRENT_DATE", "--clock", "2019-11-30", env={"ORCH_POSTGRES_URL": url})
+    assert "2019-11-30" in day.stdout, day.stderr
     assert inventory(url) == before

@@ -56,6 +56,15 @@ def test_the_manuals_fault_strikes(library):
     assert [code for code in get_args(DiagnosisCode) if f"`{code}`" not in page("docs/faults.md")] == []
 
 
+def test_the_manuals_clock_moves_its_scenario(library):
+    contract, scenario = blocks("docs/time.md", "yaml")
+    library.write("orch.yaml", (library.path / "orch.yaml").read_text() + contract)
+    library.write("scenarios/late.yaml", scenario)
+    (trial,) = library.do("run", names=["late"]).trials
+    assert (trial.verdict, trial.messages[0][:16]) == ("passed", "It is 2031-04-05")
+    assert f"{trial.calls[0].at:%F %H}" == "2031-04-05 19"
+
+
 def test_the_manuals_contract_loads(library):
     library.write("requirements.txt", "")
     library.write("orch.yaml", blocks("docs/contract.md", "yaml")[0])

@@ -64,10 +64,12 @@ def _show_call(screen: Screen, call: Call) -> None:
         screen.block(str(change), 2)
 
 
-def call_tool(repo: Path, sandbox: str | None, tool: str, pairs: list[str], args: str | None, as_json: bool) -> None:
+def call_tool(
+    repo: Path, sandbox: str | None, clock: str | None, tool: str, pairs: list[str], args: str | None, as_json: bool
+) -> None:
     document = empty_document("call") | {"tool": tool}
     with session(as_json, document) as current:
-        workspace = Workspace(repo, sandbox)
+        workspace = Workspace(repo, sandbox, clock)
         tools = workspace.contract.file.tools
         if tool not in workspace.contract.tool_names:
             raise InputError(f"orch.yaml has no tool {tool}. {suggest(tool, tools)}")

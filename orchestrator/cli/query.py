@@ -8,6 +8,7 @@ from typing import Any
 
 from orchestrator.contract.clock import clock_of_run
 from orchestrator.contract.secrets import secrets_of
+from orchestrator.errors import InputError
 from orchestrator.lease.lease import Lease
 from orchestrator.plugin.kinds import Store
 from orchestrator.project.workspace import Workspace
@@ -41,7 +42,7 @@ def _chosen_trial(stored: Report, name: str | None) -> Trial:
 def _lease_at_trials_end(repo: Path, sandbox: str | None, run: str, trial_name: str | None) -> Iterator[Lease]:
     stored = load_run(find_run(repo, run))
     trial = _chosen_trial(stored, trial_name)
-    workspace = Workspace(repo, sandbox, clock_of_run(stored))
+    workspace = Workspace(repo, sandbox, clock_of_run(stored, trial))
     (scenario,) = workspace.scenarios_of(stored, {trial.scenario})
     with fresh_lease(workspace, scenario) as lease:
         unrestored = end_state(lease, scenario, secrets_of(workspace.contract).reveal(trial))
@@ -96,13 +97,22 @@ def _show_table(screen: Screen, columns: Sequence[str], rows: _Rows) -> None:
 
 
 def run_query(
-    repo: Path, sandbox: str | None, sql: str, world: str | None, run: str | None, trial: str | None, as_json: bool
+    repo: Path,
+    sandbox: str | None,
+    clock: str | None,
+    sql: str,
+    world: str | None,
+    run: str | None,
+    trial: str | None,
+    as_json: bool,
 ) -> None:
     with session(as_json, empty_document("query")) as current:
+        if clock is not None and (run or trial):
+            raise InputError("--clock does not go with --run or --trial, as a trial has its own time. Leave it out.")
         if run or trial:
             leasing = _lease_at_trials_end(repo, sandbox, run or "last", trial)
         else:
-            leasing = fresh_lease(Workspace(repo, sandbox))
+            leasing = fresh_lease(Workspace(repo, sandbox, clock))
         with leasing as lease:
             columns, rows = secrets_of(lease.contract).hide(_query(lease, world, sql))
         columns = _distinct_names(columns)

@@ -155,6 +155,7 @@ class Dispatch:
             options=job.options,
             recording_path=recording_path,
             recording=recording,
+            recorded_seed=job.recorded_seed,
         )
 
     def _collect(self, future: Future[Any], pool: WorkerPool) -> None:

@@ -56,6 +56,7 @@ class TrialRequest:
     recording_path: Path
     recording: bytes | None
     """The recording to replay, if there is one."""
+    recorded_seed: str
 
 
 @dataclass(frozen=True)

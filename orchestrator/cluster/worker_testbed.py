@@ -135,7 +135,16 @@ class WorkerTestbed:
         return proved
 
     def run(self, request: TrialRequest) -> TrialResult:
-        job = Job(self._proved(request), request.agent, request.number, request.overlay, request.mode, request.options)
+        job = Job(
+            self._proved(request),
+            request.agent,
+            request.number,
+            request.overlay,
+            request.mode,
+            request.options,
+            self._testbed.instant,
+            request.recorded_seed,
+        )
         recording_path = placed(self._root, request.recording_path)
         if request.recording is not None:
             recording_path.parent.mkdir(parents=True, exist_ok=True)

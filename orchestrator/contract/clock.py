@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.errors import ClockCannotBeSet, InputError
 from orchestrator.records.instant import Instant
-from orchestrator.records.results import Report
+from orchestrator.records.results import Report, Trial
 from orchestrator.values import moment
 from orchestrator.wording import show
 
@@ -42,14 +42,15 @@ When = RunClock | str | None
 """What comes before the contract's `clock`: the time of an earlier run, or the text of `--clock`."""
 
 
-def clock_of_run(stored: Report) -> RunClock | None:
-    """Return the time of a stored run. If its clock was set, its trials mean nothing at any other time."""
-    if stored.instant is None:
+def clock_of_run(stored: Report, trial: Trial | None = None) -> RunClock | None:
+    """Return the time of a stored run, or of one of its trials. If the clock was set, no other time will do."""
+    instant = trial.instant if trial and trial.instant else stored.instant
+    if instant is None:
         return None
-    if stored.built is None:
-        return RunClock(stored.instant)
+    if instant.built is None:
+        return RunClock(instant)
     way_out = "Use the sandbox and the servers that it had, or start a new run."
-    return RunClock(stored.instant, Demand(f"the run {stored.run} has its own time", way_out))
+    return RunClock(instant, Demand(f"the run {stored.run} has its own time", way_out))
 
 
 def run_clock(contract: Fields, when: When) -> RunClock:

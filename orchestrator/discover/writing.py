@@ -9,7 +9,7 @@ from orchestrator.formats.documents import yaml_text
 
 from .findings import Draft, KeyPath
 
-ORDER = ("version", "runtime", "model", "vars", "worlds", "tool_defaults", "tools", "agents", "open_questions")
+ORDER = ("version", "clock", "runtime", "model", "vars", "worlds", "tool_defaults", "tools", "agents", "open_questions")
 _HEADER = (
     f"# yaml-language-server: $schema={SCHEMAS}/contract.json\n"
     "# Read from the source by `orch discover`. It is yours to edit: orch never writes over it.\n"

@@ -34,11 +34,11 @@ class Testbed(ABC):
     has_sandbox: ClassVar[bool]
     clock_obstacle = "the agent is external"
     """Why the clock cannot be set. Empty if it can."""
-    instant: Instant | None = None
-    """The time of the run, if the clock can be set."""
 
     def __init__(self, contract: Contract, jobs: int, reporter: Reporter) -> None:
         self.contract = contract
+        self.instant = Instant(contract.clock.instant.now)
+        """The time of the run. It has `built` only if the clock can be set."""
         self.jobs = jobs
         self.reporter = reporter
         self._results: dict[Hashable, Future[Any]] = {}

@@ -11,7 +11,6 @@ gave, or than the one that stood in its place before.
 import json
 import re
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any
 
 from orchestrator.values import NUMERAL
@@ -29,11 +28,9 @@ _EXCERPT_LENGTH = 240
 
 
 class Drift:
-    def __init__(
-        self, recorded: datetime, now: datetime, ignore: Sequence[str], is_in_repo: Callable[[str], bool]
-    ) -> None:
+    def __init__(self, shift: ClockShift, ignore: Sequence[str], is_in_repo: Callable[[str], bool]) -> None:
         """`ignore` holds patterns for more text that may differ. `is_in_repo` finds text in the repo's own files."""
-        self._shift = ClockShift(recorded, now)
+        self._shift = shift
         self._ignore = [re.compile(pattern) for pattern in ignore]
         self._is_in_repo = is_in_repo
         self._volatile = re.compile(VOLATILE)

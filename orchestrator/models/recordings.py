@@ -10,9 +10,10 @@ import json
 import re
 import shlex
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -24,12 +25,14 @@ from orchestrator.errors import InputError, OrchError
 from orchestrator.formats.secrets import hider
 from orchestrator.formats.text import read_text
 from orchestrator.lease.programs import PLACEHOLDER
+from orchestrator.records.instant import Instant
 from orchestrator.records.results import Speaker, Trial
 from orchestrator.sandbox.disk import write_atomically
 from orchestrator.values import jsonable
 
 from .drift import Drift
 from .exchange import Json, Reply, RoutedRequest, Unanswerable
+from .volatile import ClockShift
 
 FORMAT_VERSION = 1
 _LONGEST_FILE_NAME = 120
@@ -58,12 +61,21 @@ class _StoredExchange(BaseModel, defer_build=True):
         return request
 
 
-class _StoredFile(BaseModel, defer_build=True):
+class _Header(BaseModel, defer_build=True):
     version: int
     scenario: str
     agent: str
     number: int
     recorded: AwareDatetime
+    """On the lease's clock."""
+    instant: Instant | None = None
+    """The time of its run, if the clock could be set."""
+    start: AwareDatetime | None = None
+    """The same, as its scenario's `clock` moved it."""
+    seed: str = Field(default="", pattern="^[0-9a-f]*$")
+
+
+class _StoredFile(_Header):
     exchanges: list[_StoredExchange]
 
 
@@ -118,6 +130,23 @@ def _file_name(name: str) -> str:
     return f"{start}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
+def _scenario_folder(folder: Path, scenario: str) -> Path:
+    return folder.joinpath(*map(_file_name, scenario.split("/")))
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """The time and the chance of a trial that is being recorded or replayed."""
+
+    now: datetime
+    """On the lease's clock."""
+    instant: Instant | None = None
+    """The time of the run, if the clock can be set."""
+    start: datetime | None = None
+    """The same, as the scenario's `clock` moves it."""
+    seed: str = ""
+
+
 @dataclass(frozen=True)
 class RecordingFile:
     """Where a trial's recording is, and the command that makes it."""
@@ -132,7 +161,7 @@ class RecordingFile:
         name = f"{_file_name(trial.agent)}.{trial.number}"
         if trial.overlay:
             name += "." + trial.overlay.partition(" ")[0]
-        scenario_folder = folder.joinpath(*map(_file_name, trial.scenario.split("/")))
+        scenario_folder = _scenario_folder(folder, trial.scenario)
 
         flags = ["--agent", trial.agent, *options, "--model", "record"]
         if trial.scenario.startswith("-"):
@@ -140,6 +169,13 @@ class RecordingFile:
         else:
             command = ["orch", "run", trial.scenario, *flags]
         return cls(scenario_folder / f"{name}.json", trial, shlex.join(command))
+
+    def seed(self) -> str:
+        """Return the seed that the recorded trial had. A file that cannot be used has none."""
+        try:
+            return _read_file(self).seed
+        except Unanswerable:
+            return ""
 
     def unusable(self, problem: str) -> Unanswerable:
         """Return the error for a recording that cannot answer, with the command that records it again."""
@@ -149,12 +185,12 @@ class RecordingFile:
 class Recording:
     """Collects a trial's exchanges, and writes them to its file."""
 
-    def __init__(self, file: RecordingFile, secrets: Sequence[str]) -> None:
+    def __init__(self, file: RecordingFile, secrets: Sequence[str], circumstances: Circumstances) -> None:
         self._file = file
         self._secrets = secrets
         self._exchanges: list[_StoredExchange] = []
         self._last_requests: dict[Speaker, Json] = {}
-        self._began = datetime.now(UTC).replace(microsecond=0)
+        self._circumstances = circumstances
         self._lock = threading.Lock()
 
     def add(self, request: RoutedRequest, reply: Reply) -> None:
@@ -171,10 +207,14 @@ class Recording:
             )
 
     def save(self) -> None:
+        then = self._circumstances
         document = {
             "version": FORMAT_VERSION,
             **self._file.trial.model_dump(include={"scenario", "agent", "number"}),
-            "recorded": self._began,
+            "recorded": then.now.replace(microsecond=0),
+            "instant": asdict(then.instant) if then.instant else None,
+            "start": then.start,
+            "seed": then.seed,
             "exchanges": [exchange.model_dump(exclude_defaults=True) for exchange in self._exchanges],
         }
         text = json.dumps(jsonable(document), indent=1, ensure_ascii=False)
@@ -201,11 +241,22 @@ class _RecordedExchange:
 class Replay:
     """Answers each request with the unused recorded exchange that matches it."""
 
-    def __init__(self, file: RecordingFile, ignore: Sequence[str], is_in_repo: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        file: RecordingFile,
+        ignore: Sequence[str],
+        is_in_repo: Callable[[str], bool],
+        circumstances: Circumstances,
+    ) -> None:
         """`ignore` and `is_in_repo` are as for `Drift`. A file that cannot be used raises `Unanswerable`."""
         stored = _read_file(file)
         self._file = file
-        self._drift = Drift(stored.recorded, datetime.now(UTC), ignore, is_in_repo)
+        is_at_its_time = bool(stored.start and circumstances.start)
+        if is_at_its_time and stored.start != circumstances.start:
+            raise file.unusable(
+                f"is out of date: it is from {stored.start}, and the scenario's clock now gives {circumstances.start}"
+            )
+        self._drift = Drift(ClockShift(stored.recorded, circumstances.now, is_at_its_time), ignore, is_in_repo)
         self._unused = _whole_exchanges(stored, file)
         self._lock = threading.Lock()
 
@@ -229,6 +280,26 @@ class Replay:
         if exchange.status == 200 and not request.is_answered_by(exchange.response):
             raise self._file.unusable("is damaged (a `response` has no answer in it)")
         return Reply(exchange.status, self._drift.rewritten(exchange.response))
+
+
+def recorded_instants(folder: Path, scenarios: Iterable[str], agents: Collection[str]) -> dict[Path, Instant]:
+    """Return the instant of each of these recordings. One that cannot be read is reported when it is replayed."""
+    files = {}
+    for scenario in scenarios:
+        for path in sorted(_scenario_folder(folder, scenario).glob("*.json")):
+            with suppress(InputError, ValueError):
+                header = _Header.model_validate_json(read_text(path))
+                if header.agent in agents:
+                    files[path] = header
+
+    # Those that were made on real time have only their own. One day's share the first, and so need only one baseline.
+    first_of_day: dict[date, datetime] = {}
+    for recorded in sorted(header.recorded.astimezone(UTC) for header in files.values() if not header.instant):
+        first_of_day.setdefault(recorded.date(), recorded)
+    return {
+        path: header.instant or Instant(first_of_day[header.recorded.astimezone(UTC).date()])
+        for path, header in files.items()
+    }
 
 
 def _read_file(file: RecordingFile) -> _StoredFile:

@@ -23,7 +23,7 @@ _IDS = (
     r"[0-9a-f]{6,15}",
     r"[0-9A-F]{6,15}",
 )
-_EPOCH = r"\b1\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b"
+_EPOCH = r"\b[1-7]\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b"
 _KINDS = {
     "instant": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?",
     "python_repr": r"datetime\.date(?:time)?\(\d{4}(?:, \d+){2,6}",
@@ -49,9 +49,10 @@ _DATE_FORMATS = (
     "%d %b %Y",
 )
 _DAY = timedelta(days=1)
-# A run's clock stands still from its start, and a baseline's from its build, so neither shows the exact time.
+# On real time, `${now}` stands still from the run's start and a baseline from its build, so neither is exact.
 _INSTANT_TOLERANCE = _DAY + timedelta(hours=1)
-_TIME_TOLERANCE = timedelta(minutes=15)
+_TIME_TOLERANCE = timedelta(minutes=15)  # a model took its time during the recording, and takes none in the replay
+_EPOCH_HORIZON = timedelta(days=3650)  # a number that is further from the recording's time is more likely an account's
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class ClockShift:
 
     recorded: datetime
     now: datetime
+    is_set: bool = False
+    """Whether the clock has been set to the time of the recording."""
 
     @property
     def _elapsed(self) -> timedelta:
@@ -102,6 +105,10 @@ class ClockShift:
         after = _parse_instant(kind, new)
         if before is None or after is None:
             return False
+        if kind == "epoch" and abs(before - self.recorded) > _EPOCH_HORIZON:
+            return False
+        if self.is_set:
+            return abs(after - before) < _TIME_TOLERANCE
         return abs(after - before - self._elapsed) < _INSTANT_TOLERANCE
 
 
@@ -114,8 +121,8 @@ def _parse_instant(kind: str, text: str) -> datetime | None:
     try:
         if kind == "python_repr":
             year, month, day, *time = map(int, re.findall(r"\d+", text))
-            hour = time[0] if time else 0
-            return datetime(year, month, day, tzinfo=UTC) + timedelta(hours=hour)
+            hour, minute, *_ = [*time, 0, 0]
+            return datetime(year, month, day, tzinfo=UTC) + timedelta(hours=hour, minutes=minute)
         if kind == "epoch":
             return datetime.fromtimestamp(int(text[:10]), UTC)
     except (ValueError, OverflowError):

@@ -116,7 +116,8 @@ class Project:
             notes = self._notes
             testbed = self._built()
         mode = model or testbed.contract.file.model.mode
-        report = run_unstored(testbed, [self._listed[info] for info in wanted], plan, mode, min_pass_rate)
+        listed = [self._listed[info] for info in wanted]
+        report = run_unstored(self._workspace, testbed, listed, plan, mode, min_pass_rate)
         if output:
             notes.write(report, output)
         return report

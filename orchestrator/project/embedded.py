@@ -1,7 +1,9 @@
 """Runs for a program that keeps a project open and asks many times: the gate is passed once, and nothing is stored."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 from typing import TextIO
 
 from orchestrator.contract.scenario import Scenario
@@ -16,11 +18,18 @@ from orchestrator.trials.jobs import plan_jobs
 from orchestrator.trials.trial import run_trial
 
 from .gating import GateResult, gate
+from .instants import jobs_at_their_instants
 from .pipeline import prove_all
+from .workspace import Workspace
 
 
 def run_unstored(
-    testbed: Testbed, scenarios: Sequence[Scenario], plan: RunPlan, mode: Mode, min_pass_rate: float | None
+    workspace: Workspace,
+    testbed: Testbed,
+    scenarios: Sequence[Scenario],
+    plan: RunPlan,
+    mode: Mode,
+    min_pass_rate: float | None,
 ) -> Report:
     report = Report(command="run", started=datetime.now(UTC), plan=plan, model=mode, min_pass_rate=min_pass_rate)
     testbed.once("gate", lambda: _gate_in_turn(testbed)).add_to(report, testbed)
@@ -29,7 +38,9 @@ def run_unstored(
         jobs = plan_jobs(testbed, proofs, plan.agents, plan.trials, (), mode)
         testbed.warn_of_side_effects()
         report.planned = len(jobs)
-        report.trials = testbed.each(lambda job: run_trial(testbed, job), jobs, "trials")
+        with closing(jobs_at_their_instants(workspace, testbed, jobs)) as groups:
+            for own_testbed, group in groups:
+                report.trials += own_testbed.each(partial(run_trial, own_testbed), group, "trials")
         conclude(report, plan.agents)
     report.exit_status = exit_status(report)
     return report

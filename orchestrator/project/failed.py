@@ -32,4 +32,5 @@ def plan_for_failures(workspace: Workspace, asked: Plan, chosen: RunPlan, last: 
     sequel = " They run again." if only else ""
     reporter.note(f"{count(len(only), 'trial')} of {last.run} did not pass.{sequel}")
     scenarios = list(dict.fromkeys(name for name, _, _ in only))
-    return last.plan.model_copy(update={"scenarios": scenarios, "agents": agents, "shard": asked.shard, "only": only})
+    narrowed = {"scenarios": scenarios, "agents": agents, "shard": asked.shard, "only": only}
+    return last.plan.model_copy(update={**narrowed, "clock": asked.clock or last.plan.clock})

@@ -1,5 +1,6 @@
 """The contract that `orch provision` writes for a repo that has none."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 from orchestrator.contract.document import shown
@@ -47,6 +48,16 @@ def discovered(repo: Path, reporter: Reporter) -> Draft:
     return draft
 
 
+def take_out_clock(repo: Path, draft: Draft) -> bool:
+    """Rewrite a first contract without its `clock`. Return False if somebody has edited it meanwhile."""
+    file = repo / FILE_NAMES[0]
+    if file.read_text("utf-8") != render(draft):
+        return False
+    del draft.contract["clock"]
+    file.write_text(render(draft), "utf-8")
+    return True
+
+
 def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
     """Write orch.yaml from the source and return its draft, or return None if the repo has a contract already."""
     if any((repo / name).exists() or (repo / name).is_symlink() for name in FILE_NAMES):
@@ -55,6 +66,8 @@ def write_first_contract(repo: Path, reporter: Reporter) -> Draft | None:
     draft = discovered(repo, reporter)
     if not draft.get("tools"):
         raise nothing_found(repo, draft)
+    # On the hour, so that no trial runs past midnight.
+    draft.put(("clock",), f"{datetime.now(UTC):%Y-%m-%dT%H}:00:00Z", "every run takes place at this time")
     text = render(draft)
     try:
         with (repo / FILE_NAMES[0]).open("x", encoding="utf-8") as file:

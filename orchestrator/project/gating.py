@@ -28,8 +28,8 @@ class GateResult:
     probes: list[Probe] = field(default_factory=list)
 
     def add_to(self, report: Report, testbed: Testbed) -> None:
-        report.now = testbed.contract.reading.scope.now
-        report.built = testbed.instant.built if testbed.instant else None
+        report.now = testbed.instant.now
+        report.built = testbed.instant.built
         report.state_verified = testbed.has_sandbox
         report.gate = self.gate
         report.sandbox = self.sandbox

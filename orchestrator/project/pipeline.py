@@ -1,12 +1,12 @@
 """provision, prove, run and regrade: each does the stages of the one before it, and adds to the same report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.secrets import secrets_of
-from orchestrator.errors import BuildError, Exit, OrchError
+from orchestrator.errors import BuildError, ClockCannotBeSet, Exit, OrchError
 from orchestrator.grading.proof import Proved, prove
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.testbed import Testbed
@@ -77,22 +77,27 @@ def prove_all(testbed: Testbed, scenarios: Sequence[Scenario], strict: bool, rep
 def _provision(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
     # Only this command needs discovery, which is slow to import.
     from .empty_worlds import fill_empty_worlds
-    from .first_contract import write_first_contract
+    from .first_contract import take_out_clock, write_first_contract
 
     draft = write_first_contract(plan.repo, reporter)
-    workspace = Workspace(plan.repo, plan.sandbox)
+    workspace = Workspace(plan.repo, plan.sandbox, plan.clock)
     _note_open_questions(workspace, reporter)
     testbed_stack = stack.enter_context(ExitStack())
 
     def reopen() -> SandboxTestbed:
         testbed_stack.close()
-        return Workspace(plan.repo, plan.sandbox).open(testbed_stack, reporter, plan.jobs, plan.outputs)
+        return Workspace(plan.repo, plan.sandbox, plan.clock).open(testbed_stack, reporter, plan.jobs, plan.outputs)
+
+    def without_clock() -> Workspace | None:
+        if draft and take_out_clock(plan.repo, draft):
+            return Workspace(plan.repo, plan.sandbox, plan.clock)
+        return None
 
     if workspace.contract.connect_only:
         reporter.note(PublicNote("Every agent is external, so no world is built and no tool is probed."))
         testbed = _connect(workspace, (), plan, reporter)
     else:
-        testbed = fill_empty_worlds(_open(workspace, testbed_stack, plan, reporter), draft, reopen)
+        testbed = fill_empty_worlds(_open_or(without_clock, workspace, testbed_stack, plan, reporter), draft, reopen)
     gate(testbed).add_to(report, testbed)
 
 
@@ -104,7 +109,7 @@ def _note_open_questions(workspace: Workspace, reporter: Reporter) -> None:
 
 
 def _prove(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
-    workspace = Workspace(plan.repo, plan.sandbox)
+    workspace = Workspace(plan.repo, plan.sandbox, plan.clock)
     scenarios = workspace.scenarios(plan.names, plan.tags)
     if workspace.contract.connect_only:
         testbed = _connect(workspace, (), plan, reporter)
@@ -119,7 +124,7 @@ def _run(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> No
     if work.is_external:
         testbed = _connect(work.workspace, work.agents_to_ask, plan, reporter)
     else:
-        testbed = _open(work.workspace, stack, plan, reporter)
+        testbed = _open_or(work.without_clock, work.workspace, stack, plan, reporter)
     with secrets_of(testbed.contract).hidden_from_errors():
         work.prepare(testbed, stack)
         gate(testbed).add_to(report, testbed)
@@ -136,6 +141,25 @@ def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter
         from .build_failures import explain_build_error
 
         raise BuildError(f"{error}\n{explain_build_error(error, workspace.contract)}".rstrip()) from None
+
+
+def _open_or(
+    without_clock: Callable[[], Workspace | None],
+    workspace: Workspace,
+    stack: ExitStack,
+    plan: Plan,
+    reporter: Reporter,
+) -> SandboxTestbed:
+    """Only a started sandbox and its servers show whether the clock can be set. If not, try the other workspace."""
+    attempt = stack.enter_context(ExitStack())
+    try:
+        return _open(workspace, attempt, plan, reporter)
+    except ClockCannotBeSet:
+        other = without_clock()
+        if other is None:
+            raise
+    attempt.close()
+    return _open(other, stack, plan, reporter)
 
 
 def _connect(workspace: Workspace, agents: Sequence[str], plan: Plan, reporter: Reporter) -> Testbed:

@@ -13,6 +13,8 @@ class Plan:
     repo: Path
     sandbox: str | None = None
     jobs: int | None = None
+    clock: str | None = None
+    """The text of `--clock`."""
     names: Sequence[str] = ()
     tags: Sequence[str] = ()
     strict: bool = False

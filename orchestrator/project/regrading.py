@@ -1,7 +1,8 @@
 """`regrade`: today's checks on a stored run's trials. The result is a new run, and the old one stays as it is."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import partial
 
 from orchestrator.contract.clock import clock_of_run
 from orchestrator.contract.secrets import secrets_of
@@ -16,8 +17,9 @@ from orchestrator.trials.secrets import with_secrets, without_secrets
 from orchestrator.wording import count
 
 from .inputs import files_of, inputs_of, require_same_code
+from .instants import at_their_instants
 from .plan import Plan
-from .storing import as_they_end, store_each
+from .storing import Trials, as_they_end, store_each
 from .workspace import Workspace
 
 _SECRET_LOST = (
@@ -44,6 +46,7 @@ class Regrading:
         self.strict = bool(stored.plan and stored.plan.strict)
         self.is_external = not stored.state_verified
         self._stored = stored
+        self._outputs = asked.outputs
         self._report = report
         report.plan = stored.plan
         report.model = stored.model
@@ -51,6 +54,9 @@ class Regrading:
         report.state_verified = stored.state_verified
         if asked.min_pass_rate is None:
             report.min_pass_rate = stored.min_pass_rate
+
+    def without_clock(self) -> None:
+        """Trials that had a clock cannot be graded without it."""
 
     def prepare(self, testbed: Testbed, stack: ExitStack) -> None:
         stored = self._stored
@@ -71,7 +77,7 @@ class Regrading:
         self._report.planned = len(trials) + never_run
         store = stack.enter_context(RunStore.create(self.workspace.repo, self._report))
         store.begin()
-        regraded = as_they_end(testbed, lambda trial: self._regrade(testbed, by_name[trial.scenario], trial), trials)
+        regraded = self._regrade_all(testbed, [(by_name[trial.scenario], trial) for trial in trials])
         store_each(regraded, store, testbed.reporter)
         changed = self._count_changed_verdicts(trials)
         testbed.reporter.note(
@@ -79,8 +85,15 @@ class Regrading:
         )
         self._require_whole(never_run)
 
-    def _regrade(self, testbed: Testbed, proved: Proved, stored: Trial) -> Trial:
+    def _regrade_all(self, first: Testbed, trials: Sequence[tuple[Proved, Trial]]) -> Trials:
+        clock_of = partial(clock_of_run, self._stored)
+        with closing(at_their_instants(self.workspace, first, trials, clock_of, self._outputs)) as groups:
+            for testbed, group in groups:
+                yield from as_they_end(testbed, partial(self._regrade, testbed), group)
+
+    def _regrade(self, testbed: Testbed, proved_and_stored: tuple[Proved, Trial]) -> Trial:
         """Grade the values that the agent wrote, and not the names that stand for secrets in the stored trial."""
+        proved, stored = proved_and_stored
         secrets = secrets_of(testbed.contract)
         trial = with_secrets(stored, secrets)
         if trial:

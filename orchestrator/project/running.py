@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import TYPE_CHECKING
 
+from orchestrator.contract.scenario import Scenario
 from orchestrator.errors import InputError
 from orchestrator.grading.proof import Proved
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.testbed import Testbed
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.records.results import Mode, Report, RunPlan
-from orchestrator.runs.resume import resume
+from orchestrator.runs.resume import clock_to_resume, resume
 from orchestrator.runs.store import RunStore, find_run, load_run
 from orchestrator.sandbox.choose import sandbox_name
 from orchestrator.trials.jobs import Job, plan_jobs, require_fault_kinds
@@ -18,6 +20,7 @@ from orchestrator.trials.trial import run_trial
 
 from .failed import plan_for_failures
 from .inputs import files_of, inputs_of
+from .instants import clock_of_recordings, jobs_at_their_instants
 from .plan import Plan
 from .storing import Trials, as_they_end, store_each
 from .workspace import Workspace
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
 class Running:
     def __init__(self, asked: Plan, report: Report, reporter: Reporter) -> None:
         """Mistakes in the command and the files show here, before anything is started."""
-        self.workspace = Workspace(asked.repo, asked.sandbox)
+        self.workspace = Workspace(asked.repo, asked.sandbox, asked.clock)
         self._asked = asked
         self._report = report
         self._resumed: RunStore | None = None
@@ -43,11 +46,14 @@ class Running:
             faults=list(dict.fromkeys(asked.faults)),
             strict=asked.strict,
             shard=asked.shard,
+            clock=asked.clock,
         )
         if asked.failed:
             last = load_run(find_run(self.workspace.repo, "last"))
             self._plan = plan_for_failures(self.workspace, asked, self._plan, last, reporter)
             self._mode = asked.model or last.model or self._mode
+            if self._plan.clock != asked.clock:
+                self._move_to(self.workspace.at(self._plan.clock))
         self.is_external = self.workspace.are_external(self._plan.agents)
         if self.is_external:
             self._mode = "live"
@@ -61,7 +67,42 @@ class Running:
         self.agents_to_ask: Sequence[str] = self._plan.agents
         self.strict = self._plan.strict
         self._places = {name: index for index, name in enumerate(self._plan.scenarios)}
-        self.scenarios = [scenario for scenario in self._chosen_scenarios if self._may_have_trials(scenario.name)]
+        self._as_asked = self.workspace
+        self._take_stored_instant()
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        return [scenario for scenario in self._chosen_scenarios if self._may_have_trials(scenario.name)]
+
+    def _take_stored_instant(self) -> None:
+        clock = clock_to_resume(self.workspace.repo, self._report) if self._asked.resume else None
+        self._is_at_recorded_time = False
+        if clock is None and self._mode == "replay":
+            names = [scenario.name for scenario in self.scenarios]
+            clock = clock_of_recordings(self.workspace.contract, names, self._plan.agents)
+            self._is_at_recorded_time = clock is not None
+        if clock:
+            self._move_to(self.workspace.at(clock))
+
+    def _move_to(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._chosen_scenarios = workspace.scenarios(self._asked.names, self._asked.tags)
+
+    def without_clock(self) -> Workspace | None:
+        """Where the clock cannot be set, a replay goes on at the real time, and its recordings' dates are shifted."""
+        if not self._is_at_recorded_time:
+            return None
+        self._move_to(self._as_asked)
+        return self.workspace
+
+    def _note_recorded_time(self, testbed: Testbed) -> None:
+        asked = self._as_asked.contract.clock
+        if testbed.clock_obstacle:
+            testbed.reporter.note(f"The replay cannot run at its recordings' time, as {testbed.clock_obstacle}.")
+        elif asked.demand and asked.instant.now != testbed.instant.now:
+            testbed.reporter.note(
+                f"The replay runs at {testbed.instant}, as it was recorded. To run at {asked.instant}, record again."
+            )
 
     def prepare(self, testbed: Testbed, stack: ExitStack) -> None:
         """Do what can fail at once, such as on a wrong address, and so should not wait for the gate and the proofs."""
@@ -70,6 +111,8 @@ class Running:
 
             testbed.reporter.progress("connecting to the scheduler", 0, 0)
             self._scheduler = stack.enter_context(closing(Scheduler(self._asked.scheduler)))
+        if self._is_at_recorded_time:
+            self._note_recorded_time(testbed)
         self._report.inputs = inputs_of(testbed, self._chosen_scenarios, self._plan, self._mode)
         self._report.files = files_of(testbed.contract, self._chosen_scenarios)
         if self._asked.resume:
@@ -90,12 +133,16 @@ class Running:
         to_do = [job for job in jobs if job.key not in done]
         if to_do:
             testbed.warn_of_side_effects()
-        if to_do and self._scheduler:
-            assert isinstance(testbed, SandboxTestbed)  # --scheduler is refused for an external agent
-            trials = self._on_cluster(self._scheduler, testbed, to_do, store)
-        else:
-            trials = as_they_end(testbed, lambda job: run_trial(testbed, job, store.tell), to_do)
-        store_each(trials, store, testbed.reporter, self._asked.fail_fast)
+        store_each(self._trials(testbed, to_do, store), store, testbed.reporter, self._asked.fail_fast)
+
+    def _trials(self, first: Testbed, jobs: Sequence[Job], store: RunStore) -> Trials:
+        with closing(jobs_at_their_instants(self.workspace, first, jobs, self._asked.outputs)) as groups:
+            for testbed, group in groups:
+                if self._scheduler:
+                    assert isinstance(testbed, SandboxTestbed)  # --scheduler is refused for an external agent
+                    yield from self._on_cluster(self._scheduler, testbed, group, store)
+                else:
+                    yield from as_they_end(testbed, partial(run_trial, testbed, tell=store.tell), group)
 
     def _jobs(self, testbed: Testbed, proofs: Sequence[Proved]) -> list[Job]:
         if not proofs:

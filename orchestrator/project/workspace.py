@@ -44,9 +44,9 @@ class Workspace:
         self.contract = load_contract(self.repo, installed(), when, text, inputs)
         self._loaded: dict[str, list[Scenario]] = {}
 
-    def at(self, clock: RunClock) -> "Workspace":
+    def at(self, when: When) -> "Workspace":
         """Return the same files as they read at another time."""
-        return Workspace(self.repo, self._sandbox, clock, inputs=self.contract.inputs)
+        return Workspace(self.repo, self._sandbox, when, inputs=self.contract.inputs)
 
     def open(
         self, stack: ExitStack, reporter: Reporter, jobs: int | None = None, outputs: Sequence[Path] = ()
@@ -92,16 +92,20 @@ class Workspace:
     def scenarios_of(self, stored: Report, names: Collection[str]) -> list[Scenario]:
         """Return scenarios of a stored run. Their checks and solutions may have been edited, but not their task."""
         present = {scenario.name: scenario for scenario in self.scenarios((), ())}
+        instants = {stored.instant, *(trial.instant for trial in stored.trials)} - {self.contract.clock.instant}
+        # A task may name the date, and any of the shards of a merged run may have proved it.
+        at_other_times = [self.at(RunClock(instant)) for instant in instants if instant]
         for proof in stored.scenarios:
             if proof.name not in names:
                 continue
             if proof.name not in present:
                 raise InputError(f"the run {stored.run} has the scenario {proof.name}, which is gone. Bring it back.")
             scenario = present[proof.name]
-            if scenario.task != proof.task:
+            other_tasks = (same.task for other in at_other_times for same in other.scenarios([proof.name], ()))
+            if scenario.task != proof.task and proof.task not in other_tasks:
                 raise InputError(
-                    f"{self._edited_files(stored, scenario)}: its instruction, user, setup, faults or others have "
-                    f"changed since the run {stored.run}, so the agent never met this task. Run it again."
+                    f"{self._edited_files(stored, scenario)}: its instruction, user, clock, setup, faults or others "
+                    f"have changed since the run {stored.run}, so the agent never met this task. Run it again."
                 )
         scenarios = [scenario for name, scenario in present.items() if name in names]
         require_same_start(stored, self.contract, scenarios)

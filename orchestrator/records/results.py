@@ -215,7 +215,7 @@ class Trial(_Result):
     """On the real clock."""
     seconds: float = 0.0
     instant: Instant | None = None
-    """The time of its run in the worlds. None if it ran on real time, as the clock could not be set."""
+    """The time in the worlds, before its scenario's `clock`. The trials of a replay or a merge may differ in it."""
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -294,8 +294,8 @@ class RunPlan(_Result):
     shard: tuple[int, int] | None = None
     only: list[tuple[str, str, int]] | None = None
     """With `--failed`: each trial's scenario, agent and number."""
-    clock: datetime | None = None
-    """The instant that `--clock` gave."""
+    clock: str | None = None
+    """`--clock`, as it was given."""
 
 
 class Report(_Result):

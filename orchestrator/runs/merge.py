@@ -29,7 +29,7 @@ def merge(shards: Sequence[_Named], report: Report) -> None:
     failed_gates = [run for run in runs if run.gate == "failed"]
     lead = failed_gates[0] if failed_gates else runs[0]
     assert lead.plan
-    for key in ("gate", "worlds", "probes", "model", "inputs", "files", "now"):
+    for key in ("gate", "worlds", "probes", "model", "inputs", "files", "now", "built"):
         setattr(report, key, getattr(lead, key))
     # The weakest isolation must not hide behind the first shard's.
     report.sandbox = _all_of(run.sandbox for run in runs)

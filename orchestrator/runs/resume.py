@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.contract.clock import RunClock, clock_of_run
 from orchestrator.errors import InputError
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.notes import PublicNote
@@ -19,6 +20,14 @@ _INPUT_NAMES = {
     "files": "the repo",
     "recordings": "the recordings",
 }
+
+
+def clock_to_resume(repo: Path, report: Report) -> RunClock | None:
+    """Return the time of the run that `resume` will open. One that ran on real time goes on at the real time."""
+    for run in _earlier_runs(repo).values():
+        if _options(run) == _options(report):
+            return clock_of_run(run) if run.built else None
+    return None
 
 
 def resume(testbed: Testbed, report: Report) -> RunStore | None:

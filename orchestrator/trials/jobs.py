@@ -10,6 +10,7 @@ from orchestrator.errors import InputError
 from orchestrator.grading.proof import Proved
 from orchestrator.lease.luck import fresh_seed, seed_for
 from orchestrator.lease.testbed import Testbed
+from orchestrator.records.instant import Instant
 from orchestrator.records.results import Mode, Trial
 from orchestrator.registry import Registry
 from orchestrator.wording import count, suggest
@@ -37,6 +38,10 @@ class Job:
     mode: Mode
     options: Sequence[str]
     """The flags that give the run this trial."""
+    instant: Instant | None = None
+    """The time of the testbed on which it runs."""
+    recorded_seed: str = ""
+    """A replay has the chance of its recording, so that the agent asks its model about the same ids and numbers."""
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -46,11 +51,13 @@ class Job:
         """A trial that may reach a real service must not send it an earlier trial's ids. Any other is repeatable."""
         if self.mode in ("live", "record"):
             return fresh_seed()
-        return seed_for(self.proved.scenario.name, self.number)
+        return self.recorded_seed or seed_for(self.proved.scenario.name, self.number)
 
     def blank_trial(self) -> Trial:
         scenario = self.proved.scenario.name
-        return Trial(scenario=scenario, agent=self.agent, number=self.number, overlay=self.overlay.label)
+        return Trial(
+            scenario=scenario, agent=self.agent, number=self.number, overlay=self.overlay.label, instant=self.instant
+        )
 
 
 def require_fault_kinds(kinds: Sequence[str], registry: Registry) -> None:
@@ -75,7 +82,8 @@ def plan_jobs(
             left_out.append(proved.scenario.name)
         repeated = [overlay for overlay in overlays for _ in range(times)]
         for agent in agents:
-            jobs += [Job(proved, agent, number, overlay, mode, options) for number, overlay in enumerate(repeated, 1)]
+            for number, overlay in enumerate(repeated, 1):
+                jobs.append(Job(proved, agent, number, overlay, mode, options, testbed.instant))
     if not jobs:
         raise InputError(f"--fault has nothing to strike: {_WHAT_FAULTS_NEED}.")
     if left_out:  # they would pass without meeting the fault, and raise the rate

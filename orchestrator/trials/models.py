@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from orchestrator.agents.conversation import Speak, fixed
 from orchestrator.contract.document import shown
+from orchestrator.contract.load import Contract
 from orchestrator.errors import OrchError
 from orchestrator.grading.grade import JudgeModel
 from orchestrator.grading.reference import saved_by
@@ -18,7 +19,7 @@ from orchestrator.models.gateway import Gateway
 from orchestrator.models.live import Live
 from orchestrator.models.meter import Meter
 from orchestrator.models.providers import environment, upstreams
-from orchestrator.models.recordings import Recording, RecordingFile, Replay
+from orchestrator.models.recordings import Circumstances, Recording, RecordingFile, Replay
 from orchestrator.models.repo_text import RepoText
 from orchestrator.models.roles import NoAnswer, User, ask_role
 from orchestrator.models.script import Script
@@ -37,6 +38,14 @@ T = TypeVar("T")
 def agent_setup_for(testbed: Testbed, job: Job) -> AgentSetup:
     agent = testbed.contract.file.agents[job.agent]
     return AgentSetup(agent, testbed.toolbox.sites, live=job.mode in ("live", "record"), gateway_variables=environment)
+
+
+def _recording_file(contract: Contract, job: Job) -> RecordingFile:
+    options = list(job.options)
+    repo = shown(contract.repo)
+    if repo != ".":
+        options += ["--repo", repo]
+    return RecordingFile.of(contract.repo / contract.file.model.recordings, job.blank_trial(), options)
 
 
 class TrialModels:
@@ -118,7 +127,8 @@ class TrialModels:
             source = Live(providers, lambda: lease.limits.model_time - meter.waited + 1)
         recording = None
         if self._job.mode == "record":
-            recording = Recording(self._recording_file(), list(secret_values(self._secrets).values()))
+            secrets = list(secret_values(self._secrets).values())
+            recording = Recording(_recording_file(lease.contract, self._job), secrets, self._circumstances())
         return Gateway(lease, providers, source, meter, recording)
 
     def _replay(self) -> Replay:
@@ -126,17 +136,17 @@ class TrialModels:
         hidden_files = [contract.repo / "orch.yaml", self._scenario.path, *self._scenario.answer_files]
         repo_text = RepoText(self._lease.slot.repo_archive, hidden_files)
         try:
-            return Replay(self._recording_file(), contract.file.model.ignore, repo_text)
+            return Replay(
+                _recording_file(contract, self._job), contract.file.model.ignore, repo_text, self._circumstances()
+            )
         except Unanswerable as problem:
             raise OrchError(str(problem)) from None
 
-    def _recording_file(self) -> RecordingFile:
-        contract = self._lease.contract
-        options = list(self._job.options)
-        repo = shown(contract.repo)
-        if repo != ".":
-            options += ["--repo", repo]
-        return RecordingFile.of(contract.repo / contract.file.model.recordings, self._job.blank_trial(), options)
+    def _circumstances(self) -> Circumstances:
+        lease = self._lease
+        if not lease.clock.can_move:
+            return Circumstances(lease.clock.now(), seed=lease.luck.seed)
+        return Circumstances(lease.clock.now(), self._job.instant, lease.scope.now, lease.luck.seed)
 
     def _for_a_provider(self, value: T) -> T:
         """A deployment may echo its token, which must not reach the provider of the user's or the judge's model."""

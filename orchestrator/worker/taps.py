@@ -21,6 +21,7 @@ from typing import Any, BinaryIO, Callable
 from . import (
     background,
     background_channel,
+    clock,
     compiling,
     dispatching,
     effects,
@@ -284,6 +285,8 @@ def install(is_worker: bool = False) -> None:
     with open(os.path.join(pipes.LEASE, "taps.json"), "rb") as file:
         settings = wire.decode(file.read())
     luck.follow(settings["seed"])
+    if os.environ.get("HTTPS_PROXY"):  # without orch's proxy, no real server can be reached
+        clock.check_certificates_on_real_time()
     network.watch(settings["ports"], settings["names"], _note if settings["in_trial"] else None)
     failures.watch_signals()
     intercepts.install(settings["intercepts"])

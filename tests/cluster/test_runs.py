@@ -95,6 +95,16 @@ def test_recordings_come_back_and_replay_with_the_workers_own_key(cluster, libra
     assert "orch-run-" not in replayed[2].reason
 
 
+def test_workers_replay_each_recording_at_its_own_instant(shared, library, monkeypatch):
+    with_agents(library)
+    with providing(monkeypatch):
+        library.do("run", model="record", trials=2, clock="2031-03-05")
+        library.do("run", model="record", clock="2019-11-30")
+    report = library.do("run", scheduler=shared.address, model="replay", trials=2)
+    found = [(one.verdict, str(one.calls[0].at.date())) for one in report.trials]
+    assert found == [("passed", "2019-11-30"), ("passed", "2031-03-05")], report.error
+
+
 def test_a_stopped_or_killed_caller_leaves_nothing_and_resumes(shared, library):
     library.agents("import time\ndef slow(message):\n    time.sleep(0.3)", "slow")
     command = ("run", "--scheduler", shared.address, "--trials", 12, "--resume")

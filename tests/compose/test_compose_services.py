@@ -12,7 +12,7 @@ from orchestrator.errors import OrchError
 
 IMAGE = os.environ["ORCH_PYTHON_IMAGE"]
 SERVER = """
-    import json, os, pathlib, socket
+    import json, os, pathlib, socket, time
     from http.server import BaseHTTPRequestHandler, HTTPServer
 
     visits = []
@@ -33,7 +33,7 @@ SERVER = """
                 seen = {
                     "env": dict(os.environ), "visits": len(visits), "interfaces": [n for _, n in socket.if_nameindex()],
                     "files": {p: read(p) for p in ("/app/note", "/app/.env", "/data/note", "/data/ready", "/one.txt")},
-                    "db": "DATABASE_URL" in os.environ and greeting(),
+                    "db": "DATABASE_URL" in os.environ and greeting(), "day": time.strftime("%F"),
                 }
                 for path in ("/app/note", "/data/note", "/one.txt"):
                     if os.path.isdir(os.path.dirname(path)):
@@ -93,7 +93,7 @@ def test_a_service_gets_its_world_and_nothing_of_the_user_or_the_last_lease(repo
         "unrelated": {"image": "orch-absent:offline"},
     }
     prepare(repo, {"api": api, **others}, {"main": {"kind": "postgres"}}, volumes={"data": {}})
-    repo.contract(runtime={"env": {"REGION": "north", "MODE": "contract"}})
+    repo.contract(runtime={"env": {"REGION": "north", "MODE": "contract"}}, clock="2019-11-30T10:00:00Z")
     repo.write("compose.override.yaml", {"services": {"api": {"environment": {"E": "override"}}}})
     repo.write(".env", "FROM_DOTENV=secret\n")
     repo.write("one.txt", "one")
@@ -106,6 +106,7 @@ def test_a_service_gets_its_world_and_nothing_of_the_user_or_the_last_lease(repo
             again = outer.call("look").result
         seen = look(project)
 
+    assert seen["day"] == "2019-11-30"
     assert (again["visits"], again["files"]["/data/note"]) == (2, "written")
     assert (seen["visits"], seen["interfaces"], seen["db"]) == (1, ["lo"], "N")
     assert {path: text for path, text in seen["files"].items() if text} == {"/data/ready": "yes", "/one.txt": "one"}

@@ -52,7 +52,8 @@ def test_the_tutorial_leads_from_a_bare_repo_to_a_green_job(tmp_path, monkeypatc
         elif language == "diff":
             patch(school, text)
         elif file_of(text) == "orch.yaml":
-            assert school.read("orch.yaml") == YAML(typ="safe").load(text)
+            written = school.read("orch.yaml")
+            assert written == {**YAML(typ="safe").load(text), "clock": written["clock"]}
         else:
             school.write(file_of(text), text)
     assert files_with(school.path / "orch-recordings", "Booked, Omar.") and not files_with(school.path, KEY)

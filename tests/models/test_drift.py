@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orchestrator.models.drift import Drift
+from orchestrator.models.volatile import ClockShift
 
 THEN = datetime(2026, 3, 2, 9, 30, tzinfo=UTC)
 ONE, TWO, THREE = (f"{digit * 8}-1b2c-4d3e-8f4a-5b6c7d8e9f0a" for digit in "abc")
@@ -10,7 +11,7 @@ ONE, TWO, THREE = (f"{digit * 8}-1b2c-4d3e-8f4a-5b6c7d8e9f0a" for digit in "abc"
 
 def drift(repo="", ignore=()):
     """Three days and two hours later."""
-    return Drift(THEN, THEN + timedelta(days=3, hours=2), ignore, repo.__contains__)
+    return Drift(ClockShift(THEN, THEN + timedelta(days=3, hours=2)), ignore, repo.__contains__)
 
 
 @pytest.mark.parametrize(

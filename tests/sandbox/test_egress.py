@@ -158,7 +158,7 @@ def test_a_request_whose_host_or_length_is_unclear_is_not_passed_on(trial, host,
     assert (answer.startswith("HTTP/1.1 400 orch's proxy cannot read this request"), server.seen) == (True, [])
 
 
-def test_tls_runs_from_the_agent_to_the_host(library, trial, host, tmp_path):
+def test_tls_runs_to_the_host_and_checks_its_certificate_on_the_real_date(library, trial, host, tmp_path):
     require(shutil.which("openssl"), "openssl")
     key, certificate = tmp_path / "key", library.path / "host.txt"
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.2"
@@ -167,7 +167,13 @@ def test_tls_runs_from_the_agent_to_the_host(library, trial, host, tmp_path):
     context.load_cert_chain(certificate, key)
     server = host(tls=context)
     code = fetch(f"https://{server.address}/", ", context=ssl.create_default_context(cafile='host.txt')")
-    assert trial(server.address)(code).result == "hello"
+    library.contract(clock="2019-11-30")
+    run = trial(server.address)
+    assert run(code).result == "hello"
+    assert run("import time; answer = time.gmtime().tm_year").result == 2019
+    # A Python with its own OpenSSL needs the first of these, and a program with no Python needs the second.
+    assert run("import ssl; answer = hasattr(ssl.SSLSocket.do_handshake, '__wrapped__')").result is True
+    assert run("answer = subprocess.call('openssl verify -CAfile host.txt host.txt'.split())").result == 0
 
 
 def test_an_allowed_host_is_closed_outside_trials(trial, host):

@@ -6,6 +6,7 @@ import typer
 
 from .options import (
     HERE,
+    Clock,
     Json,
     Repo,
     Sandbox,
@@ -19,13 +20,14 @@ def call(
     ] = None,
     args: Annotated[str | None, typer.Option(metavar="JSON", help="The arguments as one JSON object.")] = None,
     repo: Repo = HERE,
+    clock: Clock = None,
     sandbox: Sandbox = None,
     json: Json = False,
 ) -> None:
     """Call one tool on a fresh copy of the baseline, and show what it changed."""
     from ..call import call_tool
 
-    call_tool(repo, sandbox, tool, pairs or [], args, json)
+    call_tool(repo, sandbox, clock, tool, pairs or [], args, json)
 
 
 def query(
@@ -38,13 +40,14 @@ def query(
         str | None, typer.Option(metavar="SCENARIO[:AGENT][:N]", help="By default the first that did not pass.")
     ] = None,
     repo: Repo = HERE,
+    clock: Clock = None,
     sandbox: Sandbox = None,
     json: Json = False,
 ) -> None:
     """Run one guarded read of the baseline, or of the state in which a trial ended."""
     from ..query import run_query
 
-    run_query(repo, sandbox, sql, world, run, trial, json)
+    run_query(repo, sandbox, clock, sql, world, run, trial, json)
 
 
 def kinds(repo: Repo = HERE, json: Json = False) -> None:

@@ -12,6 +12,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document; all
 Sandbox = Annotated[
     str | None, typer.Option("--sandbox", metavar="NAME", help="auto, docker, local or unconfined. Also ORCH_SANDBOX.")
 ]
+Clock = Annotated[
+    str | None,
+    typer.Option(
+        "--clock",
+        metavar="TIME",
+        help="The time in the worlds, such as 2031-03-05T19:00:00Z or +31d.",
+    ),
+]
 Jobs = Annotated[
     int | None, typer.Option("--jobs", min=1, metavar="N", help="At once; by default one per CPU, up to 8.")
 ]

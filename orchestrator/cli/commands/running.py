@@ -6,6 +6,7 @@ import typer
 
 from .options import (
     HERE,
+    Clock,
     Html,
     Jobs,
     Json,
@@ -31,6 +32,7 @@ def discover(repo: Repo = HERE, json: Json = False) -> None:
 
 def provision(
     repo: Repo = HERE,
+    clock: Clock = None,
     sandbox: Sandbox = None,
     jobs: Jobs = None,
     report: Reports = None,
@@ -42,7 +44,7 @@ def provision(
     """Write orch.yaml if there is none; build the worlds, freeze them, and run the gate."""
     from ..stages import Outputs, Plan, run_stages
 
-    run_stages(Plan("provision", repo, sandbox, jobs), Outputs(json, report, junit, html, redact))
+    run_stages(Plan("provision", repo, sandbox, jobs, clock), Outputs(json, report, junit, html, redact))
 
 
 def prove(
@@ -50,6 +52,7 @@ def prove(
     repo: Repo = HERE,
     tag: Tags = None,
     strict: Strict = False,
+    clock: Clock = None,
     sandbox: Sandbox = None,
     jobs: Jobs = None,
     report: Reports = None,
@@ -61,7 +64,7 @@ def prove(
     """Show that each scenario is ready, can be solved, and is failed by an agent that does nothing."""
     from ..stages import Outputs, Plan, run_stages
 
-    plan = Plan("prove", repo, sandbox, jobs, names=names or (), tags=tag or (), strict=strict)
+    plan = Plan("prove", repo, sandbox, jobs, clock, names=names or (), tags=tag or (), strict=strict)
     run_stages(plan, Outputs(json, report, junit, html, redact))
 
 
@@ -81,6 +84,7 @@ def run(
         typer.Option(help="What answers the agent's requests for a model. By default the contract's, or live."),
     ] = None,
     strict: Strict = False,
+    clock: Clock = None,
     sandbox: Sandbox = None,
     jobs: Jobs = None,
     shard: Shard = None,
@@ -104,6 +108,7 @@ def run(
         repo=repo,
         sandbox=sandbox,
         jobs=jobs,
+        clock=clock,
         names=names or (),
         tags=tag or (),
         strict=strict,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +43,7 @@ def from_run(
     if stored.redacted:
         raise InputError(f"{run} was written with --redact, so it lacks what was said and done. Give the stored run.")
     accepted = _choose_trial(stored, trial)
-    workspace = Workspace(repo, sandbox, clock_of_run(stored))
+    workspace = Workspace(repo, sandbox, clock_of_run(stored, accepted))
     _require_usable(accepted, workspace.contract)
     if accepted.scenario not in {proof.name for proof in stored.scenarios}:
         raise InputError(f"{run} does not say which task {full_name(accepted)} met. Give a run that orch stored.")
@@ -55,7 +54,8 @@ def from_run(
     original_keys = as_written(workspace.repo, original)
     header = f"From the trial {full_name(accepted)} ({accepted.verdict}) of the run {stored.run}."
     drafted = Drafted(notes=list(_describe_trial(stored, accepted)))
-    is_from_another_day = workspace.contract.reading.scope.now.date() != datetime.now(UTC).date()
+    present = Workspace(repo, sandbox)
+    is_from_another_day = workspace.contract.clock.instant.now.date() != present.contract.clock.instant.now.date()
     try:
         with ExitStack() as stack:
             testbed = _open_gated(workspace, stack, reporter)
@@ -72,10 +72,10 @@ def from_run(
                 text = as_yaml(scenario.data(inherit=False), header)
                 require_proved(testbed, name, path, text, accepted)
                 drafted.notes.append(_INHERITED_LEFT_OUT)
-        # The trial was replayed with its own `${today}`. What is offered has to hold today as well.
+        # The trial was replayed with its own `${today}`. What is offered has to hold at the next run's time as well.
         if is_from_another_day:
             with ExitStack() as stack:
-                require_proved(Workspace(repo, sandbox).open(stack, reporter), name, path, text)
+                require_proved(present.open(stack, reporter), name, path, text)
     except NotProved as reason:
         drafted.dropped = [Dropped(name, str(reason))]
         drafted.status = Exit.NOT_PROVED

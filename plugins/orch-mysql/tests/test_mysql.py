@@ -84,6 +84,13 @@ def sql(world, script, **options):
     return call.result
 
 
+def test_the_server_tells_the_leases_time(tmp_path):
+    repo = mysql_world(Repo(tmp_path))
+    repo.contract(clock="2019-11-30T10:00:00Z")
+    with repo.project(sandbox="local") as project, project.lease() as world:
+        assert sql(world, "SELECT CAST(UTC_DATE() AS CHAR)") == [["2019-11-30"]]
+
+
 def summary(world):
     return sorted((change.table, change.op) for change in world.changes())
 

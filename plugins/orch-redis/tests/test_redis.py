@@ -63,6 +63,15 @@ def send(world, script, **options):
     return call.result
 
 
+def test_the_server_tells_the_leases_time_and_keys_expire_by_it(tmp_path):
+    repo = redis_world(Repo(tmp_path))
+    repo.contract(clock="2019-11-30T10:00:00Z")
+    with repo.project(sandbox="local") as project, project.lease() as world:
+        told, left = send(world, "SET soon 1 EXAT 1575111600;TIME;TTL soon")[1:]  # at 11:00
+        assert told.startswith("[b'157510") and 0 < int(left) <= 3600
+        assert summary(world) == [("soon", "insert")]
+
+
 def summary(world):
     return sorted((change.table, change.op) for change in world.changes())
 
