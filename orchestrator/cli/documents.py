@@ -21,6 +21,8 @@ _EMPTY_CALL: dict[str, Any] = {
     "code": "",
     "tool_status": None,
     "blocked": "",
+    "at": None,
+    "seed": "",
 }
 _EMPTY_VALUES: dict[str, dict[str, Any]] = {
     "call": _EMPTY_CALL,

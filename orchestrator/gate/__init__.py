@@ -1,6 +1,5 @@
 """The gate: every installed probe suite, with the contract's waivers applied."""
 
-from fnmatch import fnmatchcase
 from typing import Any
 
 from orchestrator.contract.named_files import digests, probe_files

@@ -55,6 +55,8 @@ class Circumstances:
     """By the index of the step."""
     later: timedelta = timedelta()
     """How much later everything happens, where the clock can be moved."""
+    pause: timedelta = timedelta()
+    """How long the solution waits after the set-up, likewise."""
     process_seed: str = ""
 
 
@@ -92,6 +94,9 @@ def play(
         if testbed.toolbox.import_changes:  # an agent imports all the tools, so the solution has to as well
             for tool in testbed.toolbox.found:
                 lease.tools.load(tool)
+
+        if circumstances.pause:
+            lease.clock.move_to(lease.clock.now() + circumstances.pause)
 
         known_before = set(lease.scope.values)
         taken = _take_steps(lease, steps, tamper, circumstances) if lease.has_sandbox else _note_steps(lease, steps)

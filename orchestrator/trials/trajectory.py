@@ -28,7 +28,8 @@ class Trajectory:
 
     def result(self, call: Call) -> None:
         """The call's arguments have been told already, as it began."""
-        self.add("result", **{key: value for key, value in asdict(call).items() if key not in ("args", "started")})
+        left_out = ("args", "started", "at", "seed")
+        self.add("result", **{key: value for key, value in asdict(call).items() if key not in left_out})
 
     def model(self, turn: ModelTurn) -> None:
         self.add("model", **turn.model_dump(exclude={"started"}))

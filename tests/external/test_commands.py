@@ -75,7 +75,7 @@ def test_a_regrade_uses_todays_checks_and_asks_nobody(desk):
     desk.scenario(checks=[{"called": "lend_book"}, {"not_called": "find_book"}])
     desk.server.answer["tool_calls"].append({"name": "find_book"})
     assert desk.trial().verdict == "failed"
-    desk.scenario(checks=[{"called": "lend_book"}])
+    desk.scenario(checks=[{"called": "lend_book"}, {"same_as_solution": False}])
     report = desk.do("regrade", run="last")
     assert (report.trials[0].verdict, report.state_verified, len(desk.server.asked)) == ("passed", False, 1)
 

@@ -66,7 +66,8 @@ def test_a_scenario_that_needs_a_world_is_blocked_and_nothing_is_sent(desk, keys
     ("keys", "proof"),
     [
         ({}, "proved"),
-        ({"checks": [{"not_called": "burn_book"}]}, "vacuous"),
+        ({"checks": [{"not_called": "burn_book"}]}, "proved"),
+        ({"checks": [{"not_called": "burn_book"}, {"same_as_solution": False}]}, "vacuous"),
         ({"checks": [{"called": "lend_book", "args": {"book_id": 13}}]}, "unsolvable"),
         ({"checks": [{"reply": {"contains": "Refused"}}]}, "unsolvable"),
         ({"user": "A reader"}, "not_ready"),

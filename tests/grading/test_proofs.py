@@ -7,6 +7,7 @@ from orchestrator.project.pipeline import Plan, execute
 
 LEND = {"call": "lend_book", "args": {"book_id": 10, "member_id": 1, "days": 7}}
 REFUSED = {"call": "lend_book", "args": {"book_id": 11, "member_id": 1}}
+UNCOMPARED = {"same_as_solution": False}
 FALSE = {"state": {"books.count": 99}}
 CHECKS = """
 import pytest
@@ -50,8 +51,8 @@ PROOFS = {
         "proved",
         {"checks": [{"python": "../checks.py:meddles"}, {"inserted": "loans", "where": LEND["args"]}]},
     ),
-    "loose": ("proved", {"checks": [{"inserted": "loans"}]}),
-    "tight": ("proved", {"checks": [{"inserted": "loans", "where": LEND["args"]}]}),
+    "loose": ("proved", {"checks": [{"inserted": "loans"}, UNCOMPARED]}),
+    "tight": ("proved", {"checks": [{"inserted": "loans", "where": LEND["args"]}, UNCOMPARED]}),
 }
 
 
@@ -126,5 +127,7 @@ def test_a_mutant_takes_another_choice_of_an_optional_argument(library):
     """
     library.write("labels.py", tool)
     library.contract(tools={"label": "labels:label"})
-    library.scenario(solution=[{"call": "label", "args": {"kind": "home"}}], checks=[{"updated": "members"}])
+    library.scenario(
+        solution=[{"call": "label", "args": {"kind": "home"}}], checks=[{"updated": "members"}, UNCOMPARED]
+    )
     assert library.do("prove").scenarios[0].weak == ['a wrong value in label: kind="work" for "home"']

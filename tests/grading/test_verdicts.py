@@ -15,6 +15,7 @@ REBOOK = "DELETE FROM notes; INSERT INTO notes (body) VALUES ('{}')"
 REPIN = "DELETE FROM pins WHERE place = '{}'; INSERT INTO pins VALUES (NULL, datetime('now'))"
 BAN = "INSERT INTO bans VALUES ({})"
 LENT = {"inserted": "loans"}
+UNCOMPARED = {"same_as_solution": False}
 CHECKS = """
 def week(world, trial):
     assert [row["days"] for row in world.state("loans")] == [7, 7]
@@ -46,15 +47,19 @@ CASES = {
         "error",
         "a different database",
     ),
-    "a check that breaks is an error": case("lend(8)", "error", "broken", checks=[{"python": "../checks.py:fragile"}]),
+    "a check that breaks is an error": case(
+        "lend(8)", "error", "broken", checks=[{"python": "../checks.py:fragile"}, UNCOMPARED]
+    ),
     "set-up is not the agents doing": case("lend()", "passed", setup=[{"sql": NOTE}]),
     "an alternative passes": case("set_phone(1, '9')", "passed", alternatives=[[PHONE]]),
     "two alternatives at once fail": case("lend(); set_phone(1, '9')", "failed", alternatives=[[PHONE]]),
-    "generated keys are masked": case(sql(f"{NOTE}; DELETE FROM notes; {NOTE}"), "passed", "", [{"sql": NOTE}]),
+    "a key that was skipped outside any call is in doubt": case(
+        sql(f"{NOTE}; DELETE FROM notes; {NOTE}"), "unknown", "ignore: [notes.id]", [{"sql": NOTE}]
+    ),
     "a chosen key is compared": case("file_note(78)", "failed", "id: expected 77, got 78", [FILE]),
     "a link follows its new row": case(sql(PIN.format("b", "a", 2)), "passed", "", [{"sql": PIN.format("a", "b", 1)}]),
     "a link to another row fails": case(sql(PIN.format("b", "a", 1)), "failed", "", [{"sql": PIN.format("a", "b", 1)}]),
-    "uuids and clocks are masked": case("time.sleep(1.1); hold(30)", "passed", "", [HOLD]),
+    "uuids and clocks may differ": case("time.sleep(1.1); hold(30)", "passed", "", [HOLD]),
     "a wrong distance from now fails": case("hold(60)", "failed", "due: expected", [HOLD]),
     "a row that set-up keys by chance is known by content": case(
         "time.sleep(1.1)" + sql(RENEW), "passed", "", [{"sql": RENEW}], setup=[HOLD]
@@ -97,12 +102,16 @@ CASES = {
     ),
     "an ignored table is free": case("lend()" + sql("INSERT INTO chat VALUES ('hi')"), "passed"),
     "an ignored column is free": case(sql(f"{NOTE}; UPDATE notes SET extra = 1"), "passed", "", [{"sql": NOTE}]),
-    "an extra insert is damage": case("lend(); lend()", "failed", "more rows", checks=[LENT]),
+    "an extra insert is damage": case("lend(); lend()", "failed", "more rows", checks=[LENT, UNCOMPARED]),
     "an extra delete is damage": case(
         "lend()" + sql("DELETE FROM books WHERE id = 12"), "failed", "Moss", checks=[LENT]
     ),
     "an extra column is damage": case(
-        "set_phone(1, '9')" + sql(RENAME), "failed", "leaves name alone", [PHONE], checks=[{"updated": "members"}]
+        "set_phone(1, '9')" + sql(RENAME),
+        "failed",
+        "leaves name alone",
+        [PHONE],
+        checks=[{"updated": "members"}, UNCOMPARED],
     ),
     "dropping an empty table is damage": case("lend()" + sql("DROP TABLE spare"), "failed", "spare was dropped"),
     "dropping a checked table is the agents fault": case(sql("DROP TABLE loans"), "failed", checks=[LENT]),

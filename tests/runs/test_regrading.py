@@ -64,7 +64,7 @@ def test_what_cannot_be_asked_again_is_kept_or_unknown(library):
     first = library.do("run")
     library.scenario(checks=[outcome, {**outcome, "where": {"days": 7, "book_id": 10}}, {"judge": "It was polite."}])
     (trial,) = library.do("regrade", run="last").trials
-    assert [check.status for check in trial.checks] == ["passed", "passed", "passed", "unknown"]
+    assert [check.status for check in trial.checks] == ["passed", "passed", "passed", "passed", "unknown"]
     assert trial.outcomes[0] == first.trials[0].outcomes[0] and len(trial.outcomes) == 2
 
 

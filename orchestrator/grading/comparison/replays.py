@@ -80,7 +80,9 @@ class Replays:
     def _play_later(self, number: int) -> Run:
         if number > 1 and not self.run.clock_can_move:
             time.sleep(max(0.0, self._played_at + _A_SECOND_OR_MORE - time.monotonic()))
-        return self._play(Circumstances(seed_for(self.run.trial.seed, number), later=_LATER * number))
+        # Without the pause, a stamp that the solution sets anew may stay as the set-up left it.
+        pause = timedelta(seconds=_A_SECOND_OR_MORE)
+        return self._play(Circumstances(seed_for(self.run.trial.seed, number), later=_LATER * number, pause=pause))
 
     def problem_when_played_again(self) -> str:
         self._over_time.extend_to(1)
