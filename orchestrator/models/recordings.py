@@ -3,6 +3,9 @@
 Each request repeats the whole history, so an exchange holds only what its request changes in the same speaker's last
 one. Requests are kept in the form that asks for no stream, and answers are kept whole, so a recording replays whether
 or not the agent streams. Headers are never kept.
+
+Nor are secrets. One from the user's environment becomes the placeholder, which is what the agent has in its place in a
+replay. Any other is concealed under its name, and a replay puts in the value that the name has then.
 """
 
 import hashlib
@@ -11,18 +14,21 @@ import re
 import shlex
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from pydantic import AwareDatetime, BaseModel, Field
 
 from orchestrator.contract.document import shown
+from orchestrator.contract.load import Contract
+from orchestrator.contract.secrets import secrets_of, settings_named
 from orchestrator.errors import InputError, OrchError
-from orchestrator.formats.secrets import hider
+from orchestrator.formats.input_files import InputFiles, is_input
+from orchestrator.formats.secrets import Secrets
 from orchestrator.formats.text import read_text
 from orchestrator.lease.programs import PLACEHOLDER
 from orchestrator.records.instant import Instant
@@ -33,6 +39,8 @@ from orchestrator.values import jsonable
 from .drift import Drift
 from .exchange import Json, Reply, RoutedRequest, Unanswerable
 from .volatile import ClockShift
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _LONGEST_FILE_NAME = 120
@@ -76,6 +84,8 @@ class _Header(BaseModel, defer_build=True):
 
 
 class _StoredFile(_Header):
+    secrets: list[str] = []
+    """The names of those that are concealed in it."""
     exchanges: list[_StoredExchange]
 
 
@@ -110,15 +120,8 @@ def _common_prefix_length(first: list[Any], second: list[Any]) -> int:
     return length
 
 
-def _map_text(change: Callable[[str], str], value: Any) -> Any:
-    """Return a JSON value with `change` applied to each string in it, keys included."""
-    if isinstance(value, dict):
-        return {change(key): _map_text(change, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_map_text(change, item) for item in value]
-    if isinstance(value, str):
-        return change(value)
-    return value
+def _with_placeholders(secrets: Secrets, value: T) -> T:
+    return secrets.replace(value, lambda secret, found: PLACEHOLDER if secret.is_from_environment else found)
 
 
 def _file_name(name: str) -> str:
@@ -170,10 +173,10 @@ class RecordingFile:
             command = ["orch", "run", trial.scenario, *flags]
         return cls(scenario_folder / f"{name}.json", trial, shlex.join(command))
 
-    def seed(self) -> str:
+    def seed(self, inputs: InputFiles) -> str:
         """Return the seed that the recorded trial had. A file that cannot be used has none."""
         try:
-            return _read_file(self).seed
+            return _read_file(self, inputs).seed
         except Unanswerable:
             return ""
 
@@ -185,7 +188,7 @@ class RecordingFile:
 class Recording:
     """Collects a trial's exchanges, and writes them to its file."""
 
-    def __init__(self, file: RecordingFile, secrets: Sequence[str], circumstances: Circumstances) -> None:
+    def __init__(self, file: RecordingFile, secrets: Secrets, circumstances: Circumstances) -> None:
         self._file = file
         self._secrets = secrets
         self._exchanges: list[_StoredExchange] = []
@@ -194,20 +197,18 @@ class Recording:
         self._lock = threading.Lock()
 
     def add(self, request: RoutedRequest, reply: Reply) -> None:
-        # Secrets become the placeholder, which is what the agent has in their place in a replay.
-        hide = hider(*((secret, PLACEHOLDER) for secret in self._secrets))
-        call, body = _recorded_form(request)
-        body = _map_text(hide, body)
-        response = _map_text(hide, jsonable(reply.body))
+        exchange = (*_recorded_form(request), jsonable(reply.body))
+        call, body, response = self._secrets.conceal(_with_placeholders(self._secrets, exchange))
         with self._lock:
             changes = _changes_since(self._last_requests.get(request.by, {}), body)
             self._last_requests[request.by] = body
             self._exchanges.append(
-                _StoredExchange(by=request.by, call=hide(call), **changes, status=reply.status, response=response)
+                _StoredExchange(by=request.by, call=call, **changes, status=reply.status, response=response)
             )
 
     def save(self) -> None:
         then = self._circumstances
+        concealed = self._secrets.names_in(self._exchanges)
         document = {
             "version": FORMAT_VERSION,
             **self._file.trial.model_dump(include={"scenario", "agent", "number"}),
@@ -215,6 +216,7 @@ class Recording:
             "instant": asdict(then.instant) if then.instant else None,
             "start": then.start,
             "seed": then.seed,
+            **({"secrets": concealed} if concealed else {}),
             "exchanges": [exchange.model_dump(exclude_defaults=True) for exchange in self._exchanges],
         }
         text = json.dumps(jsonable(document), indent=1, ensure_ascii=False)
@@ -244,24 +246,32 @@ class Replay:
     def __init__(
         self,
         file: RecordingFile,
-        ignore: Sequence[str],
+        contract: Contract,
         is_in_repo: Callable[[str], bool],
         circumstances: Circumstances,
     ) -> None:
-        """`ignore` and `is_in_repo` are as for `Drift`. A file that cannot be used raises `Unanswerable`."""
-        stored = _read_file(file)
+        """`is_in_repo` is as for `Drift`. A file that cannot be used raises `Unanswerable`."""
+        stored = _read_file(file, contract.inputs)
+        self._secrets = secrets_of(contract)
         self._file = file
         is_at_its_time = bool(stored.start and circumstances.start)
         if is_at_its_time and stored.start != circumstances.start:
             raise file.unusable(
                 f"is out of date: it is from {stored.start}, and the scenario's clock now gives {circumstances.start}"
             )
-        self._drift = Drift(ClockShift(stored.recorded, circumstances.now, is_at_its_time), ignore, is_in_repo)
-        self._unused = _whole_exchanges(stored, file)
+        shift = ClockShift(stored.recorded, circumstances.now, is_at_its_time)
+        self._drift = Drift(shift, contract.file.model.ignore, is_in_repo)
+        revealed = settings_named(contract, stored.secrets).reveal(_whole_exchanges(stored, file))
+        self._unused = [self._comparable(exchange) for exchange in revealed]
         self._lock = threading.Lock()
 
+    def _comparable(self, exchange: _RecordedExchange) -> _RecordedExchange:
+        """Requests are compared with their secrets hidden, so that a difference can be shown."""
+        call, request = self._secrets.hide((exchange.call, exchange.request))
+        return replace(exchange, call=call, request=request)
+
     def reply(self, request: RoutedRequest) -> Reply:
-        call, body = _recorded_form(request)
+        call, body = self._secrets.hide(_recorded_form(request))
         with self._lock:
             unused = [exchange for exchange in self._unused if exchange.by == request.by]
             # Requests that were made at once may come in another order, so try them all, exact matches first.
@@ -282,12 +292,13 @@ class Replay:
         return Reply(exchange.status, self._drift.rewritten(exchange.response))
 
 
-def recorded_instants(folder: Path, scenarios: Iterable[str], agents: Collection[str]) -> dict[Path, Instant]:
+def recorded_instants(contract: Contract, scenarios: Iterable[str], agents: Collection[str]) -> dict[Path, Instant]:
     """Return the instant of each of these recordings. One that cannot be read is reported when it is replayed."""
+    folder = contract.repo / contract.file.model.recordings
     files = {}
     for scenario in scenarios:
         for path in sorted(_scenario_folder(folder, scenario).glob("*.json")):
-            with suppress(InputError, ValueError):
+            with suppress(InputError, ValueError), _from_its_copy(path, contract.inputs):
                 header = _Header.model_validate_json(read_text(path))
                 if header.agent in agents:
                     files[path] = header
@@ -302,11 +313,17 @@ def recorded_instants(folder: Path, scenarios: Iterable[str], agents: Collection
     }
 
 
-def _read_file(file: RecordingFile) -> _StoredFile:
-    if not file.path.is_file():
-        raise file.unusable("is missing")
+def _from_its_copy(path: Path, inputs: InputFiles) -> AbstractContextManager[object]:
+    """A run copies the recordings as it begins. A program with an open project does not, as it may go on to record."""
+    return inputs.in_use() if inputs.has_copy(inputs.located(path)) else nullcontext()
+
+
+def _read_file(file: RecordingFile, inputs: InputFiles) -> _StoredFile:
     try:
-        document = json.loads(read_text(file.path))
+        with _from_its_copy(file.path, inputs):
+            if not is_input(file.path):
+                raise file.unusable("is missing")
+            document = json.loads(read_text(file.path))
         if document["version"] > FORMAT_VERSION:
             raise file.unusable(f"is of version {document['version']}, which needs a later orch")
         return _StoredFile.model_validate(document)

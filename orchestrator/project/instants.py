@@ -28,7 +28,7 @@ _RECORDED = Demand("a recording has its own time", "Record it again.")
 
 def clock_of_recordings(contract: Contract, scenarios: Sequence[str], agents: Sequence[str]) -> RunClock | None:
     """Return the time at which most of these recordings were made, if there are any."""
-    instants = recorded_instants(contract.repo / contract.file.model.recordings, scenarios, agents)
+    instants = recorded_instants(contract, scenarios, agents)
     if not instants:
         return None
     commonest, _ = Counter(instants.values()).most_common(1)[0]
@@ -45,7 +45,7 @@ def jobs_at_their_instants(
         yield testbed, list(jobs)
         return
     folder = workspace.repo / workspace.contract.file.model.recordings
-    instants = recorded_instants(folder, {job.key[0] for job in jobs}, {job.agent for job in jobs})
+    instants = recorded_instants(workspace.contract, {job.key[0] for job in jobs}, {job.agent for job in jobs})
 
     def file_of(job: Job) -> RecordingFile:
         return RecordingFile.of(folder, job.blank_trial(), ())
@@ -56,7 +56,7 @@ def jobs_at_their_instants(
             return None
         return RunClock(instant, _RECORDED)
 
-    seeded = [(job.proved, replace(job, recorded_seed=file_of(job).seed())) for job in jobs]
+    seeded = [(job.proved, replace(job, recorded_seed=file_of(job).seed(workspace.contract.inputs))) for job in jobs]
     with closing(at_their_instants(workspace, testbed, seeded, clock_of, outputs)) as groups:
         for own_testbed, group in groups:
             yield own_testbed, [replace(job, proved=proved, instant=own_testbed.instant) for proved, job in group]

@@ -7,6 +7,7 @@ from typing import TypeVar
 from orchestrator.agents.conversation import Speak, fixed
 from orchestrator.contract.document import shown
 from orchestrator.contract.load import Contract
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import OrchError
 from orchestrator.grading.grade import JudgeModel
 from orchestrator.grading.reference import saved_by
@@ -29,7 +30,6 @@ from orchestrator.records.results import ModelTurn, Usage
 
 from .blocked_model import blocked_model
 from .jobs import Job
-from .secrets import secret_names, secret_values, without_secrets
 from .trajectory import Trajectory
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class TrialModels:
         self._job = job
         self._scenario = job.proved.scenario
         self._agent = lease.contract.file.agents[job.agent]
-        self._secrets = secret_names(lease.contract, job.agent)
+        self._secrets = secrets_of(lease.contract)
         self._unanswered_judge = ""
         self.gateway = self._open_gateway(trajectory)
         if lease.has_sandbox:
@@ -127,8 +127,7 @@ class TrialModels:
             source = Live(providers, lambda: lease.limits.model_time - meter.waited + 1)
         recording = None
         if self._job.mode == "record":
-            secrets = list(secret_values(self._secrets).values())
-            recording = Recording(_recording_file(lease.contract, self._job), secrets, self._circumstances())
+            recording = Recording(_recording_file(lease.contract, self._job), self._secrets, self._circumstances())
         return Gateway(lease, providers, source, meter, recording)
 
     def _replay(self) -> Replay:
@@ -136,9 +135,7 @@ class TrialModels:
         hidden_files = [contract.repo / "orch.yaml", self._scenario.path, *self._scenario.answer_files]
         repo_text = RepoText(self._lease.slot.repo_archive, hidden_files)
         try:
-            return Replay(
-                _recording_file(contract, self._job), contract.file.model.ignore, repo_text, self._circumstances()
-            )
+            return Replay(_recording_file(contract, self._job), contract, repo_text, self._circumstances())
         except Unanswerable as problem:
             raise OrchError(str(problem)) from None
 
@@ -150,7 +147,7 @@ class TrialModels:
 
     def _for_a_provider(self, value: T) -> T:
         """A deployment may echo its token, which must not reach the provider of the user's or the judge's model."""
-        return without_secrets(value, self._secrets) if self._agent.external else value
+        return self._secrets.hide(value) if self._agent.external else value
 
     def _ask_judge(self, instructions: str, question: str) -> str:
         if self._job.mode == "scripted":

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 
 from orchestrator.agents.choose import driver_for
 from orchestrator.agents.conversation import converse
+from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import OrchError
 from orchestrator.grading.collecting import WorldsLost, collect
 from orchestrator.grading.grade import grade, grade_unsettled_watches
@@ -33,7 +34,7 @@ from .lacks import lack_in
 from .models import TrialModels, agent_setup_for
 from .progress import Conversed, Progress, breakdown_of
 from .rejected_calls import rejected_calls
-from .secrets import secret_names, without_secrets
+from .secrets import without_secrets
 from .surroundings import surround, surroundings_after
 from .trajectory import Tell, Trajectory
 
@@ -42,7 +43,7 @@ def run_trial(testbed: Testbed, job: Job, tell: Tell | None = None) -> Trial:
     """Whatever happens, the trial that is returned has a verdict, and no secret. `tell` gets each event as it comes."""
     began = time.monotonic()
     scenario = job.proved.scenario
-    secrets = secret_names(testbed.contract, job.agent)
+    secrets = secrets_of(testbed.contract)
     trajectory = Trajectory(job.key, secrets, tell)
     progress = Progress(job, started=datetime.now(UTC), seed=job.new_seed())
     try:

@@ -8,11 +8,14 @@ import pytest
 from provider_support import LEND, calls, desk, providing, refuses, says, with_agents
 from support import FIXTURES
 
+from orchestrator.contract.load import load_contract
 from orchestrator.errors import OrchError
+from orchestrator.formats.secrets import Secret, Secrets
 from orchestrator.models.exchange import Reply, RoutedRequest, Unanswerable
 from orchestrator.models.protocols import OpenAIChat
 from orchestrator.models.recordings import Circumstances, Recording, RecordingFile, Replay
 from orchestrator.records.results import Trial
+from orchestrator.registry import installed
 
 NOW = Circumstances(datetime.now(UTC))
 KEPT = FIXTURES / "recordings" / "version-1.json"
@@ -28,7 +31,7 @@ def asking(text):
 
 
 def replay(one):
-    return Replay(one, [], lambda _: False, NOW)
+    return Replay(one, load_contract(FIXTURES, installed(), text="version: 1"), lambda _: False, NOW)
 
 
 def test_each_of_k_trials_replays_its_own_answers(library, monkeypatch):
@@ -116,7 +119,7 @@ def test_a_recording_of_version_1_replays_and_outlasts_a_failed_attempt_to_recor
 
 @pytest.fixture
 def saved(tmp_path):
-    recording = Recording(one := recording_file(tmp_path), [], NOW)
+    recording = Recording(one := recording_file(tmp_path), Secrets(), NOW)
     recording.add(asking("Grüezi"), Reply(*says("Hello")))
     recording.save()
     return one
@@ -150,7 +153,7 @@ def test_a_recording_that_cannot_be_used_is_named_with_the_command(saved, spoil,
 def test_every_scenario_has_a_file_of_its_own_inside_the_folder(tmp_path):
     names = ["a/b", "a//b", "a/./b", "a[../../..]", "a/../../x", 'a[it\'s: "x"?]', "-a", "書" * 200, "書" * 200 + "2"]
     for name in names:
-        Recording(one := recording_file(tmp_path / "kept", name), [], NOW).save()
+        Recording(one := recording_file(tmp_path / "kept", name), Secrets(), NOW).save()
         assert name in shlex.split(one.command)
     assert sorted(json.loads(path.read_bytes())["scenario"] for path in tmp_path.glob("kept/**/*.json")) == sorted(
         names
@@ -159,7 +162,8 @@ def test_every_scenario_has_a_file_of_its_own_inside_the_folder(tmp_path):
 
 def test_a_secret_becomes_the_placeholder_and_the_recording_stays_whole(tmp_path):
     secret = 'pä"ss-word'
-    recording = Recording(one := recording_file(tmp_path), [secret, "1234567"], NOW)
+    secrets = Secrets([Secret(name, value, True) for name, value in (("A", secret), ("B", "1234567"))])
+    recording = Recording(one := recording_file(tmp_path), secrets, NOW)
     recording.add(asking(json.dumps([secret]) + secret), Reply(200, says(secret)[1] | {"created": 1234567}))
     recording.save()
     assert "ss-word" not in one.path.read_text("utf-8")
@@ -169,7 +173,7 @@ def test_a_secret_becomes_the_placeholder_and_the_recording_stays_whole(tmp_path
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OrchError, match="cannot be written"):
-        Recording(recording_file(tmp_path / "file"), [], NOW).save()
+        Recording(recording_file(tmp_path / "file"), Secrets(), NOW).save()
 
 
 def test_a_stream_that_cannot_be_replayed_is_not_recorded_as_an_empty_answer(library, monkeypatch):
