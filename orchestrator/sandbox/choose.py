@@ -2,19 +2,21 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from orchestrator.errors import InputError, OrchError
+from orchestrator.errors import BuildError, InputError, OrchError
 from orchestrator.plugin.reporters import Reporter
 from orchestrator.records.notes import PublicNote
 from orchestrator.wording import suggest
 
 from .base import Sandbox
 from .disk import state_folder
-from .docker.borrowing import borrowed_packages
+from .docker.borrowing import borrowed_packages, pins_for
 from .docker.building import Builder, base_image
 from .docker.engine import find_engine
+from .docker.inspection import Image
 from .docker.pulling import obtain
 from .docker.sandbox import Docker
 from .environment import environment
@@ -93,18 +95,18 @@ class _Chooser:
                 "runtime.interpreter is a Python on this machine, which a container cannot use. Use --sandbox local, "
                 "or give runtime.install, runtime.image or runtime.dockerfile in its place."
             )
-        borrowed = self._describe_borrowed_packages()
-        if borrowed:
-            self._reporter.note(f"The image may lack what the agent needs: {borrowed}. {_NAME_DEPENDENCIES}")
-        return self._prepare_docker(retry_pulls=True)
+        return self._prepare_docker(retry_pulls=True, borrowed=self._borrowed_packages())
 
     def auto(self) -> ChosenSandbox:
         """Use Docker if it can run this agent, and otherwise the local sandbox."""
         if self._needs.interpreter:
             return self._fall_back("runtime.interpreter is a Python on this machine.")
-        borrowed = self._describe_borrowed_packages()
+        borrowed = self._borrowed_packages()
         if borrowed:
-            return self._fall_back(f"{borrowed}. For Docker, add to orch.yaml:  runtime: {{install: requirements.txt}}")
+            return self._fall_back(
+                f"the repo imports {', '.join(borrowed[:5])} from orch's own Python. "
+                "For Docker, add to orch.yaml:  runtime: {install: requirements.txt}"
+            )
         try:
             chosen = self._prepare_docker(retry_pulls=False)
         except OrchError as error:
@@ -132,12 +134,15 @@ class _Chooser:
                 reasons += f"    {method.isolation}: {reason}\n"
         raise OrchError(f"no local sandbox holds on this machine, and probes call real tools:\n{reasons}{_WAYS_OUT}")
 
-    def _prepare_docker(self, retry_pulls: bool) -> ChosenSandbox:
+    def _prepare_docker(self, retry_pulls: bool, borrowed: Sequence[str] = ()) -> ChosenSandbox:
         engine = find_engine()
         for image in (base_image(self._needs), *self._needs.world_images):
             if image:
                 obtain(engine, image, self._announce, retry=retry_pulls)
-        agent_image = Builder(engine, self._janitor, self._announce).agent_image(self._needs)
+        builder = Builder(engine, self._janitor, self._announce)
+        agent_image = builder.agent_image(self._needs)
+        if borrowed:
+            agent_image = self._with_borrowed(builder, agent_image, borrowed)
         try:
             chosen = self._verify(Docker(engine, agent_image, self._needs, self._janitor))
         except NotIsolated as reason:
@@ -147,6 +152,20 @@ class _Chooser:
         if engine.unenforced:
             self._reporter.note(f"This Docker engine cannot enforce {', '.join(engine.unenforced)}.")
         return chosen
+
+    def _with_borrowed(self, builder: Builder, image: Image, borrowed: Sequence[str]) -> Image:
+        """Give the container what a local sandbox has. The agent may not need it, so a failure stops nothing."""
+        pins = pins_for(borrowed)
+        outcome = "The image may lack that."
+        if pins:
+            try:
+                image = builder.with_pins(image, pins)
+                outcome = f"The image was given {', '.join(pins)}."
+            except BuildError as error:
+                outcome += f" {error}\n"
+        names = ", ".join(borrowed[:5])
+        self._reporter.note(f"The repo imports {names} from orch's own Python. {outcome} {_NAME_DEPENDENCIES}")
+        return image
 
     def _verify(self, sandbox: Sandbox) -> ChosenSandbox:
         running = start_verified(sandbox, state_folder(self._repo))
@@ -165,14 +184,10 @@ class _Chooser:
             python = find_interpreter(needs.interpreter, self._repo)
         return Program(inspect_interpreter(python, self._repo), self._repo, addresses=needs.addresses)
 
-    def _describe_borrowed_packages(self) -> str:
-        """Say which packages the repo takes from orch's own Python, or return an empty string if it takes none."""
+    def _borrowed_packages(self) -> list[str]:
         if self._needs.dependencies:
-            return ""
-        names = borrowed_packages(self._needs.repo_archive)
-        if not names:
-            return ""
-        return f"the repo imports {', '.join(names[:5])} from orch's own Python"
+            return []
+        return borrowed_packages(self._needs.repo_archive)
 
     def _announce(self, activity: str) -> None:
         self._reporter.progress(activity, 0, 0)

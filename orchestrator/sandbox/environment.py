@@ -19,8 +19,8 @@ class InstallFailed(BuildError):
     """uv could not install the agent's dependencies."""
 
 
-def run_uv(dependencies: Dependencies, folder: Path, *args: str | Path) -> None:
-    """Run uv in a folder, and raise `InstallFailed` with its output if it fails."""
+def run_uv(what: str, folder: Path, *args: str | Path) -> None:
+    """Run uv in a folder, and raise `InstallFailed` with its output if it fails to install `what`."""
     from uv import find_uv_bin
 
     env = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
@@ -30,7 +30,7 @@ def run_uv(dependencies: Dependencies, folder: Path, *args: str | Path) -> None:
     done = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
         output = done.stderr.decode(errors="replace").strip()[-3000:]
-        raise InstallFailed(f"{dependencies.file} did not install:\n{output}")
+        raise InstallFailed(f"{what} did not install:\n{output}")
 
 
 def install(dependencies: Dependencies, source: Path, *target: str | Path) -> None:
@@ -38,13 +38,13 @@ def install(dependencies: Dependencies, source: Path, *target: str | Path) -> No
     file = dependencies.extract(source)
     if dependencies.is_locked:
         file = file.with_name("orch-locked.txt")
-        run_uv(dependencies, file.parent, "export", "--frozen", "--no-emit-project", "--no-hashes", "-o", file)
+        run_uv(dependencies.file, file.parent, "export", "--frozen", "--no-emit-project", "--no-hashes", "-o", file)
     command = ["pip", "install", *target, "--requirement", file.name]
     if dependencies.as_of and not dependencies.is_locked:
         with suppress(BuildError):  # an index need not say when its files were published
-            run_uv(dependencies, file.parent, *command, "--exclude-newer", f"{dependencies.as_of}T23:59:59Z")
+            run_uv(dependencies.file, file.parent, *command, "--exclude-newer", f"{dependencies.as_of}T23:59:59Z")
             return
-    run_uv(dependencies, file.parent, *command)
+    run_uv(dependencies.file, file.parent, *command)
 
 
 def _pyenv_python(version: str) -> Path | None:
@@ -68,7 +68,9 @@ def environment(dependencies: Dependencies, announce: Callable[[str], None]) -> 
             announce(f"installing {dependencies.file}")
             tree.remove(str(folder))
             folder.mkdir()
-            run_uv(dependencies, folder, "venv", "--no-project", "--python", _pyenv_python(python) or python, "venv")
+            run_uv(
+                dependencies.file, folder, "venv", "--no-project", "--python", _pyenv_python(python) or python, "venv"
+            )
             install(dependencies, folder / "source", "--python", executable, "--compile-bytecode")
             dependencies.register_project(next(folder.glob("venv/lib/*/site-packages")))
             (folder / "ready").touch()

@@ -1,10 +1,12 @@
 import os
 import socket
+from importlib.metadata import version
 
 import pytest
 
 from orchestrator.errors import InputError, OrchError
 from orchestrator.sandbox import docker
+from orchestrator.sandbox.docker.borrowing import pins_for
 
 
 def chosen(repo, **env):
@@ -38,6 +40,16 @@ def test_auto_takes_local_for_a_package_that_only_orchs_python_has(small):
     sandbox, said = chosen(small)
     assert sandbox == "local"
     assert "imports rich from orch's own Python" in said
+
+
+def test_docker_when_asked_for_gets_such_a_package_at_the_same_version(repo, evaluate, docker_engine):
+    repo.write("extra.py", "import pluggy")
+    assert evaluate("__import__('pluggy').__version__") == version("pluggy")
+
+
+def test_a_borrowed_package_brings_its_installed_extras_and_none_comes_from_a_folder():
+    assert pins_for(["orchestrator"]) == []
+    assert {f"{name}=={version(name)}" for name in ("psycopg", "psycopg-binary")} <= set(pins_for(["psycopg"]))
 
 
 @pytest.mark.parametrize(

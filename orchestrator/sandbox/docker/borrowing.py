@@ -4,7 +4,9 @@ import re
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import PurePosixPath
 
@@ -24,6 +26,24 @@ def borrowed_packages(repo_archive: RepoArchive) -> list[str]:
             imported |= _imports(source)
     third_party = imported - own - sys.stdlib_module_names
     return sorted(name for name in third_party if _is_installed(name))
+
+
+def pins_for(packages: Sequence[str]) -> list[str]:
+    """Return requirements for these packages, at the versions that orch's Python has."""
+    providers = metadata.packages_distributions()
+    names = {name for package in packages for name in providers.get(package, ())}
+    # An extra leaves no trace but its own distribution, which is named as psycopg-binary is for psycopg.
+    for name in list(names):
+        for requirement in metadata.requires(name) or ():
+            names.update(re.findall(rf"^{re.escape(name)}[-_][\w.-]+", requirement))
+    pins = []
+    for name in sorted(names):
+        with suppress(metadata.PackageNotFoundError):
+            installed = metadata.distribution(name)
+            # One that came from a folder or a URL may share its name with a stranger's on the index.
+            if installed.read_text("direct_url.json") is None:
+                pins.append(f"{name}=={installed.version}")
+    return pins
 
 
 def _python_files(repo_archive: RepoArchive) -> Iterator[tuple[PurePosixPath, bytes]]:

@@ -6,7 +6,7 @@ import posixpath
 import re
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -100,6 +100,16 @@ def _import_paths_in_workdir(image: Image) -> list[str]:
     return [path for path in relative if not path.startswith("..")]
 
 
+def _adding_environment(base: Image, labels: Mapping[str, str]) -> dict[str, Any]:
+    """Return the options of a build that adds its context's `environment` to an image."""
+    text = _DOCKERFILE.read_text("utf-8")
+    return {"dockerfile": text, "buildargs": {"BASE": base.id}, "labels": labels, "network_mode": "none"}
+
+
+def _recipe() -> object:
+    return file_digest(_DOCKERFILE), file_digest(Path(packages.__file__))
+
+
 class Builder:
     """Builds the agent's image, and keeps it on the engine under a tag that is made from its inputs."""
 
@@ -116,6 +126,15 @@ class Builder:
         if needs.dependencies:
             return self._with_packages(name, base, needs.dependencies)
         return base
+
+    def with_pins(self, base: Image, pins: Sequence[str]) -> Image:
+        """Return an image that has these packages as well."""
+
+        def prepare(folder: Path) -> dict[str, Any]:
+            packages.lay_out_pins(pins, base.python, folder / "context/environment")
+            return _adding_environment(base, LABELS)
+
+        return self._cached(fingerprint(base.id, pins, _recipe()), "the packages that the repo imports", prepare)
 
     def _from_dockerfile(self, needs: Needs) -> Image:
         file = needs.dockerfile
@@ -145,12 +164,9 @@ class Builder:
             editable = packages.lay_out(
                 dependencies, base.python, folder / "context/environment", folder / "source", f"{BASE}/repo"
             )
-            labels = {**LABELS, _EDITABLE: json.dumps(editable)}
-            text = _DOCKERFILE.read_text("utf-8")
-            return {"dockerfile": text, "buildargs": {"BASE": base.id}, "labels": labels, "network_mode": "none"}
+            return _adding_environment(base, {**LABELS, _EDITABLE: json.dumps(editable)})
 
-        recipe = file_digest(_DOCKERFILE), file_digest(Path(packages.__file__))
-        key = fingerprint(base.id, dependencies.file, dependencies.fingerprint(), recipe)
+        key = fingerprint(base.id, dependencies.file, dependencies.fingerprint(), _recipe())
         return self._cached(key, dependencies.file, prepare)
 
     def _cached(self, key: str, source: str, prepare: Callable[[Path], dict[str, Any]]) -> Image:

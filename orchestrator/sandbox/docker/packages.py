@@ -7,12 +7,13 @@ for the image's Python and platform; what it has to build from source is checked
 import os
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.errors import BuildError
 
 from ..dependencies import Dependencies
-from ..environment import install
+from ..environment import install, run_uv
 from .inspection import Python
 
 _PREFIX = "/opt/orch"  # where the Dockerfile puts it
@@ -35,19 +36,40 @@ def lay_out(dependencies: Dependencies, python: Python, folder: Path, source: Pa
 
     `source` is where to put a copy of the repo to install from, and `repo` is the repo's path in the sandbox.
     """
-    site = folder / f"lib/python{python.minor}/site-packages"
-    site.mkdir(parents=True)
-    target = ["--python-version", python.version, "--python-platform", uv_platform(python)]
-    install(dependencies, source, "--python", sys.executable, "--target", site, "--link-mode", "copy", *target)
+    site = _new_site(python, folder)
+    install(dependencies, source, *_target(python, site))
     dependencies.register_project(site)
     _check_fit(dependencies, python, site)
     editable = _redirect_editables(site, source, repo)
+    _finish(python, folder, site)
+    return editable
+
+
+def lay_out_pins(pins: Sequence[str], python: Python, folder: Path) -> None:
+    """Build an environment with these packages. Nobody asked for them, so only wheels will do: they run no code."""
+    site = _new_site(python, folder)
+    run_uv(", ".join(pins), folder, "pip", "install", *_target(python, site), "--only-binary", ":all:", *pins)
+    _finish(python, folder, site)
+
+
+def _new_site(python: Python, folder: Path) -> Path:
+    site = folder / f"lib/python{python.minor}/site-packages"
+    site.mkdir(parents=True)
+    return site
+
+
+def _target(python: Python, site: Path) -> list[str | Path]:
+    """Return the options with which uv installs into that folder, for the image's Python."""
+    platform = ["--python-version", python.version, "--python-platform", uv_platform(python)]
+    return ["--python", sys.executable, "--target", site, "--link-mode", "copy", *platform]
+
+
+def _finish(python: Python, folder: Path, site: Path) -> None:
     _move_scripts(site / "bin", folder / "bin")
     _link_to_image_python(python, folder, site)
     for path in (folder, *folder.rglob("*")):  # whatever the user's umask, the sandbox's user has to read them
         if not path.is_symlink():
             path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
-    return editable
 
 
 def _link_to_image_python(python: Python, folder: Path, site: Path) -> None:
