@@ -65,6 +65,7 @@ SLOW = {
         "tests/discovery/",
         "tests/compatibility/test_stored_formats.py",
         "tests/cli/test_clean.py",
+        "tests/clock/test_stored_instants.py",
         "tests/contract/test_schema.py",
         "tests/faults/test_others.py",
         "tests/grading/test_blame.py",

@@ -4,11 +4,14 @@ import os
 import platform
 import subprocess
 import sys
+import tarfile
 import zipfile
 from xml.etree import ElementTree
 
 from support import ROOT, require
 from uv import find_uv_bin
+
+from orchestrator.sandbox.clock import compiling
 
 PACKAGES = ("orchestrator", "probes/orch_probes", "world_kinds/orch_kinds")
 DESK = """
@@ -55,7 +58,10 @@ def test_the_wheel_has_every_file_and_does_the_main_job_with_no_extras(repo, tmp
         for path in (ROOT / package).rglob("*")
         if path.is_file() and path.suffix not in (".pyc", ".so")
     }
-    sources.add(f"orchestrator/sandbox/clock/orch-clock-{platform.machine()}.so")
+    machines = [platform.machine()] if compiling.uses_cc() else compiling.MACHINES
+    sources |= {f"orchestrator/sandbox/clock/orch-clock-{machine}.so" for machine in machines}
+    with tarfile.open(*tmp_path.glob("dist/*.tar.gz")) as archive:
+        assert [name for name in archive.getnames() if name.endswith(".so")] == []
     assert shipped == sources | {"METADATA", "RECORD", "WHEEL", "entry_points.txt", "licenses/LICENSE"}
 
     venv = tmp_path / "my tools"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime
 from functools import partial
 
 from orchestrator.contract.clock import clock_of_run
@@ -26,6 +27,24 @@ _SECRET_LOST = (
     "it holds a secret that was hidden as it was stored, and that cannot be put back for the edited checks. "
     "Set the variable that the trial names, or run the agent again."
 )
+
+
+def _unless_the_date_may_decide(testbed: Testbed, stored: Trial, regraded: Trial) -> Trial:
+    """Where the clock cannot be set, a check that comes out otherwise on a later day may do so only for the date."""
+    is_same_day = testbed.instant.now.date() == datetime.now(UTC).date()
+    if is_same_day or not testbed.has_sandbox or not testbed.clock_obstacle:
+        return regraded
+    if regraded.verdict == stored.verdict or regraded.verdict not in ("passed", "failed"):
+        return regraded
+    earlier = {(check.name, check.digest): check.status for check in stored.checks}
+    for check in regraded.checks:
+        if earlier.get((check.name, check.digest), check.status) != check.status:
+            reason = (
+                f"{check.name} now has another result, and that may be for the date: the trial is from "
+                f"{testbed.instant}, and {testbed.clock_obstacle}. Run the agent again."
+            )
+            return regraded.model_copy(update={"verdict": "unknown", "code": "check_unknown", "reason": reason})
+    return regraded
 
 
 class Regrading:
@@ -97,7 +116,8 @@ class Regrading:
         secrets = secrets_of(testbed.contract)
         trial = with_secrets(stored, secrets)
         if trial:
-            return without_secrets(regrade_trial(testbed, proved, trial), secrets)
+            regraded = without_secrets(regrade_trial(testbed, proved, trial), secrets)
+            return _unless_the_date_may_decide(testbed, stored, regraded)
         is_unedited = self._stored.files == self._report.files
         if is_unedited or not (stored.stopped and stored.checks):
             return stored

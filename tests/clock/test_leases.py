@@ -133,6 +133,14 @@ def test_somebody_elses_postgres_runs_on_real_time_and_refuses_a_clock(library, 
             opened(library, stack)
 
 
+def test_with_no_library_for_the_platform_a_lease_runs_on_real_time_and_a_clock_is_refused(library, stack, monkeypatch):
+    monkeypatch.setattr("orchestrator.sandbox.bundle.library", lambda machine: None)
+    with opened(library, stack).lease() as lease:
+        assert not lease.clock.can_move and the_day(lease) < "2031"
+    report = library.do("provision", clock="+1d")
+    assert report.exit_status == 2 and "--clock: the clock cannot be set here, as the local sandbox" in report.error
+
+
 def test_a_container_and_its_postgres_follow_the_clock(library, stack, docker_engine):
     tool = "import time\ndef day(): return time.strftime('%F')"
     library.write("telling.py", tool)

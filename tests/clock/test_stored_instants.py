@@ -28,6 +28,22 @@ DIARY = """
         tools.set_phone(1, ask("diary", [{"role": "user", "content": prompt}])["content"])
         return "Noted."
 """
+DUES = """
+    import datetime
+    from library.tools import set_phone
+
+    def note_due(days: int):
+        return set_phone(1, f"{datetime.date.today() + datetime.timedelta(days):%d %B %Y}")
+"""
+DUES_AGENTS = """
+    from dues import note_due
+
+    def right(message):
+        return note_due(7)
+
+    def wrong(message):
+        return note_due(10)
+"""
 DESK = """
     import sqlite3
 
@@ -153,6 +169,22 @@ def test_on_somebody_elses_postgres_a_replay_shifts_its_dates_and_a_regrade_is_r
     assert [trial.verdict for trial in replayed.trials] == ["passed"]
     assert (replayed.built, replayed.now < recorded.now) == (None, True)
     assert regraded.exit_status == 2 and f"the run {recorded.run} has its own time" in regraded.error
+
+
+def test_with_no_clock_to_set_a_later_regrade_does_not_swap_verdicts(diary, monkeypatch, start_runs_at):
+    diary.write("dues.py", DUES)
+    diary.agents(DUES_AGENTS, "right", "wrong")
+    diary.contract(tools={"note_due": {"entry": "dues:note_due", "example": {"days": 1}}})
+    diary.scenario(solution=[{"call": "note_due", "args": {"days": 7}}], instruction="In a week, please.")
+    start_runs_at(str(datetime.now(UTC) - timedelta(3)))
+    printed = diary.do("run", agents=["right", "wrong"]).model_dump(mode="json")
+    assert [trial["verdict"] for trial in printed["trials"]] == ["passed", "failed"]
+    # It is now a run of three days ago, on real time.
+    for holder in (printed, *(trial["instant"] for trial in printed["trials"])):
+        holder["built"] = None
+    monkeypatch.setattr("orch_kinds.sqlite.Sqlite.clock_obstacle", lambda _: "it is a sundial")
+    trials = diary.do("regrade", run=str(diary.write("../run.json", json.dumps(printed)))).trials
+    assert [(trial.verdict, "may be for the date" in trial.reason) for trial in trials] == [("unknown", True)] * 2
 
 
 def test_with_a_clock_nothing_is_built_or_probed_again_on_a_later_day(library, start_runs_at):

@@ -5,6 +5,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import textwrap
 import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -171,9 +172,9 @@ def test_tls_runs_to_the_host_and_checks_its_certificate_on_the_real_date(librar
     run = trial(server.address)
     assert run(code).result == "hello"
     assert run("import time; answer = time.gmtime().tm_year").result == 2019
-    # A Python with its own OpenSSL needs the first of these, and a program with no Python needs the second.
-    assert run("import ssl; answer = hasattr(ssl.SSLSocket.do_handshake, '__wrapped__')").result is True
     assert run("answer = subprocess.call('openssl verify -CAfile host.txt host.txt'.split())").result == 0
+    # Without this variable the library does not know OpenSSL, just as when a Python has its own built in.
+    assert run(f"del os.environ['HTTPS_PROXY']\n{textwrap.dedent(code)}").result == "hello"
 
 
 def test_an_allowed_host_is_closed_outside_trials(trial, host):
