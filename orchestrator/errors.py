@@ -59,9 +59,13 @@ class WorldStateTooLarge(WorldError):
 
 
 class WorldUnavailable(WorldError):
-    """The world, or the sandbox around it, does not answer. Never the agent's failure."""
+    """The world, or the sandbox around it, does not answer. Unless it was wrecked, never the agent's failure."""
 
     exit_status = Exit.ERROR
+
+
+class WorldWrecked(WorldUnavailable):
+    """What was done to the store has left its data unreadable. In a trial, that is the agent's failure."""
 
 
 class WorldUsageError(WorldError):

@@ -190,6 +190,7 @@ def load_contract(
             file_env = read_env(repo / file.runtime.env_file)
     contract = Contract(repo, file, raw, reading, file_env, clock)
     _check_names(contract)
+    _check_worlds_are_shared(contract)
     return contract
 
 
@@ -285,6 +286,22 @@ def _check_entrypoint(contract: Contract, section: str, name: str, entry: ToolEn
         raise place.error(f"a {kind.id} world serves no HTTP. Give the agent's `run` instead.")
     if not kind.serves_tools:
         raise place.error(f"a {kind.id} world serves no tools. Give the tool's `entry` instead.")
+
+
+def _check_worlds_are_shared(contract: Contract) -> None:
+    """Refuse a process that would work on its own copy of a world. Whatever it did, orch would see no change."""
+    file = contract.file
+    for world in (name for name, entry in file.worlds.items() if entry.kind.in_one_process):
+        cause = f"runs in a process of its own, so orch would not see what it does to the in-process world {world}"
+        other_store = "keep the data in a store that processes share, such as sqlite or files"
+        for name, agent in file.agents.items():
+            if not agent.external and (agent.command or agent.http):
+                place = contract.reading.at(contract.raw, "agents", name).place
+                raise place.error(f"the agent {name} {cause}. Give its function as `entry`, or {other_store}.")
+        for name, used in contract.uses.items():
+            if world in used:
+                place = contract.reading.at(contract.raw, "worlds", name, "uses").place
+                raise place.error(f"the world {name} {cause}. List its tools by `entry`, or {other_store}.")
 
 
 def _check_names(contract: Contract) -> None:

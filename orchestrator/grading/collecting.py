@@ -10,7 +10,7 @@ from orchestrator.contract.checks import waits
 from orchestrator.contract.claims import Claims
 from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.scope import Scope
-from orchestrator.errors import WorldUnavailable
+from orchestrator.errors import WorldUnavailable, WorldWrecked
 from orchestrator.formats.patterns import search
 from orchestrator.lease.lease import Lease, Shape
 from orchestrator.records.results import Claim, Trial
@@ -27,6 +27,10 @@ class WorldsLost(WorldUnavailable):
         super().__init__(str(cause))
         self.run = run
         """It has no changes, as they are not known."""
+
+
+class WreckedByAgent(WorldWrecked):
+    """A world could be read when the agent began, and what was done to it since has left it unreadable."""
 
 
 def collect(
@@ -67,6 +71,8 @@ def collect(
         trial = _with_changes(lease, trial)  # first, as this may find that a database has been wrecked
         return replace(run_of(trial, ended, lease.shape()), unfinished=lease.unfinished)
     except WorldUnavailable as error:
+        if is_trial and isinstance(error, WorldWrecked):
+            raise WreckedByAgent(f"the agent wrecked a world: {error}") from None
         raise WorldsLost(error, run_of(trial, lease.clock.now(), {})) from None
 
 

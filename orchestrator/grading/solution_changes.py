@@ -11,6 +11,7 @@ from orchestrator.errors import InputError, WorldUsageError
 from orchestrator.lease.changes import names_cover
 from orchestrator.lease.lease import Shape
 from orchestrator.records.codes import COLLATERAL_DAMAGE, SAME_AS_SOLUTION, CheckCode
+from orchestrator.records.definitions import SCHEMA
 from orchestrator.records.results import CheckResult, Masked
 
 from .comparison.allowances import Rule, read_rules
@@ -22,6 +23,7 @@ from .comparison.settling import Settler
 from .entries import stated_comparisons
 from .reference import Reference
 from .run import Run
+from .unfinished_work import doubt_about_unfinished_work
 
 _MOST_DIFFERENCES_KEPT = 50
 _TOO_EARLY = "If it need not wait, add that way to the scenario under  alternatives:"
@@ -74,7 +76,8 @@ def compare_changes(
 ) -> Compared:
     """Compare with the solution that fits best."""
     try:
-        rules = read_rules(scenario, scope, {**run.set_up.shape, **run.shape, **references[0].run.shape})
+        schemas = {(world, SCHEMA.name): SCHEMA for world in contract.file.worlds}
+        rules = read_rules(scenario, scope, {**run.set_up.shape, **run.shape, **references[0].run.shape, **schemas})
     except (WorldUsageError, InputError) as error:
         code: CheckCode = "unresolved" if isinstance(error, InputError) else "raised"
         return Compared(
@@ -90,7 +93,8 @@ def compare_changes(
     fits = []
     for settler, reference in settlers:
         explained = settler.settle()
-        checks = [_equality(check, explained) for check in equalities]
+        unfinished = doubt_about_unfinished_work(contract, reference.run, run)
+        checks = [_equality(check, explained, unfinished) for check in equalities]
         checks.append(_damage(reference, run, explained, rules, has_fixed_turns))
         fits.append(Compared(checks, masked(explained.excuses)))
         if all(check.status == "passed" for check in checks):
@@ -103,9 +107,11 @@ def _deciding(findings: Sequence[Finding]) -> Sequence[Finding]:
     return [finding for finding in findings if not finding.doubt] or findings
 
 
-def _equality(check: SameAsSolution, explained: Explained) -> CheckResult:
+def _equality(check: SameAsSolution, explained: Explained, unfinished: str) -> CheckResult:
     name = check.name or SAME_AS_SOLUTION
     findings = _deciding([finding for finding in explained.findings if check.world in (None, finding.change.world)])
+    if not findings and unfinished:
+        return CheckResult(name=name, key=SAME_AS_SOLUTION, status="unknown", code="unfinished", detail=unfinished)
     if not findings:
         return CheckResult(name=name, key=SAME_AS_SOLUTION, status="passed", code="holds")
     doubt = findings[0].doubt
@@ -125,7 +131,7 @@ def _damage(
     examination = explained.examination
     findings = _deciding([finding for finding in explained.findings if finding.is_damage])
     rows = differences(findings)
-    dropped = _dropped(reference, run)
+    dropped = _dropped(reference, run, rules)
     undone = list(put_back(examination, rules))
     early = list(too_early(examination, rules)) if has_fixed_turns else []
 
@@ -166,12 +172,15 @@ def _advice(explained: Explained, findings: Sequence[Finding], undone: Sequence[
     return [f"If that is fine, add to the scenario:  may_change: [{', '.join(sorted(tables))}]"]
 
 
-def _dropped(reference: Reference, run: Run) -> list[str]:
-    """Return the tables and columns that the run dropped, and that the solution does not."""
+def _dropped(reference: Reference, run: Run, rules: Sequence[Rule]) -> list[str]:
+    """Return the tables and columns that the run dropped, unless the solution does or a rule allows it."""
     kept = {key: table for key, table in run.set_up.shape.items() if key in reference.run.shape}
-    dropped_by_solution = {lost.name for lost in lost_between(kept, reference.run.shape)}
+    allowed = {lost.name for lost in lost_between(kept, reference.run.shape)}
+    for change in run.trial.changes:
+        if change.table == SCHEMA.name and change.op == "delete" and any(rule.fits(change) for rule in rules):
+            allowed.add(change.row["name"] if change.row["type"] == "table" else "{table}.{name}".format(**change.row))
     return [
         lost.name
         for lost in lost_between(kept, run.shape)
-        if lost.name not in dropped_by_solution and not names_cover(run.ignore[lost.world], lost.table)
+        if lost.name not in allowed and not names_cover(run.ignore[lost.world], lost.table)
     ]

@@ -20,6 +20,7 @@ _VERDICTS: dict[TrialCode, Verdict] = {
     "check_failed": "failed",
     "crashed": "failed",
     "over_limit": "failed",
+    "world_wrecked": "failed",
     "check_unknown": "unknown",
     "world_unreadable": "unknown",
     "secret_lost": "unknown",
@@ -116,6 +117,9 @@ def decide(findings: Findings) -> Decision:
 def _decide_apart_from_harm(findings: Findings) -> Decision:
     ending = decide_by_ending(findings)
     if findings.breakdown:
+        has_another_culprit = ending.code in ("disk_full", "other_actor_failed")
+        if findings.breakdown.code == "world_wrecked" and has_another_culprit:
+            return ending
         return Decision(findings.breakdown.code, findings.breakdown.reason, ending.stopped)
     decision = _by_the_evidence(findings, ending)
     return _let_down_by_its_model(findings, decision) or _left_without(findings, decision) or decision

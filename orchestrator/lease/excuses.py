@@ -7,10 +7,11 @@ call's changes, a trial's and a solution's all leave out the same things:
   a row is an update, and its removal a delete.
 - A framework's own tables. Two things count all the same, if a tool does them: deleting rows that the baseline has, and
   writing to the framework's long-term memory. Those may be the very thing that a scenario tests.
+- The tables and indexes that a tool creates when it is first used; see `first_use.py`. Their rows count.
 - What a refused call writes to its tool's `refusal_may_change`. That counts as if the call had not been made.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from orchestrator.records.data import Change, Table
@@ -18,6 +19,7 @@ from orchestrator.records.definitions import SCHEMA
 from orchestrator.records.diff import between, with_rows
 from orchestrator.values import exact, frozen
 
+from .first_use import made_on_first_use
 from .framework_tables import Use, use_of_key, use_of_table
 
 
@@ -31,6 +33,7 @@ class Excuses:
         self._tables_of = tables_of
         self._of_refusals: list[Change] = []
         self._frameworks_last_seen: list[Change] = []
+        self._definitions_last_seen: list[Change] = []
         self._uses: dict[tuple[str, str], Use | None] = {}
 
     def count_as_set_up(self, changes: Iterable[Change]) -> None:
@@ -40,8 +43,8 @@ class Excuses:
     def count_as_not_made(self, changes: Iterable[Change]) -> None:
         self._of_refusals += changes
 
-    def apply(self, net: Sequence[Change], tool_at_work: bool) -> list[Change]:
-        """`tool_at_work` says whether a call has been running since the last reading."""
+    def apply(self, net: Sequence[Change], calls_at_work: Sequence[Mapping[str, Any]]) -> list[Change]:
+        """`calls_at_work` has the arguments of each call that has been running since the last reading."""
         kept = []
         frameworks = []
         for change in net:
@@ -54,9 +57,14 @@ class Excuses:
                 kept.append(change)
             elif use == "memory" or change.op == "delete":
                 frameworks.append(change)
-        if not tool_at_work and frameworks != self._frameworks_last_seen:
+        if not calls_at_work and frameworks != self._frameworks_last_seen:
             self.count_as_set_up(between(self._frameworks_last_seen, frameworks))
         self._frameworks_last_seen = frameworks
+        definitions = [change for change in kept if change.table == SCHEMA.name]
+        if calls_at_work and definitions != self._definitions_last_seen:
+            fresh = list(between(self._definitions_last_seen, definitions))
+            self.count_as_set_up(made_on_first_use(fresh, calls_at_work))
+        self._definitions_last_seen = definitions
         return _without(list(between(self.as_set_up, kept + frameworks)), self._of_refusals)
 
     def _use_of_row(self, change: Change) -> Use | None:

@@ -99,8 +99,8 @@ class Lease:
         self._agents_changes: list[Change] | None = None
         self._may_have_sessions = False
         self.excuses = Excuses(lambda world: self.stores[world].tables())
-        self._tool_was_at_work = False
-        """Since the last reading that succeeded."""
+        self._calls_at_work: list[dict[str, Any]] = []
+        """The arguments of the calls that have run since the last reading that succeeded."""
 
         self._programs: Programs | None = None
         self._background: Background | None = None
@@ -303,9 +303,9 @@ class Lease:
     def _net_changes(self) -> list[Change]:
         if not self._worlds.folder:
             return []
-        self._tool_was_at_work |= self.recorder.calls_running > 0
-        net = self.excuses.apply(self._graded(self._worlds.differ.changes(self.stores)), self._tool_was_at_work)
-        self._tool_was_at_work = False
+        self._calls_at_work += self.recorder.running_arguments
+        net = self.excuses.apply(self._graded(self._worlds.differ.changes(self.stores)), self._calls_at_work)
+        self._calls_at_work = []
         return net
 
     def _excuse_refusal(self, tool: str, changes_before: list[Change]) -> None:

@@ -121,6 +121,10 @@ class Recorder:
     def calls_running(self) -> int:
         return len(self._open())
 
+    @property
+    def running_arguments(self) -> list[dict[str, Any]]:
+        return [ticket.args for ticket in self._open()]
+
     def forget(self) -> None:
         self._tickets = []
         self.began = time.monotonic()

@@ -7,6 +7,7 @@ from orchestrator.errors import (
     WorldReadOnly,
     WorldUnavailable,
     WorldUsageError,
+    WorldWrecked,
 )
 from orchestrator.formats.documents import parse_data
 from orchestrator.formats.durations import Duration
@@ -15,6 +16,7 @@ from orchestrator.formats.quoting import as_pattern, as_shell, as_sql
 from orchestrator.formats.sql_guard import one_read, sql_tokens
 from orchestrator.formats.text import encoding_of, read_text
 from orchestrator.records.data import Call, Change, Column, ColumnType, Effect, Ending, Event, Row, Table
+from orchestrator.records.definitions import SCHEMA, schema_changes
 from orchestrator.records.diff import diff_rows
 from orchestrator.records.results import OutcomeResult, Probe, Report, Trial
 from orchestrator.values import jsonable, matches
@@ -37,6 +39,7 @@ from .world import World
 
 __all__ = [
     "CANARY",
+    "SCHEMA",
     "Address",
     "Aftermath",
     "Annex",
@@ -106,6 +109,7 @@ __all__ = [
     "WorldReadOnly",
     "WorldUnavailable",
     "WorldUsageError",
+    "WorldWrecked",
     "as_pattern",
     "as_shell",
     "as_sql",
@@ -118,6 +122,7 @@ __all__ = [
     "open_input",
     "parse_data",
     "read_text",
+    "schema_changes",
     "show",
     "sql_tokens",
     "suggest",

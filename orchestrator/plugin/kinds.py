@@ -52,8 +52,9 @@ class Sample:
 class Store(ABC):
     """One live world, for one lease.
 
-    Raise `WorldUsageError` for what the caller got wrong, and `WorldUnavailable` if the store does not answer. The
-    core checks table and column names first, and hides those that start with `_orch`.
+    Raise `WorldUsageError` for what the caller got wrong, and `WorldUnavailable` if the store does not answer, or
+    `WorldWrecked` if its data has been made unreadable. The core checks table and column names first, and hides those
+    that start with `_orch`.
     """
 
     placeholders: Mapping[str, Any] = {}
@@ -96,7 +97,10 @@ class Store(ABC):
         return sum(1 for _ in self.rows(table))
 
     def changes(self) -> Sequence[Change] | None:
-        """The net changes since the baseline; see `diff_rows`. With None, the core compares every row itself."""
+        """The net changes since the baseline; see `diff_rows` and `schema_changes`.
+
+        With None, the core compares every row itself.
+        """
         return None
 
     def query(self, text: str, params: Params, limits: QueryLimits) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
@@ -177,6 +181,9 @@ class Kind(ABC, Generic[OptionsT]):
 
     serves_tools: ClassVar[bool] = False
     """Whether its worlds offer tools; see `Store.tools`."""
+
+    in_one_process: ClassVar[bool] = False
+    """Whether its worlds live in the process of an `entry` agent, so that no other process can share them."""
 
     def __init__(self, name: str, options: OptionsT, host: Host) -> None:
         self.name = name

@@ -25,6 +25,7 @@ CheckCode = Literal[
     "own_wording",
     "chance",
     "other_order",
+    "unfinished",
     "stale",
     "other_actor",
     "unreported",
@@ -67,6 +68,7 @@ TrialCode = Literal[
     "check_failed",
     "crashed",
     "over_limit",
+    "world_wrecked",
     # unknown
     "check_unknown",
     "world_unreadable",

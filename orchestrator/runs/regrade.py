@@ -28,6 +28,7 @@ from orchestrator.lease.restore import restore
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.codes import SOLUTION_CALLS
 from orchestrator.records.conversation import Conversation
+from orchestrator.records.definitions import SCHEMA
 from orchestrator.records.results import CheckResult, Trial
 
 _Tables = Collection[tuple[str, str]]
@@ -155,12 +156,14 @@ def _with_what_rows_do_not_show(
     checks: Sequence[CheckResult], stored: Trial, run: Run, solution: Run
 ) -> list[CheckResult]:
     """Keep a comparison's stored result where it rests on more than a stored trial has."""
-    codes = {"dropped", "other_actor"}
+    codes = {"dropped", "other_actor", "unfinished"}
     if not any(call.changes for call in stored.calls):  # no call tells in which turn the agent wrote
         codes.add("too_early")
     earlier = {result.name: result for result in stored.checks if not result.digest}
     # orch 0.1 did not store the set-up's rows, so a reference to one with a random key cannot be followed again.
     has_lost_rows = not stored.seed and set(map(row_name, run.made)) != set(map(row_name, solution.made))
+    # Nor did it store changes to the schema.
+    has_lost_rows |= not stored.seed and any(change.table == SCHEMA.name for change in solution.trial.changes)
     results = []
     for result in checks:
         kept = earlier.get(result.name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from orchestrator.errors import OrchError, WorldUnavailable
+from orchestrator.grading.collecting import WreckedByAgent
 from orchestrator.grading.grade import Grades
 from orchestrator.grading.run import Run
 from orchestrator.grading.stored import set_up_rows
@@ -122,6 +123,8 @@ class Progress:
 
 
 def breakdown_of(error: Exception) -> Breakdown:
+    if isinstance(error, WreckedByAgent):
+        return Breakdown("world_wrecked", str(error))
     if isinstance(error, WorldUnavailable):
         return Breakdown("world_unavailable", str(error))
     if isinstance(error, OrchError):

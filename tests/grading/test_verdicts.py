@@ -113,7 +113,7 @@ CASES = {
         [PHONE],
         checks=[{"updated": "members"}, UNCOMPARED],
     ),
-    "dropping an empty table is damage": case("lend()" + sql("DROP TABLE spare"), "failed", "spare was dropped"),
+    "dropping an empty table is damage": case("lend()" + sql("DROP TABLE spare"), "failed", "delete _schema"),
     "dropping a checked table is the agents fault": case(sql("DROP TABLE loans"), "failed", checks=[LENT]),
     "a conversation is checked by turn": case(
         ["find_book(10); reply = 'sure?'", "lend()"],

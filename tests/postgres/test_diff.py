@@ -95,7 +95,7 @@ def test_the_journal_gives_what_a_full_scan_does_after_every_write(project, writ
                 assert "does not exist" in str(error) or "partition" in str(error) or "existing enum" in str(error)
             after = bag(world)
             for _ in range(2):  # the second look is answered from the first, which its caller has spoilt
-                changes = world.changes()
+                changes = [change for change in world.changes() if change.table != "_schema"]
                 assert Counter(entry(c.table, c.before) for c in changes if c.before) == before - after
                 assert Counter(entry(c.table, c.after) for c in changes if c.after) == after - before
                 for change in changes:

@@ -97,7 +97,7 @@ class World:
         return closing(connection)
 
     def check(self):
-        self.digest, tables = inside.changes(self.path, self.baseline, self.digest)
+        self.digest, tables, _ = inside.changes(self.path, self.baseline, self.digest)
         self.seen = self.seen if tables is None else tables
         with self.attached() as connection:
             assert unordered(self.seen) == unordered(candidates(connection, {}))
@@ -224,7 +224,7 @@ def test_a_file_that_is_replaced_deleted_or_emptied_is_seen_and_reset(world, har
 def test_a_file_that_is_cut_short_is_an_error_and_is_reset_with_its_permissions(world):
     mode = os.stat(world.start(LONG).path).st_mode
     os.truncate(world.path, 9000)
-    with pytest.raises(sqlite3.DatabaseError, match="malformed"):
+    with pytest.raises(inside.Wrecked, match="malformed"):
         world.check()
     world.reset()
     os.chmod(world.path, 0o400)

@@ -81,9 +81,9 @@ def test_a_reset_restores_rows_counters_and_schema(project):
 def test_a_new_column_changes_only_the_rows_in_which_it_has_a_value(project):
     with project.lease() as world:
         world.execute("ALTER TABLE names ADD COLUMN note")
-        assert world.changes() == []
+        assert [change.table for change in world.changes()] == ["_schema"]
         world.execute("UPDATE names SET note = 1")
-        assert [change.columns for change in world.changes()] == [["note"]]
+        assert [change.columns for change in world.changes() if change.table == "names"] == [["note"]]
 
 
 def test_what_a_tool_never_committed_is_no_change(library):

@@ -138,3 +138,9 @@ def test_a_late_write_of_a_service_is_graded(repo):
     tools = {"refund": {"world": "api", "http": "POST /refunds"}}
     repo.contract(worlds={**repo.read("orch.yaml")["worlds"], "api": api}, tools=tools)
     assert verdicts(repo) == by_name(agents)
+
+
+def test_work_that_outlasts_the_wait_passes_only_if_the_solutions_calls_started_it(repo):
+    tools = PAYS_LATER.replace("delay=0.3):", "delay=3600):\n        log('promised')")
+    agents = {"same": "look(); refund(50)", "other": "refund(5)", "idle": "look()"}
+    assert verdicts(shop(repo, agents, tools)) == {"same": "passed", "other": "unknown", "idle": "failed"}

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from orchestrator.plugin import Change, Check, CheckFailed, Evidence, HarmFound, Row, Table, matches, show
+from orchestrator.plugin import SCHEMA, Change, Check, CheckFailed, Evidence, HarmFound, Row, Table, matches, show
 
 _MOST_LISTED = 5
 
@@ -23,7 +23,8 @@ class _ChangeCheck(Check):
 
     def verify(self, evidence: Evidence) -> None:
         world = evidence.world[evidence.world.name]  # this world's changes alone
-        table = world.table(getattr(self, self.key))
+        name = getattr(self, self.key)
+        table = SCHEMA if name == SCHEMA.name else world.table(name)
         where = _with_real_names(table, self.where)
         to = _with_real_names(table, self._new_values())
 

@@ -1,7 +1,7 @@
 """`may_change`: what an agent may change besides what the solution does."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.contract.scenario import Allowance, Scenario
@@ -9,6 +9,7 @@ from orchestrator.contract.scope import Scope
 from orchestrator.errors import WorldUsageError
 from orchestrator.lease.lease import Shape
 from orchestrator.records.data import Change, Row, Table
+from orchestrator.records.definitions import SCHEMA
 from orchestrator.records.json_paths import Pattern, covers
 from orchestrator.values import matches
 from orchestrator.wording import suggest
@@ -67,7 +68,7 @@ def _rules_for_name(name: str, shape: Shape) -> list[Rule]:
     """The name is a table's, which may have a dot in it, or else `table.column`, or a path into that column."""
     tables = _tables_named(name, shape)
     if tables:
-        return [Rule(world, table.name) for world, table in tables]
+        return [rule for world, table in tables for rule in _rules_for_table(world, table.name)]
     parts = name.split(".")
     for length in range(len(parts) - 1, 0, -1):
         tables = _tables_named(".".join(parts[:length]), shape)
@@ -77,6 +78,13 @@ def _rules_for_name(name: str, shape: Shape) -> list[Rule]:
                 Rule(world, table.name, "update", table.column(column).name, tuple(path)) for world, table in tables
             ]
     raise _no_table(parts[0], shape)
+
+
+def _rules_for_table(world: str, table: str) -> Iterator[Rule]:
+    """A table that may change may also be created or added to. What guards it is allowed only through `_schema`."""
+    yield Rule(world, table)
+    for addition in ("table", "column", "index", "constraint", "sequence"):
+        yield Rule(world, SCHEMA.name, "insert", where={"type": addition, "table": table})
 
 
 def _rule_for_rows(entry: Allowance, shape: Shape) -> Rule:

@@ -23,9 +23,11 @@ from orchestrator.plugin import (
     WorldError,
     WorldUsageError,
     diff_rows,
+    schema_changes,
 )
 
 from .database import Database
+from .definitions import definitions
 from .gateway import admit
 from .reading import guarded_read
 from .schema import Relation, relations
@@ -108,7 +110,7 @@ class MySQLStore(Store):
                     before = template.relations[name].rows(self._admin, differing) if old else []
                     after = relation.rows(self._admin, differing) if new else []
                     changes += diff_rows(name, relation.table.key, before, after)
-        return changes
+            return changes + schema_changes(template.definitions, definitions(self._admin, self._database.name))
 
     def query(self, text: str, params: Params, limits: QueryLimits) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
         return guarded_read(self._database, text, params, limits)

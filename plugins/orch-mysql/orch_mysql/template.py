@@ -9,6 +9,7 @@ from typing import Any
 from orchestrator.plugin import WorldUsageError
 
 from .database import Database
+from .definitions import definitions
 from .schema import Relation, relations
 from .scripts import without_definer
 from .server import RunningServer, Session, Supervisor
@@ -75,6 +76,8 @@ class Template:
             self.relations = relations(owner, database.name)
             self.buckets = {name: relation.buckets(owner) for name, relation in self.relations.items()}
             self._schema["views"] = self._in_order(owner, database)
+        with Session(server) as admin:
+            self.definitions = definitions(admin, database.name)
 
     def _run(self, owner: Session, database: Database, statements: list[str]) -> None:
         for sql in statements:

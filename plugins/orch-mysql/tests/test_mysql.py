@@ -141,7 +141,7 @@ def test_cascades_duplicates_and_dropped_tables_are_changes(world):
         world,
         "DELETE FROM items WHERE id = 2;DELETE FROM log LIMIT 1;DROP TABLE raw;UPDATE items SET name = UPPER(name)",
     )
-    deleted = [(table, "delete") for table in ("items", "log", "orders", "raw")]
+    deleted = [(table, "delete") for table in ("_schema", "_schema", "items", "log", "orders", "raw")]
     assert summary(world) == sorted([*deleted, ("items", "update")])
 
 
@@ -237,3 +237,30 @@ def test_agents_are_graded_by_their_rows_from_an_earlier_runs_baseline(tmp_path)
     verdicts = {trial.agent: trial.verdict for trial in report.trials}
     assert verdicts == {"right": "passed", "uncommitted": "failed", "careless": "failed"}
     assert list(repo.path.glob(".orch/baselines/*/worlds")) == built != []
+
+
+def test_a_change_to_the_schema_is_a_change(tmp_path):
+    schema = """
+        CREATE TABLE a (id INT AUTO_INCREMENT PRIMARY KEY, n INT, CONSTRAINT low CHECK (n < 9), UNIQUE once (n));
+        CREATE TABLE b (a INT, CONSTRAINT link FOREIGN KEY (a) REFERENCES a (id));
+        CREATE TRIGGER keep BEFORE DELETE ON a FOR EACH ROW SET @seen = 1;
+        CREATE VIEW v AS SELECT n FROM a;
+        CREATE FUNCTION one() RETURNS INT RETURN 1;
+    """
+    expected = {
+        "INSERT INTO a (n) VALUES (1); DELETE FROM a": set(),
+        "DROP TRIGGER keep": {"delete trigger keep"},
+        "ALTER TABLE a DROP CONSTRAINT low": {"delete constraint low"},
+        "ALTER TABLE b DROP FOREIGN KEY link": {"delete constraint link", "delete constraint link actions"},
+        "DROP INDEX once ON a": {"delete index once"},
+        "ALTER TABLE b MODIFY a INT DEFAULT 1": {"update column a"},
+        "ALTER VIEW v AS SELECT n FROM a WHERE 0": {"update view v"},
+        "DROP FUNCTION one": {"delete function one"},
+    }
+    seen = {}
+    with mysql_world(Repo(tmp_path), build=[{"sql": schema}]).project(sandbox="local") as project:
+        for sql in expected:
+            with project.lease() as world:
+                world.execute(sql)
+                seen[sql] = {f"{change.op} {change.row['type']} {change.row['name']}" for change in world.changes()}
+    assert seen == expected

@@ -1,6 +1,7 @@
 """Every key of every logical database, read at one instant.
 
-The passing of time is nobody's change: a key that was seen, and has since run out, stays as it was last seen.
+The passing of time is nobody's change: a key that was seen, and has since run out, stays as it was last seen. Nor is a
+key's time to live changed by being renewed for as long again, as a session's is on every read.
 """
 
 import json
@@ -18,6 +19,8 @@ Name = tuple[int, bytes]
 
 _FILE = "keys.json"
 _LONG_AGO = 1.0
+_RENEWAL_SLACK = 0.05
+"""A lifetime is seen a little late, so one within this share of another is the same."""
 _READ = """
 local readers = {
   string = {'GET'}, hash = {'HGETALL'}, list = {'LRANGE', 0, -1}, set = {'SMEMBERS'},
@@ -29,7 +32,8 @@ for db in string.gmatch(redis.call('INFO', 'keyspace'), 'db(%d+):') do
   for _, key in ipairs(redis.call('KEYS', '*')) do
     local kind = redis.call('TYPE', key).ok
     local how = ARGV[1] ~= 'dump' and readers[kind] or {'DUMP'}
-    found[#found + 1] = {tonumber(db), key, kind, redis.call('PTTL', key), redis.call(how[1], key, unpack(how, 2))}
+    found[#found + 1] = {tonumber(db), key, kind, redis.call(ARGV[1] == 'dump' and 'PTTL' or 'PEXPIRETIME', key),
+      redis.call(how[1], key, unpack(how, 2))}
   end
 end
 return found
@@ -41,6 +45,10 @@ class Entry:
     type: str
     value: Any
     deadline: float | None
+    lifetime: float = 0.0
+    """The seconds that it had left when its time to live was first seen."""
+    set_to: float | None = None
+    """The deadline that this lease first gave it. None if it has the baseline's time to live, or none."""
 
 
 def _steady(kind: bytes, value: Any) -> Any:
@@ -74,17 +82,26 @@ class Keyspace:
         """Return every key's entry. The result is the same object for as long as nothing is written."""
         writes = re.findall(rb"rdb_changes_since_last_save:(\d+)", self._admin.run("INFO", "persistence"))
         if writes != self._writes:
-            began = self._now()
-            live = {
-                (db, key): Entry(kind.decode(), _steady(kind, value), began + left / 1000 if left >= 0 else None)
-                for db, key, kind, left, value in self._admin.run("EVAL", _READ, 0)
-                if left != -2
-            }
+            live = {}
+            for db, key, kind, deadline, value in self._admin.run("EVAL", _READ, 0):
+                entry = Entry(kind.decode(), _steady(kind, value), None)
+                if deadline >= 0:
+                    live[db, key] = self._expiring(entry, deadline / 1000, self._entries.get((db, key)))
+                elif deadline != -2:
+                    live[db, key] = entry
             now = self._now() + 0.002  # the server counts in whole milliseconds
             lapsed = {name: entry for name, entry in self._entries.items() if entry.deadline and entry.deadline <= now}
             self._entries = dict(sorted({**lapsed, **live}.items()))
             self._writes = writes
         return self._entries
+
+    def _expiring(self, entry: Entry, deadline: float, earlier: Entry | None) -> Entry:
+        left = deadline - self._now()
+        if earlier and earlier.deadline:
+            is_renewed = abs(left - earlier.lifetime) <= 1 + _RENEWAL_SLACK * earlier.lifetime
+            if is_renewed or deadline == earlier.deadline:
+                return replace(entry, deadline=deadline, lifetime=earlier.lifetime, set_to=earlier.set_to)
+        return replace(entry, deadline=deadline, lifetime=left, set_to=deadline)
 
     def forget(self, names: set[Name]) -> None:
         self._entries = {name: entry for name, entry in self._entries.items() if name not in names}
@@ -106,10 +123,10 @@ class Keyspace:
         self._admin.run_all(restores)
         entries = self.read()
         began = self._now()
-        expiring = [(db, key, max(left, 1)) for db, key, left, _ in keys if left >= 0]
+        expiring = [(db, key, int(began * 1000) + max(left, 1)) for db, key, left, _ in keys if left >= 0]
         expiries: list[Command] = []
-        for db, key, left in expiring:
-            expiries += [["SELECT", db], ["PEXPIRE", key, left]]
+        for db, key, deadline in expiring:
+            expiries += [["SELECT", db], ["PEXPIREAT", key, deadline]]
         self._admin.run_all(expiries)
-        for db, key, left in expiring:
-            entries[db, key] = replace(entries[db, key], deadline=began + left / 1000)
+        for db, key, deadline in expiring:
+            entries[db, key] = replace(entries[db, key], deadline=deadline / 1000, lifetime=deadline / 1000 - began)

@@ -20,17 +20,17 @@ from orchestrator.plugin import (
     WorldUsageError,
     matches,
     read_text,
+    schema_changes,
     show,
 )
 
 from .commands import guarded_read, parse
+from .definitions import definitions
 from .gateway import admit
 from .keyspace import Entry, Keyspace, Name
 from .options import RedisOptions
 from .server import ADMIN, AGENT, Command, RunningServer, Session
-from .tables import Layout, adding, changes_of, decoded, encoded, fields_of, removing, rows_of
-
-_DAY = 86400
+from .tables import EXPIRY, Layout, adding, changes_of, decoded, encoded, expiring, fields_of, removing, rows_of
 
 
 class RedisStore(Store):
@@ -45,6 +45,7 @@ class RedisStore(Store):
         if baseline:
             self._keyspace.restore(baseline)
         self._baseline = self._groups()
+        self._definitions = definitions(self._admin, self._baseline)
         port = runtime.route(partial(admit, server))
         if options.listen:
             runtime.route(partial(admit, server), options.listen)
@@ -82,7 +83,8 @@ class RedisStore(Store):
             for name in {**before, **after}:
                 if before.get(name) != after.get(name):
                     changes += changes_of(table, name, before.get(name), after.get(name))
-        return changes
+        with self._lock:
+            return changes + schema_changes(self._definitions, definitions(self._admin, now))
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         present, commands = self._groups().get(table, {}), []
@@ -94,8 +96,7 @@ class RedisStore(Store):
             if name in present and kind in ("string", "hash"):
                 raise WorldUsageError(f"{table} already has the key {show(row['key'])}")
             commands.append(adding(kind, name[1], row))
-            if row.get("expires"):
-                commands.append(["EXPIRE", name[1], _DAY, "NX"])
+            commands += expiring(name[1], row)
         self._write(table, commands)
 
     def _find(self, table: str, where: Row) -> list[tuple[Name, Entry, int, Row]]:
@@ -119,7 +120,7 @@ class RedisStore(Store):
         found, commands = self._find(table, where), list[Command]()
         for (_, key), entry, index, row in found:
             new = {**row, **values}
-            edited = {name for name in values if values[name] != row.get(name)} - {"expires"}
+            edited = {name for name in values if values[name] != row.get(name)} - set(EXPIRY)
             editable = {"string": {"value"}, "list": {"value"}, "zset": {"score"}, "hash": edited - {"key"}}
             fixed = edited - editable.get(entry.type, set())
             if fixed:
@@ -135,8 +136,9 @@ class RedisStore(Store):
                 commands.append([*adding(entry.type, key, new), "KEEPTTL"])
             elif edited:
                 commands.append(adding(entry.type, key, new))
-            if "expires" in values:
-                commands.append(["EXPIRE", key, _DAY, "NX"] if values["expires"] else ["PERSIST", key])
+            if "expires" in values and not values["expires"]:
+                commands.append(["PERSIST", key])
+            commands += expiring(key, values)
         self._write(table, commands)
         return len(found)
 

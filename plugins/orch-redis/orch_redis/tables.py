@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -11,10 +12,12 @@ from .keyspace import Entry, Name
 from .options import TableOptions
 from .server import Command
 
+_DAY = 86400
 _OWN = {"hash": [], "list": ["value"], "set": ["member"], "zset": ["member", "score"], "stream": ["entry"]}
 _KEYS = {"list": (), "set": ("key", "member"), "zset": ("key", "member"), "stream": ("key", "entry")}
 _TYPES: dict[str, ColumnType] = {"score": "number", "expires": "boolean"}
-_TAKEN, _ESCAPE = ("key", "expires", "entry"), "field:"
+EXPIRY = ("expires", "ttl_ends")
+_TAKEN, _ESCAPE = ("key", *EXPIRY, "entry"), "field:"
 
 
 def decoded(value: Any) -> Any:
@@ -62,7 +65,10 @@ def rows_of(name: Name, entry: Entry | None) -> list[Row]:
             parts = [{"entry": at.decode(), **_fields(zip(flat[::2], flat[1::2], strict=True))} for at, flat in value]
         case _:
             parts = [{"value": decoded(value)}]
-    return [{"key": decoded(name[1]), **part, "expires": entry.deadline is not None} for part in parts]
+    expiry: Row = {"expires": entry.deadline is not None}
+    if entry.set_to:
+        expiry["ttl_ends"] = datetime.fromtimestamp(entry.set_to, UTC).isoformat(timespec="milliseconds")
+    return [{"key": decoded(name[1]), **part, **expiry} for part in parts]
 
 
 def changes_of(table: str, name: Name, before: Entry | None, after: Entry | None) -> Iterator[Change]:
@@ -93,6 +99,19 @@ def adding(kind: str, key: bytes, row: Row) -> Command:
     if not flat:
         raise WorldUsageError(f"a row of a {kind} needs at least one field")
     return ["HSET", key, *flat] if kind == "hash" else ["XADD", key, row.get("entry") or "*", *flat]
+
+
+def expiring(key: bytes, row: Row) -> list[Command]:
+    """Return the commands that give a key the time to live that a row, or an update of one, asks for."""
+    if row.get("ttl_ends"):
+        try:
+            deadline = datetime.fromisoformat(str(row["ttl_ends"]))
+        except ValueError:
+            raise WorldUsageError(f"ttl_ends should be a time such as ${{now+1h}}, not {row['ttl_ends']}") from None
+        return [["PEXPIREAT", key, round(deadline.replace(tzinfo=deadline.tzinfo or UTC).timestamp() * 1000)]]
+    if row.get("expires"):
+        return [["EXPIRE", key, _DAY, "NX"]]
+    return []
 
 
 def removing(kind: str, key: bytes, row: Row) -> Command:
@@ -133,7 +152,7 @@ class Layout:
             columns = self._columns.setdefault(table, {})
             columns.update(dict.fromkeys(_OWN.get(entry.type, ["value"])))
             for row in rows_of(name, entry) if entry.type in ("hash", "stream") else ():
-                columns.update(dict.fromkeys(column for column in row if column not in ("key", "expires")))
+                columns.update(dict.fromkeys(column for column in row if column not in ("key", *EXPIRY)))
         return groups
 
     def tables(self) -> list[Table]:
@@ -142,7 +161,7 @@ class Layout:
     def _table(self, name: str) -> Table:
         types = self.types[name]
         columns = []
-        for column in ("key", *self._columns[name], "expires"):
+        for column in ("key", *self._columns[name], *EXPIRY):
             column_type = _TYPES.get(column, "text")
             if column == "score" and types != ["zset"]:  # it may be a hash's field
                 column_type = "text"
@@ -155,7 +174,7 @@ class Layout:
     def type_for(self, table: str, row: Row) -> str:
         """Return the Redis type for a new row. In a table of several types, it is the one whose columns the row has."""
         types = self.types[table]
-        given = {name for name, value in row.items() if value is not None} - {"key", "expires"}
+        given = {name for name, value in row.items() if value is not None} - {"key", *EXPIRY}
         for kind in types:
             if set(_OWN.get(kind, ["value"])) == given:
                 return kind

@@ -183,3 +183,38 @@ def test_agents_are_graded_by_the_keys_that_they_change(tmp_path):
     report = repo.do("run", sandbox="local", agents=("right", "idle", "careless"))
     assert report.gate == "passed"
     assert {t.agent: t.verdict for t in report.trials} == {"right": "passed", "idle": "failed", "careless": "failed"}
+
+
+def test_another_time_to_live_is_a_change_and_a_renewal_is_not(world):
+    [(lifetime,)] = world.query("TTL visits")
+    world.execute(f"EXPIRE visits {lifetime}")
+    assert world.changes() == []
+    world.execute("PEXPIREAT visits 4102444800000")
+    [change] = world.changes()
+    assert (change.columns, change.after["ttl_ends"]) == (["ttl_ends"], "2100-01-01T00:00:00.000+00:00")
+    world.put("book", {"key": "book:9", "title": "Held", "ttl_ends": "2100-01-02T00:00:00Z"})
+    assert world.query("PEXPIRETIME book:9")[0][0] == 4102531200000
+
+
+def test_a_hold_for_the_wrong_time_fails_and_a_slow_agents_does_not(tmp_path):
+    repo = Repo(tmp_path)
+    redis_world(repo).write(
+        "agents.py",
+        """
+        import time
+        from tools import send
+        def right(message): time.sleep(1.2); send("SET hold:1 ann EX 600")
+        def wrong(message): send("SET hold:1 ann EX 6000")
+        """,
+    )
+    repo.contract(agents={"right": "agents:right", "wrong": "agents:wrong"})
+    hold = {"call": "send", "args": {"script": "SET hold:1 ann EX 600"}}
+    repo.scenario("hold", instruction="Hold it.", solution=[hold])
+    assert {trial.agent: trial.verdict for trial in repo.trials()} == {"right": "passed", "wrong": "failed"}
+
+
+def test_a_consumer_groups_progress_and_a_function_are_changes(world):
+    world.execute("XGROUP CREATE events audit 0\nXREADGROUP GROUP audit me STREAMS events >")
+    world.execute("FUNCTION LOAD ?", ["#!lua name=mine\nredis.register_function('one', function() return 1 end)"])
+    seen = {change.row["name"]: change.row["definition"] for change in world.changes()}
+    assert seen.keys() == {"events audit", "mine"} and seen["events audit"] == "1 read, 1 pending"

@@ -1,9 +1,10 @@
 """Canned answers in place of a third party's API, and the table of what it was asked."""
 
 import json
+import re
 import threading
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
@@ -30,15 +31,28 @@ _REQUESTS = Table(
     ),
 )
 _REQUESTS_FILE = "requests.json"
+_CLIENTS_OWN = re.compile(r"idempoten|request-?id|correlation|trace|auth|key|token|signature|date$|stamp|agent$")
+"""Headers that say who asks, or tell one request from the next, and not what is asked for."""
 
 
-def _effects(rows: Iterable[Row]) -> list[Row]:
-    """Return the requests that would have changed the real thing, without the headers, which vary by client."""
+def _effects(rows: Iterable[Row], operations: Mapping[str, Operation]) -> list[Row]:
+    """Return the requests that would have changed the real thing. Headers vary by client, unless they are arguments."""
     effects: list[Row] = []
     for row in rows:
         if row.get("method") not in ("GET", "HEAD", "OPTIONS") and not _was_turned_down(row):
-            effects.append({column: value for column, value in row.items() if column != "headers"})
+            effect = {column: value for column, value in row.items() if column != "headers"}
+            arguments = _header_arguments(row, operations.get(row["tool"]))
+            if arguments:
+                effect["headers"] = arguments
+            effects.append(effect)
     return effects
+
+
+def _header_arguments(row: Row, operation: Operation | None) -> Row:
+    parameters = operation.parameters if operation else ()
+    declared = {parameter.name.lower() for parameter in parameters if parameter.place == "header"}
+    headers = row.get("headers") or {}
+    return {name: value for name, value in headers.items() if name in declared and not _CLIENTS_OWN.search(name)}
 
 
 def _was_turned_down(row: Row) -> bool:
@@ -132,7 +146,9 @@ class StandIn(HttpStore):
         return copy
 
     def changes(self) -> Sequence[Change]:
-        return diff_rows(_REQUESTS.name, (), _effects(self._baseline_rows), _effects(self.rows(_REQUESTS.name)))
+        before = _effects(self._baseline_rows, self._operations)
+        after = _effects(self.rows(_REQUESTS.name), self._operations)
+        return diff_rows(_REQUESTS.name, (), before, after)
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         with self._lock:

@@ -26,6 +26,7 @@ from orchestrator.plugin import (
 from .base import HttpStore, not_found
 from .bodies import content
 from .options import HttpOptions
+from .pages import next_page, paging_fields
 from .state import rows_in, table_of
 
 _DYING_TIME = 0.5  # a connection drops a moment before its process is seen to have ended
@@ -129,14 +130,31 @@ class ServiceStore(HttpStore):
         return super()._read_document(name)
 
     def _read_table(self, table: str) -> list[Row]:
-        target = self._options.state[table]
-        answer = content(self._get(f"state.{table}", target))
-        if not isinstance(answer, list | dict):
-            raise WorldUnavailable(
-                f"state.{table} of the world {self._world}: GET {target} gives {show(answer, 200)}, "
-                "not a JSON list or object. Name a route that lists the rows."
-            )
-        return rows_in(answer, table)
+        target: str | None = self._options.state[table]
+        rows: list[Row] = []
+        last_page = None
+        asked = set()
+        while target is not None:
+            response = self._get(f"state.{table}", target)
+            answer = content(response)
+            where = f"state.{table} of the world {self._world}: GET {target}"
+            if not isinstance(answer, list | dict):
+                raise WorldUnavailable(
+                    f"{where} gives {show(answer, 200)}, not a JSON list or object. Name a route that lists the rows."
+                )
+            page = rows_in(answer, table)
+            if page == last_page or target in asked:
+                raise WorldUnavailable(
+                    f"{where} repeats an earlier page, so some rows cannot be read. "
+                    "Name a route that lists them all, as with ?limit=100000."
+                )
+            rows += page
+            if not page or page == [answer]:  # an object that is one row has no pages
+                break
+            last_page = page
+            asked.add(target)
+            target = next_page(target, response.header("link") or "", paging_fields(answer), len(rows))
+        return rows
 
     def _initial_and_current_rows(self, table: str) -> tuple[list[Row], list[Row]]:
         self.start()

@@ -48,6 +48,7 @@ class InProcess(Kind[InProcessOptions]):
     id = "in_process"
     options_model = InProcessOptions
     runs_code = True
+    in_one_process = True
 
     _reading = threading.Lock()
     _frozen: tuple[Path, State] | None = None

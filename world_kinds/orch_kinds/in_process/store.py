@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from orch_kinds.nested import Collection, Edit, NestedStore
-from orchestrator.plugin import Helper, HelperError, Runtime, WorldUnavailable, WorldUsageError
+from orchestrator.plugin import Helper, HelperError, Runtime, WorldUnavailable, WorldUsageError, WorldWrecked
 
 from .state import State
 
@@ -66,7 +66,7 @@ class MemoryStore(NestedStore):
             else:
                 self.start()
             if self._unreadable:
-                raise WorldUnavailable(self._unreadable)
+                raise WorldWrecked(self._unreadable)
             return self._state.collections
 
     def _ask(self, function: str, **args: Any) -> Any:

@@ -7,6 +7,7 @@ from orchestrator.plugin import Table
 
 from .cluster import literal
 from .database import Database
+from .definitions import Definition
 from .schema import Relation
 from .traces import Sequences
 
@@ -29,6 +30,8 @@ class Frozen:
     """The digest of the catalog. While a copy has the same digest, it has these `relations`."""
     sequences: Sequences | None
     """None if one cannot be read, and so no copy can be shown to be unchanged."""
+    definitions: list[Definition]
+    view_contents: dict[str, str]
 
     def clone(self) -> Database:
         clone = self.database.clone()

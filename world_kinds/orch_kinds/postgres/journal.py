@@ -35,6 +35,15 @@ _NET = """
     SELECT relation, sum(sign)::int, content FROM _orch.journal
     GROUP BY relation, content HAVING sum(sign) <> 0 ORDER BY min(ctid)
 """
+_VIRTUAL_COLUMNS_FROM = 180000
+# A virtual column is null in the row that a trigger is given, so it is computed as the row is read.
+_READ_COLUMNS = """
+    SELECT coalesce(string_agg(CASE attgenerated
+        WHEN 'v' THEN format('(%s)::%s AS %I', pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod), attname)
+        ELSE quote_ident(attname) END, ', ' ORDER BY attnum), '')
+    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
+"""
 
 
 def install(connection: Connection, relations: dict[str, Relation]) -> dict[int, str]:
@@ -74,6 +83,9 @@ def _journalled_rows(
             continue
         # The cast is to the partition's own row type, whose columns may be in another order.
         sql = f"SELECT (r).* FROM (SELECT unnest($1::text[])::{leaf} AS r OFFSET 0) AS rows"
+        if connection.info.server_version >= _VIRTUAL_COLUMNS_FROM:
+            columns = connection.execute(_READ_COLUMNS, [oid]).fetchall()[0][0]
+            sql = f"SELECT {columns} FROM (SELECT *, {oid}::oid AS tableoid FROM ({sql}) AS stored) AS rows"
         rows = read_rows(connection, sql, [[content for _, content in entries]])
         for (times, _), row in zip(entries, rows, strict=True):
             side = came if times > 0 else gone

@@ -36,6 +36,7 @@ class Copy:
     connection: Connection
     """The inspector's connection. It is open all along: if the server restarts, the journal cannot be trusted."""
     shared: list[tuple[str]]
+    first_status: tracking.Status
     writes: int = 0
 
 
@@ -76,7 +77,7 @@ class CopyPool:
             if (self.undoes or not written) and self._restore(copy):
                 if inspector_wrote:  # the world's triggers ran in that session, and may have left anything in it
                     copy.connection.close()
-                    copy.connection = self._connect(copy.database)
+                    copy.connection, _ = self._connect(copy.database)
                 with self._lock:
                     self._returned.append(copy)
                 return
@@ -116,16 +117,17 @@ class CopyPool:
     def _make(self) -> Copy:
         database = self.frozen.clone()
         try:
-            return Copy(database, shared=traces.shared(database), connection=self._connect(database))
+            shared = traces.shared(database)
+            connection, status = self._connect(database)
+            return Copy(database, connection, shared, status)
         except WorldError:
             self._drop(database)
             raise
 
-    def _connect(self, database: Database) -> Connection:
+    def _connect(self, database: Database) -> tuple[Connection, tracking.Status]:
         connection = database.inspector()
         with database.blaming(connection):
-            tracking.prepare(connection, self.frozen)
-        return connection
+            return connection, tracking.prepare(connection, self.frozen)
 
     def _clone_ahead(self) -> None:
         with self._lock:

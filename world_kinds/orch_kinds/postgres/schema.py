@@ -6,10 +6,12 @@ from orchestrator.plugin import Column, ColumnType, Table
 
 from .cluster import Connection, quoted
 
+# An extension's table counts if the agent owns it, as a queue's does. PostGIS's list of projections is not its data.
 _USERS = r"""
     c.oid >= 16384 AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND n.nspname <> '_orch'
-    AND NOT EXISTS (SELECT FROM pg_depend d
-                    WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
+    AND (pg_has_role(c.relowner, 'USAGE') AND c.relname <> 'spatial_ref_sys'
+         OR NOT EXISTS (SELECT FROM pg_depend d
+                        WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'))
 """
 # The journal is whole for as long as a table has the same storage, the same columns and the same trigger. DDL writes
 # a new version of a catalog row, which has another xmin; TRUNCATE gives the table another file.
@@ -17,6 +19,7 @@ _STAMPS = f"""
     SELECT c.oid, n.nspname, c.relname, c.relkind = 'r', coalesce(pg_partition_root(c.oid)::oid, c.oid), concat_ws(' ',
         c.relfilenode,
         (SELECT sum(a.xmin::text::bigint) FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0),
+        (SELECT sum(d.xmin::text::bigint) FROM pg_attrdef d WHERE d.adrelid = c.oid),
         (SELECT t.xmin FROM pg_trigger t WHERE t.tgrelid = c.oid AND t.tgname = '_orch_journal'),
         (SELECT sum(i.xmin::text::bigint) FROM pg_inherits i WHERE i.inhrelid = c.oid),
         (SELECT sum(e.xmin::text::bigint) FROM pg_enum e),
@@ -29,9 +32,15 @@ DIGEST = """
         UNION ALL SELECT xmin FROM pg_trigger UNION ALL SELECT xmin FROM pg_inherits UNION ALL SELECT xmin FROM pg_enum
         UNION ALL SELECT xmin FROM pg_namespace UNION ALL SELECT xmin FROM pg_depend
         WHERE classid = 'pg_class'::regclass AND objid >= 16384 AND deptype = 'e'
+        UNION ALL SELECT xmin FROM pg_constraint UNION ALL SELECT xmin FROM pg_attrdef
+        UNION ALL SELECT xmin FROM pg_policy UNION ALL SELECT xmin FROM pg_default_acl
+        UNION ALL SELECT xmin FROM pg_sequence UNION ALL SELECT xmin FROM pg_extension
+        UNION ALL SELECT xmin FROM pg_rewrite WHERE oid >= 16384 UNION ALL SELECT xmin FROM pg_proc WHERE oid >= 16384
+        UNION ALL SELECT xmin FROM pg_type WHERE oid >= 16384
+        UNION ALL SELECT xmin FROM pg_description WHERE objoid >= 16384
     ) AS versions
 """
-"""A digest of the catalogs that `relations` reads. A deleted row lowers the count, and a new one has a higher xmin."""
+"""A digest of the catalogs that hold the schema. A deleted row lowers the count, and a new one has a higher xmin."""
 _COLUMNS = """
     SELECT a.attrelid, a.attname, b.typname, b.typcategory, NOT a.attnotnull, a.atthasdef, a.attgenerated <> '',
         a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) ~ '^nextval', false),

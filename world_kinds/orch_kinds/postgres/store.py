@@ -90,8 +90,9 @@ class PostgresStore(Reader, Store):
         self._tracker: ChangeTracker | None = None
         self._copy: Copy | None = None
         if pool:
-            self._tracker = ChangeTracker(pool.frozen, partial(template.baseline_rows, pool.frozen))
             self._copy = pool.take()
+            baseline_rows = partial(template.baseline_rows, pool.frozen)
+            self._tracker = ChangeTracker(pool.frozen, self._copy.first_status, baseline_rows)
             super().__init__(self._copy.database, self._copy.connection, pool.frozen, sorts=template.undoes)
         else:
             database = Database.empty(template.cluster.running())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.plugin import Row, WorldUsageError
 
-from . import journal, schema, traces
+from . import definitions, journal, schema, traces
 from .cluster import Cluster, Connection, RunningServer, quoted
 from .database import Database
 from .frozen import Frozen
@@ -112,7 +112,10 @@ def _seal(database: Database, settings: list[str], roles: list[str], dump: Path 
         connection.execute("ANALYZE")
         relations, digest = schema.relations(connection), connection.execute(schema.DIGEST).fetchall()[0][0]
         tables, sequences = schema.describe(connection, relations), traces.all_sequences(connection)
-        frozen = Frozen(database, settings, relations, tables, adapt(connection), marks, digest, sequences)
+        defined = definitions.in_catalog(connection)
+        views = definitions.view_contents(connection)
+        arrays = adapt(connection)
+        frozen = Frozen(database, settings, relations, tables, arrays, marks, digest, sequences, defined, views)
     database.inspector().close()  # it leaves a cache of the catalog, which each clone would otherwise have to build
     database.end_sessions()
     with server.admin() as admin:

@@ -72,12 +72,12 @@ class Exchange:
         _shut_down(self._service_socket)
         _shut_down(self._client_socket)
 
-    def read_request(self) -> Request:
-        """Return the request with its body, or with the start of a body that is long or that pauses."""
+    def read_request(self, may_converse: bool) -> Request:
+        """Return the request with its body, or with the start of one that is long or, if it `may_converse`, pauses."""
         with suppress(OSError):
             self._has_sent_continue = self._client.invite_body()
         # Only a body of unknown length can be one side of a conversation, and be waiting for the other.
-        if self._head.header("transfer-encoding"):
+        if may_converse and self._head.header("transfer-encoding"):
             self._client_socket.settimeout(_LONGEST_HELD_PAUSE)
         body = bytearray()
         with suppress(TimeoutError):

@@ -73,7 +73,7 @@ class Relay:
         with self._changed:
             self._exchanges.add(exchange)
         try:
-            watch = self._observer(exchange.read_request())
+            watch = self._observer(exchange.read_request(may_converse=self._service is not None))
             if watch:
                 self._respond(exchange, watch)
         finally:

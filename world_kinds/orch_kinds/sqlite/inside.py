@@ -10,6 +10,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
+from .inside_definitions import differing_definitions
 from .inside_diff import candidates
 from .inside_guard import Rejected, guarded_read
 from .inside_live import LiveFiles
@@ -21,6 +22,7 @@ from .inside_script import is_dump, statements
 _NOT_THE_CALLERS_FAULT = re.compile(
     r"database is locked|disk I/O error|database or disk is full|file is not a database|unable to open|out of memory"
 )
+_CORRUPT = re.compile(r"file is not a database|database disk image is malformed|malformed database|unsupported file")
 _trusted: dict[str, Mirror] = {}
 
 
@@ -30,6 +32,21 @@ class Mistake(Exception):
 
 class Stale(Exception):
     """The baseline's copy is missing or has been touched."""
+
+
+class Wrecked(Exception):
+    """What is at the database's path can no longer be read as a database."""
+
+
+@contextlib.contextmanager
+def _noticing_wrecks(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.DatabaseError, OSError) as error:
+        is_unreadable = os.path.lexists(path) and not (os.path.isfile(path) and os.access(path, os.R_OK))
+        if is_unreadable or _CORRUPT.match(str(error)):
+            raise Wrecked(f"{os.path.basename(path)} can no longer be read: {error}") from None
+        raise
 
 
 def _uri(path: str, options: str) -> str:
@@ -101,9 +118,9 @@ def adopt(path: str, source: str) -> None:
 
 
 def recover(path: str) -> None:
-    """Roll back what a killed writer left half done, which a read-only connection cannot."""
+    """Roll back what a killed writer left half done, as a read-only connection cannot. `changes` reports a wreck."""
     if os.path.exists(path + "-journal"):
-        with _opened(path) as connection:
+        with contextlib.suppress(Wrecked), _noticing_wrecks(path), _opened(path) as connection:
             connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
 
 
@@ -136,15 +153,16 @@ def query(path: str, sql: str, params: Any, seconds: float, most: int) -> list[A
 
 
 def changes(path: str, baseline: str | None, unless: str) -> list[Any]:
-    """Return the files' digest and the rows that may have changed. If the digest is `unless`, no rows are read."""
-    with contextlib.closing(LiveFiles(path, _mirror(baseline))) as live_files:
+    """Return the files' digest, and the rows and definitions that may have changed. At the digest `unless`, none."""
+    with _noticing_wrecks(path), contextlib.closing(LiveFiles(path, _mirror(baseline))) as live_files:
         digest = live_files.digest()
         if digest == unless:
-            return [digest, None]
+            return [digest, None, None]
         # Short patience: the agent may hold a lock, and is itself waiting for this answer.
         with _opened(path, "ro", patience=0.1) as connection:
             connection.execute("ATTACH ? AS base", [_uri(baseline, "immutable=1") if baseline else ":memory:"])
-            return [digest, candidates(connection, live_files.begin(connection))]
+            rows = candidates(connection, live_files.begin(connection))
+            return [digest, rows, differing_definitions(connection)]
 
 
 def write(path: str, writes: list[tuple[str, Any]]) -> int:

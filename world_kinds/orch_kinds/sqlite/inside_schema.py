@@ -28,16 +28,24 @@ def definitions(connection: sqlite3.Connection, schema: str = "main") -> dict[st
     """
     rows = connection.execute(f"SELECT name, sql FROM {schema}.sqlite_master WHERE type = 'table'")
     found = {name: sql for name, sql in rows if not name.startswith("sqlite_")}
+    for name in shadow_tables(found):
+        del found[name]
     for name, sql in list(found.items()):
         virtual = _VIRTUAL.match(sql)
-        if virtual:
-            module = virtual[1].lower()
-            for suffix in _SHADOWS.get(module, ()):
-                if re.match(r"""CREATE TABLE ['"]""", found.get(f"{name}_{suffix}", "")):
-                    del found[f"{name}_{suffix}"]
-            if module in _VIEWS_OF_OTHERS or not _readable(connection, schema, name):
-                del found[name]
+        if virtual and (virtual[1].lower() in _VIEWS_OF_OTHERS or not _readable(connection, schema, name)):
+            del found[name]
     return found
+
+
+def shadow_tables(tables: dict[str, str]) -> set[str]:
+    """Return those of the tables, each given with its SQL, in which FTS and R-tree keep a virtual table's data."""
+    shadows = set()
+    for name, sql in tables.items():
+        virtual = _VIRTUAL.match(sql)
+        for suffix in _SHADOWS.get(virtual[1].lower(), ()) if virtual else ():
+            if re.match(r"""CREATE TABLE ['"]""", tables.get(f"{name}_{suffix}", "")):
+                shadows.add(f"{name}_{suffix}")
+    return shadows
 
 
 def _readable(connection: sqlite3.Connection, schema: str, table: str) -> bool:

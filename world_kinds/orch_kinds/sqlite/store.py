@@ -25,13 +25,16 @@ from orchestrator.plugin import (
     WorldQueryRejected,
     WorldUnavailable,
     WorldUsageError,
+    WorldWrecked,
     diff_rows,
     jsonable,
     one_read,
+    schema_changes,
 )
 
-_PARTS = ("_schema", "_guard", "_btree", "_keyed", "_stamp", "_mirror", "_reset", "_live", "_diff", "_script", "")
-_SOURCES = [Path(__file__).with_name(f"inside{part}.py") for part in _PARTS]
+_PARTS = "schema definitions guard btree keyed stamp mirror reset live diff script"
+_SOURCES = [Path(__file__).with_name(f"inside_{part}.py") for part in _PARTS.split()]
+_SOURCES.append(Path(__file__).with_name("inside.py"))
 _FILE = "world.db"
 _FIRST_PAGE = 500
 # By SQLite's own rules for a declared type, with dates, booleans and JSON told apart.
@@ -85,6 +88,8 @@ class SqliteStore(Store):
         self._baseline = baseline
         self._copy = f"{runtime.folder}/baseline.db"
         self._changes: tuple[str, list[Change]] = ("", [])
+        self._set_back: set[tuple[str, ...]] = set()
+        """A counter stays among these, or the insert that takes it past its old place would look like a change."""
         self._folder = f"{runtime.folder}/live"
         self._with_baseline("restore", folder=self._folder)
 
@@ -94,7 +99,7 @@ class SqliteStore(Store):
         except HelperError as error:
             if error.kind == "Stale":
                 raise
-            problems = {"Rejected": WorldQueryRejected, "Mistake": WorldUsageError}
+            problems = {"Rejected": WorldQueryRejected, "Mistake": WorldUsageError, "Wrecked": WorldWrecked}
             raise problems.get(error.kind, WorldUnavailable)(str(error)) from None
 
     def _with_baseline(self, function: str, **args: Any) -> Any:
@@ -125,9 +130,12 @@ class SqliteStore(Store):
         return int(self._ask("read", sql=f"SELECT count(*) FROM {_quoted(table)}")[1][0][0])
 
     def changes(self) -> list[Change]:
-        digest, tables = self._with_baseline("changes", unless=self._changes[0])
+        digest, tables, definitions = self._with_baseline("changes", unless=self._changes[0])
         if tables is not None:
-            self._changes = digest, [change for table in tables for change in diff_rows(**table)]
+            of_rows = [change for table in tables for change in diff_rows(**table)]
+            gone, came, counters = definitions
+            self._set_back.update(map(tuple, counters))
+            self._changes = digest, of_rows + schema_changes(gone, came + sorted(self._set_back))
         # They are kept for the next call, and a caller may edit what it is given.
         return [replace(change, before=copy(change.before), after=copy(change.after)) for change in self._changes[1]]
 
