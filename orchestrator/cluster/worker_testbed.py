@@ -21,6 +21,7 @@ from orchestrator.sandbox.choose import sandbox_name
 from orchestrator.sandbox.disk import file_digest
 from orchestrator.sandbox.docker.borrowing import borrowed_packages
 from orchestrator.trials.jobs import Job
+from orchestrator.trials.passed_variables import with_passed_variables
 from orchestrator.trials.trial import run_trial
 
 from .archive import placed, unpack
@@ -127,7 +128,9 @@ class WorkerTestbed:
 
         def prove() -> Proved:
             scenarios = testbed.once(path, load)
-            return prove_again(testbed, scenarios[request.scenario])
+            return prove_again(
+                testbed, with_passed_variables(testbed.contract, scenarios[request.scenario], request.mode)
+            )
 
         proved = testbed.once(("proved", request.scenario), prove)
         if proved.report.proof != "proved":

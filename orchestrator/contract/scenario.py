@@ -4,8 +4,8 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -129,6 +129,8 @@ class Scenario:
     """Its `clock` line, if it has one."""
     digest: str = ""
     """The SHA-256 of its file's text."""
+    passed_variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The real values that its solutions get for `pass_env`."""
 
     @property
     def task(self) -> str:

@@ -82,7 +82,7 @@ def play(
     """Yield the run, with its lease still open for grading. `saved` are results that the checks may name."""
     circumstances = circumstances or Circumstances(seed_for(scenario.name, 1))  # as a first scripted trial has it
     luck = Luck(circumstances.seed, testbed.toolbox.sites, circumstances.process_seed)
-    with testbed.lease(scenario.scope, scenario.limits, luck=luck) as lease:
+    with testbed.lease(scenario.scope, scenario.limits, luck=luck, passed_variables=scenario.passed_variables) as lease:
         if circumstances.later > timedelta():
             lease.clock.move_to(lease.clock.now() + circumstances.later)
         blank = Trial(scenario=scenario.name, agent="solution", number=1, seed=luck.seed)

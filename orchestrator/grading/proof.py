@@ -210,4 +210,4 @@ def _inputs(testbed: Testbed, scenario: Scenario) -> object:
     own_files = [scenario.digest, digests(testbed.contract, files_of_scenario(testbed.contract, scenario))]
     shared_files = testbed.once("beside the scenarios", shared_digests)
     contract = {key: value for key, value in testbed.contract.raw.items() if key not in ("agents", "model")}
-    return scenario.name, own_files, shared_files, contract, testbed.contract.agents_worlds
+    return scenario.name, own_files, shared_files, contract, testbed.contract.agents_worlds, scenario.passed_variables

@@ -48,7 +48,7 @@ def _are_same(calls: Sequence[Call], others: Sequence[Call]) -> bool:
 
 
 def _writes_when_made_again(testbed: Testbed, scenario: Scenario, calls: Sequence[Call]) -> bool:
-    with testbed.lease(scenario.scope, scenario.limits) as lease:
+    with testbed.lease(scenario.scope, scenario.limits, passed_variables=scenario.passed_variables) as lease:
         set_up(lease, scenario, Trial(scenario=scenario.name, agent="solution", number=1))
         again = [lease.call(call.tool, call.args) for call in calls]
     return bool(again[-1].changes)

@@ -54,6 +54,8 @@ class SandboxAccess:
     shares_the_disk: bool
     """False for a container, whose folders are the agent's own to fill."""
     luck: Luck
+    passed_variables: Mapping[str, str]
+    """Real values for `pass_env`, in a lease that has no agent."""
 
 
 class ModelRoute(Protocol):
@@ -95,6 +97,7 @@ class Programs:
         """The worker's second channel, which it opens once it has loaded a kind's modules."""
         self.aside_lock = threading.Lock()
         self._luck = sandbox.luck
+        self._passed_variables = sandbox.passed_variables
         self._scope = scope
         self._variables = jsonable(dict(scope().values))
         self._proxy_port = 0
@@ -157,7 +160,7 @@ class Programs:
         if file.runtime.env:
             env |= file.runtime.env.resolve(self.scope)
         for name in file.runtime.pass_env:
-            real_value = os.environ.get(name) if keys else None
+            real_value = os.environ.get(name) if keys else self._passed_variables.get(name)
             env[name] = real_value or PLACEHOLDER
         if agent and agent.env:
             env |= agent.env.resolve(self.scope)

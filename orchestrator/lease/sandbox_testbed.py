@@ -165,20 +165,28 @@ class SandboxTestbed(Testbed):
         limits: Limits | None = None,
         agent_setup: AgentSetup | None = None,
         luck: Luck | None = None,
+        passed_variables: Mapping[str, str] = {},
     ) -> AbstractContextManager[Lease]:
         scope = scope or self.contract.reading.scope
         limits = limits or self.contract.file.limits
-        return self._lease(self.worlds, scope, limits, agent_setup, luck or Luck(seed_for("lease")))
+        return self._lease(self.worlds, scope, limits, agent_setup, luck or Luck(seed_for("lease")), passed_variables)
 
     @contextmanager
     def _lease(
-        self, worlds: Worlds, scope: Scope, limits: Limits, agent_setup: AgentSetup | None, luck: Luck
+        self,
+        worlds: Worlds,
+        scope: Scope,
+        limits: Limits,
+        agent_setup: AgentSetup | None,
+        luck: Luck,
+        passed_variables: Mapping[str, str] = {},
     ) -> Iterator[Lease]:
         slot = self._pool.take()
         stack = ExitStack()
         is_reusable = False
         try:
-            access = SandboxAccess(slot, self._services, agent_setup, self.sandbox.isolation != "container", luck)
+            shares_the_disk = self.sandbox.isolation != "container"
+            access = SandboxAccess(slot, self._services, agent_setup, shares_the_disk, luck, passed_variables)
             lease = Lease(self.contract, worlds, scope, limits, access, self._stopping)
             lease.open(stack)
             yield lease

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Generator, Hashable, Iterable
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing
 from itertools import islice
@@ -51,6 +51,7 @@ class Testbed(ABC):
         limits: Limits | None = None,
         agent_setup: AgentSetup | None = None,
         luck: Luck | None = None,
+        passed_variables: Mapping[str, str] = {},
     ) -> AbstractContextManager[Lease]:
         """Return fresh worlds, from the baseline. The scope and the limits are by default the contract's."""
 

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from orchestrator.contract.clock import Demand, RunClock
 from orchestrator.contract.load import Contract
+from orchestrator.contract.scenario import Scenario
 from orchestrator.errors import OrchError
 from orchestrator.grading.proof import Proved, prove_again
 from orchestrator.lease.testbed import Testbed
@@ -88,12 +89,14 @@ def at_their_instants(
                 other = moved.open(stack, testbed.reporter, testbed.jobs, outputs)
             else:
                 other = moved.connect((), testbed.reporter, testbed.jobs)
-            proofs = _proofs_on(other, moved, [proved.scenario.name for proved, _ in group])
+            proofs = _proofs_on(other, moved, [proved.scenario for proved, _ in group])
             yield other, [(proofs[proved.scenario.name], trial) for proved, trial in group]
 
 
-def _proofs_on(testbed: Testbed, workspace: Workspace, names: Sequence[str]) -> dict[str, Proved]:
-    scenarios = workspace.scenarios(list(dict.fromkeys(names)), ())
+def _proofs_on(testbed: Testbed, workspace: Workspace, originals: Sequence[Scenario]) -> dict[str, Proved]:
+    passed = {scenario.name: scenario.passed_variables for scenario in originals}
+    loaded = workspace.scenarios(list(passed), ())
+    scenarios = [replace(one, passed_variables=passed[one.name]) for one in loaded if one.name in passed]
     proofs = testbed.each(lambda scenario: prove_again(testbed, scenario), scenarios, "proving")
     for proved in proofs:
         if proved.report.proof != "proved":

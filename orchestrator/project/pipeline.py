@@ -14,6 +14,7 @@ from orchestrator.plugin.reporters import Reporter
 from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import Report
 from orchestrator.runs.exit_status import exit_status
+from orchestrator.trials.passed_variables import with_passed_variables
 
 from .editor_schemas import keep_schemas
 from .gating import gate, note_ignored_files
@@ -63,6 +64,7 @@ def prove_all(testbed: Testbed, scenarios: Sequence[Scenario], strict: bool, rep
         return []
     for scenario in scenarios:
         testbed.require_clock(scenario.clock_demand)
+    scenarios = [with_passed_variables(testbed.contract, scenario, report.model or None) for scenario in scenarios]
     to_run = report.command != "prove"
     secrets = secrets_of(testbed.contract)
     with secrets.hidden_from_errors():

@@ -43,7 +43,9 @@ def regrade_trial(testbed: Testbed, proved: Proved, stored: Trial) -> Trial:
     ungraded = stored.model_copy(update={"checks": [], "outcomes": [], "others": []})
     try:
         luck = Luck(stored.seed or fresh_seed(), testbed.toolbox.sites)
-        with testbed.lease(scenario.scope, scenario.limits, luck=luck) as lease:
+        with testbed.lease(
+            scenario.scope, scenario.limits, luck=luck, passed_variables=scenario.passed_variables
+        ) as lease:
             prepared = _set_up_again(lease, scenario, ungraded)
             unrestored = restore(lease, stored.changes)
             kept = _results_that_stand(lease, scenario, stored, unrestored)

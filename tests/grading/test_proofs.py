@@ -114,6 +114,25 @@ def test_no_part_of_a_passed_variable_is_stored(stage, report, monkeypatch):
     assert b"made-up-".hex() not in stored
 
 
+def test_a_solution_gets_the_passed_variables_of_its_trials_but_no_models_key(library, monkeypatch):
+    monkeypatch.setenv("DESK_PHONE", "555-0199")
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
+    tool = """
+        import os
+        from library.store import sql
+
+        def stamp():
+            assert os.environ["OPENAI_API_KEY"] == "orch-placeholder"
+            sql("UPDATE members SET phone = ? WHERE id = 2", os.environ["DESK_PHONE"])
+    """
+    library.write("stamps.py", tool)
+    library.contract(tools={"stamp": "stamps:stamp"}, runtime={"pass_env": ["DESK_PHONE", "OPENAI_API_KEY"]})
+    library.agents("import stamps\n\ndef run(message):\n    stamps.stamp()\n    return 'done'\n", "run")
+    library.scenario(solution=[{"call": "stamp"}])
+    (trial,) = library.do("run").trials
+    assert (trial.verdict, trial.changes[0].after.get("phone")) == ("passed", "<DESK_PHONE>"), trial.reason
+
+
 def test_a_mutant_takes_another_choice_of_an_optional_argument(library):
     tool = """
         from typing import Literal

@@ -1,7 +1,7 @@
 """The testbed for deployed agents, which has no sandbox and no worlds."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TypeVar
@@ -42,6 +42,7 @@ class DeployedTestbed(Testbed):
         limits: Limits | None = None,
         agent_setup: AgentSetup | None = None,
         luck: Luck | None = None,
+        passed_variables: Mapping[str, str] = {},
     ) -> AbstractContextManager[Lease]:
         # No world's placeholder will ever get a value, so none is expected.
         scope = replace(scope or self.contract.reading.scope, later={})
