@@ -183,6 +183,7 @@ def test_a_simulated_users_words_in_a_printed_run_of_yesterday_become_the_instru
     printed["trials"] = [trial for trial in printed["trials"] if trial["scenario"] == "title"]
     yesterday = datetime.now(UTC) - timedelta(days=1)
     printed["now"] = yesterday.isoformat()
+    printed["trials"][0]["instant"] = {"now": printed["now"]}
     printed["trials"][0]["messages"] += [f"I come on {yesterday.date() + timedelta(days=3)} with ${{5}}"]
     printed["trials"][0]["replies"] *= 2
     (tmp_path / "run.json").write_text(json.dumps(printed))
