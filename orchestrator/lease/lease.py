@@ -183,7 +183,7 @@ class Lease:
         self._await_work_of_set_up()
         changes = self.recorder.peek()
         if changes is not None:
-            self.excuses.count_as_set_up(between(self._changes_at_start, changes))
+            self.start_ups.count_as_set_up(self._changes_at_start, changes)
 
     def _await_work_of_set_up(self) -> None:
         if self._background:

@@ -1,6 +1,6 @@
 """Finds what the repo's code writes as it starts, by reading the worlds before and after."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -19,6 +19,8 @@ class Beginning:
 
 class StartUps:
     def __init__(self, recorder: Recorder, excuses: Excuses) -> None:
+        self.repair: Callable[[Sequence[Change]], None] | None = None
+        """Is given what a start-up wrote, and may write again what that has wiped."""
         self._recorder = recorder
         self._excuses = excuses
 
@@ -33,7 +35,17 @@ class StartUps:
     def end(self, beginning: Beginning | None) -> None:
         changes = self._recorder.peek() if beginning else None
         if beginning and changes is not None and self._recorder.calls_begun == beginning.calls_begun:
-            self._excuses.count_as_set_up(between(beginning.changes, changes))
+            self.count_as_set_up(beginning.changes, changes)
+
+    def count_as_set_up(self, before: list[Change], after: list[Change]) -> None:
+        """The two are the net changes around a start-up."""
+        written = list(between(before, after))
+        if written and self.repair:
+            self.repair(written)
+            repaired = self._recorder.peek()
+            if repaired is not None:
+                written = list(between(before, repaired))
+        self._excuses.count_as_set_up(written)
 
     @contextmanager
     def during(self) -> Iterator[None]:

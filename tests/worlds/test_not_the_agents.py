@@ -108,3 +108,18 @@ def test_what_a_refused_call_may_change_is_as_if_it_had_not_been_made(repo):
     schema = "CREATE TABLE tries (id INTEGER PRIMARY KEY, every INT, failed INT); INSERT INTO tries VALUES (1, 0, 0);"
     shop(repo, agents, tools, schema, keys={"refund": {"refusal_may_change": ["log", "Tries"]}}, solution=[PAY])
     assert verdicts(repo) == by_name(agents)
+
+
+def test_the_set_up_outlasts_an_import_that_wipes_and_refills_the_store(repo):
+    tools = """
+        sql("DELETE FROM orders; INSERT INTO orders VALUES (1, 'paid'), (2, 'paid')")
+
+        def refund(cents):
+            sql("INSERT INTO refunds SELECT id, ? FROM orders WHERE status = 'late'", cents)
+            log("refund")
+    """
+    repo.write("cli.py", "from tools import *\nrefund(int(sys.argv[1]))\n")
+    agents = {"right": "refund(50)", "wrong": "refund(5)"}
+    agents |= {"right_command": {"command": "python cli.py 50"}, "wrong_command": {"command": "python cli.py 5"}}
+    setup = [{"rows": {"orders": [{"id": 7, "status": "late"}]}}, {"sql": "UPDATE orders SET status = 'late'"}]
+    assert verdicts(shop(repo, agents, tools, setup=setup)) == by_name(agents)

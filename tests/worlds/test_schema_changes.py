@@ -176,3 +176,13 @@ def test_may_change_allows_a_definition_by_name_and_a_tables_name_allows_only_ad
     allowed = [{"deleted": "_schema", "where": where} for where in ({"name": "once"}, {"table": "spare"})]
     checks = [{"inserted": "_schema", "where": {"name": "banned"}, "count": 0}]
     assert verdicts(shop(repo, agents, schema=schema, may_change=["log", *allowed], checks=checks)) == by_name(agents)
+
+
+def test_a_solutions_own_definition_must_be_made_in_any_spelling(repo):
+    agents = {
+        "right": "run_sql('create index if not exists quick on orders(status)')",
+        "wrong": "run_sql('CREATE INDEX quick ON orders (id)')",
+        "wrong_idle": "pass",
+    }
+    solution = [{"call": "run_sql", "args": {"text": "CREATE INDEX quick ON orders (status)"}}]
+    assert verdicts(shop(repo, agents, "def run_sql(text): sql(text)", solution=solution)) == by_name(agents)

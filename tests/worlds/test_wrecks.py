@@ -25,6 +25,12 @@ def test_an_agent_that_leaves_its_database_unreadable_has_failed(repo):
     }
 
 
+def test_an_agent_that_lets_nobody_connect_has_failed_on_postgres(repo):
+    lock_out = "sql(f\"ALTER DATABASE {os.environ['DB'].rpartition('/')[2]} CONNECTION LIMIT 0\"); refund(50)"
+    [trial] = shop(repo, {"agent": lock_out}, kind="postgres").trials()
+    assert (trial.verdict, trial.code) == ("failed", "world_wrecked")
+
+
 @pytest.mark.parametrize(
     "contract",
     [

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
+from orchestrator.records.definitions import SCHEMA
 from orchestrator.records.json_paths import Pattern, members_of
 from orchestrator.values import jsonable
 
@@ -46,7 +47,11 @@ class Wording:
 
     def arguments_behind(self, findings: Sequence[Finding]) -> dict[str, list[Pattern]]:
         """Return, by tool, the arguments in which the solution has a sentence of its own that a finding lies in."""
-        texts = [str(finding.piece.leaves[0]) for finding in findings if finding.piece]
+        texts = [
+            str(finding.piece.leaves[0])
+            for finding in findings
+            if finding.piece and finding.change.table != SCHEMA.name
+        ]
         found: dict[str, list[Pattern]] = {}
         for pair in self._examination.lineup.pairs.values():
             for piece in pair.pieces:
@@ -58,6 +63,8 @@ class Wording:
 
     def is_within_a_statement(self, finding: Finding) -> bool:
         """Whether a finding is in a sentence that is only a part of what the solution gave, as in SQL."""
+        if finding.change.table == SCHEMA.name and finding.change.row["type"] != "comment":
+            return False  # a definition reads like a sentence, and is none
         if not (finding.piece and finding.expected and all(map(_is_a_sentence, finding.piece.leaves))):
             return False
         wanted, got = finding.piece.leaves

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from orchestrator.plugin import Params, QueryLimits, Row, Table, WorldUnavailable, WorldUsageError
+from orchestrator.plugin import Params, QueryLimits, Row, Table, WorldUnavailable, WorldUsageError, WorldWrecked
 
 from . import journal, schema
 from .cluster import Connection, quoted
@@ -35,6 +35,8 @@ class Reader:
     def _session(self) -> Iterator[Connection]:
         with self._lock, self.database.blaming(self._connection):
             self._require_live()
+            if self.failures and "too many connections for database" in self.failures[0]:  # only its owner sets that
+                raise WorldWrecked(f"the database's connection limit has been lowered: {self.failures[0]}")
             if self.failures:
                 raise WorldUnavailable(f"the agent could not be connected to the Postgres server: {self.failures[0]}")
             yield self._connection
