@@ -48,7 +48,12 @@ SLOW = {
         "tests/mcp_kind/",
         "tests/models/test_sdks.py",
     ],
-    "database servers": ["tests/postgres/", "*::*postgres", "tests/gate/test_lost_worlds.py"],
+    "database servers": [
+        "tests/postgres/",
+        "*::*postgres",
+        "tests/gate/test_lost_worlds.py",
+        "tests/worlds/test_schema_changes.py",
+    ],
     "a service or a process for each world": [
         "tests/faults/test_served.py",
         "tests/http/",

@@ -2,12 +2,14 @@
 
 The agent's copy would not be recorded, and often would not know where the worlds are, as MCP clients strip its
 environment. asyncio, anyio and trio all start processes through `subprocess.Popen`, so that is where we look.
+uvloop, which uvicorn prefers, starts them by itself.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import inspect
 import os
 import re
@@ -15,6 +17,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib.machinery import PathFinder
 from typing import Any, NamedTuple
 
 # This runs in place of the agent's copy, and joins its standard input and output to the world's port.
@@ -203,8 +206,30 @@ def install(intercepts: list[dict[str, Any]]) -> None:
         bound = signature.bind(*args, **kwargs)
         port = _world_port(bound.arguments, intercepts, root)
         if port:
-            bridge = [sys.executable, "-I", "-S", "-c", _BRIDGE, str(port)]
-            bound.arguments.update(args=bridge, shell=False, executable=None, env=None)
+            bound.arguments.update(args=_bridge_to(port), shell=False, executable=None, env=None)
         original(*bound.args, **bound.kwargs)
 
     subprocess.Popen.__init__ = start  # type: ignore[method-assign]
+    if PathFinder.find_spec("uvloop"):
+        _watch_loop(importlib.import_module("uvloop").Loop, intercepts, root)
+
+
+def _bridge_to(port: int) -> list[str]:
+    return [sys.executable, "-I", "-S", "-c", _BRIDGE, str(port)]
+
+
+def _watch_loop(loop_class: Any, intercepts: list[dict[str, Any]], root: str) -> None:
+    plain_exec, plain_shell = loop_class.subprocess_exec, loop_class.subprocess_shell
+
+    def start(loop: Any, protocol: Any, command: Any, shell: bool, options: dict[str, Any]) -> Any:
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}  # a loop's defaults
+        port = _world_port({**streams, **options, "args": command, "shell": shell}, intercepts, root)
+        if port:
+            options = {name: value for name, value in options.items() if name not in ("shell", "executable", "env")}
+            return plain_exec(loop, protocol, *_bridge_to(port), **options)
+        if shell:
+            return plain_shell(loop, protocol, command, **options)
+        return plain_exec(loop, protocol, *command, **options)
+
+    loop_class.subprocess_exec = lambda loop, protocol, *args, **options: start(loop, protocol, args, False, options)
+    loop_class.subprocess_shell = lambda loop, protocol, cmd, **options: start(loop, protocol, cmd, True, options)

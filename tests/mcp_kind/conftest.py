@@ -63,10 +63,10 @@ CRATES = "CREATE TABLE crates (id INTEGER PRIMARY KEY, shipped INT); INSERT INTO
 
 @pytest.fixture(scope="session")
 def sdk_1(tmp_path_factory):
-    """A Python that has version 1 of the SDK."""
+    """A Python that has version 1 of the SDK, and uvloop."""
     python, uv = tmp_path_factory.mktemp("sdk") / "bin/python", find_uv_bin()
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, python.parent.parent], check=True)
-    command = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", python, "mcp>=1.20,<2"]
+    command = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", python, "mcp>=1.20,<2", "uvloop"]
     done = subprocess.run(command, capture_output=True, text=True)
     require(done.returncode == 0, f"version 1 of the MCP SDK: {done.stderr}")
     return str(python)

@@ -51,6 +51,10 @@ AGENTS = """
         second("ship", crate_id=1)
         return "Shipped."
 
+    def on_uvloop(message):
+        import uvloop
+        return uvloop.run(talk(started("python", "depot/server.py")))
+
     def kills(message):
         by_hand()("misbehave", how="exit")
         return "Shipped."
@@ -77,7 +81,7 @@ def assert_recorded(trial):
 
 
 def test_a_stdio_server_records_agents_that_start_it_or_dial_it_and_its_death_is_an_error(depot, sdk_1):
-    names = ("dials", "twice", "kills")
+    names = ("dials", "twice", "on_uvloop", "kills")
     found = trials(depot(sdk_1), script={"command": "python trying.py"}, **{one: f"trying:{one}" for one in names})
     died = found.pop("kills")
     assert (died.verdict, "the belt snapped" in died.reason) == ("error", True)
