@@ -10,6 +10,7 @@ import pickle
 import traceback
 from typing import Any
 
+from .inside_links import Link, RowName, can_be_shared, links_of, put_at
 from .inside_making import arguments, made, made_key, with_fields
 from .inside_objects import as_json, assign, discard, fields, same
 from .inside_root import Items, Root, items_of, shape_of
@@ -96,6 +97,7 @@ def restore(agent: Any, bodies: dict[str, Any]) -> None:
     for name in members.keys() - _told.keys():
         _root.remove(name)
     restored = []
+    rows: dict[RowName, Any] = {}
     for name, (shape, digests) in _told.items():
         live = items_of(name, members[name]) if name in members else []
         spare = collections.defaultdict(list)
@@ -106,21 +108,30 @@ def restore(agent: Any, bodies: dict[str, Any]) -> None:
         items: Items = []
         for digest, found in zip(digests, kept):
             if found is None:
-                key, value = _thawed(name, bodies[digest], live)
-                found = key, _adopt(agent, stale.pop(_identity((key, value)), None), value)
-                restored.append((digest, found))
+                (key, value), links = _thawed(name, bodies[digest], live)
+                same_rows = [rows[other] for path, other in links if not path and other in rows]
+                if same_rows:
+                    found = key, same_rows[0]
+                else:
+                    found = key, _adopt(agent, stale.pop(_identity((key, value)), None), value)
+                restored.append((digest, found, links))
+            rows.setdefault((name, digest), found[1])
             items.append(found)
         if name not in members or shape != shape_of(members[name]) or list(map(id, items)) != list(map(id, live)):
             _root.fill(name, shape, items)
-    _known_as.update({_digest(agent, item)[0]: digest for digest, item in restored})
+    for _, (_, row), links in restored:
+        for path, other in links:
+            if path and other in rows:
+                put_at(row, path, rows[other])
+    _known_as.update({_digest(agent, item)[0]: digest for digest, item, _ in restored})
 
 
-def _thawed(name: str, body: Any, siblings: Items) -> tuple[Any, Any]:
-    pickled, item = body
-    if pickled:
-        key, value = pickle.loads(base64.b64decode(pickled))
-        return key, value
-    return _made(name, item, siblings)
+def _thawed(name: str, body: Any, siblings: Items) -> tuple[tuple[Any, Any], list[Link]]:
+    saved, item = body
+    if saved:
+        pickled, links = pickle.loads(base64.b64decode(saved))
+        return pickle.loads(pickled), links
+    return _made(name, item, siblings), []
 
 
 def _made(name: str, item: Any, siblings: Items) -> tuple[Any, Any]:
@@ -129,16 +140,32 @@ def _made(name: str, item: Any, siblings: Items) -> tuple[Any, Any]:
 
 
 def _read(agent: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    order, bodies = {}, {}
+    order = {}
+    everything = []
     for name, value in _root.members().items():
         digests = []
         for item in items_of(name, value):
             digest, pickled = _digest(agent, item)
             digests.append(digest)
-            if digest not in _sent:
-                bodies[digest] = [pickled and base64.b64encode(pickled).decode(), as_json(item, agent.plain)]
+            everything.append(((name, digest), item, pickled))
         order[name] = [shape_of(value), digests]
-    return order, bodies
+    return order, _new_bodies(agent, everything)
+
+
+def _new_bodies(agent: Any, everything: list[tuple[RowName, Any, bytes | None]]) -> dict[str, Any]:
+    """Return the body of each item that the core does not have."""
+    if all(digest in _sent for (_, digest), _, _ in everything):
+        return {}
+    rows = {id(item[1]): name for name, item, _ in reversed(everything) if can_be_shared(item[1])}
+    bodies = {}
+    for (name, digest), item, pickled in everything:
+        if digest not in _sent:
+            saved = None
+            if pickled:
+                links = links_of(item[1], (name, digest), rows)
+                saved = base64.b64encode(pickle.dumps((pickled, links), 4)).decode()
+            bodies[digest] = [saved, as_json(item, agent.plain)]
+    return bodies
 
 
 def look(agent: Any, afresh: bool) -> dict[str, Any]:

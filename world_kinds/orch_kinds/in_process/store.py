@@ -10,7 +10,7 @@ from orchestrator.plugin import Helper, HelperError, Runtime, WorldUnavailable, 
 
 from .state import State
 
-_SOURCES = [Path(__file__).with_name(f"inside{part}.py") for part in ("_objects", "_making", "_root", "")]
+_SOURCES = [Path(__file__).with_name(f"inside{part}.py") for part in ("_objects", "_links", "_making", "_root", "")]
 
 
 class MemoryStore(NestedStore):
