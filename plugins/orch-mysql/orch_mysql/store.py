@@ -48,10 +48,10 @@ class MySQLStore(Store):
         self._database, self._template, self._loader = database, template, Loader(database)
         self._lock = threading.RLock()
         name = database.name
-        self._admin = Session(database.server, database=name, conv=READING, client_flag=CLIENT.FOUND_ROWS)
+        self._inspector = database.inspector(conv=READING, client_flag=CLIENT.FOUND_ROWS)
         try:
             # A short wait for locks: the agent may hold one, and is itself waiting for this answer.
-            self._admin.run("SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1")
+            self._inspector.run("SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1")
             port = runtime.route(partial(admit, database))
             if listen:
                 runtime.route(partial(admit, database), listen)
@@ -65,14 +65,14 @@ class MySQLStore(Store):
     def _transaction(self) -> Iterator[dict[str, Relation]]:
         """Open a transaction, and give the tables as they are now."""
         with self._lock:
-            self._admin.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+            self._inspector.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
             try:
-                yield relations(self._admin, self._database.name)
+                yield relations(self._inspector, self._database.name)
             except BaseException:
                 with suppress(WorldError):
-                    self._admin.run("ROLLBACK")
+                    self._inspector.run("ROLLBACK")
                 raise
-            self._admin.run("COMMIT")
+            self._inspector.run("COMMIT")
 
     @contextmanager
     def _relation(self, table: str) -> Iterator[Relation]:
@@ -88,14 +88,14 @@ class MySQLStore(Store):
     def rows(self, table: str) -> Iterator[Row]:
         for limit in (f"LIMIT {_PAGE}", ""):
             with self._relation(table) as relation:
-                rows = relation.rows(self._admin, limit=limit)
+                rows = relation.rows(self._inspector, limit=limit)
             yield from rows if limit else rows[_PAGE:]
             if len(rows) < _PAGE:
                 return
 
     def count(self, table: str) -> int:
         with self._lock:
-            return int(self._admin.run(f"SELECT COUNT(*) FROM {quoted(table)}")[0][0])
+            return int(self._inspector.run(f"SELECT COUNT(*) FROM {quoted(table)}")[0][0])
 
     def changes(self) -> list[Change]:
         template, changes = self._template, list[Change]()
@@ -104,13 +104,14 @@ class MySQLStore(Store):
         with self._transaction() as live:
             for name, relation in {**template.relations, **live}.items():
                 old = template.buckets.get(name, {})
-                new = relation.buckets(self._admin) if name in live else {}
+                new = relation.buckets(self._inspector) if name in live else {}
                 differing = [bucket for bucket in {**old, **new} if old.get(bucket) != new.get(bucket)]
                 if differing:
-                    before = template.relations[name].rows(self._admin, differing) if old else []
-                    after = relation.rows(self._admin, differing) if new else []
+                    before = template.relations[name].rows(self._inspector, differing) if old else []
+                    after = relation.rows(self._inspector, differing) if new else []
                     changes += diff_rows(name, relation.table.key, before, after)
-            return changes + schema_changes(template.definitions, definitions(self._admin, self._database.name))
+        with Session(self._database.server) as admin:  # only root sees the text of another user's routines
+            return changes + schema_changes(template.definitions, definitions(admin, self._database.name))
 
     def query(self, text: str, params: Params, limits: QueryLimits) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
         return guarded_read(self._database, text, params, limits)
@@ -122,7 +123,7 @@ class MySQLStore(Store):
                 values = [f"({', '.join(map(literal, row.values(), columns))})" for row in alike]
                 head = f"INSERT INTO {relation.source} ({', '.join(map(quoted, names))}) VALUES "
                 for start in range(0, len(values), _PAGE):
-                    self._admin.run(head + ", ".join(values[start : start + _PAGE]))
+                    self._inspector.run(head + ", ".join(values[start : start + _PAGE]))
 
     def _write(self, table: str, verb: str, where: Row, values: Row) -> int:
         with self._relation(table) as relation:
@@ -131,8 +132,10 @@ class MySQLStore(Store):
                 return [f"{quoted(name)} {sign} {literal(row[name], relation.table.column(name))}" for name in row]
 
             assignments = f"SET {', '.join(pairs(values, '='))}" if values else ""
-            self._admin.run(f"{verb} {relation.source} {assignments} WHERE {' AND '.join(pairs(where, '<=>')) or 1}")
-            return int(self._admin.run("SELECT ROW_COUNT()")[0][0])
+            self._inspector.run(
+                f"{verb} {relation.source} {assignments} WHERE {' AND '.join(pairs(where, '<=>')) or 1}"
+            )
+            return int(self._inspector.run("SELECT ROW_COUNT()")[0][0])
 
     def update(self, table: str, where: Row, values: Row) -> int:
         return self._write(table, "UPDATE", where, values)
@@ -164,7 +167,7 @@ class MySQLStore(Store):
 
     def counters(self) -> Mapping[str, Any]:
         with self._lock:
-            return dict(self._admin.run(_COUNTERS.format(self._database.name)))
+            return dict(self._inspector.run(_COUNTERS.format(self._database.name)))
 
     def settle(self) -> None:
         self._database.end_sessions()
@@ -173,5 +176,5 @@ class MySQLStore(Store):
         freeze(self._database, folder)
 
     def close(self) -> None:
-        self._admin.close()
+        self._inspector.close()
         self._database.drop()

@@ -30,9 +30,9 @@ def _stored(relation: Relation) -> tuple[str, str]:
     return ", ".join(quoted(column.name) for column, _ in kept), ", ".join(exact for _, exact in kept)
 
 
-def _inserts(admin: Session, name: str, relation: Relation) -> Iterator[str]:
+def _inserts(owner: Session, name: str, relation: Relation) -> Iterator[str]:
     columns, exact = _stored(relation)
-    rows, batch, size = admin.run(f"SELECT {exact} FROM {relation.source}"), [], 0
+    rows, batch, size = owner.run(f"SELECT {exact} FROM {relation.source}"), [], 0
     kinds = [column.type for column in relation.table.columns if not column.computed]
     for number, row in enumerate(rows, 1):
         values = (v if kind == "integer" and v else literal(v) for kind, v in zip(kinds, row, strict=True))
@@ -45,19 +45,19 @@ def _inserts(admin: Session, name: str, relation: Relation) -> Iterator[str]:
 
 def freeze(database: Database, folder: Path) -> None:
     # With no conversions, every value stays the server's own text.
-    with Session(database.server, database=database.name, conv={}) as admin, (folder / _ROWS).open("w") as rows:
-        charset, collation = admin.run("SELECT @@character_set_database, @@collation_database")[0]
+    with Session(database.server, database.name, database.name, conv={}) as owner, (folder / _ROWS).open("w") as rows:
+        charset, collation = owner.run("SELECT @@character_set_database, @@collation_database")[0]
         tables, programs = [f"ALTER DATABASE CHARACTER SET {charset} COLLATE {collation}"], []
-        for (name,) in admin.run(_OBJECTS.format("SEQUENCE")):
-            tables.append(admin.run(f"SHOW CREATE SEQUENCE {quoted(name)}")[0][1])
-            tables.append(f"DO SETVAL({quoted(name)}, {admin.run(f'SELECT NEXTVAL({quoted(name)})')[0][0]}, 0)")
-        for name, relation in relations(admin, database.name).items():
-            tables.append(admin.run(f"SHOW CREATE TABLE {relation.source}")[0][1])
-            rows.writelines(json.dumps(insert) + "\n" for insert in _inserts(admin, name, relation))
-        for kind, name in admin.run(_ROUTINES) + admin.run(_TRIGGERS):
-            _, mode, sql, *_ = admin.run(f"SHOW CREATE {kind} {quoted(name)}")[0]
+        for (name,) in owner.run(_OBJECTS.format("SEQUENCE")):
+            tables.append(owner.run(f"SHOW CREATE SEQUENCE {quoted(name)}")[0][1])
+            tables.append(f"DO SETVAL({quoted(name)}, {owner.run(f'SELECT NEXTVAL({quoted(name)})')[0][0]}, 0)")
+        for name, relation in relations(owner, database.name).items():
+            tables.append(owner.run(f"SHOW CREATE TABLE {relation.source}")[0][1])
+            rows.writelines(json.dumps(insert) + "\n" for insert in _inserts(owner, name, relation))
+        for kind, name in owner.run(_ROUTINES) + owner.run(_TRIGGERS):
+            _, mode, sql, *_ = owner.run(f"SHOW CREATE {kind} {quoted(name)}")[0]
             programs += [f"SET sql_mode = {literal(mode)}", without_definer(sql)]
-        views = [admin.run(f"SHOW CREATE VIEW {quoted(name)}")[0][1] for (name,) in admin.run(_OBJECTS.format("VIEW"))]
+        views = [owner.run(f"SHOW CREATE VIEW {quoted(name)}")[0][1] for (name,) in owner.run(_OBJECTS.format("VIEW"))]
     schema = {"name": database.name, "tables": tables, "programs": programs, "views": list(map(without_definer, views))}
     (folder / _SCHEMA).write_text(json.dumps(schema))
 
@@ -69,6 +69,7 @@ class Template:
         self.server = server
         self._schema: dict[str, Any] = json.loads((baseline / _SCHEMA).read_text())
         database = Database(server)
+        self._name = database.name
         with database.owner() as owner, (baseline / _ROWS).open() as rows:
             self._run(owner, database, [_AS_GIVEN, *self._schema["tables"]])
             for line in rows:
@@ -102,14 +103,14 @@ class Template:
 
     def clone(self) -> Database:
         """Copy the template. Triggers come after the rows, so that copying fires none."""
-        database = Database(self.server)
-        with database.owner() as owner, Session(self.server, database=database.name) as admin:
+        database = Database(self.server, self._name)
+        with database.owner() as owner, database.inspector() as inspector:
             self._run(owner, database, [_AS_GIVEN, *self._schema["tables"]])
-            admin.run(_AS_GIVEN)
+            inspector.run(_AS_GIVEN)
             for name, relation in self.relations.items():
                 if self.buckets[name]:
                     columns = _stored(relation)[0]
-                    admin.run(f"INSERT INTO {quoted(name)} ({columns}) SELECT {columns} FROM {relation.source}")
+                    inspector.run(f"INSERT INTO {quoted(name)} ({columns}) SELECT {columns} FROM {relation.source}")
             self._run(owner, database, [*self._schema["programs"], _AS_GIVEN, *self._schema["views"]])
         return database
 

@@ -264,3 +264,15 @@ def test_a_change_to_the_schema_is_a_change(tmp_path):
                 world.execute(sql)
                 seen[sql] = {f"{change.op} {change.row['type']} {change.row['name']}" for change in world.changes()}
     assert seen == expected
+
+
+def test_a_schemas_own_expressions_never_run_as_root(tmp_path):
+    build = [
+        {"sql": "CREATE TABLE notes (id INT PRIMARY KEY, author TEXT DEFAULT (CURRENT_USER()))"},
+        {"sql": "ALTER TABLE notes ADD reader TEXT AS (CURRENT_USER()) VIRTUAL"},
+        {"rows": {"notes": [{"id": 1}]}},
+    ]
+    with mysql_world(Repo(tmp_path), build=build).project(sandbox="local") as project, project.lease() as world:
+        world.put("notes", {"id": 2})
+        users = [row[column] for row in world.state("notes") for column in ("author", "reader")]
+        assert [user[:4] for user in users] == ["orch"] * 4
