@@ -70,6 +70,7 @@ SLOW = {
         "tests/discovery/",
         "tests/compatibility/test_stored_formats.py",
         "tests/cli/test_clean.py",
+        "tests/inputs/",
         "tests/clock/test_stored_instants.py",
         "tests/contract/test_schema.py",
         "tests/faults/test_others.py",

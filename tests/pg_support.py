@@ -1,11 +1,15 @@
 """Postgres for tests: worlds from a script, the library on Postgres, and a server that is somebody else's."""
 
+import os
+import signal
 import socket
 import subprocess
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import psycopg
-from support import require, wait_until
+from support import processes_with, require, wait_until
 
 from orch_kinds.postgres.servers import _binaries
 from orchestrator.sandbox.janitor import Janitor
@@ -67,3 +71,28 @@ def inventory(url):
         return connection.execute(
             "SELECT datname, datacl::text FROM pg_database UNION SELECT rolname, '' FROM pg_roles ORDER BY 1"
         ).fetchall()
+
+
+def _sleeping_backend():
+    """The backend that is in `pg_sleep`, on the server that this process has started."""
+    children = " ".join(path.read_text() for path in Path("/proc/self/task").glob("*/children")).split()
+    for server in set(map(int, children)) & set(processes_with("restart_after_crash")):
+        with suppress(OSError, psycopg.OperationalError):
+            folder = Path(f"/proc/{server}/cwd").resolve(strict=True).parent
+            with psycopg.connect(host=str(folder), port=5432, user="orch", dbname="postgres") as connection:
+                return connection.execute("SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'").fetchone()
+    return None
+
+
+@contextmanager
+def crash_during_sleep():
+    """Within this block, orch's own server crashes as soon as a statement calls `pg_sleep`."""
+
+    def crash():
+        assert wait_until(_sleeping_backend, 120)
+        os.kill(_sleeping_backend()[0], signal.SIGKILL)
+
+    with ThreadPoolExecutor() as pool:
+        crashed = pool.submit(crash)
+        yield
+        crashed.result()

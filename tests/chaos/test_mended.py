@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from pg_support import binaries
+from pg_support import binaries, crash_during_sleep
 from support import require, wait_until
 
 from chaos.shared_server import installed_server
@@ -99,10 +99,10 @@ def test_a_refusal_that_only_repeats_its_argument_counts_unless_the_disk_is_full
 
 def test_a_step_under_which_the_server_dies_does_not_take_the_blame_alone(repo):
     binaries()
-    kill = "COPY (SELECT 1) TO PROGRAM 'kill -9 $PPID'"
-    repo.write("seed.py", f"import os, psycopg; psycopg.connect(os.environ['DB']).execute({kill!r})")
+    repo.write("seed.py", "import os, psycopg; psycopg.connect(os.environ['DB']).execute('SELECT pg_sleep(120)')")
     repo.contract(worlds={"db": {"kind": "postgres", "env": {"DB": "${url}"}, "build": [{"run": "python seed.py"}]}})
-    assert "stopped answering meanwhile: the Postgres server has died" in repo.do("provision").error
+    with crash_during_sleep():
+        assert "stopped answering meanwhile: the Postgres server has died" in repo.do("provision").error
 
 
 def test_a_killed_server_leaves_no_shared_memory():

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from pg_support import binaries, postgres_world
+from pg_support import binaries, crash_during_sleep, postgres_world
 
 from orch_kinds.postgres.scripts import statements
 from orchestrator import OrchError
@@ -80,13 +80,20 @@ def test_a_command_builds_through_the_gateway_and_its_archive_loads(repo):
     [
         ("CREATE TABLE t (a int);\n\nINSERT INTO t VALUES ('x');", r"world.sql: line 3: invalid input syntax"),
         ("SELECT 1;\n\\copy t FROM 'x.csv'", r"line 2: \\copy is a command of psql's"),
-        ("SELECT 1;\nCOPY (SELECT 1) TO PROGRAM 'kill -9 $PPID';", r"(?s)world.sql.*server has died.*signal 9"),
     ],
 )
-def test_a_seed_that_fails_or_kills_the_server_is_reported_with_its_cause(repo, script, message):
+def test_a_seed_that_fails_is_reported_with_its_cause(repo, script, message):
     report = postgres_world(repo, script).do("provision")
     assert report.exit_status == 3
     assert re.search(message, report.error)
+
+
+def test_a_seed_under_which_the_server_crashes_is_reported_with_the_servers_log(repo):
+    postgres_world(repo, "SELECT pg_sleep(120)")
+    with crash_during_sleep():
+        report = repo.do("provision")
+    assert report.exit_status == 3
+    assert re.search(r"(?s)world.sql.*server has died.*signal 9", report.error)
 
 
 def test_a_refused_insert_of_many_rows_logs_nothing(repo, caplog):

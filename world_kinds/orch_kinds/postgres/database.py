@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import psycopg
 
+from . import build_rights
 from .clock import move_replay_time
 from .cluster import Connection, RunningServer, end_sessions, literal
 from .loading import Loader, mistake
@@ -28,10 +29,16 @@ class Database:
     def empty(cls, server: RunningServer) -> "Database":
         """Create an empty database for a build.
 
-        On a server of orch's own its role is a superuser, as the repo's scripts often assume.
+        In a container of orch's its role is a superuser, as the repo's scripts often assume. On the host it never is.
         """
-        role_options = "SUPERUSER" if server.private else ""
+        role_options = ""
+        if build_rights.is_needed(server):
+            role_options = build_rights.ROLE_OPTIONS
+        elif server.private:
+            role_options = "SUPERUSER"
         database = cls._create(server, "base", role_options, "TEMPLATE template0 ENCODING 'UTF8'")
+        if build_rights.is_needed(server):
+            build_rights.grant(server, database.name)
         if server.private and server.follows_clock:  # only such a server can have a replica
             with server.connect(database.name) as superuser, database.blaming(superuser):
                 move_replay_time(superuser)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from psycopg import errors
 
 from orchestrator.plugin import WorldUnavailable, WorldUsageError, read_text
 
-from . import includes
+from . import build_rights, includes
 from .cluster import Connection, RunningServer, quoted
 from .scripts import Statement, statements
 
@@ -97,9 +98,16 @@ class Loader:
                 else:
                     self._statement(statement)
             except psycopg.Error as error:
-                raise mistake(error, self.connection, where) from None
+                problem = mistake(error, self.connection, where)
+                if "superuser" in str(problem) and build_rights.is_needed(self.server):
+                    problem = WorldUsageError(f"{problem}. {build_rights.ADVICE}")
+                raise problem from None
             except WorldUsageError as error:
                 raise WorldUsageError(f"{where}{error}") from None
+
+    @cached_property
+    def _has_build_rights(self) -> bool:
+        return build_rights.is_needed(self.server) and build_rights.are_held_by(self.connection)
 
     def _command(self, text: str, folder: Path | None, depth: int) -> None:
         name, argument = [*text[1:].rstrip(";").split(None, 1), "", ""][:2]
@@ -126,8 +134,10 @@ class Loader:
             text, count = pattern.subn(f"ALTER DATABASE {quoted(self.database)} ", text)
             replaced += count
         if replaced:
-            self.connection.execute(text)
-            self.connection.execute(text.split(None, 3)[3])  # the script would have reconnected by now
+            command = text.split(None, 3)[3]
+            if not (self._has_build_rights and build_rights.keep_setting(self.connection, command)):
+                self.connection.execute(text)
+                self.connection.execute(command)  # the script would have reconnected by now
         elif statement.data is not None:
             with self.connection.cursor().copy(text) as copy:
                 copy.write(statement.data)
@@ -155,13 +165,31 @@ class Loader:
             forgivable = (errors.DuplicateObject, errors.UndefinedObject)
         elif statement.starts("SET") and len(statement.words) > 1 and statement.words[1] != "ROLE":
             forgivable = (errors.UndefinedObject,)  # a setting of a later version's pg_dump
+        elif statement.starts("CREATE PUBLICATION", "ALTER PUBLICATION"):
+            forgivable = (errors.InsufficientPrivilege, errors.UndefinedObject)  # a baseline keeps none
         elif statement.starts("CREATE EXTENSION"):
             forgivable = (errors.InsufficientPrivilege,) if self.server.superuser else ()
+        if statement.starts("ALTER ROLE", "ALTER USER") and self._has_build_rights:
+            forgivable += (errors.InsufficientPrivilege,)  # one of the server's own roles, or a setting of the server
         in_transaction = self.connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE
         try:
             with self.connection.transaction() if forgivable and in_transaction else nullcontext():
-                self.connection.execute(statement.text)
+                self._send(statement)
         except forgivable:
             if statement.starts("CREATE EXTENSION"):
-                with self.as_admin() as admin:
-                    admin.execute(statement.text)
+                self._create_extension(statement)
+
+    def _send(self, statement: Statement) -> None:
+        if statement.starts(*_ABOUT_ROLES) and statement.words[2:3] != ("MAPPING",) and self._has_build_rights:
+            build_rights.define_role(self.connection, statement)
+            return
+        is_about_all_triggers = statement.has("TRIGGER ALL") and self._has_build_rights
+        if not (is_about_all_triggers and build_rights.switch_triggers(self.connection, statement)):
+            self.connection.execute(statement.text)
+
+    def _create_extension(self, statement: Statement) -> None:
+        """Have the administrator install one of the server's own extensions, and do nothing else."""
+        with self.as_admin() as admin:
+            admin.execute(statement.text, binary=True)  # this protocol takes only one statement
+            for (table,) in admin.execute("SELECT unnest(extconfig)::regclass::text FROM pg_extension").fetchall():
+                admin.execute(f"GRANT ALL ON {table} TO {self.database}")  # a dump loads rows into these

@@ -64,6 +64,8 @@ class Source:
     """None for a server that is somebody else's."""
     follow: "Callable[[str], AbstractContextManager[Source]] | None" = None
     """Starts a standby that streams from this replication slot. Only orch's own servers have it."""
+    is_contained: bool = False
+    """Whether it runs in a container of orch's, where a superuser reaches nothing of the host's."""
 
 
 def _binaries(program: str) -> Path | None:
@@ -204,7 +206,9 @@ def _reach(container: Container, password: str) -> Source:
 
     address, port = container.address
     params = {"host": address, "port": str(port), "user": ADMIN, "password": password, "dbname": "postgres"}
-    return _wait(Source({**params, "sslmode": "disable", "connect_timeout": "5"}, run_tool, container))
+    return _wait(
+        Source({**params, "sslmode": "disable", "connect_timeout": "5"}, run_tool, container, is_contained=True)
+    )
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.plugin import Row, WorldUsageError
 
-from . import definitions, journal, schema, traces
+from . import build_rights, definitions, journal, schema, traces
 from .cluster import Cluster, Connection, RunningServer, quoted
 from .database import Database
 from .frozen import Frozen
@@ -101,6 +101,8 @@ def _seal(database: Database, settings: list[str], roles: list[str], dump: Path 
         # The agent may take on the roles that the build made, and none of them may reach beyond its database.
         for role in (name, *map(quoted, roles)) if server.private else ():
             admin.execute(f"ALTER ROLE {role} NOSUPERUSER NOCREATEDB NOCREATEROLE NOREPLICATION")
+        if build_rights.is_needed(server):
+            build_rights.revoke(admin, name)
         for role in map(quoted, roles):
             admin.execute(f"REVOKE {name} FROM {role}; GRANT {role} TO {name}")
     with database.inspector() as connection, database.blaming(connection):
