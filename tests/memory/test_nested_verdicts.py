@@ -79,3 +79,11 @@ def test_the_order_that_edits_leave_is_no_change_and_a_misspelt_field_breaks_its
     assert verdicts(forbidding("starred_by")) == {"stars": "passed"}  # no row has it, but the code does
     (proof,) = forbidding("stared").scenarios
     assert proof.proof == "broken" and "Did you mean starred?" in proof.detail
+
+
+def test_a_move_that_the_solution_does_not_make_is_damage_unless_positions_may_change(playlist):
+    playlist.agents("from playlist import *\ndef tidy(message): star(3); move_up('songs', 1); return 'Done.'", "tidy")
+    playlist.scenario(instruction="Star the third.", solution=[{"call": "star", "args": {"song": 3}}])
+    assert verdicts(playlist.do("run")) == {"tidy": "failed"}
+    playlist.scenario(may_change=["songs._position"])
+    assert verdicts(playlist.do("run")) == {"tidy": "passed"}
