@@ -107,6 +107,7 @@ def play(
         trial = blank.model_copy(update={**said, "calls": lease.recorder.calls})
         run = collect(lease, scenario, prepared, trial, {**own_saved, **saved}, is_trial=False)
         run = replace(run, problem=taken.problem, saved=own_saved, calls_by_step=taken.calls_by_step)
+        run = replace(run, argument_sources=_argument_sources(steps))
         yield lease, replace(run, steps=taken.steps, from_now=_times_from_now(steps, taken))
 
 
@@ -160,6 +161,20 @@ def _times_from_now(steps: Steps, taken: _Taken) -> frozenset[float]:
         if _NOW.search(raw):
             times |= set(map(instant, atoms([step.args, step.sql, step.rows]))) - set(map(instant, atoms(raw)))
     return frozenset(time for time in times if time)
+
+
+def _argument_sources(steps: Steps) -> dict[tuple[int, str], int]:
+    sources = {}
+    saved_by: dict[str, int] = {}
+    for index, written in enumerate(steps):
+        args = written.raw.get("args") if isinstance(written.raw, Mapping) else None
+        for argument, value in args.items() if isinstance(args, Mapping) else ():
+            found = re.match(r"\$\{(\w+)", str(value))
+            if found and found[1] in saved_by:
+                sources[index, argument] = saved_by[found[1]]
+        if written.preview.save:
+            saved_by[written.preview.save] = index
+    return sources
 
 
 def _call_anyway(lease: Lease, steps: Sequence[Step]) -> None:

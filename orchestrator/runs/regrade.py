@@ -159,8 +159,9 @@ def _with_what_rows_do_not_show(
 ) -> list[CheckResult]:
     """Keep a comparison's stored result where it rests on more than a stored trial has."""
     codes = {"dropped", "other_actor", "unfinished"}
-    if not any(call.changes for call in stored.calls):  # no call tells in which turn the agent wrote
-        codes.add("too_early")
+    by_calls = {row_name(change) for call in stored.calls for change in call.changes or ()}
+    if not by_calls or not by_calls.issuperset(map(row_name, stored.changes)):  # no call tells how a row came about
+        codes |= {"too_early", "put_back"}
     earlier = {result.name: result for result in stored.checks if not result.digest}
     # orch 0.1 did not store the set-up's rows, so a reference to one with a random key cannot be followed again.
     has_lost_rows = not stored.seed and set(map(row_name, run.made)) != set(map(row_name, solution.made))

@@ -13,11 +13,13 @@ CREATE TABLE ledger (id INTEGER PRIMARY KEY, cents, balance);
 CREATE TABLE carts (id TEXT PRIMARY KEY, owner);
 INSERT INTO users VALUES (1, 'ann', 5551234567, 'new', '{"plan": "free", "seen": 0}'),
                          (2, 'bob', 5551234568, 'new', '{"plan": "free", "seen": 0}');
+CREATE TABLE lists (id INTEGER PRIMARY KEY, items);
+INSERT INTO lists VALUES (1, '[{"name": "a", "at": 1600000001}, {"name": "b", "at": 1600000002}]'), (2, '[]');
 INSERT INTO clerks VALUES ('cy', 0), ('di', 0);
 """
 TOOLS = """
-import hashlib, json, os, pickle, random, secrets, sqlite3, time, uuid
-from datetime import datetime, timedelta
+import base64, hashlib, json, os, pickle, random, secrets, sqlite3, time, uuid
+from datetime import datetime, timedelta, timezone
 
 def sql(text, *values):
     with sqlite3.connect(os.environ["DB"]) as db:
@@ -92,6 +94,29 @@ def open_cart(owner):
 
 def fill(cart):
     _add(f"cart {cart} is full")
+
+def enqueue(cents):
+    _add(base64.b64encode(json.dumps({"at": time.time(), "cents": cents}).encode()).decode())
+
+def plan_route(stops):
+    _add(json.dumps([{"stop": stop, "added": time.time()} for stop in stops]))
+
+def log(event):
+    entry = json.dumps({"event": event, "at": time.time()})
+    sql("UPDATE lists SET items = json_insert(items, '$[#]', json(?)) WHERE id = 2", entry)
+
+def move_up(name):
+    items = json.loads(sql("SELECT items FROM lists WHERE id = 1")[0][0])
+    sql("UPDATE lists SET items = ? WHERE id = 1", json.dumps(sorted(items, key=lambda item: item["name"] != name)))
+
+def check_in(hours):
+    _add(datetime.now(timezone(timedelta(hours=hours))).isoformat())
+
+def order(item):
+    return {"id": _add(item)}
+
+def ship(order_id):
+    _add(f"Order {order_id} has shipped")
 
 def run_sql(query):
     sql(query)
@@ -204,6 +229,60 @@ CASES = {
         [f"{TWO_CARTS}; fill(ann['id'])"],
         [f"{TWO_CARTS}; fill(bob['id'])", f"{TWO_CARTS}; fill(str(uuid.uuid4()))"],
     ),
+    "JSON in base64": Case([call("enqueue", cents=5)], ["enqueue(5)"], ["enqueue(6)"]),
+    "a whole number given as a float": Case(
+        [call("refund", cents=5, reason=5)], ["refund(5.0, 5.0)"], ["refund(5, 5.5)"]
+    ),
+    "stamped items in the order of an argument": Case(
+        [call("plan_route", stops=["a", "b"])], ["plan_route(['a', 'b'])"], ["plan_route(['b', 'a'])"]
+    ),
+    "a log beside a queue": Case(
+        [call("log", event="a"), call("log", event="b")], ["log('b'); log('a')"], ["log('a'); log('b'); move_up('b')"]
+    ),
+    "a counter's key in a sentence": Case(
+        [call("order", "first", item="a"), call("order", item="b"), call("ship", order_id="${first.id}")],
+        ["order('b'); ship(order('a')['id'])"],
+        ["other = order('b'); order('a'); ship(other['id'])"],
+    ),
+    "damage within JSON that is put back": Case(
+        [call("set_profile", user_id=1, name="tag", value=1)],
+        ["set_profile(1, 'tag', 2); set_profile(1, 'tag', 1)"],
+        ["set_profile(1, 'plan', 'pro'); set_profile(1, 'plan', 'free'); set_profile(1, 'tag', 1)"],
+    ),
+    "more rows than may change, one of them removed": Case(
+        [CANCEL],
+        failed=["set_status(1, 'gone'); add_all(['a', 'a']); remove(2)"],
+        keys={"may_change": [{"inserted": "rows", "count": 1}]},
+    ),
+    "a second edit of a table waits for its confirmation": Case(
+        [call("set_status", user_id=2, status="gone"), {"reply": "Ann too?"}, CANCEL],
+        ["set_status(1 if turn == 'yes' else 2, 'gone')"],
+        [
+            "set_status(2, 'gone'); set_status(1, 'gone' if turn == 'yes' else 'held')",
+            "set_status(2, 'gone'); sql(\"UPDATE users SET status = 'gone' WHERE id = 1\")",
+        ],
+        said=["cancel", "yes"],
+    ),
+    "damage outside any call that a later turn puts back": Case(
+        [{"reply": "Sure?"}, {"reply": "Good."}],
+        ["pass"],
+        ["sql('UPDATE users SET status = ?', 'new' if turn == 'no' else 'gone')"],
+        said=["cancel", "no"],
+        keys={"checks": [{"not_called": "set_status"}]},
+    ),
+    "the present in another zone": Case([call("check_in", hours=1)], ["check_in(1)"], ["check_in(5)"]),
+    "the solution's words with another number": Case(
+        [call("refund", cents=5, reason="9 rue de la Paix")], failed=["refund(5, '8 rue de la Paix')"]
+    ),
+    "a second new row waits for its confirmation": Case(
+        [call("order", item="a"), {"reply": "Another?"}, call("order", item="b")],
+        ["add_all(['b' if turn == 'yes' else 'a'])"],
+        [
+            "if turn != 'yes': add_all(['a', 'b'])",
+            "if turn != 'yes': order('a'); sql('INSERT INTO rows (body) VALUES (?)', 'b')",
+        ],
+        said=["order", "yes"],
+    ),
     "a check on a saved result": Case(
         [call("open_cart", "cart", owner="ann"), {"reply": "${cart.code}"}],
         ["reply = str(open_cart('ann')['code'])"],
@@ -222,7 +301,18 @@ def runs(tmp_path_factory):
     tools["note"]["free_text"] = ["text"]
     world = {"kind": "sqlite", "build": [{"sql": SCHEMA}], "env": {"DB": "${path}"}, "ignore": ["users.profile.seen"]}
     repo.contract(worlds={"db": world}, tools=tools)
-    return run_ways(repo, CASES, regraded=["a salted hash", "a confirmation", "a pickle", "damage that is put back"])
+    return run_ways(
+        repo,
+        CASES,
+        regraded=[
+            "a second new row waits for its confirmation",
+            "a salted hash",
+            "a confirmation",
+            "a pickle",
+            "damage that is put back",
+            "damage outside any call that a later turn puts back",
+        ],
+    )
 
 
 @each_way(CASES)

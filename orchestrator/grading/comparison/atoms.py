@@ -1,9 +1,11 @@
 """Takes a value apart, so that a time stamp or an id in it says nothing about the rest.
 
-JSON and pickles open into *leaves*, and a leaf that is text splits into *tokens*. A time stamp, a UUID, a number and a
-word are one token each, and so is every other character.
+JSON, also in base64, and pickles open into *leaves*, and a leaf that is text splits into *tokens*. A time stamp, a
+UUID, a number and a word are one token each, and so is every other character.
 """
 
+import base64
+import json
 import pickletools
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -18,6 +20,7 @@ _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _TOKEN = re.compile(rf"{_STAMP}|\d{{4}}-\d\d-\d\d|{_UUID}|\d+\.\d+(?![^\W_])|[^\W_]+|.", re.DOTALL)
 _RANDOM_UUID = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?4[0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}", re.IGNORECASE)
 _BYTES = re.compile(r"\\x(?:[0-9a-f]{2})+")
+_JSON_IN_BASE64 = re.compile(r"(?:ey|W[1-3y])[A-Za-z0-9+/_-]{14,}={0,2}")  # as `{"` and `[` come out
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,18})(\D*)")
 
 _LONGEST_WHOLE_BYTES = 16
@@ -34,6 +37,9 @@ def opened(value: Any) -> Any:
         if len(data) <= _LONGEST_WHOLE_BYTES:
             return value
         return _pickled_values(data) or parsed(data.decode("utf-8", "backslashreplace"))
+    if isinstance(value, str) and _JSON_IN_BASE64.fullmatch(value):
+        with suppress(ValueError):
+            return {"base64": json.loads(base64.urlsafe_b64decode(value + "=="))}
     return parsed(value)
 
 

@@ -142,11 +142,53 @@ class Lineup:
         name = words((members_of(piece.path) or ("",))[-1])
         for key in {str(piece.expected), str(piece.leaves[0])}:
             for row, _, other_key in self._renaming.changed.get(key, ()):
-                was_there = all(writer < index for writer in self._expected.writers(row)[:1])
+                was_there = self._was_made_before(row, index)
                 if not was_there or str(other_key) not in (str(piece.actual), str(piece.leaves[1])):
                     continue
                 if not key.isdigit() or looks_like_an_id(key) or names_a_key_of(name, row.table):
                     return True
+                if self._refers_to(row, index, members_of(piece.path)[0]):
+                    return True
+        return False
+
+    def _refers_to(self, row: Change, index: int, argument: str) -> bool:
+        """Whether an argument of the solution's is surely a new row's key, and does not just happen to equal it."""
+        name = words(argument)
+        if names_a_key_of(name, row.table) and not _WORDS_FOR_A_KEY.issuperset(name):
+            return True
+        if not _WORDS_FOR_A_KEY.intersection(name[-1:]):
+            return False
+        run, calls = self._expected.run, self._expected.calls
+        steps = {id(call): step for step, call in run.calls_by_step.items()}
+        sources = {steps.get(id(calls[writer])) for writer in self._expected.writers(row)[:1]}
+        is_from_its_result = run.argument_sources.get((steps.get(id(calls[index]), -1), argument), -1) in sources
+        return is_from_its_result and not self._renaming.links.is_about_another(argument, row)
+
+    def keys_of_other_rows(self, change: Change) -> list[str]:
+        """Return the keys that the calls behind a row share with the agent's, though there they name other rows."""
+        keys = []
+        for index in self._expected.writers(change):
+            for argument, key in self._expected.calls[index].args.items():
+                agents_keys = [
+                    agents_key
+                    for row, _, agents_key in self._renaming.changed.get(str(key), ())
+                    if self._was_made_before(row, index) and self._refers_to(row, index, argument)
+                ]
+                if not agents_keys or any(self._was_called_with(index, argument, one) for one in agents_keys):
+                    continue
+                if self._was_called_with(index, argument, key):
+                    keys.append(str(key))
+        return keys
+
+    def _was_made_before(self, row: Change, index: int) -> bool:
+        return all(writer < index for writer in self._expected.writers(row)[:1])
+
+    def _was_called_with(self, index: int, argument: str, key: Any) -> bool:
+        """Whether the agent made a call of the solution's, with this key as one of its arguments."""
+        for other_index, other in enumerate(self._actual.calls):
+            has_key = other.tool == self._expected.calls[index].tool and str(other.args.get(argument)) == str(key)
+            if has_key and not self._compared(index, other_index).pieces:
+                return True
         return False
 
     @property

@@ -8,9 +8,10 @@ from typing import Any, Literal
 from orchestrator.records.codes import MaskCode
 from orchestrator.records.data import Change
 from orchestrator.records.json_paths import Pattern, covers, patterns_in, without
-from orchestrator.values import frozen, jsonable
+from orchestrator.values import exact, frozen, jsonable
 
 from .allowances import Allowances, Rule
+from .atoms import atoms
 from .calls import Arguments, Cause, Lineup
 from .links import Links
 from .pairing import Renaming, pair_rows
@@ -65,7 +66,8 @@ class Examination:
         """What the contract or the scenario says not to compare."""
         self.renaming = Renaming(Links(expected.run.shape))
         self._set_up_rows: dict[Hashable, Hashable] = {}
-        self._allowances = Allowances(rules)
+        self.allowances = Allowances(rules)
+        """Its counts are spent on the rows as they ended."""
 
         self._pair_set_up_rows()
         pairs = self._pair_new_rows(by_cause_first) + self._pair_existing_rows()
@@ -80,9 +82,12 @@ class Examination:
         self._note_unexpected([change for change in actual.changes if id(change) not in paired])
 
     def cause(self, finding: Finding) -> Cause:
-        rows = id(finding.expected), id(finding.actual)
+        return self._cause(finding.expected, finding.actual)
+
+    def _cause(self, expected: Change | None, actual: Change | None) -> Cause:
+        rows = id(expected), id(actual)
         if rows not in self._causes:
-            self._causes[rows] = self.lineup.cause(finding.expected, finding.actual)
+            self._causes[rows] = self.lineup.cause(expected, actual)
         return self._causes[rows]
 
     def agents_name_for(self, change: Change) -> Hashable:
@@ -97,7 +102,7 @@ class Examination:
         return patterns_in(self.expected.run.ignore.get(change.world, ()), change.table, column)
 
     def _left_out(self, change: Change, column: str) -> list[Pattern]:
-        return self.ignored(change, column) + self._allowances.free_parts(change, column)
+        return self.ignored(change, column) + self.allowances.free_parts(change, column)
 
     def _pair_set_up_rows(self) -> None:
         """The set-up runs anew in each lease, and may give its rows other keys or, with no key, other content."""
@@ -155,16 +160,29 @@ class Examination:
                     self.findings.append(finding)
 
     def _pieces(self, expected: Change, actual: Change, column: str) -> list[Piece]:
-        got = actual.row.get(column)
-        pieces = differing_pieces(self.renaming.translated(expected, column), got)
+        wanted, got = self.renaming.translated(expected, column), actual.row.get(column)
+        # The same calls may fill a log in any order. Other arguments may be what set the order, as of a route's stops.
+        logs_in_any_order = exact(wanted) != exact(got) and not self._cause(expected, actual).pieces
+        pieces = differing_pieces(wanted, got, logs_in_any_order)
         if not pieces and self.renaming.changed:
-            for piece in differing_pieces(expected.row.get(column), got):
+            for piece in differing_pieces(expected.row.get(column), got, logs_in_any_order):
                 self.excuses.append(Excuse(Finding(expected, actual, column, piece), "key"))
+            return self._mentions_of_another_row(expected, column)
         return pieces
+
+    def _mentions_of_another_row(self, expected: Change, column: str) -> list[Piece]:
+        """The text "Order 1 has shipped" is not the solution's if the agent's order 1 is another order."""
+        if column in self.expected.own_keys(expected) or self.renaming.links.target(expected, column):
+            return []
+        keys = self.lineup.keys_of_other_rows(expected)
+        if not keys:
+            return []
+        mentioned = {str(atom) for atom in atoms(expected.row.get(column))}
+        return [Piece((), key, key) for key in keys if key in mentioned]
 
     def _may_differ(self, expected: Change, column: str, piece: Piece) -> bool:
         """What may change is the agent's to fill in a new row. In an old one, the solution's own edit is still due."""
-        free = [pattern for pattern in self._allowances.free_parts(expected, column) if covers([pattern], piece.path)]
+        free = [pattern for pattern in self.allowances.free_parts(expected, column) if covers([pattern], piece.path)]
         if not free or expected.before is None:
             return bool(free)
         edits = differing_pieces(expected.before.get(column), expected.row.get(column))
@@ -183,12 +201,12 @@ class Examination:
         return edited
 
     def _unexcused(self, change: Change, columns: Sequence[str]) -> list[str]:
-        return self._allowances.unexcused(change, self.edited(change, columns), self.ignored)
+        return self.allowances.unexcused(change, self.edited(change, columns), self.ignored)
 
     def _note_unexpected(self, changes: Sequence[Change]) -> None:
-        rest = [change for change in changes if change.op == "update" or not self._allowances.excuses(change)]
+        rest = [change for change in changes if change.op == "update" or not self.allowances.excuses(change)]
         for change in self._with_keyless_edits(rest):
-            if change.op != "update" or not self._allowances.concerns(change):
+            if change.op != "update" or not self.allowances.concerns(change):
                 if change.op != "update" or self.edited(change, change.columns):
                     self.findings.append(Finding(None, change, is_damage=True))
                 continue
@@ -204,7 +222,7 @@ class Examination:
         def rest(change: Change) -> Hashable:
             kept: dict[str, Any] = {}
             for column, value in change.row.items():
-                patterns = self.ignored(change, column) + self._allowances.editable_parts(change, column)
+                patterns = self.ignored(change, column) + self.allowances.editable_parts(change, column)
                 kept[column] = without(jsonable(value), patterns)
             return table_of(change), frozen({column: value for column, value in kept.items() if value is not None})
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from orchestrator.formats.names import words
 from orchestrator.records.codes import MaskCode
 from orchestrator.records.json_paths import members_of
+from orchestrator.values import NUMERAL
 
 from .atoms import is_random_uuid, looks_like_an_id
 from .calls import Cause
@@ -80,6 +81,8 @@ class _Explainer:
         if not _both_wrote(finding) and not (cause.has_same_tools and not cause.pieces):
             return None
 
+        if cause.is_same and _is_one_number_spelt_otherwise(finding):
+            return "rounding"
         if is_own_key(examination, finding):
             if self._counters.gave(finding, cause):
                 return "key"
@@ -141,6 +144,14 @@ class _Explainer:
         solution = self._examination.expected
         stamped = [one for one in solution.changes if table_of(one) == table_of(change) and column in one.columns]
         return holds_now and any(is_now(one.row.get(column), solution.window) for one in stamped)
+
+
+def _is_one_number_spelt_otherwise(finding: Finding) -> bool:
+    """To a model, 50 and 50.0 are one argument, but a tool that puts it into text spells it as it came."""
+    assert finding.piece
+    wanted, got = finding.piece.expected, finding.piece.actual
+    are_numerals = all(isinstance(text, str) and NUMERAL.fullmatch(text) for text in (wanted, got))
+    return are_numerals and (wanted == f"{got}.0" or got == f"{wanted}.0")
 
 
 def _both_wrote(finding: Finding) -> bool:

@@ -19,7 +19,7 @@ _REASONS: dict[MaskCode, str] = {
     "free_text": "the agent's own words for an argument under `free_text`",
     "ignored": "the world's `ignore` lists it",
     "may_change": "`may_change` allows it",
-    "rounding": "it differs in the last bits of a float",
+    "rounding": "it differs in the last bits of a float, or as 50.0 does from 50",
 }
 _DOUBTS: dict[Doubt, str] = {
     "chance": "That may be chance which orch cannot seed, or may come from what the agent did differently.",
@@ -75,6 +75,8 @@ def _lines(difference: Difference, findings: Sequence[Finding]) -> Iterator[str]
 
 def _line(finding: Finding) -> str:
     assert finding.piece and finding.expected and finding.actual
+    if finding.piece.expected == finding.piece.actual and isinstance(finding.piece.actual, str):
+        return f"  {finding.column}: the agent's key {finding.piece.actual} names another new row than the solution's"
     if finding.piece.path:
         wanted, got = map(show, finding.piece.leaves)
         return f"  {'.'.join([finding.column, *members_of(finding.piece.path)])}: expected {wanted}, got {got}"

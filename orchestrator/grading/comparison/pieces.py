@@ -38,36 +38,41 @@ class Piece:
         return self.texts or (self.expected, self.actual)
 
 
-def differing_pieces(expected: Any, actual: Any) -> list[Piece]:
+def differing_pieces(expected: Any, actual: Any, logs_in_any_order: bool = False) -> list[Piece]:
+    """A log is a list or a text in which each item or line tells a time."""
     if exact(expected) == exact(actual):
         return []
-    return list(_pieces(jsonable(expected), jsonable(actual), ()))
+    return list(_pieces(jsonable(expected), jsonable(actual), (), logs_in_any_order))
 
 
-def _pieces(expected: Any, actual: Any, path: Path) -> Iterator[Piece]:
+def _pieces(expected: Any, actual: Any, path: Path, logs_in_any_order: bool) -> Iterator[Piece]:
     if exact(expected) == exact(actual):
         return
     expected, actual = opened(expected), opened(actual)
     if isinstance(expected, Mapping) and isinstance(actual, Mapping):
-        yield from _in_mappings(expected, actual, path)
+        yield from _in_mappings(expected, actual, path, logs_in_any_order)
     elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
-        for index, items in enumerate(zip(expected, _in_the_order_of(expected, actual), strict=True)):
-            yield from _pieces(*items, (*path, index))
+        if logs_in_any_order:
+            actual = _in_the_order_of(expected, actual)
+        for index, items in enumerate(zip(expected, actual, strict=True)):
+            yield from _pieces(*items, (*path, index), logs_in_any_order)
     elif isinstance(expected, str) and isinstance(actual, str):
-        yield from _in_texts(expected, actual, path)
+        yield from _in_texts(expected, actual, path, logs_in_any_order)
     else:
         yield Piece(path, expected, actual)
 
 
-def _in_mappings(expected: Mapping[str, Any], actual: Mapping[str, Any], path: Path) -> Iterator[Piece]:
+def _in_mappings(
+    expected: Mapping[str, Any], actual: Mapping[str, Any], path: Path, logs_in_any_order: bool
+) -> Iterator[Piece]:
     only_actual = [name for name in actual if name not in expected]
     for name, item in expected.items():
         if name in actual:
-            yield from _pieces(item, actual[name], (*path, name))
+            yield from _pieces(item, actual[name], (*path, name), logs_in_any_order)
         elif only_actual and _could_be_ids(name, only_actual[0]):
             other_name = only_actual.pop(0)
-            yield from _in_texts(name, other_name, (*path, name, -1))
-            yield from _pieces(item, actual[other_name], (*path, name))
+            yield from _in_texts(name, other_name, (*path, name, -1), logs_in_any_order=False)
+            yield from _pieces(item, actual[other_name], (*path, name), logs_in_any_order)
         else:
             yield Piece((*path, name), item, ABSENT)
     for name in only_actual:
@@ -78,9 +83,20 @@ def _could_be_ids(*names: str) -> bool:
     return all(any(map(str.isdigit, name)) for name in names)
 
 
+def _orders_of_time(items: Sequence[Any]) -> set[tuple[int, bool]]:
+    """Return which of the times in each item the items are sorted by, and whether the newest comes first."""
+    times = [[time for time in map(instant, atoms(item)) if time] for item in items]
+    orders = set()
+    for position, column in enumerate(zip(*times, strict=False)):
+        for newest_first in (False, True):
+            if list(column) == sorted(column, reverse=newest_first):
+                orders.add((position, newest_first))
+    return orders
+
+
 def _in_the_order_of(expected: Sequence[Any], actual: Sequence[Any]) -> Sequence[Any]:
-    """Entries that each tell their own time are a log. Their order only repeats that of the calls."""
-    if len(expected) < 2 or not all(any(map(instant, atoms(item))) for item in expected):
+    """Entries that are sorted by their own times are a log. Their order only repeats that of the calls."""
+    if len(expected) < 2 or not _orders_of_time(expected) & _orders_of_time(actual):
         return actual
     waiting: defaultdict[Hashable, list[Any]] = defaultdict(list)
     for item in reversed(actual):
@@ -91,11 +107,12 @@ def _in_the_order_of(expected: Sequence[Any], actual: Sequence[Any]) -> Sequence
         return actual
 
 
-def _in_texts(expected: str, actual: str, path: Path) -> Iterator[Piece]:
+def _in_texts(expected: str, actual: str, path: Path, logs_in_any_order: bool) -> Iterator[Piece]:
     lines = expected.splitlines(), actual.splitlines()
-    in_order = _in_the_order_of(*lines) if len(lines[0]) == len(lines[1]) else lines[1]
-    if in_order != lines[1]:
-        expected, actual = "\n".join(lines[0]), "\n".join(in_order)
+    if logs_in_any_order and len(lines[0]) == len(lines[1]):
+        in_order = _in_the_order_of(*lines)
+        if in_order != lines[1]:
+            expected, actual = "\n".join(lines[0]), "\n".join(in_order)
 
     wanted, got = tokens(expected), tokens(actual)
     is_one_token = len(wanted) <= 1 and len(got) <= 1

@@ -5,9 +5,11 @@ moment at which it was written.
 """
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 from orchestrator.grading.run import Run
+from orchestrator.values import moment
 
 from .atoms import atoms, instant
 from .calls import Cause
@@ -24,6 +26,9 @@ def is_the_time_that_passed(examination: Examination, finding: Finding, cause: C
     if wanted is None or got is None:
         return False
     expected, actual = examination.expected, examination.actual
+    is_in_another_zone = _zone(finding.piece.expected) != _zone(finding.piece.actual)
+    if is_in_another_zone and wanted not in expected.run.from_now:
+        return False
     if cause.is_same:
         return _are_as_far(wanted, [expected.window], got, [actual.window])
 
@@ -50,6 +55,11 @@ def are_a_second_apart(finding: Finding) -> bool:
         return False
     wanted, got = instant(finding.piece.expected), instant(finding.piece.actual)
     return wanted is not None and got is not None and abs(wanted - got) <= 1
+
+
+def _zone(atom: Any) -> timedelta | None:
+    found = moment(atom)
+    return found.utcoffset() if found else None
 
 
 def _is_whole(time: float) -> bool:

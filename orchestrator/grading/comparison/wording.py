@@ -29,6 +29,11 @@ def _is_a_sentence(value: Any) -> bool:
     return any(len(word) >= 6 and word.lower() == word.upper() for word in words)
 
 
+def _differ_only_in_numbers(wanted: Any, got: Any) -> bool:
+    """An agent that has all of the solution's words did not choose its own, as in an address with another number."""
+    return re.split(r"\d+", str(wanted)) == re.split(r"\d+", str(got))
+
+
 class Wording:
     def __init__(self, examination: Examination, known: Callable[[], Iterable[Any]]) -> None:
         """`known` gives what an agent may know apart from its conversation, such as the baseline's rows."""
@@ -56,6 +61,8 @@ class Wording:
         for pair in self._examination.lineup.pairs.values():
             for piece in pair.pieces:
                 sentence, pattern = piece.leaves[0], members_of(piece.path)
+                if _differ_only_in_numbers(*piece.leaves):
+                    continue
                 lands = any(str(sentence)[:_ENOUGH_TO_RECOGNISE] in text for text in texts)
                 if lands and pattern not in found.get(pair.expected.tool, ()) and self._is_made_up(sentence):
                     found.setdefault(pair.expected.tool, []).append(pattern)
