@@ -64,7 +64,7 @@ SLOW = {
     "installing": ["tests/test_install.py", "tests/kit/"],
     "separate plugins": ["plugins/"],
     "a gate for each attempt": ["tests/draft/", "tests/seeding/"],
-    "killing and fuzzing": ["tests/chaos/", "tests/fuzz/"],
+    "killing and fuzzing": ["tests/chaos/", "tests/fuzz/", "tests/verdicts/test_small_run.py"],
     "many sandboxes": ["tests/sandbox/", "tests/limits/", "tests/worker/test_entrypoints.py"],
     "beside the trial path": [
         "tests/discovery/",

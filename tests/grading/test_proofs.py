@@ -133,6 +133,13 @@ def test_a_solution_gets_the_passed_variables_of_its_trials_but_no_models_key(li
     assert (trial.verdict, trial.changes[0].after.get("phone")) == ("passed", "<DESK_PHONE>"), trial.reason
 
 
+@pytest.mark.parametrize(("ignored", "weak"), [("loans.days", ["days=6 for 7"]), ("loans.lent_at", [])])
+def test_a_wrong_number_that_lands_in_an_ignored_column_makes_a_scenario_weak(library, ignored, weak):
+    library.contract(worlds={"db": {**library.read("orch.yaml")["worlds"]["db"], "ignore": [ignored]}})
+    library.scenario(solution=[LEND])
+    assert [one.partition(": ")[2] for one in library.do("prove").scenarios[0].weak] == weak
+
+
 def test_a_mutant_takes_another_choice_of_an_optional_argument(library):
     tool = """
         from typing import Literal

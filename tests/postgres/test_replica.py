@@ -73,11 +73,11 @@ def test_the_gate_passes_and_within_the_window_an_effect_passes_and_a_missing_on
     assert len(canaries) == 10 and {one.status for one in canaries} == {"passed"}
 
 
-def test_a_lag_beyond_the_window_is_unknown_whatever_the_agent_did(library):
+def test_a_lag_beyond_the_window_leaves_the_outcome_unknown_and_the_rows_still_count(library):
     with_replica(library, lag="1h").agents(AGENTS, "lends", "idles")
     outcome_scenario(library, within="300ms")
     trials = library.trials()
-    assert [trial.verdict for trial in trials] == ["unknown"] * 2
+    assert [trial.verdict for trial in trials] == ["unknown", "failed"]
     assert [[one.code for one in trial.outcomes[0].diagnoses] for trial in trials] == [["unverifiable"]] * 2
     assert all("s old" in trial.outcomes[0].diagnoses[0].message for trial in trials)
 
@@ -149,4 +149,5 @@ def test_only_a_postgres_world_with_its_own_data_can_be_followed(library):
 def test_somebody_elses_server_is_not_copied(library, monkeypatch):
     with team_server() as url:
         monkeypatch.setenv("ORCH_POSTGRES_URL", url)
-        assert "Unset that variable" in with_replica(library).do("provision").error
+        with_replica(library).contract(clock=None)  # which that server would refuse first
+        assert "Unset that variable" in library.do("provision").error
