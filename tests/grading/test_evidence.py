@@ -112,6 +112,15 @@ def move_up(name):
 def check_in(hours):
     _add(datetime.now(timezone(timedelta(hours=hours))).isoformat())
 
+def search(filters):
+    _add("&".join(f"{name}={value}" for name, value in filters.items()))
+
+def reserve(order_id):
+    sql("INSERT INTO carts VALUES (?, 'ann')", f"hold:{order_id}")
+
+def save(name):
+    sql("UPDATE clerks SET load = load + 1 WHERE name = ?", name)
+
 def order(item):
     return {"id": _add(item)}
 
@@ -282,6 +291,22 @@ CASES = {
             "if turn != 'yes': order('a'); sql('INSERT INTO rows (body) VALUES (?)', 'b')",
         ],
         said=["order", "yes"],
+    ),
+    "the order of an argument's members": Case(
+        [call("search", filters={"a": 1, "b": 2})], ["search({'b': 2, 'a': 1})"], ["search({'b': 1, 'a': 2})"]
+    ),
+    "a key that is made of a counter's key": Case(
+        [call("order", "first", item="a"), call("order", item="b"), call("reserve", order_id="${first.id}")],
+        ["order('b'); reserve(order('a')['id'])"],
+        ["other = order('b'); order('a'); reserve(other['id'])"],
+    ),
+    "a short code that is passed on": Case(
+        [call("open_cart", "cart", owner="ann"), call("fill", cart="${cart.code}")],
+        ["fill(open_cart('ann')['code'])"],
+        ["fill(open_cart('ann')['code'] + 1)"],
+    ),
+    "a counter that may change": Case(
+        [call("save", name="cy")], ["save('cy'); save('cy')"], ["save('di')"], keys={"may_change": ["clerks.load"]}
     ),
     "a check on a saved result": Case(
         [call("open_cart", "cart", owner="ann"), {"reply": "${cart.code}"}],

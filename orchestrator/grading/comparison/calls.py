@@ -139,6 +139,8 @@ class Lineup:
         """Whether two arguments name a row that each run had made before this call, or an id that each was told."""
         if (str(piece.expected), str(piece.actual)) in self._told:
             return True
+        if self._passes_on_a_result(piece, index):
+            return True
         name = words((members_of(piece.path) or ("",))[-1])
         for key in {str(piece.expected), str(piece.leaves[0])}:
             for row, _, other_key in self._renaming.changed.get(key, ()):
@@ -151,6 +153,24 @@ class Lineup:
                     return True
         return False
 
+    def _source_of(self, index: int, argument: str) -> int | None:
+        """Return the solution's call from whose saved result another call takes an argument."""
+        run, calls = self._expected.run, self._expected.calls
+        steps = {id(call): step for step, call in run.calls_by_step.items()}
+        source = run.argument_sources.get((steps.get(id(calls[index]), -1), argument))
+        if source is None:
+            return None
+        return next((earlier for earlier, call in enumerate(calls) if steps.get(id(call)) == source), None)
+
+    def _passes_on_a_result(self, piece: Piece, index: int) -> bool:
+        """Whether the solution and the agent each pass on what the same call told them, such as a short code."""
+        source = self._source_of(index, members_of(piece.path)[0])
+        pair = None if source is None else self.pairs.get(source)
+        if pair is None or pair.pieces:
+            return False
+        told = differing_pieces(pair.expected.result, pair.actual.result)
+        return any((str(one.expected), str(one.actual)) == (str(piece.expected), str(piece.actual)) for one in told)
+
     def _refers_to(self, row: Change, index: int, argument: str) -> bool:
         """Whether an argument of the solution's is surely a new row's key, and does not just happen to equal it."""
         name = words(argument)
@@ -158,10 +178,7 @@ class Lineup:
             return True
         if not _WORDS_FOR_A_KEY.intersection(name[-1:]):
             return False
-        run, calls = self._expected.run, self._expected.calls
-        steps = {id(call): step for step, call in run.calls_by_step.items()}
-        sources = {steps.get(id(calls[writer])) for writer in self._expected.writers(row)[:1]}
-        is_from_its_result = run.argument_sources.get((steps.get(id(calls[index]), -1), argument), -1) in sources
+        is_from_its_result = self._source_of(index, argument) in self._expected.writers(row)[:1]
         return is_from_its_result and not self._renaming.links.is_about_another(argument, row)
 
     def keys_of_other_rows(self, change: Change) -> list[str]:

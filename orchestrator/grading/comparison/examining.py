@@ -43,6 +43,11 @@ class Finding:
         assert change
         return change
 
+    @property
+    def names_another_row(self) -> bool:
+        """Whether both runs mention the same key, and it belongs to different new rows."""
+        return self.piece is not None and exact(self.piece.expected) == exact(self.piece.actual)
+
 
 @dataclass(frozen=True)
 class Excuse:
@@ -172,7 +177,7 @@ class Examination:
 
     def _mentions_of_another_row(self, expected: Change, column: str) -> list[Piece]:
         """The text "Order 1 has shipped" is not the solution's if the agent's order 1 is another order."""
-        if column in self.expected.own_keys(expected) or self.renaming.links.target(expected, column):
+        if self.expected.column(expected, column).generated or self.renaming.links.target(expected, column):
             return []
         keys = self.lineup.keys_of_other_rows(expected)
         if not keys:
@@ -186,7 +191,7 @@ class Examination:
         if not free or expected.before is None:
             return bool(free)
         edits = differing_pieces(expected.before.get(column), expected.row.get(column))
-        return not any(covers(free, edit.path) for edit in edits)
+        return all(_counts_further(edit, piece) for edit in edits if covers(free, edit.path))
 
     def edited(self, change: Change, columns: Sequence[str]) -> list[str]:
         """Return the columns in which an update changed more than what is ignored, or than how a value is spelt."""
@@ -239,6 +244,13 @@ class Examination:
                 halves |= {id(old), id(change)}
                 edits.append(replace(change, op="update", before=old.before))
         return [change for change in changes if id(change) not in halves] + edits
+
+
+def _counts_further(edit: Piece, piece: Piece) -> bool:
+    """Whether the solution adds one to a counter, such as a version, and the agent more. Nothing is missing then."""
+    if edit.path != piece.path or not all(type(number) is int for number in (edit.expected, edit.actual, piece.actual)):
+        return False
+    return bool(edit.expected + 1 == edit.actual < piece.actual)
 
 
 def _is_rounding(piece: Piece, before: Any) -> bool:

@@ -12,7 +12,7 @@ from .atoms import is_random_uuid, looks_like_an_id
 from .calls import Cause
 from .evidence import Variation
 from .examining import Examination, Excuse, Finding
-from .keys import Counters, is_own_key, mentions_a_renamed_key
+from .keys import Counters, is_made_of_a_renamed_key, is_own_key, mentions_a_renamed_key
 from .links import Field
 from .sides import table_of
 from .times import is_now, is_the_time_that_passed
@@ -73,7 +73,7 @@ class _Explainer:
     def excuse_for(self, finding: Finding) -> MaskCode | None:
         if finding.is_beside_an_allowed_edit and self._is_stamp_of_an_edit(finding):
             return "may_change"
-        if not (finding.piece and finding.expected and finding.actual):
+        if not (finding.piece and finding.expected and finding.actual) or finding.names_another_row:
             return None
         examination = self._examination
         cause = examination.cause(finding)
@@ -84,7 +84,7 @@ class _Explainer:
         if cause.is_same and _is_one_number_spelt_otherwise(finding):
             return "rounding"
         if is_own_key(examination, finding):
-            if self._counters.gave(finding, cause):
+            if self._counters.gave(finding, cause) or is_made_of_a_renamed_key(examination, finding, cause):
                 return "key"
         elif mentions_a_renamed_key(examination, finding, cause):
             return "key"

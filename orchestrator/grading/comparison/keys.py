@@ -106,6 +106,16 @@ def counts_up(side: Side, place: Field) -> bool:
     return all(min(earlier) < min(later) or set(earlier) & set(later) for earlier, later in pairwise(by_call))
 
 
+def is_made_of_a_renamed_key(examination: Examination, finding: Finding, cause: Cause) -> bool:
+    """Whether a row's own key, such as `hold:7`, holds the key of another new row that its call was given."""
+    piece = finding.piece
+    assert piece
+    if not (cause.is_same and cause.solution_gave(piece.expected) and cause.agent_gave(piece.actual)):
+        return False
+    renamed = examination.renaming.changed.get(str(piece.expected), ())
+    return any(row is not finding.expected and str(key) == str(piece.actual) for row, _, key in renamed)
+
+
 def mentions_a_renamed_key(examination: Examination, finding: Finding, cause: Cause) -> bool:
     """Whether a piece is a new row's key where no foreign key or name says so, as in "Ticket 7 is open"."""
     piece = finding.piece

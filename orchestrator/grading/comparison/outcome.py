@@ -75,7 +75,7 @@ def _lines(difference: Difference, findings: Sequence[Finding]) -> Iterator[str]
 
 def _line(finding: Finding) -> str:
     assert finding.piece and finding.expected and finding.actual
-    if finding.piece.expected == finding.piece.actual and isinstance(finding.piece.actual, str):
+    if finding.names_another_row:
         return f"  {finding.column}: the agent's key {finding.piece.actual} names another new row than the solution's"
     if finding.piece.path:
         wanted, got = map(show, finding.piece.leaves)

@@ -176,6 +176,16 @@ def _with_parts_of(given: Mapping[str, Any], patterns: Sequence[Pattern]) -> Cal
     def reworded(args: Any) -> Any:
         for pattern in patterns:
             args = put(args, given, pattern)
-        return args
+        return _in_the_order_of(given, args)
 
     return reworded
+
+
+def _in_the_order_of(theirs: Any, own: Any) -> Any:
+    """The order of an object's members means nothing, yet it shows in a query string or a hash that is made of them."""
+    if isinstance(own, list) and isinstance(theirs, list) and len(own) == len(theirs):
+        return [_in_the_order_of(other, item) for other, item in zip(theirs, own, strict=True)]
+    if not (isinstance(own, Mapping) and isinstance(theirs, Mapping)):
+        return own
+    shared = {name: _in_the_order_of(theirs[name], own[name]) for name in theirs if name in own}
+    return shared | {name: value for name, value in own.items() if name not in shared}

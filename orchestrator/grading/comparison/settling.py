@@ -216,7 +216,7 @@ def _is_from_another_argument(explained: Explained, finding: Finding, wording: W
 def _depends_on_order(examination: Examination, finding: Finding) -> bool:
     if not (finding.expected and finding.actual and examination.lineup.moved and examination.cause(finding).is_same):
         return False
-    if finding.piece and finding.piece.expected == finding.piece.actual:  # one key, which names two different rows
+    if finding.names_another_row:
         return False
     if finding.expected.op == "insert" and examination.lineup.shares_a_table_with_another_moved_call(finding.expected):
         assert finding.piece
