@@ -108,7 +108,10 @@ def play(
         run = collect(lease, scenario, prepared, trial, {**own_saved, **saved}, is_trial=False)
         run = replace(run, problem=taken.problem, saved=own_saved, calls_by_step=taken.calls_by_step)
         run = replace(run, argument_sources=_argument_sources(steps))
-        yield lease, replace(run, steps=taken.steps, from_now=_times_from_now(steps, taken))
+        yield (
+            lease,
+            replace(run, steps=taken.steps, from_now=_times_from_now(steps, taken), addresses=_addresses(lease)),
+        )
 
 
 def _take_steps(lease: Lease, steps: Steps, tamper: Tamper | None, circumstances: Circumstances) -> _Taken:
@@ -175,6 +178,18 @@ def _argument_sources(steps: Steps) -> dict[tuple[int, str], int]:
         if written.preview.save:
             saved_by[written.preview.save] = index
     return sources
+
+
+def _addresses(lease: Lease) -> dict[str, str]:
+    if not lease.has_sandbox:
+        return {}
+    layout = lease.programs.slot.layout
+    names = {layout.repo: "repo", layout.env["HOME"]: "home", layout.env["TMPDIR"]: "tmp"}
+    for world, store in lease.stores.items():
+        for name, value in store.placeholders.items():
+            if isinstance(value, str) and "/" in value:
+                names.setdefault(value, f"{world}.{name}")
+    return names
 
 
 def _call_anyway(lease: Lease, steps: Sequence[Step]) -> None:

@@ -71,7 +71,7 @@ def prove(testbed: Testbed, scenario: Scenario, strict: bool, to_run: bool = Tru
     report = _described(scenario)
     try:
         name = f"proofs/{fingerprint(scenario.name)}"
-        weak, calls = testbed.cached(name, _inputs(testbed, scenario), afresh, worth_keeping=lambda _: True)
+        weak, calls = testbed.cached(name, proof_inputs(testbed, scenario), afresh, worth_keeping=lambda _: True)
         if to_run and not references:
             references = _play_solutions_once(testbed, scenario)
     except _Disproved as failure:
@@ -199,7 +199,7 @@ def _who(number: int) -> str:
     return f"alternative {number}" if number else "the solution"
 
 
-def _inputs(testbed: Testbed, scenario: Scenario) -> object:
+def proof_inputs(testbed: Testbed, scenario: Scenario) -> object:
     """Return what a proof depends on besides the testbed, whose copy of the repo leaves out the scenarios' folder."""
 
     def shared_digests() -> dict[str, str]:

@@ -69,6 +69,8 @@ class Run:
     calls_by_step: Mapping[int, Call] = field(default_factory=dict)
     from_now: Collection[float] = ()
     """The times that the steps spell with `${now}`, in Unix time."""
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    """A name for each path and URL that is its lease's own."""
     argument_sources: Mapping[tuple[int, str], int] = field(default_factory=dict)
     """For a step and an argument that it takes from a saved result: the step that saved it."""
 

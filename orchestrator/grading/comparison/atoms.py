@@ -15,9 +15,9 @@ from typing import Any
 
 from orchestrator.values import exact, jsonable, moment, parsed
 
-_STAMP = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+|,\d{3}\b)?)?(?:Z|[-+]\d\d(?::?\d\d)?\b)?"
+STAMP = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+|,\d{3}\b)?)?(?:Z|[-+]\d\d(?::?\d\d)?\b)?"
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
-_TOKEN = re.compile(rf"{_STAMP}|\d{{4}}-\d\d-\d\d|{_UUID}|\d+\.\d+(?![^\W_])|[^\W_]+|.", re.DOTALL)
+_TOKEN = re.compile(rf"{STAMP}|\d{{4}}-\d\d-\d\d|{_UUID}|\d+\.\d+(?![^\W_])|[^\W_]+|.", re.DOTALL)
 _RANDOM_UUID = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?4[0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}", re.IGNORECASE)
 _BYTES = re.compile(r"\\x(?:[0-9a-f]{2})+")
 _JSON_IN_BASE64 = re.compile(r"(?:ey|W[1-3y])[A-Za-z0-9+/_-]{14,}={0,2}")  # as `{"` and `[` come out
@@ -124,7 +124,7 @@ def is_random_uuid(atom: Any) -> bool:
 def instant(atom: Any) -> float | None:
     """Return the Unix time that a value would be, if it is a time of day: an ISO stamp, Unix time or a Julian day."""
     if isinstance(atom, str):
-        if re.fullmatch(_STAMP, atom):
+        if re.fullmatch(STAMP, atom):
             found = moment(atom)
             return found.timestamp() if found else None
         if not re.fullmatch(r"[0-9]{7,19}(\.[0-9]+)?", atom):

@@ -116,13 +116,13 @@ def _in_texts(expected: str, actual: str, path: Path, logs_in_any_order: bool) -
 
     wanted, got = tokens(expected), tokens(actual)
     is_one_token = len(wanted) <= 1 and len(got) <= 1
-    for span, other_span in _differing_spans(wanted, got):
+    for span, other_span in differing_spans(wanted, got):
         positions = [index for index in span if wanted[index][0].isalnum()]
         parts = "".join(wanted[span.start : span.stop]), "".join(got[other_span.start : other_span.stop])
         yield Piece(path, *parts, positions, None if is_one_token else (expected, actual))
 
 
-def _differing_spans(wanted: list[str], got: list[str]) -> Iterator[tuple[range, range]]:
+def differing_spans(wanted: list[str], got: list[str]) -> Iterator[tuple[range, range]]:
     if len(wanted) == len(got):
         for index in range(len(wanted)):
             if wanted[index] != got[index]:

@@ -84,9 +84,13 @@ class Replays:
         pause = timedelta(seconds=_A_SECOND_OR_MORE)
         return self._play(Circumstances(seed_for(self.run.trial.seed, number), later=_LATER * number, pause=pause))
 
+    def played_again(self, times: int) -> list[Run]:
+        """Return further plays, each with other seeds and a little later than the last."""
+        self._over_time.extend_to(times)
+        return self._over_time.further[:times]
+
     def problem_when_played_again(self) -> str:
-        self._over_time.extend_to(1)
-        return self._over_time.further[0].problem
+        return self.played_again(1)[0].problem
 
     def over_time(self) -> Series:
         """Return the first play with one that had other seeds, and that began in another second."""
