@@ -24,6 +24,9 @@ _DEFAULT_VALUE = re.compile(
 )
 _VENDORS_KEY = re.compile(r"(sk|rk|whsec|gh[pousr]|github_pat|glpat|xox[a-z]|hf|gsk)[_-][\w-]{10,}")
 _URL = re.compile(r"[A-Za-z][\w+.-]*://(?:([^/?#\s]*)@)?[^/?#\s]*([^?#\s]*)(?:\?([^#\s]*))?")
+# SQLAlchemy takes a password with an unescaped /, ? or #. Digits before one of those are a port.
+_UNESCAPED_LOGIN = re.compile(r"://([^:/@\s]*:(?!\d+[/?#])[^@\s]*[/?#][^@\s]*)@")
+_LIST = re.compile(r"[\w.+/=-]+(\s*,\s*[\w.+/=-]+)+")
 _IN_CONNECTION_STRING = re.compile(r"(?i)(?:^|[;\s])(?:password|pwd|\w*key)=([^;\s]+)")
 _IN_HEADER = re.compile(r"(?i)(?:bearer|basic|token) +(\S+)")
 
@@ -36,7 +39,7 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def secret_parts(value: str) -> dict[str, str]:
-    """Return the credentials within a URL, a connection string, a header or JSON, which a message may quote alone."""
+    """Return the credentials within a URL, a connection string, a header, a list or JSON. Each may stand alone."""
     parts: dict[str, str] = {}
     for name, part in _parts(value):
         if len(part) >= SHORTEST and part != value and part not in parts.values():
@@ -52,6 +55,10 @@ def _parts(value: str) -> Iterator[tuple[str, str]]:
         for name, _, text in (pair.partition("=") for pair in query.split("&")):
             if is_secret(name, unquote(text)):
                 yield name, unquote(text)
+    for login in _UNESCAPED_LOGIN.findall(value):
+        yield from _login_parts(login)
+    if _LIST.fullmatch(value):
+        yield from (("item", item.strip()) for item in value.split(",") if _looks_random(item.strip()))
     for password in _IN_CONNECTION_STRING.findall(value):
         if not _DEFAULT_VALUE.fullmatch(password):
             yield "password", password
@@ -60,11 +67,18 @@ def _parts(value: str) -> Iterator[tuple[str, str]]:
         yield "token", header[1]
     if value.startswith("{"):
         with suppress(ValueError, RecursionError):
-            yield from ((name, text) for name, text in json.loads(value).items() if _is_secret_text(name, text))
+            yield from _json_parts("", json.loads(value))
 
 
-def _is_secret_text(name: str, value: object) -> bool:
-    return isinstance(value, str) and is_secret(name, value)
+def _json_parts(name: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for member, item in value.items():
+            yield from _json_parts(member, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _json_parts(name, item)
+    elif isinstance(value, str) and is_secret(name, value):
+        yield name, value
 
 
 def _login_parts(login: str) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from typing import Any
 from orchestrator.formats.secrets import Secrets
 from orchestrator.records.results import Trial
 
-_EVIDENCE = ("messages", "replies", "reply", "calls", "changes", "others")
+_EVIDENCE = ("messages", "replies", "reply", "calls", "changes", "others", "set_up_rows")
 """The fields that a regrade computes with."""
 
 

@@ -8,8 +8,12 @@ import pytest
 from provider_support import desk, files_with, providing, says, with_agents
 
 from orchestrator.contract.secrets import secrets_of
+from orchestrator.formats.secret_values import secret_parts
 from orchestrator.formats.secrets import Secret, Secrets
 from orchestrator.project.workspace import Workspace
+from orchestrator.records.data import Change
+from orchestrator.records.results import Trial
+from orchestrator.trials.secrets import with_secrets, without_secrets
 from orchestrator.values import jsonable
 
 KEY = "Zq9/made+up=key0"
@@ -132,3 +136,25 @@ def test_a_failed_build_probe_or_call_shows_no_secret(repo):
     repo.contract(worlds={"db": {"kind": "sqlite", "build": [{"entry": "tools:pay"}]}})
     shown.append(repo.do("provision").error)
     assert ["401 for <SHOP_KEY>" in text and "Zq9" not in text for text in shown] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("value", "parts"),
+    [
+        ("postgresql://shop:tall#ship/s?@db.test/shop", ["tall#ship/s?"]),
+        ("https://mail.test:8443/users/ann@mail.test", []),
+        ("a1b2c3d4e5f6, z9y8x7w6v5u4", ["a1b2c3d4e5f6", "z9y8x7w6v5u4"]),
+        ("english,german,french", []),
+        ('{"installed": {"client_secret": "tall-ships", "region": "europe"}}', ["tall-ships"]),
+    ],
+)
+def test_a_secret_is_found_in_a_list_in_nested_json_and_in_a_url_that_does_not_escape_it(value, parts):
+    assert list(secret_parts(value).values()) == parts
+
+
+def test_a_secret_in_the_set_ups_rows_is_put_back_for_a_regrade():
+    secrets = Secrets([Secret("KEY", "tall-ships")])
+    rows = [Change("tokens", "insert", None, {"token": "tall-ships"})]
+    stored = without_secrets(Trial(scenario="lend", agent="right", number=1, set_up_rows=rows), secrets)
+    assert stored.set_up_rows[0].after == {"token": "<KEY>"}
+    assert with_secrets(stored, secrets).set_up_rows == rows
