@@ -1,7 +1,9 @@
 """Find the files that a Python file uses, by reading it and without running it."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 from .input_files import InputFiles
@@ -49,8 +51,13 @@ def data_files(inputs: InputFiles, file: Path) -> list[Path]:
 def files_spelt_in(inputs: InputFiles, file: Path, folders: Sequence[Path]) -> list[Path]:
     """Return the data files and templates that a Python file spells out, by their paths from one of the folders."""
     names = dict.fromkeys(_spelt_path(node) for node in _nodes(inputs, file))
-    paths = [folder / name for name in names if name.endswith(_DATA_SUFFIXES) for folder in folders]
-    return [path for path in paths if inputs.is_file(path)]
+    paths = []
+    for name, folder in product([name for name in names if name.endswith(_DATA_SUFFIXES)], folders):
+        if inputs.is_file(folder / name):
+            paths.append(folder / name)
+        elif "*" in name and name[0].isalnum():  # a bare `*.json` would take in files that the code never reads
+            paths += inputs.matching(folder, name)
+    return paths
 
 
 def _nodes(inputs: InputFiles, file: Path) -> list[ast.AST]:
@@ -75,11 +82,22 @@ def _imported_by(inputs: InputFiles, file: Path, roots: Sequence[Path]) -> Itera
 
 
 def _spelt_path(node: ast.AST) -> str:
-    """Return the text of a literal, or the literal parts of a path such as `HERE / "data" / "rows.json"`."""
+    """Return the text of a literal, or the literal parts of a path such as `HERE / "data" / "rows.json"`.
+
+    What an f-string or a `+` fills in may be anything, so it becomes a `*`.
+    """
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return node.value
+    if isinstance(node, ast.JoinedStr):
+        return _joined(node.values)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        return _joined([node.left, node.right])
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
         return "/".join(filter(None, (_spelt_path(node.left), _spelt_path(node.right))))
     if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("path.join", "joinpath")):
         return "/".join(filter(None, map(_spelt_path, node.args)))
     return ""
+
+
+def _joined(parts: Sequence[ast.AST]) -> str:
+    return re.sub(r"\*+", "*", "".join(_spelt_path(part) or "*" for part in parts))

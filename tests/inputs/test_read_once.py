@@ -6,6 +6,8 @@ from contextlib import closing
 import pytest
 
 from orchestrator.contract import named_files
+from orchestrator.formats.input_files import InputFiles
+from orchestrator.formats.python_files import files_spelt_in
 from orchestrator.project.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("canaries_only")
@@ -148,3 +150,20 @@ def test_what_a_script_a_database_or_a_document_includes_counts_as_named(repo):
         *("db/main.sql", "db/parts/a.sql", "db/b.sql", "app.db", "app.db-wal"),
         *("api/openapi.yaml", "api/paths/a.json", "api/types.yaml"),
     }
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ('f"prices/{region}.json"', ["eu.json", "us.json"]),
+        ('HERE / "prices" / (region + ".json")', ["eu.json", "us.json"]),
+        ('os.path.join(HERE, "prices", f"u{letter}.json")', ["us.json"]),
+        ('f"{anything}.json"', []),
+    ],
+)
+def test_a_data_file_counts_though_a_part_of_its_path_is_computed(repo, path, expected):
+    for name in ("prices/eu.json", "prices/us.json", "report.json"):
+        repo.write(name, "{}")
+    repo.write("shop.py", f"def price(region): return open({path})")
+    found = files_spelt_in(InputFiles(), repo.path / "shop.py", [repo.path])
+    assert [file.name for file in found] == expected
