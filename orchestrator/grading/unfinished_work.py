@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from orchestrator.contract.load import Contract
+from orchestrator.records.json_paths import without
 from orchestrator.values import frozen, jsonable
 
 from .run import Run
@@ -34,10 +35,9 @@ def _tools_that_may_write(contract: Contract, run: Run) -> set[str]:
 
 def _calls(contract: Contract, run: Run, tool: str) -> Counter[Hashable]:
     entry = contract.file.tools.get(tool)
-    free_text = entry.free_text if entry else ()
+    free_text = [tuple(path.split(".")) for path in entry.free_text] if entry else []
     arguments: Counter[Hashable] = Counter()
     for call in run.trial.calls:
         if call.tool == tool and call.code != "not_run" and (call.tool_status or call.status) != "refused":
-            compared = {name: value for name, value in call.args.items() if name not in free_text}
-            arguments[frozen(jsonable(compared))] += 1
+            arguments[frozen(without(jsonable(call.args), free_text))] += 1
     return arguments

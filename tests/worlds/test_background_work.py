@@ -144,3 +144,17 @@ def test_work_that_outlasts_the_wait_passes_only_if_the_solutions_calls_started_
     tools = PAYS_LATER.replace("delay=0.3):", "delay=3600):\n        log('promised')")
     agents = {"same": "look(); refund(50)", "other": "refund(5)", "idle": "look()"}
     assert verdicts(shop(repo, agents, tools)) == {"same": "passed", "other": "unknown", "idle": "failed"}
+
+
+def test_free_text_within_an_argument_leaves_unfinished_work_the_solutions(repo):
+    tools = PAYS_LATER.replace("delay=0.3):", "note=None, delay=3600):\n        log('promised')")
+    agents = {"reworded": "refund(50, {'to': 'ann', 'text': 'Sorry.'})", "other": "refund(50, {'to': 'bob'})"}
+    shop(repo, agents, tools)
+    declared = repo.read("orch.yaml")["tools"]
+    repo.contract(
+        tools={**declared, "refund": {"entry": "tools:refund", "example": {"cents": 1}, "free_text": ["note.text"]}}
+    )
+    repo.scenario(
+        "it", solution=[{"call": "refund", "args": {"cents": 50, "note": {"to": "ann", "text": "Refunded."}}}]
+    )
+    assert verdicts(repo) == {"reworded": "passed", "other": "unknown"}
