@@ -15,7 +15,7 @@ from orchestrator.formats.input_files import open_input
 from orchestrator.formats.quoting import as_pattern, as_shell, as_sql
 from orchestrator.formats.sql_guard import one_read, sql_tokens
 from orchestrator.formats.text import encoding_of, read_text
-from orchestrator.records.data import Call, Change, Column, ColumnType, Effect, Ending, Event, Row, Table
+from orchestrator.records.data import POSITION, Call, Change, Column, ColumnType, Effect, Ending, Event, Row, Table
 from orchestrator.records.definitions import SCHEMA, schema_changes
 from orchestrator.records.diff import diff_rows
 from orchestrator.records.results import OutcomeResult, Probe, Report, Trial
@@ -39,6 +39,7 @@ from .world import World
 
 __all__ = [
     "CANARY",
+    "POSITION",
     "SCHEMA",
     "Address",
     "Aftermath",

@@ -15,6 +15,8 @@ Status = Literal["ok", "refused", "crashed", "timeout"]
 Origin = Literal["agent", "other_actor", "unknown"]
 CallCode = Literal["made", "not_run", "rejected", "no_result", "no_arguments", "name_only", "echo_or_repeat"]
 RESERVED = "_orch"
+POSITION = "_position"
+"""The column that a changed row of a list has, if it was moved or was added ahead of older rows. It counts from 1."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,9 @@ PLAYLIST = """
             rows[:] = [row for row in rows if row["id"] != song] + [{"id": song, "starred": True}]
         edit("songs", starred_and_last)
 
+    def enqueue(song: str, place: int = 99):
+        edit("queue", lambda rows: rows.insert(place, song))
+
     def ban(song: int):
         edit("songs", lambda rows: rows[song].update(starred_by=None))
 """
@@ -87,3 +90,50 @@ def test_a_move_that_the_solution_does_not_make_is_damage_unless_positions_may_c
     assert verdicts(playlist.do("run")) == {"tidy": "failed"}
     playlist.scenario(may_change=["songs._position"])
     assert verdicts(playlist.do("run")) == {"tidy": "passed"}
+
+
+@pytest.mark.parametrize("in_files", [False, True])
+def test_a_row_that_is_added_in_the_wrong_place_fails_also_in_a_regrade(playlist, in_files):
+    if in_files:
+        playlist.contract(worlds={"list": {"kind": "files", "paths": ["state.json"]}})
+    playlist.contract(tools={"enqueue": {"entry": "playlist:enqueue", "example": {"song": "z"}}})
+    wanted = {"right": "passed", "any_order": "passed", "jumps": "failed", "waits": "failed", "second": "failed"}
+    playlist.agents(
+        """
+        from playlist import enqueue
+        def right(message): enqueue("x", 0); enqueue("y"); enqueue("z"); return "Done."
+        def any_order(message): enqueue("z"); enqueue("y"); enqueue("x", 0); return "Done."
+        def jumps(message): enqueue("x", 0); enqueue("y", 0); enqueue("z"); return "Done."
+        def waits(message): enqueue("x"); enqueue("y"); enqueue("z"); return "Done."
+        def second(message): enqueue("x", 1); enqueue("y"); enqueue("z"); return "Done."
+        """,
+        *wanted,
+    )
+    songs = [{"song": "x", "place": 0}, {"song": "y"}, {"song": "z"}]
+    playlist.scenario(instruction="Queue them.", solution=[{"call": "enqueue", "args": args} for args in songs])
+    assert verdicts(playlist.do("run", agents=list(wanted))) == wanted
+    assert verdicts(playlist.do("regrade", run="last")) == wanted
+
+
+def test_a_place_that_only_other_calls_decided_fails_no_agent(playlist):
+    playlist.write("state.json", '{"songs": [{"id": 1}, {"id": 2}, {"id": 3}], "queue": []}')
+    playlist.contract(
+        worlds={"list": {"kind": "files", "paths": ["state.json"]}},
+        tools={"enqueue": {"entry": "playlist:enqueue", "example": {"song": "z"}}},
+    )
+    playlist.agents(
+        """
+        from playlist import enqueue
+        def swapped(message): enqueue("y", 0); enqueue("x", 0); return "Done."
+        def adds_more(message): enqueue("w", 0); enqueue("x", 0); enqueue("y", 0); return "Done."
+        """,
+        "swapped",
+        "adds_more",
+    )
+    playlist.scenario(
+        instruction="Queue them.",
+        solution=[{"call": "enqueue", "args": {"song": song, "place": 0}} for song in "xy"],
+        may_change=[{"inserted": "queue", "where": {"value": "w"}}],
+    )
+    report = playlist.do("run", agents=["swapped", "adds_more"])
+    assert verdicts(report) == {"swapped": "unknown", "adds_more": "unknown"}

@@ -12,6 +12,7 @@ from typing import Any
 
 from orchestrator.grading.run import Run
 from orchestrator.records.codes import MaskCode
+from orchestrator.records.data import POSITION
 
 from .allowances import Rule
 from .atoms import atoms
@@ -214,6 +215,8 @@ def _is_from_another_argument(explained: Explained, finding: Finding, wording: W
 
 
 def _depends_on_order(examination: Examination, finding: Finding) -> bool:
+    if finding.column == POSITION and finding.expected and finding.expected.op == "insert":
+        return examination.cause(finding).is_same  # the call is right, so other calls decided its row's place
     if not (finding.expected and finding.actual and examination.lineup.moved and examination.cause(finding).is_same):
         return False
     if finding.names_another_row:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
-from orchestrator.plugin import Change, Column, ColumnType, Row, Table, WorldUsageError, diff_rows, jsonable
+from orchestrator.plugin import POSITION, Change, Column, ColumnType, Row, Table, WorldUsageError, diff_rows, jsonable
 
 from .keyspace import Entry, Name
 from .options import TableOptions
@@ -79,6 +79,8 @@ def changes_of(table: str, name: Name, before: Entry | None, after: Entry | None
         yield from changes_of(table, name, before, None)
         yield from changes_of(table, name, None, after)
     elif entry and old != new:
+        if entry.type == "list":
+            new = _with_positions(old, new)
         changes = diff_rows(table, _KEYS.get(entry.type, ("key",)), old, new)
         if changes:
             yield from changes
@@ -87,7 +89,25 @@ def changes_of(table: str, name: Name, before: Entry | None, after: Entry | None
             yield Change(table, "update", was, now, {"key": now["key"]})
 
 
+def _with_positions(old: list[Row], new: list[Row]) -> list[Row]:
+    """Give each item that was added ahead of an old one its place among the old ones, so that LPUSH is not RPUSH."""
+    passed = 0
+    placed = []
+    for row in new:
+        if passed == len(old):
+            placed.append(row)
+        elif row == old[passed]:
+            placed.append(row)
+            passed += 1
+        else:
+            placed.append({**row, POSITION: passed + 1})
+    was_only_added_to = passed == len(old)
+    return placed if was_only_added_to else new
+
+
 def adding(kind: str, key: bytes, row: Row) -> Command:
+    if kind == "list" and POSITION in row:
+        raise WorldUsageError(f"{POSITION} only shows where a command put an item. Use LPUSH or LINSERT.")
     needed = [] if kind == "stream" else _OWN.get(kind, ["value"])
     missing = [column for column in needed if row.get(column) is None]
     if missing:

@@ -113,6 +113,12 @@ def test_a_list_that_is_only_reordered_has_changed(world):
     assert [change.after["value"] for change in world.changes()] == [["book:2", "book:1"]]
 
 
+def test_an_item_that_is_added_ahead_of_old_ones_shows_its_place(world):
+    send(world, "LPUSH returns first;LINSERT returns BEFORE book:2 between;RPUSH returns last")
+    places = {change.after["value"]: change.after.get("_position") for change in world.changes()}
+    assert places == {"first": 1, "between": 2, "last": None}
+
+
 def test_a_key_that_runs_out_is_no_change_but_one_that_is_deleted_is(world):
     assert wait_until(lambda: world.query("EXISTS brief") == [(0,)])
     send(world, "DEL visits")

@@ -4,10 +4,10 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from orchestrator.plugin import Change, Row, Store, Table, WorldUsageError, jsonable, matches, show
+from orchestrator.plugin import POSITION, Change, Row, Store, Table, WorldUsageError, jsonable, matches, show
 
 from .collection import VALUE, Collection, Item, differences
-from .order import POSITION, ListOrders
+from .order import ListOrders
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _matching(collection: Collection, where: Row) -> dict[int, Row]:
 
 def _require_no_position(collection: Collection, rows: Sequence[Row]) -> None:
     if collection.layout.shape == "list" and any(POSITION in row for row in rows):
-        raise WorldUsageError(f"{POSITION} only shows that a row of {collection.name} was moved. Move it with a tool.")
+        raise WorldUsageError(f"{POSITION} only shows where a tool put a row of {collection.name}. Use that tool.")
 
 
 def _require_free_keys(collection: Collection, rows: Sequence[Row]) -> None:
