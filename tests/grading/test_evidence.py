@@ -121,6 +121,12 @@ def reserve(order_id):
 def save(name):
     sql("UPDATE clerks SET load = load + 1 WHERE name = ?", name)
 
+def upload(digits):
+    _add(b"\\xff" * 20 + bytes.fromhex(digits))
+
+def hurry(text):
+    _add(text, 20 if "urgent" in text else 10)
+
 def order(item):
     return {"id": _add(item)}
 
@@ -308,6 +314,10 @@ CASES = {
     "a counter that may change": Case(
         [call("save", name="cy")], ["save('cy'); save('cy')"], ["save('di')"], keys={"may_change": ["clerks.load"]}
     ),
+    "bytes that spell an escape": Case([call("upload", digits="fe")], ["upload('fe')"], ["upload('5c786665')"]),
+    "free text that steers the tool": Case(
+        [call("hurry", text=BROKEN)], ["hurry('It came in pieces')"], ["hurry('It is urgent')"]
+    ),
     "a check on a saved result": Case(
         [call("open_cart", "cart", owner="ann"), {"reply": "${cart.code}"}],
         ["reply = str(open_cart('ann')['code'])"],
@@ -323,7 +333,7 @@ def runs(tmp_path_factory):
     repo.write("tools.py", TOOLS)
     names = [line[4:].partition("(")[0] for line in TOOLS.splitlines() if line.startswith("def ")][2:]
     tools = {name: {"entry": f"tools:{name}"} for name in names}
-    tools["note"]["free_text"] = ["text"]
+    tools["note"]["free_text"] = tools["hurry"]["free_text"] = ["text"]
     world = {"kind": "sqlite", "build": [{"sql": SCHEMA}], "env": {"DB": "${path}"}, "ignore": ["users.profile.seen"]}
     repo.contract(worlds={"db": world}, tools=tools)
     return run_ways(

@@ -23,6 +23,8 @@ _BYTES = re.compile(r"\\x(?:[0-9a-f]{2})+")
 _JSON_IN_BASE64 = re.compile(r"(?:ey|W[1-3y])[A-Za-z0-9+/_-]{14,}={0,2}")  # as `{"` and `[` come out
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,18})(\D*)")
 
+# A byte that is no text becomes a character of a private plane, which no escape that is spelt out can be taken for.
+_STRAY_BYTES = {0xDC00 + byte: 0x10FF00 + byte - 0x80 for byte in range(0x80, 0x100)}
 _LONGEST_WHOLE_BYTES = 16
 _SHORTEST_ID = 8
 _PICKLED_DATETIME_SIZE = 10
@@ -36,7 +38,7 @@ def opened(value: Any) -> Any:
         data = bytes.fromhex(value[2:])
         if len(data) <= _LONGEST_WHOLE_BYTES:
             return value
-        return _pickled_values(data) or parsed(data.decode("utf-8", "backslashreplace"))
+        return _pickled_values(data) or parsed(data.decode("utf-8", "surrogateescape").translate(_STRAY_BYTES))
     if isinstance(value, str) and _JSON_IN_BASE64.fullmatch(value):
         with suppress(ValueError):
             return {"base64": json.loads(base64.urlsafe_b64decode(value + "=="))}

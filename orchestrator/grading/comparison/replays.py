@@ -22,11 +22,19 @@ from .calls import Arguments, Lineup
 from .evidence import Variation
 from .keys import counts_up
 from .links import Field
+from .pieces import ABSENT
 from .sides import Side
 
 _LATER = timedelta(seconds=3.3)
 _A_SECOND_OR_MORE = 1.05
 _JITTER = 0.02
+
+ChooseWords = Callable[[Any, Any], Any]
+"""Given the solution's value for an argument under `free_text` and the agent's, it returns the one to call with."""
+
+
+def agents_words(own: Any, theirs: Any) -> Any:
+    return theirs
 
 
 class Series:
@@ -111,8 +119,8 @@ class Replays:
         key = self.scenario.name, id(self), "own luck"
         return self.testbed.once(key, lambda: self._series(self.run, self.own_circumstances(), _JITTER))
 
-    def in_place_of(self, trial: Run, lineup: Lineup) -> Series:
-        """Play the solution as if it had been the agent: with its seeds, at its instants and in its words."""
+    def in_place_of(self, trial: Run, lineup: Lineup, words: ChooseWords = agents_words) -> Series:
+        """Play the solution as if it had been the agent: with its seeds, at its instants and in the chosen `words`."""
         step_of = {id(call): index for index, call in self.run.calls_by_step.items()}
         writing_tools = {call.tool for call in self.run.trial.calls if call.changes}
         # A call that failed may have used up a key, so the solution makes it too.
@@ -124,7 +132,7 @@ class Replays:
             earlier = [call for call in attempts if call.started < pair.actual.started]
             attempts = attempts[len(earlier) :]
             index = step_of[id(pair.expected)]
-            args = _with_parts_of(pair.actual.args, pair.wording)
+            args = _with_parts_of(pair.actual.args, pair.wording, words)
             cues[index] = Cue(pair.actual.seed, pair.actual.at, args, [Step(call=c.tool, args=c.args) for c in earlier])
         circumstances = Circumstances(trial.trial.seed or self.run.trial.seed, cues)
         longest = max((pair.actual.seconds for pair in lineup.pairs.values()), default=0.0)
@@ -163,7 +171,7 @@ def _failed_harmlessly(call: Call) -> bool:
     return call.status in ("refused", "crashed") and call.code == "made" and not call.fault and not call.changes
 
 
-def _with_parts_of(given: Mapping[str, Any], patterns: Sequence[Pattern]) -> Callable[[Any], Any]:
+def _with_parts_of(given: Mapping[str, Any], patterns: Sequence[Pattern], words: ChooseWords) -> Callable[[Any], Any]:
     """Return a function that puts these parts of the agent's arguments into the solution's."""
 
     def put(own: Any, theirs: Any, pattern: Pattern) -> Any:
@@ -175,7 +183,8 @@ def _with_parts_of(given: Mapping[str, Any], patterns: Sequence[Pattern]) -> Cal
         if rest:
             return {**own, name: put(own[name], theirs.get(name), rest)} if name in own else own
         kept = {key: value for key, value in own.items() if key != name}
-        return {**kept, name: theirs[name]} if name in theirs else kept
+        chosen = words(own.get(name, ABSENT), theirs.get(name, ABSENT))
+        return kept if chosen is ABSENT else {**kept, name: chosen}
 
     def reworded(args: Any) -> Any:
         for pattern in patterns:

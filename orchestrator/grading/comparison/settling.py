@@ -23,6 +23,7 @@ from .keys import is_own_key, is_plainly_generated
 from .pieces import differ_only_in_order
 from .replays import Replays, Series
 from .sides import Side
+from .steering import are_plainly_words, cell_of, steered_cells
 from .times import are_a_second_apart
 from .wording import Wording
 
@@ -88,7 +89,14 @@ class Settler:
         if not self._replays.run.clock_can_move:  # the trial's time then lies between those of these two plays
             series.add(self._replays.run)
         explained = self._against_series(series)
-        return replace(explained, excuses=[*_settled_by_the_play(direct, explained), *explained.excuses])
+        settled = list(_settled_by_the_play(direct, explained))
+        worded = [excuse.finding for excuse in settled if excuse.code == "free_text"]
+        if not self.open_findings(explained) and not are_plainly_words(worded, lineup):
+            in_own_words, steered = steered_cells(self._replays, self._trial, lineup, series)
+            if steered:
+                explained = self._against_play(in_own_words, None)
+                return replace(explained, findings=[one for one in explained.findings if cell_of(one) in steered])
+        return replace(explained, excuses=[*settled, *explained.excuses])
 
     def _against_series(self, series: Series) -> Explained:
         """Repeat a play for as long as that could explain what is left."""
