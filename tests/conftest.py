@@ -25,6 +25,8 @@ for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANT
 # Nor may one write to the summary of the CI job that runs it, or annotate that job.
 for variable in [name for name in os.environ if name.startswith(("GITHUB_", "OTEL_", "CI_PROJECT_DIR"))]:
     del os.environ[variable]
+# Where CI is set, orch writes no snapshot. The tests that are about snapshots unset it.
+os.environ["CI"] = os.environ.get("CI") or "tests"
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -76,6 +78,7 @@ SLOW = {
         "tests/faults/test_others.py",
         "tests/grading/test_blame.py",
         "tests/runs/test_shards.py",
+        "tests/snapshots/test_commands.py",
         "tests/sqlite/test_pages.py",
         "tests/models/test_outside_protocol.py",
     ],

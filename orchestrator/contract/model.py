@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Annotated, Any, Self
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
@@ -18,7 +19,7 @@ from .entrypoints import AgentEntry, ToolEntry, ToolKeys
 from .fields import Env, Limits, Names, Section, Version
 from .models import Models
 from .reading import Reading, Written, located, read_by, written
-from .runtime import Runtime
+from .runtime import RepoPath, Runtime
 from .steps import WrittenStep
 
 
@@ -159,6 +160,16 @@ class OpenQuestion(Section):
     where: Text = ""
 
 
+def _check_snapshots(folder: Any) -> Any:
+    if folder is False:
+        return folder
+    if not isinstance(folder, str):
+        raise ValueError("give a folder, such as orch-snapshots, or false for no snapshots")
+    if PurePosixPath(folder).parts[:1] in ((), ("scenarios",)):
+        raise ValueError("snapshots need a folder of their own, as it is kept out of the agent's copy")
+    return folder
+
+
 class ContractFile(Section):
     """The agent's runtime, worlds, tools and entrypoints."""
 
@@ -177,6 +188,8 @@ class ContractFile(Section):
     claims: Claims | None = None
     """How to read a claim from the reply of an agent that states none."""
     model: Models = Models()
+    snapshots: Annotated[RepoPath | Literal[False], BeforeValidator(_check_snapshots)] = "orch-snapshots"
+    """The folder that pins what each scenario's solution does, or false for none."""
     limits: Limits = Limits()
     probes: Probes = Probes()
     goals: dict[str, Annotated[Written[AnyCheck], read_by(_read_goal, CheckSlot)]] = {}

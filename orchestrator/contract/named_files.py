@@ -56,12 +56,16 @@ def task_files(contract: Contract, scenario: Scenario) -> list[Path]:
     return _step_files(contract, [*scenario.file.setup, *scenario.file.others])
 
 
+def files_of_plays(contract: Contract, scenario: Scenario) -> list[Path]:
+    """Return the files that a scenario's set-up and solutions name."""
+    return _step_files(contract, [*scenario.file.setup, *(step for steps in scenario.solutions for step in steps)])
+
+
 def files_of_scenario(contract: Contract, scenario: Scenario) -> list[Path]:
     """Return every file that a scenario names."""
-    solution_steps = [step for solution in scenario.solutions for step in solution]
     return [
-        *task_files(contract, scenario),
-        *_step_files(contract, solution_steps),
+        *files_of_plays(contract, scenario),
+        *_step_files(contract, scenario.file.others),
         *_with_what_they_use(contract, scenario.answer_files),
     ]
 

@@ -127,6 +127,8 @@ class Scenario:
     """Whether a check watches the worlds after the agent has ended."""
     clock_demand: Demand | None
     """Its `clock` line, if it has one."""
+    as_played: str
+    """Its set-up, its solutions and the vars that they use, as they are written."""
     digest: str = ""
     """The SHA-256 of its file's text."""
     passed_variables: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -297,7 +299,24 @@ def _load(name: str, raw: Fields, start: Place, variables: dict[str, Any], contr
             )
     has_watch = any(waits(check) for check in checks)
     _check_others_and_faults(file, contract, has_watch)
-    return Scenario(name, start.file, file, scope, limits, _answer_files(checks, raw, start), has_watch, clock_demand)
+    answer_files = _answer_files(checks, raw, start)
+    as_played = _as_played(raw, {**(contract.raw.get("vars") or {}), **variables})
+    return Scenario(name, start.file, file, scope, limits, answer_files, has_watch, clock_demand, as_played)
+
+
+def _as_played(raw: Fields, variables: dict[str, Any]) -> str:
+    """No `${…}` is filled in, so it is the same on every day. Replies change nothing, and are left out."""
+    solutions = [raw.get("solution") or [], *(raw.get("alternatives") or [])]
+    actions = [[step for step in steps if "reply" not in step] for steps in solutions]
+    parts = [raw.get("clock"), raw.get("setup") or [], actions]
+    used: dict[str, Any] = {}
+    waiting = list(referenced_names(parts))
+    while waiting:
+        name = waiting.pop()
+        if name in variables and name not in used:
+            used[name] = variables[name]
+            waiting += referenced_names(used[name])
+    return json.dumps(jsonable([parts, used]), sort_keys=True)
 
 
 def _most_turns(file: ScenarioFile, limits: Limits) -> int:

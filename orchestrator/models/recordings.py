@@ -8,9 +8,7 @@ Nor are secrets. One from the user's environment becomes the placeholder, which 
 replay. Any other is concealed under its name, and a replay puts in the value that the name has then.
 """
 
-import hashlib
 import json
-import re
 import shlex
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -19,7 +17,6 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 from pydantic import AwareDatetime, BaseModel, Field
 
@@ -27,6 +24,7 @@ from orchestrator.contract.document import shown
 from orchestrator.contract.load import Contract
 from orchestrator.contract.secrets import secrets_of, settings_named
 from orchestrator.errors import InputError, OrchError
+from orchestrator.formats.file_names import file_name, path_for
 from orchestrator.formats.input_files import InputFiles, is_input
 from orchestrator.formats.secrets import Secrets
 from orchestrator.formats.text import read_text
@@ -43,9 +41,7 @@ from .volatile import ClockShift
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
-_LONGEST_FILE_NAME = 120
 # Besides odd characters, this finds a dot that follows a dot, a leading dot, and a trailing dot or space.
-_UNSAFE_IN_FILE_NAME = re.compile(r"[^\w \[\]=,+.-]|(?<=\.)\.|^\.|[. ]$")
 
 
 class _StoredExchange(BaseModel, defer_build=True):
@@ -124,19 +120,6 @@ def _with_placeholders(secrets: Secrets, value: T) -> T:
     return secrets.replace(value, lambda secret, found: PLACEHOLDER if secret.is_from_environment else found)
 
 
-def _file_name(name: str) -> str:
-    """Return a readable file name that no other name gets, and that is short enough for any file system."""
-    safe = _UNSAFE_IN_FILE_NAME.sub(lambda match: quote(match[0], "").replace(".", "%2E"), name) or "%"
-    if len(safe.encode()) <= _LONGEST_FILE_NAME:
-        return safe
-    start = safe.encode()[:_LONGEST_FILE_NAME].decode(errors="ignore")
-    return f"{start}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
-
-
-def _scenario_folder(folder: Path, scenario: str) -> Path:
-    return folder.joinpath(*map(_file_name, scenario.split("/")))
-
-
 @dataclass(frozen=True)
 class Circumstances:
     """The time and the chance of a trial that is being recorded or replayed."""
@@ -161,10 +144,10 @@ class RecordingFile:
     @classmethod
     def of(cls, folder: Path, trial: Trial, options: Sequence[str]) -> "RecordingFile":
         """`options` are the flags that `orch run` needs to run this trial again."""
-        name = f"{_file_name(trial.agent)}.{trial.number}"
+        name = f"{file_name(trial.agent)}.{trial.number}"
         if trial.overlay:
             name += "." + trial.overlay.partition(" ")[0]
-        scenario_folder = _scenario_folder(folder, trial.scenario)
+        scenario_folder = path_for(folder, trial.scenario)
 
         flags = ["--agent", trial.agent, *options, "--model", "record"]
         if trial.scenario.startswith("-"):
@@ -297,7 +280,7 @@ def recorded_instants(contract: Contract, scenarios: Iterable[str], agents: Coll
     folder = contract.repo / contract.file.model.recordings
     files = {}
     for scenario in scenarios:
-        for path in sorted(_scenario_folder(folder, scenario).glob("*.json")):
+        for path in sorted(path_for(folder, scenario).glob("*.json")):
             with suppress(InputError, ValueError), _from_its_copy(path, contract.inputs):
                 header = _Header.model_validate_json(read_text(path))
                 if header.agent in agents:

@@ -94,6 +94,7 @@ class Project:
         trials: int = 1,
         model: Mode | None = None,
         min_pass_rate: float | None = None,
+        update_snapshots: bool = False,
         output: TextIO | None = None,
     ) -> Report:
         """As `orch run`, but the run is not stored. At its end, `output` gets what the command would have printed.
@@ -117,7 +118,7 @@ class Project:
             testbed = self._built()
         mode = model or testbed.contract.file.model.mode
         listed = [self._listed[info] for info in wanted]
-        report = run_unstored(self._workspace, testbed, listed, plan, mode, min_pass_rate)
+        report = run_unstored(self._workspace, testbed, listed, plan, mode, min_pass_rate, update_snapshots)
         if output:
             notes.write(report, output)
         return report

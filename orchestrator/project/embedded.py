@@ -20,6 +20,7 @@ from orchestrator.trials.trial import run_trial
 from .gating import GateResult, gate
 from .instants import jobs_at_their_instants
 from .pipeline import prove_all
+from .snapshots import SnapshotStage
 from .workspace import Workspace
 
 
@@ -30,10 +31,11 @@ def run_unstored(
     plan: RunPlan,
     mode: Mode,
     min_pass_rate: float | None,
+    update_snapshots: bool,
 ) -> Report:
     report = Report(command="run", started=datetime.now(UTC), plan=plan, model=mode, min_pass_rate=min_pass_rate)
     testbed.once("gate", lambda: _gate_in_turn(testbed)).add_to(report, testbed)
-    proofs = prove_all(testbed, scenarios, False, report)
+    proofs = prove_all(testbed, scenarios, False, report, SnapshotStage(workspace, update_snapshots))
     if proofs:
         jobs = plan_jobs(testbed, proofs, plan.agents, plan.trials, (), mode)
         testbed.warn_of_side_effects()

@@ -95,8 +95,8 @@ def at_their_instants(
 
 def _proofs_on(testbed: Testbed, workspace: Workspace, originals: Sequence[Scenario]) -> dict[str, Proved]:
     passed = {scenario.name: scenario.passed_variables for scenario in originals}
-    loaded = workspace.scenarios(list(passed), ())
-    scenarios = [replace(one, passed_variables=passed[one.name]) for one in loaded if one.name in passed]
+    loaded = workspace.scenarios_called(list(passed))
+    scenarios = [replace(one, passed_variables=passed[one.name]) for one in loaded]
     proofs = testbed.each(lambda scenario: prove_again(testbed, scenario), scenarios, "proving")
     for proved in proofs:
         if proved.report.proof != "proved":

@@ -14,6 +14,7 @@ from orchestrator.plugin.reporters import Reporter
 from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import Report
 from orchestrator.runs.exit_status import exit_status
+from orchestrator.sandbox.disk import state_path
 from orchestrator.trials.passed_variables import with_passed_variables
 
 from .editor_schemas import keep_schemas
@@ -21,6 +22,7 @@ from .gating import gate, note_ignored_files
 from .plan import Plan
 from .regrading import Regrading
 from .running import Running
+from .snapshots import SnapshotStage
 from .workspace import Workspace
 
 __all__ = ["Plan", "execute", "prove_all", "reporting"]
@@ -58,7 +60,9 @@ def execute(plan: Plan, reporter: Reporter) -> Report:
     return report
 
 
-def prove_all(testbed: Testbed, scenarios: Sequence[Scenario], strict: bool, report: Report) -> list[Proved]:
+def prove_all(
+    testbed: Testbed, scenarios: Sequence[Scenario], strict: bool, report: Report, snapshots: SnapshotStage | None
+) -> list[Proved]:
     """Prove the scenarios, unless the report's gate has failed. Return those that may run."""
     if report.gate == "failed":
         return []
@@ -69,8 +73,12 @@ def prove_all(testbed: Testbed, scenarios: Sequence[Scenario], strict: bool, rep
     secrets = secrets_of(testbed.contract)
     with secrets.hidden_from_errors():
         proofs = testbed.each(lambda scenario: prove(testbed, scenario, strict, to_run), scenarios, "proving")
+        if snapshots:
+            proofs = snapshots.run(testbed, proofs)
     report.scenarios = secrets.hide([proved.report for proved in proofs])
-    failures = [proof.detail for proof in report.scenarios if proof.proof not in ("proved", "weak", "vacuous")]
+    failures = [
+        proof.detail for proof in report.scenarios if proof.proof not in ("proved", "weak", "vacuous", "changed")
+    ]
     note_ignored_files(testbed, failures)
     testbed.reporter.proved(report)
     return [proved for proved in proofs if proved.report.proof == "proved"]
@@ -113,16 +121,21 @@ def _note_open_questions(workspace: Workspace, reporter: Reporter) -> None:
 def _prove(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
     workspace = Workspace(plan.repo, plan.sandbox, plan.clock)
     scenarios = workspace.scenarios(plan.names, plan.tags)
+    snapshots = SnapshotStage(workspace, plan.update_snapshots, plan.outputs)
     if workspace.contract.connect_only:
         testbed = _connect(workspace, (), plan, reporter)
     else:
         testbed = _open(workspace, stack, plan, reporter)
     gate(testbed).add_to(report, testbed)
-    prove_all(testbed, scenarios, plan.strict, report)
+    prove_all(testbed, scenarios, plan.strict, report, snapshots)
 
 
 def _run(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> None:
     work = Regrading(plan, report) if plan.command == "regrade" else Running(plan, report, reporter)
+    # A regrade has the tools of its run, whatever has been pinned since.
+    snapshots = (
+        None if plan.command == "regrade" else SnapshotStage(work.workspace, plan.update_snapshots, plan.outputs)
+    )
     if work.is_external:
         testbed = _connect(work.workspace, work.agents_to_ask, plan, reporter)
     else:
@@ -130,12 +143,15 @@ def _run(stack: ExitStack, plan: Plan, report: Report, reporter: Reporter) -> No
     with secrets_of(testbed.contract).hidden_from_errors():
         work.prepare(testbed, stack)
         gate(testbed).add_to(report, testbed)
-        proofs = prove_all(testbed, work.scenarios, work.strict, report)
+        proofs = prove_all(testbed, work.scenarios, work.strict, report, snapshots)
         work.run(testbed, proofs, stack)
 
 
 def _open(workspace: Workspace, stack: ExitStack, plan: Plan, reporter: Reporter) -> SandboxTestbed:
     reporter.progress("preparing the sandbox", 0, 0)
+    state = state_path(workspace.repo)
+    if state.parent != workspace.repo:
+        reporter.note(PublicNote("This checkout is read-only, so another folder stands in for .orch", f": {state}"))
     keep_schemas(workspace.contract, always=plan.command == "provision")
     try:
         return workspace.open(stack, reporter, plan.jobs, plan.outputs)

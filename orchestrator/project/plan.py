@@ -18,6 +18,7 @@ class Plan:
     names: Sequence[str] = ()
     tags: Sequence[str] = ()
     strict: bool = False
+    update_snapshots: bool = False
     agents: Sequence[str] = ()
     trials: int = 1
     faults: Sequence[str] = ()

@@ -89,6 +89,15 @@ class Workspace:
             named_files.files_of_scenario(self.contract, scenario)  # which copies them
         return tagged
 
+    def scenarios_called(self, names: Sequence[str]) -> list[Scenario]:
+        """Return just these, in this order. `scenarios` would take a name for that of a folder as well."""
+        files = scenario_files(self.repo)
+        found: dict[str, Scenario] = {}
+        for file_name, path in files.items():
+            if any(name == file_name or name.startswith(f"{file_name}[") for name in names):
+                found |= {scenario.name: scenario for scenario in self._scenarios_in(file_name, path)}
+        return [found[name] for name in names]
+
     def scenarios_of(self, stored: Report, names: Collection[str]) -> list[Scenario]:
         """Return scenarios of a stored run. Their checks and solutions may have been edited, but not their task."""
         present = {scenario.name: scenario for scenario in self.scenarios((), ())}
@@ -171,6 +180,8 @@ class Workspace:
     def _files_with_answers(self) -> set[Path]:
         """Find them wherever they are. A scenario with a mistake is passed over here, and reported when it is used."""
         paths = [self.repo / FOLDER, self.repo / self.contract.file.model.recordings]
+        if self.contract.file.snapshots:
+            paths.append(self.repo / self.contract.file.snapshots)
         for goal in self.contract.file.goals.values():
             if isinstance(goal.preview, Check):
                 paths += goal.preview.files()

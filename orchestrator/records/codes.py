@@ -46,6 +46,8 @@ ProofCode = Literal[
     "mutant_passes",
     # vacuous
     "idle_agent_passes",
+    # changed
+    "tool_changed",
     # unsolvable
     "step_failed",
     "solution_fails",
@@ -59,6 +61,7 @@ ProofCode = Literal[
     # broken
     "check_broken",
     "check_broken_when_idle",
+    "snapshot_unreadable",
 ]
 
 TrialCode = Literal[

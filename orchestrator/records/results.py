@@ -13,7 +13,8 @@ from .data import Call, Change, Origin, Status
 from .instant import Instant
 
 Verdict = Literal["passed", "failed", "unknown", "error"]
-Proof = Literal["proved", "weak", "vacuous", "unsolvable", "not_ready", "broken"]
+Proof = Literal["proved", "weak", "vacuous", "changed", "unsolvable", "not_ready", "broken"]
+SnapshotState = Literal["held", "changed", "written", "updated", "missing", "outdated", "unreadable", ""]
 Claim = Literal["success", "failure"]
 CheckStatus = Literal["passed", "failed", "unknown", "broken"]
 Stop = Literal["answered", "no_answer", "call_limit", "token_limit", "time_limit", "crash"]
@@ -64,6 +65,18 @@ class WorldSummary(_Result):
     stand_in: bool = False
 
 
+class ToolChange(_Result):
+    """How one call of a solution's differs from the snapshot."""
+
+    tool: str
+    """Empty for what changed outside any call."""
+    file: str = ""
+    line: int = 0
+    """Where the tool is defined, if it is a function of the repo's."""
+    args: _Json = None
+    differences: list[_Text] = []
+
+
 class ScenarioProof(_Result):
     name: str
     proof: Proof
@@ -79,6 +92,9 @@ class ScenarioProof(_Result):
     goals: list[str] = []
     calls: int = 0
     """How many the solution makes."""
+    snapshot: SnapshotState = ""
+    """Empty if snapshots are off, or if the proof failed before the solution could be held against it."""
+    tool_changes: list[ToolChange] = []
 
 
 class Difference(_Result):

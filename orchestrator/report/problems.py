@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.errors import Exit
 from orchestrator.plugin import Call, Report, Trial, show
-from orchestrator.records.results import CheckResult, deciding_check
+from orchestrator.records.results import CheckResult, ScenarioProof, deciding_check
 from orchestrator.wording import count
 
 from .causes import group_by_cause, unpassed_checks
@@ -97,6 +97,18 @@ def scenario_locations(report: Report) -> dict[str, Location]:
     return {scenario.name: Location(scenario.file, scenario.line) for scenario in report.scenarios}
 
 
+def _blocked(scenario: ScenarioProof) -> Problem:
+    """If a tool has changed, that is where to look, and not the scenario."""
+    summary = f"is blocked: {scenario.proof}"
+    location = Location(scenario.file, scenario.line)
+    for change in scenario.tool_changes[:1]:
+        if change.tool:
+            summary = f"is blocked: the tool {change.tool} has changed"
+        if change.file:
+            location = Location(change.file, change.line)
+    return Problem(scenario.proof, scenario.name, summary, _join_lines(scenario.detail, *scenario.weak), location)
+
+
 def obstacles(report: Report) -> list[Problem]:
     """Return all that is wrong outside the trials. Together with those, it accounts for every exit status above 1."""
     found = []
@@ -107,9 +119,7 @@ def obstacles(report: Report) -> list[Problem]:
             found.append(Problem("gate", probe.id, "failed the gate", _join_lines(probe.detail, probe.fix)))
     for scenario in report.scenarios:
         if scenario.proof != "proved":
-            text = _join_lines(scenario.detail, *scenario.weak)
-            location = Location(scenario.file, scenario.line)
-            found.append(Problem(scenario.proof, scenario.name, f"is blocked: {scenario.proof}", text, location))
+            found.append(_blocked(scenario))
 
     needs_explaining = report.exit_status > Exit.AGENT_FAILED or report.gate == "failed"
     has_ungraded_trial = any(trial.verdict in ("error", "unknown") for trial in report.trials)

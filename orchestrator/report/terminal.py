@@ -128,7 +128,7 @@ class Terminal(Reporter):
             elif scenario.weak:
                 self._show_proof(DOUBT, "weak", scenario)
         proofs = Counter[str](scenario.proof for scenario in report.scenarios)
-        tally = _nonzero_counts(proofs, ("proved", "weak", "vacuous", "unsolvable", "not_ready", "broken"))
+        tally = _nonzero_counts(proofs, ("proved", "weak", "vacuous", "changed", "unsolvable", "not_ready", "broken"))
         mark = GOOD if set(proofs) <= {"proved"} else BAD
         self._show_stage(mark, "proof", f"{count(len(report.scenarios), 'scenario')}: {tally or 'nothing to do'}")
 

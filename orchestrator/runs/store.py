@@ -20,7 +20,7 @@ from orchestrator.contract.document import shown
 from orchestrator.errors import Exit, InputError
 from orchestrator.formats.text import read_text
 from orchestrator.records.results import Report, Trial
-from orchestrator.sandbox.disk import append_line, state_folder, write_atomically
+from orchestrator.sandbox.disk import append_line, state_folder, state_path, write_atomically
 from orchestrator.wording import suggest
 from orchestrator.worker import tree
 
@@ -110,7 +110,8 @@ class RunStore:
 
 def stored_runs(repo: Path) -> list[Path]:
     """Return their folders, the oldest first."""
-    return sorted(path.parent for path in (repo / ".orch/runs").glob(f"*/{_RUN}"))
+    files = [path for folder in {repo / ".orch", state_path(repo)} for path in folder.glob(f"runs/*/{_RUN}")]
+    return sorted((path.parent for path in files), key=lambda folder: folder.name)
 
 
 def is_live(folder: Path) -> bool:
@@ -140,7 +141,7 @@ def find_run(repo: Path, name: str) -> Path:
     if last:
         back = int(last[1] or 0)
         if back >= len(runs):
-            folder = shown(repo / ".orch/runs")
+            folder = shown(state_path(repo) / "runs")
             raise InputError(f"there is no run {name}: {folder} has {len(runs)}. `orch run` stores one.")
         return runs[-1 - back]
 

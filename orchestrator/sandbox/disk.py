@@ -19,9 +19,17 @@ def user_cache() -> Path:
     return folder.resolve()
 
 
-def state_folder(repo: Path) -> Path:
-    """Return the repo's `.orch` folder, and create it, ignored by Git, if it is missing."""
+def state_path(repo: Path) -> Path:
+    """Return the repo's `.orch` folder or, for a checkout that cannot be written to, its stand-in."""
     folder = repo / ".orch"
+    if not repo.is_dir() or os.access(folder if folder.is_dir() else repo, os.W_OK):
+        return folder
+    return user_cache() / f"checkout-{fingerprint(str(repo.resolve()))}"
+
+
+def state_folder(repo: Path) -> Path:
+    """Return the folder at `state_path`, and create it, ignored by Git, if it is missing."""
+    folder = state_path(repo)
     folder.mkdir(exist_ok=True)
     if not (folder / ".gitignore").exists():
         write_atomically(folder / ".gitignore", "*\n")

@@ -38,6 +38,7 @@ def patch(repo, diff):
 
 def test_the_tutorial_leads_from_a_bare_repo_to_a_green_job(tmp_path, monkeypatch):
     school = Repo(shutil.copytree(ROOT / "examples/tutorial", tmp_path / "school"))
+    monkeypatch.delenv("CI")
     _install, copy, *steps = fences(TUTORIAL)
     assert "cp -r examples/tutorial " in copy[1] and not (school.path / "orch.yaml").exists()
     output = ""
@@ -60,7 +61,7 @@ def test_the_tutorial_leads_from_a_bare_repo_to_a_green_job(tmp_path, monkeypatc
 
     runner = shutil.copytree(school.path, tmp_path / "runner", ignore=shutil.ignore_patterns(".orch"))
     job = school.read(".github/workflows/orch.yml")["jobs"]["orch"]["steps"][-1]["run"]
-    output = run(runner, job, GITHUB_ACTIONS="true", GITHUB_STEP_SUMMARY=str(tmp_path / "summary.md"))
+    output = run(runner, job, CI="true", GITHUB_ACTIONS="true", GITHUB_STEP_SUMMARY=str(tmp_path / "summary.md"))
     assert "local (landlock)" in output and "3 of 3 passed" in (tmp_path / "summary.md").read_text()
 
 

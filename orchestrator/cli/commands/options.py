@@ -33,6 +33,9 @@ Tags = Annotated[
     list[str] | None, typer.Option("--tag", metavar="TAG", help="Only scenarios with this tag. Repeatable.")
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Block a scenario that a mutant of its solution passes.")]
+UpdateSnapshots = Annotated[
+    bool, typer.Option("--update-snapshots", help="Accept what the tools now do, and remove snapshots of no scenario.")
+]
 HERE = Path()
 
 

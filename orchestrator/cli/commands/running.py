@@ -20,6 +20,7 @@ from .options import (
     Shard,
     Strict,
     Tags,
+    UpdateSnapshots,
 )
 
 
@@ -52,6 +53,7 @@ def prove(
     repo: Repo = HERE,
     tag: Tags = None,
     strict: Strict = False,
+    update_snapshots: UpdateSnapshots = False,
     clock: Clock = None,
     sandbox: Sandbox = None,
     jobs: Jobs = None,
@@ -64,7 +66,17 @@ def prove(
     """Show that each scenario is ready, can be solved, and is failed by an agent that does nothing."""
     from ..stages import Outputs, Plan, run_stages
 
-    plan = Plan("prove", repo, sandbox, jobs, clock, names=names or (), tags=tag or (), strict=strict)
+    plan = Plan(
+        "prove",
+        repo,
+        sandbox,
+        jobs,
+        clock,
+        names=names or (),
+        tags=tag or (),
+        strict=strict,
+        update_snapshots=update_snapshots,
+    )
     run_stages(plan, Outputs(json, report, junit, html, redact))
 
 
@@ -84,6 +96,7 @@ def run(
         typer.Option(help="What answers the agent's requests for a model. By default the contract's, or live."),
     ] = None,
     strict: Strict = False,
+    update_snapshots: UpdateSnapshots = False,
     clock: Clock = None,
     sandbox: Sandbox = None,
     jobs: Jobs = None,
@@ -112,6 +125,7 @@ def run(
         names=names or (),
         tags=tag or (),
         strict=strict,
+        update_snapshots=update_snapshots,
         agents=agent or (),
         trials=trials,
         faults=fault or (),

@@ -172,6 +172,8 @@ class Stage(ABC):
 def _visible_files(repo: Path, contract: Contract) -> RepoFiles:
     runtime = contract.file.runtime
     hidden = [repo / contract.file.model.recordings]
+    if contract.file.snapshots:
+        hidden.append(repo / contract.file.snapshots)
     if runtime.env_file:
         hidden.append((repo / runtime.env_file).resolve())
     return RepoFiles(repo, hidden, runtime.exclude)

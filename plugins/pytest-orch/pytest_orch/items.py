@@ -37,6 +37,8 @@ def _headline(report: Report) -> str:
     if report.gate == "failed":
         return "the gate failed"
     if not report.trials:
+        for change in report.scenarios[0].tool_changes[:1]:
+            return f"the scenario is blocked: {change.tool or 'a tool'} no longer does what its snapshot pins"
         return f"the scenario is blocked: {report.scenarios[0].proof}"
     worst = min(report.trials, key=lambda trial: _VERDICTS_WORST_FIRST.index(trial.verdict))
     first_line = worst.reason.partition("\n")[0][:200]
@@ -83,6 +85,7 @@ class ScenarioItem(pytest.Item):
                 trials=self.config.getoption("orch_trials"),
                 model=self.config.getoption("orch_model"),
                 min_pass_rate=self.config.getoption("orch_min_pass_rate"),
+                update_snapshots=self.config.getoption("orch_update_snapshots"),
                 output=output,
             )
         except BaseException as error:

@@ -29,5 +29,6 @@ def add_options(parser: pytest.Parser) -> None:
     add("--orch-trials", type=_parse_trials, default=1, metavar="N", help="Runs of the agent in each test.")
     add("--orch-min-pass-rate", type=_parse_rate, metavar="RATE", help="The share of a test's trials that must pass.")
     add("--orch-model", choices=("live", "scripted", "record", "replay"), help="Where the model's answers come from.")
+    add("--orch-update-snapshots", action="store_true", help="Accept what the tools now do.")
     add("--orch-sandbox", metavar="NAME", help="auto, docker, local or unconfined. Also ORCH_SANDBOX.")
     parser.addini("orch_repo", "The folder that has orch.yaml, if that is not above the tests.")

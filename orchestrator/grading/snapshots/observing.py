@@ -1,0 +1,99 @@
+"""What a scenario's solutions do on one testbed, seen as a snapshot has it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from orchestrator.contract.scenario import Scenario
+from orchestrator.contract.secrets import secrets_of
+from orchestrator.grading.comparison.replays import Replays
+from orchestrator.grading.comparison.sides import Window
+from orchestrator.grading.play import play
+from orchestrator.grading.reference import Reference
+from orchestrator.grading.run import Run
+from orchestrator.lease.testbed import Testbed
+
+from .naming import VARIES, Namer
+from .shortening import shortened
+from .steps import Step, steps_of
+
+
+@dataclass(frozen=True)
+class Observation:
+    solutions: Sequence[Sequence[Step]]
+    """The steps of the solution, and then those of each alternative."""
+    now: datetime
+    """What `${now}` stood for."""
+    seconds: float = 0.0
+    """How long after that the longest solution had ended."""
+    baseline_age: float = 0.0
+    """How many seconds before that the baseline was built."""
+    has_stopped_short: bool = False
+    """Whether a solution ended at a step that went wrong."""
+
+
+class Observer:
+    def __init__(self, testbed: Testbed, scenario: Scenario, references: Sequence[Reference] = ()) -> None:
+        """`references` are plays that the proof has made already."""
+        self._testbed = testbed
+        if scenario.passed_variables:  # a snapshot is the same with and without the user's keys
+            scenario, references = replace(scenario, passed_variables={}), ()
+        self._replays = [reference.replays for reference in references]
+        for steps in scenario.solutions[len(references) :]:
+            with play(testbed, scenario, steps) as (_, run):
+                pass
+            self._replays.append(Replays(testbed, scenario, steps, run))
+
+    @property
+    def first_plays(self) -> list[Run]:
+        return [replays.run for replays in self._replays]
+
+    def observation(self, plays: int, rebuilt: Sequence[Run] = (), by_call: bool = True) -> Observation:
+        """Name what differs in so many plays. `rebuilt` has a play of each solution on another build."""
+        solutions = []
+        for index, replays in enumerate(self._replays):
+            again = replays.played_again(plays - 1)
+            solutions.append(self._named(replays.run, again, rebuilt[index : index + 1], by_call))
+        runs = self.first_plays
+        now = runs[0].now
+        instant = self._testbed.instant
+        return Observation(
+            solutions,
+            now,
+            seconds=max((run.ended - now).total_seconds() for run in runs),
+            baseline_age=(instant.now - (instant.built or instant.now.replace(hour=0, minute=0))).total_seconds(),
+            has_stopped_short=any(run.problem or run.set_up.unready for run in runs),
+        )
+
+    def _named(self, run: Run, again: Sequence[Run], rebuilt: Sequence[Run], by_call: bool) -> list[Step]:
+        own = self._steps(run, by_call)
+        others = [[self._steps(other, by_call) for other in some if not other.problem] for some in (again, rebuilt)]
+        namer = Namer((run.now.timestamp(), run.ended.timestamp()))
+        named = []
+        for index, step in enumerate(own):
+            same_baseline, other_baseline = ([_at(steps, index) for steps in some] for some in others)
+            named.append(namer.named_step(step, same_baseline, other_baseline, _window_of_call(run, index)))
+        # A service that writes after it has answered may be credited to another call each time.
+        is_unsteady = any(step.get("changes") == VARIES or _has_a_table_that_varies(step) for step in named)
+        if by_call and is_unsteady:
+            return self._named(run, again, rebuilt, by_call=False)
+        return [shortened(step) for step in named]
+
+    def _steps(self, run: Run, by_call: bool) -> list[Step]:
+        return secrets_of(self._testbed.contract).hide(steps_of(run, by_call))
+
+
+def _at(steps: Sequence[Step], index: int) -> Step:
+    return steps[index] if index < len(steps) else {}
+
+
+def _has_a_table_that_varies(step: Step) -> bool:
+    return VARIES in step.get("changes", {}).values()
+
+
+def _window_of_call(run: Run, index: int) -> Window | None:
+    calls = run.trial.calls
+    began = calls[index].at if index < len(calls) else None
+    if began is None:
+        return None
+    return began.timestamp(), began.timestamp() + calls[index].seconds
