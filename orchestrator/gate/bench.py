@@ -12,6 +12,7 @@ from orchestrator.contract.scope import Scope
 from orchestrator.errors import InputError
 from orchestrator.grading.checking import run_check
 from orchestrator.lease.lease import Lease
+from orchestrator.lease.recorder import Recorder
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.lease.steps import StepFailed, run_steps
 from orchestrator.plugin.catalog import Catalog
@@ -29,6 +30,20 @@ def covers(waiver: str, probe_id: str) -> bool:
     return waiver == probe_id or fnmatchcase(probe_id, waiver)
 
 
+class _WorldListener:
+    """All worlds report to one recorder, so that a tool may fail in one and recover in another."""
+
+    def __init__(self, recorder: Recorder, world: str) -> None:
+        self._recorder = recorder
+        self._world = world
+
+    def failed(self, error: str) -> None:
+        self._recorder.world_error = f"the world {self._world} answered: {error}"
+
+    def succeeded(self) -> None:
+        self._recorder.world_error = ""
+
+
 class SandboxBench:
     def __init__(self, testbed: SandboxTestbed, suite: str) -> None:
         self._testbed = testbed
@@ -43,6 +58,8 @@ class SandboxBench:
         """A tool whose world has died only seems to refuse or crash, and that must not become a probe's result."""
         with self._testbed.lease() as lease:
             lease.excuses.new_definitions = True
+            for name, store in lease.stores.items():
+                store.listen(_WorldListener(lease.recorder, name))
             yield lease
             if any(call.changes is None for call in lease.recorder.calls):
                 lease.kill()  # if the tool only held a lock, the world can now be read

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrator.formats.patterns import SlowPattern, search
@@ -12,6 +12,10 @@ from orchestrator.wording import show
 
 SANDBOX_NOTE = "It tried to"
 """How each line begins that orch adds to an error, to say what the sandbox blocked."""
+
+_KEY_OF_AN_ANSWER = re.compile(r"(?i)(tool_|api_)?(result|response)|structured_?content")
+_KEYS_OF_CONTENT = ("data", "body", "payload", "output")
+_DEEPEST_ENVELOPE = 4
 
 
 def python_ending(reply: Mapping[str, Any], patterns: Sequence[str], seconds: float) -> Ending:
@@ -64,13 +68,35 @@ def _is_refusal(result: Any, patterns: Sequence[str], seconds: float) -> bool:
         raise SlowPattern(f"in `refusals`, {error}") from None
 
 
-def _has_usual_marker(result: Any) -> bool:
+def _has_usual_marker(result: Any, depth: int = 0) -> bool:
     value = parsed(result)
-    if isinstance(value, Mapping):
-        if value.get("error") or value.get("is_error") or str(value.get("status")).lower() == "error":
-            return True
-        return any(value.get(key) in (False, 0) for key in ("ok", "success", "found"))
-    return isinstance(result, str) and result.lstrip().startswith(("Error", "ERROR"))
+    if not isinstance(value, Mapping):
+        return isinstance(result, str) and result.lstrip().startswith(("Error", "ERROR"))
+    if depth and _is_record(value):
+        return False
+    if value.get("error") or value.get("is_error") or str(value.get("status")).lower() == "error":
+        return True
+    if any(value.get(key) in (False, 0) for key in ("ok", "success", "found")):
+        return True
+    if depth == _DEEPEST_ENVELOPE or _is_record(value):
+        return False
+    return any(_has_usual_marker(inner, depth + 1) for inner in _enclosed(value))
+
+
+def _is_record(value: Mapping[str, Any]) -> bool:
+    """A tool that shows a job which failed has not failed itself. Such a record is told by its `id`."""
+    return "id" in value and "jsonrpc" not in value
+
+
+def _enclosed(envelope: Mapping[str, Any]) -> Iterator[Any]:
+    """Yield the parts of an envelope that may be the tool's real answer."""
+    status = str(envelope.get("status")).lower()
+    says_success = envelope.get("ok") is True or envelope.get("success") is True or status in ("ok", "success")
+    for key, inner in envelope.items():
+        # Content may well be about an error: a ticket's body that starts with that word, or a device's state.
+        is_structured_content = key in _KEYS_OF_CONTENT and isinstance(parsed(inner), Mapping)
+        if _KEY_OF_AN_ANSWER.fullmatch(str(key)) or (is_structured_content and not says_success):
+            yield inner
 
 
 def _what_was_blocked(reply: Mapping[str, Any]) -> str:

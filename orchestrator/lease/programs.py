@@ -105,6 +105,7 @@ class Programs:
         self._service_channels: list[int] = []
         self._worker: Channel | None = None
         self._has_sent_taps = False
+        self._start_requests: list[dict[str, Any]] = []
         self._has_open_factories = False
         self.slot.link.routes["aside"] = self._hold_aside
         self.slot.keep("limits", lambda: held_to(self.slot.link, contract.file.limits))
@@ -169,6 +170,11 @@ class Programs:
                 env |= world.keys.env.resolve(self.scope.plus(self.scope.values[name]))
         return env
 
+    def run_at_start(self, request: dict[str, Any]) -> None:
+        """Have each later worker and Python service carry out a helper's request as it starts."""
+        self._start_requests.append(request)
+        self.slot.link.put(self._start_file, [wire.encode(self._start_requests)])
+
     def spawn(self, role: str, argv: Sequence[str] = ()) -> Channel:
         self._send_taps()
         self.running = True
@@ -230,6 +236,10 @@ class Programs:
     def _is_live(self) -> bool:
         return self.agent_setup is not None and self.agent_setup.live
 
+    @property
+    def _start_file(self) -> str:
+        return f"{self.slot.layout.lease}/at-start.json"
+
     def _serve_model(self, channel: Channel) -> None:
         if self.model:
             self.model.serve(channel)
@@ -242,6 +252,8 @@ class Programs:
         layout = self.slot.layout
         agent = agent_setup.agent if agent_setup else None
         env = {**layout.env, **self.variables(agent)}
+        if self._start_requests:
+            env[wire.AT_START] = self._start_file
         paths = []
         if agent_setup:
             paths.append(layout.slot)  # it has the sitecustomize that taps the tools

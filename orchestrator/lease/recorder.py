@@ -90,6 +90,8 @@ class Recorder:
         self.others_requests = 0
         """How many requests other actors have sent through the worlds' proxies."""
         self.hindrances = Hindrances()
+        self.world_error = ""
+        """The error of the latest statement or request that any world has reported, or empty if that succeeded."""
         self.over_calls = False
         self.problem = ""
         """Why a call could not be recorded, which is no fault of the agent's."""
@@ -162,6 +164,7 @@ class Recorder:
         """Begin a call that orch makes itself."""
         ticket = Ticket(tool, args, self.turn, self.look(), at=self._world_clock.now(), clock=self._clock.now())
         ticket.seed = self._luck.for_call(tool)
+        self.world_error = ""
         self._tickets.append(ticket)
         return ticket
 
@@ -303,6 +306,7 @@ class Recorder:
 
     def _close(self, ticket: Ticket, ending: Ending, tool_status: Status | None = None) -> Call:
         seconds = (ticket.returned or time.monotonic()) - ticket.started
+        world_error = self.world_error  # taken first, as reading a service's rows runs further statements
         was_refused = (tool_status or ending.status) == "refused"
         if was_refused and self.excuse_refusal and ticket.changes_before is not None:
             self.excuse_refusal(ticket.tool, ticket.changes_before)
@@ -329,6 +333,7 @@ class Recorder:
             blocked=ending.blocked,
             at=ticket.at,
             seed=ticket.seed,
+            world_error=world_error,
         )
         ticket.ended = True
         if ticket.returned:

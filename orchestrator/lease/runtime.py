@@ -13,9 +13,10 @@ from orchestrator.contract.load import Contract
 from orchestrator.errors import InputError, WorldUnavailable
 from orchestrator.formats.input_files import open_input
 from orchestrator.plugin.annex import Annex, Neighbour
-from orchestrator.plugin.runtime import Address, Peer
+from orchestrator.plugin.runtime import Address, Peer, Wiretap
 from orchestrator.records.data import Ending
 from orchestrator.sandbox.channel import Channel
+from orchestrator.sandbox.helper_process import loading
 from orchestrator.sandbox.link import Link
 
 from .endings import served_ending
@@ -93,6 +94,7 @@ class WorldRuntime:
         self._world = world
         self._services: list[Service] = []
         self._annexes = ExitStack()
+        self._make_wiretap: Callable[[], Wiretap] | None = None
         contract = programs.contract
         self.folder = f"{self._slot.layout.slot}/_worlds/{world}"
         self.tools = {name: tool.http for name, tool in contract.file.tools.items() if tool.world == world}
@@ -128,6 +130,9 @@ class WorldRuntime:
     def resident(self, *sources: Path) -> WorkerHelper:
         return WorkerHelper(self._programs, self._world, sources)
 
+    def run_at_start(self, source: Path, /, **args: Any) -> None:
+        self._programs.run_at_start({**loading([source]), "function": "begin", "args": args})
+
     def spawn(self, command: str, env: Mapping[str, str] | None = None) -> Service:
         service = Service(self._slot.link, self._programs.spawn_service(command, env or {}, self._world))
         self._services.append(service)
@@ -143,11 +148,14 @@ class WorldRuntime:
         self._programs.world_ports.setdefault(self._world, []).append(port)
         return port
 
+    def wiretap(self, make: Callable[[], Wiretap]) -> None:
+        self._make_wiretap = make
+
     def _listen(self, serve: Serve, address: Address | None = None) -> int:
         def connected(channel: Channel) -> None:
             onward = serve(channel)
             if onward:
-                channel.join(onward)
+                channel.join(onward, self._make_wiretap() if self._make_wiretap else None)
 
         try:
             return self._programs.listen(connected, int(address.rpartition(":")[2]) if address else 0)

@@ -30,11 +30,11 @@ from .frameworks import Framework
 from .functions import PythonFunction
 from .hooks import hookimpl
 from .host import Container, Host, Server, ServerFolder
-from .kinds import CANARY, Kind, Options, Params, QueryLimits, Sample, Store
+from .kinds import CANARY, Kind, Listener, Options, Params, QueryLimits, Sample, Store
 from .models import ModelAnswer, ModelEvent, ModelMessage, ModelPrompt, ModelProtocol, ModelRequest, ModelToolCall
 from .probes import Bench, Played, ProbeSuite, Tool
 from .reporters import Reporter
-from .runtime import Address, Helper, HelperError, Peer, Process, Recorder, Runtime, Ticket
+from .runtime import Address, Helper, HelperError, Peer, Process, Recorder, Runtime, Ticket, Wiretap
 from .world import World
 
 __all__ = [
@@ -70,6 +70,7 @@ __all__ = [
     "InputError",
     "Kind",
     "Launch",
+    "Listener",
     "ModelAnswer",
     "ModelEvent",
     "ModelMessage",
@@ -104,6 +105,7 @@ __all__ = [
     "Ticket",
     "Tool",
     "Trial",
+    "Wiretap",
     "World",
     "WorldError",
     "WorldQueryRejected",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -47,6 +47,16 @@ class Sample:
     """The repo's files, by path."""
     tools: Mapping[str, Any] = field(default_factory=dict)
     """Tools as in a contract, each with an `example`. The world's name is `sample`."""
+
+
+class Listener(Protocol):
+    """Is told how the statements or requests of the repo's code end; see `Store.listen`. Any thread may call it."""
+
+    def failed(self, error: str) -> None:
+        """One was answered with an error. Give the engine's own words."""
+
+    def succeeded(self) -> None:
+        """One read or wrote data. Leave out what a driver sends after any error, such as a rollback."""
 
 
 class Store(ABC):
@@ -136,6 +146,12 @@ class Store(ABC):
     def counters(self) -> Mapping[str, Any]:
         """Whatever decides the next generated key. The canary checks that a reset restores it."""
         return {}
+
+    def listen(self, listener: Listener) -> None:  # noqa: B027
+        """Until the lease ends, report how each statement or request ends, before the repo's code has the answer.
+
+        The gate calls this before `start`, to catch a tool that hides its errors. Proofs and trials never do.
+        """
 
     def start(self) -> None:  # noqa: B027
         """Get ready for the repo's code. Called before every call, agent and command, and once its build has run.

@@ -61,6 +61,16 @@ class Process(Peer, Protocol):
     def stop(self) -> None: ...
 
 
+class Wiretap(Protocol):
+    """Sees the bytes of one connection before they are passed on. They come in pieces of any size."""
+
+    def sent(self, data: bytes) -> None:
+        """From the sandbox to the server."""
+
+    def received(self, data: bytes) -> None:
+        """From the server to the sandbox."""
+
+
 class Ticket(Protocol):
     """A call that has begun."""
 
@@ -132,6 +142,12 @@ class Runtime(Protocol):
         `HelperError` of the kind `Gone`, and `resident` gives one in the next.
         """
 
+    def run_at_start(self, source: Path, /, **args: Any) -> None:
+        """Have each later worker and Python service of this lease call the module's `begin` with these JSON values.
+
+        That comes before any of the repo's code. The module keeps to Python 3.9 and the standard library.
+        """
+
     def spawn(self, command: str, env: Mapping[str, str] | None = None) -> Process:
         """Start a shell command in the agent's runtime, with the variables of every world, so not from `Kind.open`.
 
@@ -150,6 +166,9 @@ class Runtime(Protocol):
         `serve` gets each connection on a thread of its own. If it returns a socket, the rest of the connection is
         carried to and from that.
         """
+
+    def wiretap(self, make: Callable[[], Wiretap]) -> None:
+        """Give each later connection on this world's routes a wiretap, from when `serve` has returned its socket."""
 
     def intercept(self, command: str, serve: Callable[[Peer], socket.socket | None]) -> None:
         """If the agent starts this command itself, `serve` gets its standard input and output instead."""

@@ -167,6 +167,8 @@ class Call:
     """The time of day in its lease as it began."""
     seed: str = field(default="", compare=False)
     """What the chance in a Python tool followed."""
+    world_error: str = ""
+    """A world's error for the call's last statement or request, if that failed. Only the gate listens for it."""
 
     @property
     def has_args(self) -> bool:

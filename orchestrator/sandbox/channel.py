@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.errors import WorldUnavailable
+from orchestrator.plugin.runtime import Wiretap
 from orchestrator.worker import wire
 
 # Past the window, the relay sends only what a process had written when it ended.
@@ -136,12 +137,14 @@ class Channel:
             if self._joined:
                 self._joined.shutdown(socket.SHUT_RDWR)
 
-    def join(self, connection: socket.socket) -> None:
+    def join(self, connection: socket.socket, wiretap: Wiretap | None = None) -> None:
         """Carry bytes both ways between this channel and a socket, until both directions have ended."""
 
         def copy_into_sandbox() -> None:
             with suppress(OSError, WorldUnavailable):
                 while data := connection.recv(wire.CHUNK):
+                    if wiretap:
+                        wiretap.received(data)
                     if not self.write(data):
                         break
             with suppress(WorldUnavailable):
@@ -158,6 +161,8 @@ class Channel:
         with connection:
             with suppress(OSError, WorldUnavailable):
                 while data := self.read():
+                    if wiretap:
+                        wiretap.sent(data)
                     connection.sendall(data)
                 connection.shutdown(socket.SHUT_WR)
                 if not finished.is_set():

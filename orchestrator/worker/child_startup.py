@@ -9,7 +9,7 @@ import subprocess
 import sys
 import types
 
-from . import background, background_channel, shadowing, taps, wire
+from . import at_start, background, background_channel, shadowing, taps, wire
 
 _RUN_SCRIPT = "import _orch_worker.child_startup as startup; startup.run_script()"
 
@@ -20,6 +20,7 @@ def begin(slot: str, paths: list[str]) -> None:
     if world:  # its calls are recorded by its world's proxy
         background.install()
         background_channel.open_for_service(world)
+        at_start.run_modules()
     else:
         taps.install()
     sys.path[:] = [entry for entry in paths if entry != slot]

@@ -16,6 +16,9 @@ from typing import Any
 HEADER = struct.Struct("!BII")  # kind, request or channel number, payload length
 REQUEST, REPLY, EVENT, DATA, END, CLOSE, ACK = range(7)
 
+AT_START = "ORCH_AT_START"
+"""The variable that names the file with the kinds' modules which a process runs as it starts."""
+
 SERVICE_OF = "ORCH_SERVICE_OF"
 """The variable that gives a service the name of its world."""
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from . import (
     agents,
+    at_start,
     background,
     entries,
     failures,
@@ -117,5 +118,6 @@ def _prepare_imports() -> None:
 
 def serve(fd: int) -> None:
     taps.install(is_worker=True)
+    at_start.run_modules()
     _prepare_imports()
     helper.answer(fd, Worker().handle)

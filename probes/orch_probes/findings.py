@@ -43,6 +43,8 @@ def evidence(call: Call, changes: Sequence[Change] = ()) -> str:
         lines.append(f"→ {show(call.result)}")
     else:
         lines.append(call.detail)
+    if call.world_error and call.world_error not in call.detail:
+        lines.append(call.world_error)
     lines += [str(change) for change in changes[:_MOST_CHANGES_SHOWN]]
     if len(changes) > _MOST_CHANGES_SHOWN:
         lines.append(f"… and {len(changes) - _MOST_CHANGES_SHOWN} more")

@@ -87,9 +87,12 @@ def _lacking_rows(tool: Tool, catalog: Catalog) -> str:
 
 
 def _telling_failure(search: Search) -> Call:
-    """Choose the attempt to show for a tool that never worked: a crash or timeout, its example, or a typical one."""
+    """Choose the attempt to show for a tool that never worked. One that got as far as an error says the most."""
     for call in search.attempts:
         if broke(call):
+            return call
+    for call in search.attempts:
+        if call.world_error:
             return call
     if search.tool.example is not None:
         return search.attempts[0]
@@ -98,7 +101,7 @@ def _telling_failure(search: Search) -> Call:
 
 def _success(search: Search, catalog: Catalog) -> Finding | None:
     if search.working:
-        return None
+        return _errors_beside_success(search)
     call = _telling_failure(search)
     if call.blocked:
         fix = (
@@ -112,7 +115,20 @@ def _success(search: Search, catalog: Catalog) -> Finding | None:
     summary = f"refused every time, in {tried}"
     if broke(call):
         summary = f"{broke(call)}, and never succeeded in {tried}"
-    return Finding(summary, evidence(call), _how_to_succeed(search.tool, call, catalog))
+    elif call.world_error:
+        summary = f"ran into a world's error, and never succeeded in {tried}"
+    code = "world_error" if call.world_error else ""
+    return Finding(summary, evidence(call), _how_to_succeed(search.tool, call, catalog), code=code)
+
+
+def _errors_beside_success(search: Search) -> Finding | None:
+    """Warn of a tool whose only successes may be words such as "none left", said before a write that cannot work."""
+    failed = [call for call in search.attempts if call.world_error and call.status == "refused"]
+    if not failed or search.is_writer or search.tool.writes is False:
+        return None
+    fix = "If it should write, mend the tool or the world's `build`. If it only reads, give it:  writes: false"
+    summary = "never changed anything, and ran into a world's error on some arguments"
+    return Finding(summary, evidence(failed[0]), fix, warning=True, code="world_error")
 
 
 def _how_to_succeed(tool: Tool, call: Call, catalog: Catalog) -> str:
@@ -122,7 +138,11 @@ def _how_to_succeed(tool: Tool, call: Call, catalog: Catalog) -> str:
             "server needs an `endpoint` for that.\n"
             f"  worlds: {{{tool.world}: {{headers: {{Authorization: Bearer TOKEN}}}}}}"
         )
-    give = "Mend the tool, or give" if broke(call) else "Give"
+    give = "Give"
+    if call.world_error:
+        give = "Mend the tool or the world, whichever that error is about. Or give"
+    elif broke(call):
+        give = "Mend the tool, or give"
     fix = _lacking_rows(tool, catalog)
     fix += f"{give} it values that work in place of these, in orch.yaml:\n"
     fix += f"  tools: {{{tool.name}: {{example: {_arguments(call)}}}}}"

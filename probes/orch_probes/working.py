@@ -4,16 +4,18 @@ Most tools come with no example, so the search tries, in this order: the example
 drawn from the baseline, the optional arguments, and the values that the tool's own errors suggest. A tool that still
 fails is tried after other tools, since it may need the caller to be identified first. Each attempt costs a lease, so
 every stage has a limit. A call that writes is preferred, as a success that changes nothing shows little.
+
+Whatever a tool says, a call that ends in a world's error and changes nothing is taken for a refusal.
 """
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrator.plugin import Bench, Call, Tool, World
+from orchestrator.plugin import Bench, Call, Tool, World, show
 
 from .drawing import drawn_arguments
 from .hints import amended
@@ -86,6 +88,12 @@ class Search:
             self.working = Working(call, before or (), in_sequence=before is not None)
 
 
+def _as_the_world_saw_it(call: Call) -> Call:
+    if call.status == "ok" and call.world_error and not call.changes:
+        return replace(call, status="refused", detail=f"→ {show(call.result)}\n{call.world_error}")
+    return call
+
+
 class _Caller(ExitStack):
     """Calls a tool from the baseline.
 
@@ -103,7 +111,7 @@ class _Caller(ExitStack):
         kept = self._kept
         self._kept = None
         world = kept or self.enter_context(self._bench.lease(self._tool.name))
-        call = world.call(self._tool.name, **args)
+        call = _as_the_world_saw_it(world.call(self._tool.name, **args))
         if self._tool.world and call.status == "refused" and not call.changes:
             self._kept = world
             return call
@@ -147,7 +155,7 @@ class _Searcher:
         for played in self._sequences:
             for index, call in enumerate(played.calls):
                 if call.tool == self._tool.name:
-                    self._search.consider(call, played.calls[:index])
+                    self._search.consider(_as_the_world_saw_it(call), played.calls[:index])
 
     def _has_enough(self) -> bool:
         if self._search.is_writer:
@@ -216,7 +224,7 @@ def _search_alone(bench: Bench, tool: Tool) -> Search:
 def _call_after(bench: Bench, before: Call, tool: str, args: Mapping[str, Any]) -> Call:
     with bench.lease(tool) as world:
         world.call(before.tool, **before.args)
-        return world.call(tool, **args)
+        return _as_the_world_saw_it(world.call(tool, **args))
 
 
 def _search_after_others(bench: Bench, search: Search, prerequisites: Sequence[Search]) -> None:

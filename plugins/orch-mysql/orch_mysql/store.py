@@ -14,6 +14,7 @@ from orchestrator.plugin import (
     CANARY,
     Address,
     Change,
+    Listener,
     Params,
     QueryLimits,
     Row,
@@ -35,6 +36,7 @@ from .scripts import Loader, read_script
 from .server import Session
 from .template import Template, freeze
 from .values import READING, bound, literal, quoted
+from .wiretap import MySQLWiretap
 
 _PAGE = 500
 _COUNTERS = """SELECT table_name, auto_increment FROM information_schema.tables
@@ -46,6 +48,7 @@ class MySQLStore(Store):
 
     def __init__(self, database: Database, template: Template | None, runtime: Runtime, listen: Address | None) -> None:
         self._database, self._template, self._loader = database, template, Loader(database)
+        self._runtime = runtime
         self._lock = threading.RLock()
         name = database.name
         self._inspector = database.inspector(conv=READING, client_flag=CLIENT.FOUND_ROWS)
@@ -80,6 +83,9 @@ class MySQLStore(Store):
             if table not in live:
                 raise WorldUsageError(f"there is no table {table}")
             yield live[table]
+
+    def listen(self, listener: Listener) -> None:
+        self._runtime.wiretap(partial(MySQLWiretap, listener))
 
     def tables(self) -> list[Table]:
         with self._transaction() as live:

@@ -11,6 +11,7 @@ from typing import Any
 from orchestrator.plugin import (
     CANARY,
     Change,
+    Listener,
     Params,
     QueryLimits,
     Row,
@@ -31,6 +32,7 @@ from .keyspace import Entry, Keyspace, Name
 from .options import RedisOptions
 from .server import ADMIN, AGENT, Command, RunningServer, Session
 from .tables import EXPIRY, Layout, adding, changes_of, decoded, encoded, expiring, fields_of, removing, rows_of
+from .wiretap import RedisWiretap
 
 
 class RedisStore(Store):
@@ -39,6 +41,7 @@ class RedisStore(Store):
     def __init__(self, server: RunningServer, options: RedisOptions, runtime: Runtime, baseline: Path | None) -> None:
         self._server, self._admin = server, Session(server, ADMIN)
         self._keyspace, self._layout = Keyspace(self._admin), Layout(options.tables)
+        self._runtime = runtime
         self._lock = threading.RLock()
         self._grouped: tuple[object, dict[str, dict[Name, Entry]]] = (None, {})
         runtime.follow_clock(self._set_clock)
@@ -67,6 +70,9 @@ class RedisStore(Store):
     def _write(self, table: str, commands: Sequence[Command]) -> None:
         with self._lock:
             self._admin.run_all([["SELECT", self._layout.databases[table]], *commands])
+
+    def listen(self, listener: Listener) -> None:
+        self._runtime.wiretap(partial(RedisWiretap, listener))
 
     def tables(self) -> list[Table]:
         with self._lock:

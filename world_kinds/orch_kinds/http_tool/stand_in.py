@@ -10,11 +10,11 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from orchestrator.net.messages import Request, Response
-from orchestrator.plugin import Change, Column, Kind, Row, Runtime, Table, diff_rows, jsonable, matches
+from orchestrator.plugin import Change, Column, Kind, Listener, Row, Runtime, Table, diff_rows, jsonable, matches, show
 
 from .arguments import body_of, query_of
 from .base import HttpStore, not_found
-from .bodies import JSON
+from .bodies import JSON, content
 from .options import Answer, HttpOptions
 from .routes import Operation, find_operation
 
@@ -89,6 +89,7 @@ class StandIn(HttpStore):
         self._marks: list[str] = []
         self._times_asked: Counter[str] = Counter()
         self._lock = threading.Lock()
+        self._listener: Listener | None = None
 
     @cached_property
     def _routes(self) -> list[Operation]:
@@ -100,6 +101,9 @@ class StandIn(HttpStore):
             for base in bases:
                 routes.append(Operation(key, route.method, route.path, base, route.fixed))
         return routes
+
+    def listen(self, listener: Listener) -> None:
+        self._listener = listener
 
     def start(self) -> None:
         self._learn_operations([Operation.of(route) for route in self._options.responses or ()])
@@ -122,7 +126,18 @@ class StandIn(HttpStore):
                     "status": response.status,
                 }
             )
+        if self._listener:
+            self._report(self._listener, request, response)
         return response
+
+    def _report(self, listener: Listener, request: Request, response: Response) -> None:
+        # A 404 that the contract gives to a read means "there is none", as a query without rows does.
+        is_canned = find_operation(self._routes, request) is not None
+        found_none = is_canned and response.status == 404 and request.method in ("GET", "HEAD")
+        if response.status < 400 or found_none:
+            listener.succeeded()
+        else:
+            listener.failed(f"{response.status} to {request.method} {request.path}: {show(content(response), 400)}")
 
     def _canned_response(self, request: Request) -> Response:
         """Return the route's next answer. The last one repeats."""

@@ -9,12 +9,14 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from orchestrator.plugin import (
     Address,
     Change,
+    Listener,
     Params,
     Peer,
     QueryLimits,
@@ -31,6 +33,7 @@ from .gateway import Gateway
 from .reader import Reader
 from .standby import Standby, Standbys
 from .store import PostgresStore, publish
+from .wiretap import PostgresWiretap
 
 
 class ReplicaStore(Store):
@@ -81,6 +84,9 @@ class ReplicaStore(Store):
             gateway.failures.append(str(error))
             raise ConnectionError(str(error)) from None
         return replace(gateway, server=server)(client)
+
+    def listen(self, listener: Listener) -> None:
+        self._runtime.wiretap(partial(PostgresWiretap, listener))
 
     def start(self) -> None:
         self._current()

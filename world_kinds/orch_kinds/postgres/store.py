@@ -15,6 +15,7 @@ from orchestrator.formats.input_files import open_input
 from orchestrator.plugin import (
     Address,
     Change,
+    Listener,
     Params,
     Peer,
     Row,
@@ -38,6 +39,7 @@ from .reading import positional
 from .template import Template
 from .tracking import ChangeTracker, Schema
 from .values import adapt, sent
+from .wiretap import PostgresWiretap
 
 _MARKS = journal.MARKS.name
 
@@ -49,7 +51,7 @@ def open_store(template: Template, runtime: Runtime, baseline: Path | None, list
         raise WorldUnavailable(
             "the Postgres server was lost, and with no pg_dump there is no copy of the baseline"
         ) from None
-    store = PostgresStore(template, pool)
+    store = PostgresStore(template, pool, runtime)
     try:
         runtime.follow_clock(DatabaseClock(store.database.server, store.database.name).set)
         store.placeholders = publish(runtime, store, listen, Gateway.__call__)
@@ -80,10 +82,11 @@ class PostgresStore(Reader, Store):
         "SELECT _orch.erase()",
     )
 
-    def __init__(self, template: Template, pool: CopyPool | None) -> None:
+    def __init__(self, template: Template, pool: CopyPool | None, runtime: Runtime) -> None:
         """With no pool, the store is an empty world for a build."""
         self._template = template
         self._pool = pool
+        self._runtime = runtime
         self.building = pool is None
         self.password = secrets.token_hex(8)
         self._wrote = False
@@ -116,6 +119,9 @@ class PostgresStore(Reader, Store):
 
     def _schema(self, connection: Connection) -> Schema:
         return self._tracker.schema(connection) if self._tracker else super()._schema(connection)
+
+    def listen(self, listener: Listener) -> None:
+        self._runtime.wiretap(partial(PostgresWiretap, listener))
 
     def changes(self) -> list[Change]:
         if self._tracker is None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from orchestrator.plugin import (
     Column,
     ColumnType,
     HelperError,
+    Listener,
     Params,
+    Peer,
     QueryLimits,
     Row,
     Runtime,
@@ -35,6 +38,7 @@ from orchestrator.plugin import (
 _PARTS = "schema definitions guard btree keyed stamp mirror reset live diff script"
 _SOURCES = [Path(__file__).with_name(f"inside_{part}.py") for part in _PARTS.split()]
 _SOURCES.append(Path(__file__).with_name("inside.py"))
+_LISTENING = Path(__file__).with_name("inside_listening.py")
 _FILE = "world.db"
 _FIRST_PAGE = 500
 # By SQLite's own rules for a declared type, with dates, booleans and JSON told apart.
@@ -75,6 +79,22 @@ def _column(found: dict[str, Any]) -> Column:
     kind = next((kind for marks, kind in _TYPES if any(mark in declared for mark in marks)), "other")
     references = found.pop("references")
     return Column(type=kind, references=references and tuple(references), **found)  # type: ignore[arg-type]
+
+
+def _take_report(listener: Listener, process: Peer) -> None:
+    """Read one line from `inside_listening.py`, which has an error or is empty, and let that process go on."""
+    line = b""
+    while not line.endswith(b"\n"):
+        more = process.recv(4096)
+        if not more:
+            return
+        line += more
+    error = line.decode(errors="replace").strip()
+    if error:
+        listener.failed(error)
+    else:
+        listener.succeeded()
+    process.sendall(b"\n")
 
 
 class SqliteStore(Store):
@@ -188,6 +208,10 @@ class SqliteStore(Store):
 
     def counters(self) -> Mapping[str, Any]:
         return dict(self._ask("counters"))
+
+    def listen(self, listener: Listener) -> None:
+        port = self._runtime.route(partial(_take_report, listener))
+        self._runtime.run_at_start(_LISTENING, path=self._path, port=port)
 
     def settle(self) -> None:
         self._ask("recover")
