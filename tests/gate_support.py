@@ -1,15 +1,38 @@
-"""Probe the same tools only once in each test process.
+"""Run parts of the gate alone, and probe the same tools only once in each test process.
 
 A cold gate takes dozens of leases, and most tests run it on the library's unchanged tools on the way to something
 else. orch's own cache cannot help them, as each test has a new repo with its own agents and scenarios.
 """
 
 import json
+from contextlib import ExitStack, contextmanager
 
+from orch_probes.happy import Happy
+from orchestrator.gate.bench import SandboxBench
+from orchestrator.project.workspace import Workspace
+from orchestrator.report.group import ReporterGroup
 from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.sandbox.disk import file_digest, fingerprint
 
 _passed_gates = {}
+
+
+@contextmanager
+def bench_of(repo):
+    with ExitStack() as stack:
+        yield SandboxBench(Workspace(repo.path, None).open(stack, ReporterGroup()), "happy")
+
+
+def happy_probes(repo):
+    """Run that suite alone. Gives its probes by `tool:case`."""
+    with bench_of(repo) as bench:
+        return {probe.id.removeprefix("happy:"): probe for probe in Happy().run(bench)}
+
+
+def last_errors(repo, tool, calls):
+    """Make calls in one of the gate's leases. Gives the engine's error in which each one ended, if any."""
+    with bench_of(repo) as bench, bench.lease() as world:
+        return [world.call(tool, **args).world_error.partition(" answered: ")[2] for args in calls]
 
 
 def reuse_passed_gates(monkeypatch):

@@ -11,6 +11,7 @@ from orchestrator.contract.checks import Goal
 from orchestrator.contract.document import shown
 from orchestrator.contract.named_files import digests, files_beside_scenarios, files_of_scenario
 from orchestrator.contract.scenario import Scenario
+from orchestrator.contract.faults import AnyFault
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.codes import ProofCode
@@ -18,6 +19,7 @@ from orchestrator.records.results import CheckResult, Proof, ScenarioProof
 from orchestrator.sandbox.disk import fingerprint
 
 from .blind_checks import blind_checks
+from .fault_reach import faults_that_cannot_strike
 from .grade import grade
 from .mutants import survivors
 from .needs import parts_that_need_a_world, roles_without_a_model
@@ -28,6 +30,7 @@ from .run import Run
 _PROOFS: dict[ProofCode, Proof] = {
     "check_broken": "broken",
     "check_broken_when_idle": "broken",
+    "fault_cannot_strike": "broken",
     "setup_failed": "not_ready",
     "needs_world": "not_ready",
     "needs_model": "not_ready",
@@ -111,15 +114,19 @@ def _prove(testbed: Testbed, scenario: Scenario, references: list[Reference]) ->
     """Return the mutants that pass. `references` gains each solution as it is played, also if the proof then fails."""
     if not testbed.has_sandbox:
         _require_no_world(testbed, scenario)
+    faults: list[AnyFault] = []
     for number, steps in enumerate(scenario.solutions):
         with play(testbed, scenario, steps) as (lease, run):
             references.append(Reference(testbed, scenario, steps, run))
             results = _settled(lease, steps, grade(lease, scenario, references, run).checks)
+            if not (run.problem or run.set_up.unready):  # a fault may use what the set-up saves
+                faults = [fault.resolve(lease.scope) for fault in scenario.file.faults]
         results += blind_checks(testbed, scenario, run)
         _require_solved(scenario, number, run, results)  # an exception inside a lease would cost its sandbox
         problem = references[-1].replays.problem_when_played_again() if run.trial.changes else ""
         if problem:
             raise _Disproved("not_repeatable", f"{_who(number)} worked once, and not when it was played again", problem)
+    _require_faults_can_strike(scenario, faults, references)
     _require_idle_agent_fails(testbed, scenario, references)
     return survivors(testbed, scenario, references)
 
@@ -177,6 +184,18 @@ def _require_solved(scenario: Scenario, number: int, run: Run, results: Sequence
     _reject_any(results, "unknown", "solution_unknown", f"the checks cannot be settled on {who}")
     if len(run.trial.calls) > scenario.limits.tool_calls:
         raise _Disproved("too_many_calls", f"{who} makes more calls than limits.tool_calls lets an agent make")
+
+
+def _require_faults_can_strike(scenario: Scenario, faults: Sequence[AnyFault], references: Sequence[Reference]) -> None:
+    steps = [written.preview for solution in scenario.solutions for written in solution]
+    # A step that writes by itself stands for calls that the scenario does not name.
+    names_its_calls = all(step.call or step.reply is not None for step in steps)
+    solutions = None
+    if names_its_calls and not scenario.file.others:
+        solutions = [[call.tool for call in reference.calls] for reference in references]
+    complaints = list(faults_that_cannot_strike(faults, scenario.limits, solutions))
+    if complaints:
+        raise _Disproved("fault_cannot_strike", "a fault cannot strike, so no trial would test it", *complaints)
 
 
 def _require_idle_agent_fails(testbed: Testbed, scenario: Scenario, references: Sequence[Reference]) -> None:

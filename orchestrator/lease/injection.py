@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +54,8 @@ class Injector:
         self._faults = faults
         self._seed = seed
         self._solution_calls = solution_calls
+        self._struck: set[int] = set()
+        """The places among the faults of those that were chosen for a call or a request."""
         self._calls_so_far: Counter[str] = Counter()
         self._persisting: dict[tuple[str, Hashable], AppliedFault] = {}
 
@@ -71,6 +73,7 @@ class Injector:
             if not isinstance(fault, ModelFault) or not _aims_at(fault.on_calls, number):
                 continue
             if self._is_drawn(fault.rate, index, number):
+                self._struck.add(index)
                 return fault.kind
         return None
 
@@ -84,11 +87,26 @@ class Injector:
             if not isinstance(fault, Fault) or fault.tool != tool or not _aims_at(fault.on_calls, number):
                 continue
             if self._is_drawn(fault.rate, index, tool, number):
+                self._struck.add(index)
                 applied = AppliedFault(fault.id, fault.effect(args, self._usual_result(tool, args)))
                 if fault.persists:
                     self._persisting[tool, frozen(args)] = applied
                 return applied
         return None
+
+    def unstruck(self, met_by_model: Collection[str | None]) -> list[str]:
+        """Describe each fault that has not struck. The gateway cannot carry out every one that is chosen for it."""
+        descriptions = []
+        for index, fault in enumerate(self._faults):
+            if isinstance(fault, StaleReadback):
+                has_struck = self.stale
+            elif isinstance(fault, ModelFault):
+                has_struck = index in self._struck and fault.kind in met_by_model
+            else:
+                has_struck = index in self._struck
+            if not has_struck:
+                descriptions.append(describe_fault(fault))
+        return list(dict.fromkeys(descriptions))
 
     def _is_drawn(self, rate: float | None, *occasion: object) -> bool:
         """Draw with a hash and not a generator, so that the draw does not depend on what else the agent has called."""
@@ -104,6 +122,19 @@ class Injector:
             if call.args == args:
                 return call.result
         return answered[0].result if answered else None
+
+
+def describe_fault(fault: AnyFault) -> str:
+    """Return words such as "timeout on call 2 of refund"."""
+    description: str = fault.kind
+    if not isinstance(fault, StaleReadback):
+        target = fault.tool if isinstance(fault, Fault) else "the model"
+        if fault.on_calls:
+            target = f"call {' or '.join(map(str, fault.on_calls))} of {target}"
+        description += f" on {target}"
+    if fault.rate is not None:
+        description += f" at rate {fault.rate:g}"
+    return description
 
 
 def _aims_at(on_calls: Sequence[int] | None, number: int) -> bool:

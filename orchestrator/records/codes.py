@@ -61,6 +61,7 @@ ProofCode = Literal[
     # broken
     "check_broken",
     "check_broken_when_idle",
+    "fault_cannot_strike",
     "snapshot_unreadable",
 ]
 

@@ -196,6 +196,8 @@ class Trial(_Result):
     number: int
     overlay: str = ""
     """The fault that `--fault` laid over it."""
+    unstruck_faults: list[str] = []
+    """The faults that it was given and never met, so that it shows nothing about them."""
     verdict: Verdict = "unknown"
     code: TrialCode | Literal[""] = ""
     stopped: Stop | None = None

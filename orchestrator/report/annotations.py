@@ -4,8 +4,9 @@ from orchestrator.plugin import Report, Reporter
 
 from .checkout import in_checkout
 from .figures import UNVERIFIED
-from .problems import Problem, cut, problems
+from .problems import NOWHERE, Problem, cut, problems, scenario_locations
 from .screen import harmless
+from .unstruck import unstruck_faults
 
 _MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\n": "%0A"})
 _PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
@@ -36,3 +37,8 @@ class Annotations(Reporter):
             print(f"::notice title=orch::{UNVERIFIED}", file=self.stream, flush=True)
         for problem in problems(report):
             print(_workflow_command(level, problem), file=self.stream, flush=True)
+        locations = scenario_locations(report)
+        for unstruck in unstruck_faults(report.trials):
+            location = locations.get(unstruck.scenario, NOWHERE)
+            problem = Problem("passed", unstruck.subject, "passed without its fault", unstruck.text, location)
+            print(_workflow_command("warning", problem), file=self.stream, flush=True)

@@ -14,6 +14,7 @@ from .figures import UNVERIFIED, rate_text
 from .masked import masked_lines
 from .problems import NOWHERE, Location, cut, location_of, obstacles, reasons, scenario_locations, transcript
 from .screen import harmless
+from .unstruck import unstruck_faults
 
 _LONGEST_TEXT = 20_000
 _NOT_XML = re.compile("[\ufffe\uffff]")
@@ -63,8 +64,9 @@ def _add_trial(suite: Element, trial: Trial, scenario_location: Location, is_num
         name += f" under {trial.overlay}"
     case = _add_case(suite, name, location_of(trial, scenario_location), trial.seconds)
     if trial.verdict == "passed":
-        if trial.masked:
-            SubElement(case, "system-out").text = _xml_text("\n".join(masked_lines(trial)))
+        remarks = [unstruck.text for unstruck in unstruck_faults([trial])] + masked_lines(trial)
+        if remarks:
+            SubElement(case, "system-out").text = _xml_text("\n".join(remarks))
         return
 
     tag = "failure" if trial.verdict == "failed" else "error"

@@ -19,6 +19,7 @@ from .checkout import in_checkout
 from .figures import UNVERIFIED, conduct_text, rate_text
 from .problems import Problem, cut, problems
 from .screen import harmless
+from .unstruck import unstruck_faults
 
 _STEP_SUMMARY_BYTES = 1 << 20
 _MOST_PROBLEMS = 50
@@ -160,6 +161,14 @@ def _scenario_rows(report: Report) -> list[list[str]]:
     return [[_code(rate.scenario), _code(rate.agent), rate_text(rate.tally)] for rate in rates]
 
 
+def _unstruck_rows(report: Report) -> list[list[str]]:
+    rows = []
+    for unstruck in unstruck_faults(report.trials):
+        share = f"{unstruck.passes_without_it:,} of {unstruck.passes:,}"
+        rows.append([_code(unstruck.fault), _code(unstruck.scenario), _code(unstruck.agent), share])
+    return rows
+
+
 def _blocks(report: Report) -> Iterator[str]:
     """Yield the summary's blocks, the most needed first. Each is whole, so the summary may end after any."""
     yield _heading(report)
@@ -174,6 +183,9 @@ def _blocks(report: Report) -> Iterator[str]:
     waived = [[_code(probe.id), _code(probe.waiver)] for probe in report.probes if probe.status == "waived"]
     if waived:
         yield _table(["Waived probe", "Reason"], waived)
+    unstruck = _unstruck_rows(report)
+    if unstruck:
+        yield _table(["Fault that never struck", "Scenario", "Agent", "Passes without it"], unstruck)
     yield from _problem_blocks(report)
     scenarios = _scenario_rows(report)
     if scenarios:

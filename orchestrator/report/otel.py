@@ -73,6 +73,7 @@ class _Trace:
             "orch.verdict": trial.verdict,
             "orch.state_verified": self._state_verified,
             "orch.fault": trial.overlay,
+            "orch.unstruck_faults": "; ".join(trial.unstruck_faults),
         }
         if self._with_content:
             fields["gen_ai.input.messages"] = _messages("user", trial.messages)

@@ -37,7 +37,7 @@ _KEPT: dict[type, str] = {
     Report: "version command started now built sandbox isolation gate worlds probes scenarios run source plan planned "
     "state_verified inputs files model trials agents comparisons min_pass_rate exit_status",
     Trial: "scenario agent number overlay verdict code stopped claim calls changes others checks outcomes turns usage "
-    "rejected_calls set_up_rows masked unknown_tools malformed_arguments started seconds instant",
+    "unstruck_faults rejected_calls set_up_rows masked unknown_tools malformed_arguments started seconds instant",
     Instant: "now built",
     Call: "status code tool_status fault turn changes started seconds at",
     Change: "table op world",

@@ -14,6 +14,7 @@ from .figures import UNVERIFIED, rate_text, reliability_text, show_agent, show_c
 from .masked import masked_summary
 from .screen import BAD, DOUBT, GOOD, Screen, Styled
 from .terminal_trial import show_trial
+from .unstruck import unstruck_faults
 
 _MOST_EXAMPLES = 3
 _SECONDS_BETWEEN_LOG_LINES = 30  # so that a long run does not look hung in a log
@@ -148,6 +149,8 @@ class Terminal(Reporter):
         width = max((len(scenario) for scenario, _ in groups), default=0)
         for (scenario, agent), trials in groups.items():
             self._show_rate(f"{scenario:<{width}}  {agent}", trials, report.agents[agent].scenarios[scenario])
+            for unstruck in unstruck_faults(trials):
+                self._screen.block(unstruck.text, 4, "yellow")
             self._screen.block(masked_summary(trials), 4, "dim")
             self._show_examples(trials)
 

@@ -27,7 +27,7 @@ class Passes:
         fields = {name: getattr(trial, name) for name in _COUNTED}
         checks = [(check.name, check.goal, check.judged) for check in trial.checks]
         masked = [(entry.table, entry.column, entry.path, entry.code) for entry in trial.masked]
-        key = (*fields.values(), len(trial.calls), *checks, *masked)
+        key = (*fields.values(), len(trial.calls), *checks, *masked, *trial.unstruck_faults)
         if key in self._alike:
             first = self._alike[key].first
             first.usage = Usage(**{name: used + getattr(trial.usage, name) for name, used in first.usage})
@@ -37,5 +37,6 @@ class Passes:
             for name, goal, judged in checks
         ]
         later = Trial(**fields, number=0, calls=[Call("", {}, "ok")] * len(trial.calls), checks=results)
+        later.unstruck_faults = trial.unstruck_faults
         self._alike[key] = _Alike(later.model_copy(update={"usage": trial.usage, "masked": trial.masked}), later)
         return self._alike[key].first

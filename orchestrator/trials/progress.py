@@ -19,6 +19,7 @@ from orchestrator.grading.verdict import (
     Surroundings,
     decide_by_ending,
 )
+from orchestrator.lease.injection import Injector
 from orchestrator.records.conversation import Conversation
 from orchestrator.records.data import Call
 from orchestrator.records.results import CheckResult, Trial
@@ -38,6 +39,7 @@ class Conversed:
     invalid_calls: InvalidCalls
     rejected_calls: Sequence[Call]
     lack: Lack | None
+    injector: Injector
 
 
 @dataclass
@@ -91,6 +93,7 @@ class Progress:
             trial.stopped = decide_by_ending(
                 Findings(conversation, self.conversed.surroundings, self.conversed.models)
             ).stopped
+            trial.unstruck_faults = self.conversed.injector.unstruck([turn.fault for turn in trial.turns])
             trial.rejected_calls = list(self.conversed.rejected_calls)
             trial.unknown_tools = self.conversed.invalid_calls.unknown_tools
             trial.malformed_arguments = self.conversed.invalid_calls.malformed_arguments

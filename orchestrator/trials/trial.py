@@ -116,6 +116,7 @@ def _converse(testbed: Testbed, lease: Lease, job: Job, models: TrialModels, tra
         count_invalid_calls(lease, testbed.toolbox, models.gateway),
         rejected_calls(lease, models.gateway),
         lack_in(testbed, lease.recorder, conversation.failure),
+        lease.recorder.injector,
     )
 
 

@@ -131,10 +131,9 @@ def test_a_service_is_heard_and_a_lease_outside_the_gate_is_not_listened_to(repo
     service = {"kind": "http_tool", "run": "python service.py ${port}", "uses": ["db"], "state": {"all": "/all"}}
     tools = {"served": {"world": "app", "http": "GET /thank"}, "thank": "tools:thank"}
     repo.contract(worlds={"db": DB, "app": service}, tools=tools)
-    with repo.project() as project:
-        assert last_errors(project, "served", [{}]) == ["OperationalError: no such table: thanks"]
-        with project.lease() as world:
-            assert [world.call(tool).world_error for tool in tools] == ["", ""]
+    assert last_errors(repo, "served", [{}]) == ["OperationalError: no such table: thanks"]
+    with repo.project() as project, project.lease() as world:
+        assert [world.call(tool).world_error for tool in tools] == ["", ""]
 
 
 POSTGRES_TOOL = """
@@ -160,8 +159,7 @@ def test_postgres_is_heard_through_what_drivers_send_after_an_error(repo):
         ["SELECT repeat('E', 100000) FROM generate_series(1, 9)", wrong],
     ]
     error = 'relation "thanks" does not exist'
-    with repo.project() as project:
-        assert last_errors(project, "attempt", [{"statements": script} for script in scripts]) == [error, "", "", error]
+    assert last_errors(repo, "attempt", [{"statements": script} for script in scripts]) == [error, "", "", error]
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ from orchestrator.values import jsonable
 from orchestrator.wording import count, show
 
 from .. import figures
+from ..unstruck import unstruck_faults
+
 from . import overview, trial_view
 
 _TRIALS_PER_PAGE = 100
@@ -121,6 +123,7 @@ def render(report: Report) -> str:
         report=report,
         trials=trials,
         failures=failures,
+        unstruck_faults=unstruck_faults(trials),
         inline=sorted(inline),
         packs=_packs(trials, inline, report.state_verified),
         index=_index(report, trials),

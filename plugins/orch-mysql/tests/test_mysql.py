@@ -5,6 +5,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from gate_support import last_errors
 from support import Repo, require, wait_until
 
 from orch_mysql import MySQL
@@ -276,3 +277,24 @@ def test_a_schemas_own_expressions_never_run_as_root(tmp_path):
         world.put("notes", {"id": 2})
         users = [row[column] for row in world.state("notes") for column in ("author", "reader")]
         assert [user[:4] for user in users] == ["orch"] * 4
+
+
+ATTEMPT = """
+
+def attempt(script):
+    sql("SELECT 1")
+    for statement in script.split(";"):
+        try:
+            kept[-1].cursor().execute(statement)
+        except pymysql.Error:
+            pass
+"""
+
+
+def test_the_gate_hears_the_error_in_which_a_call_ends(tmp_path):
+    repo = mysql_world(Repo(tmp_path))
+    repo.write("tools.py", TOOLS + ATTEMPT)
+    repo.contract(tools={"attempt": "tools:attempt"})
+    scripts = ["SELECT REPEAT('x', 300000);SELECT colour FROM raw;ROLLBACK", "SELECT colour FROM raw;SELECT * FROM raw"]
+    hidden, made_good = last_errors(repo, "attempt", [{"script": script} for script in scripts])
+    assert hidden.startswith("Unknown column 'colour'") and made_good == ""

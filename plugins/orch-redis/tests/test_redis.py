@@ -5,6 +5,7 @@ import signal
 from contextlib import ExitStack
 
 import pytest
+from gate_support import last_errors
 from support import Repo, require, wait_until
 
 from orch_redis import Redis
@@ -224,3 +225,29 @@ def test_a_consumer_groups_progress_and_a_function_are_changes(world):
     world.execute("FUNCTION LOAD ?", ["#!lua name=mine\nredis.register_function('one', function() return 1 end)"])
     seen = {change.row["name"]: change.row["definition"] for change in world.changes()}
     assert seen.keys() == {"events audit", "mine"} and seen["events audit"] == "1 read, 1 pending"
+
+
+ATTEMPT = """
+
+def attempt(script, protocol):
+    client = redis.Redis.from_url(os.environ["REDIS_URL"], protocol=protocol, single_connection_client=True)
+    for line in script.split(";"):
+        try:
+            client.execute_command(*line.split(" "))
+        except redis.RedisError:
+            pass
+"""
+
+
+def test_the_gate_hears_the_error_in_which_a_call_ends(tmp_path):
+    repo = redis_world(Repo(tmp_path))
+    repo.write("tools.py", TOOLS + ATTEMPT)
+    repo.contract(tools={"attempt": "tools:attempt"})
+    scripts = {
+        "SET word -ERR\r\n-x;LPUSH word a;UNWATCH": "WRONGTYPE",
+        "LPUSH word a;GET word": "",
+        "HSET pair a 1;HGETALL pair;MULTI;LPUSH word a;GET word;EXEC": "WRONGTYPE",
+        "LPUSH word a;LRANGE nothing 0 -1": "",
+    }
+    calls = [{"script": script, "protocol": protocol} for protocol in (2, 3) for script in scripts]
+    assert [error.partition(" ")[0] for error in last_errors(repo, "attempt", calls)] == [*scripts.values()] * 2

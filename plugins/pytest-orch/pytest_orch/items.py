@@ -117,6 +117,10 @@ class ScenarioItem(pytest.Item):
         for probe in report.probes:
             if probe.status == "waived":
                 self.user_properties.append(("orch waived", f"{probe.id}: {probe.waiver}"))
+        passes = [trial for trial in report.trials if trial.verdict == "passed"]
+        for agent, fault in dict.fromkeys((trial.agent, fault) for trial in passes for fault in trial.unstruck_faults):
+            self.user_properties.append(("orch fault never struck", f"{agent}: {fault}"))
+            self.warn(pytest.PytestWarning(f"{agent} passed a trial in which the fault {fault} never struck"))
 
     def runtest(self) -> None:
         if self._failure:
