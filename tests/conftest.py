@@ -58,6 +58,7 @@ SLOW = {
     ],
     "a service or a process for each world": [
         "tests/faults/test_served.py",
+        "tests/gate/test_world_errors.py",
         "tests/http/",
         "tests/memory/",
         "tests/models/test_late_requests.py",

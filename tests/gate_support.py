@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 
 from orch_probes.happy import Happy
 from orchestrator.gate.bench import SandboxBench
+from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.project.workspace import Workspace
 from orchestrator.report.group import ReporterGroup
-from orchestrator.lease.sandbox_testbed import SandboxTestbed
 from orchestrator.sandbox.disk import file_digest, fingerprint
 
 _passed_gates = {}

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from orchestrator.contract.checks import Goal
 from orchestrator.contract.document import shown
+from orchestrator.contract.faults import AnyFault
 from orchestrator.contract.named_files import digests, files_beside_scenarios, files_of_scenario
 from orchestrator.contract.scenario import Scenario
-from orchestrator.contract.faults import AnyFault
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.testbed import Testbed
 from orchestrator.records.codes import ProofCode
@@ -188,10 +188,10 @@ def _require_solved(scenario: Scenario, number: int, run: Run, results: Sequence
 
 def _require_faults_can_strike(scenario: Scenario, faults: Sequence[AnyFault], references: Sequence[Reference]) -> None:
     steps = [written.preview for solution in scenario.solutions for written in solution]
-    # A step that writes by itself stands for calls that the scenario does not name.
+    # A step that writes by itself stands for calls that are not named, and a bare reply leaves out the look-ups.
     names_its_calls = all(step.call or step.reply is not None for step in steps)
     solutions = None
-    if names_its_calls and not scenario.file.others:
+    if names_its_calls and any(step.call for step in steps) and not scenario.file.others:
         solutions = [[call.tool for call in reference.calls] for reference in references]
     complaints = list(faults_that_cannot_strike(faults, scenario.limits, solutions))
     if complaints:

@@ -17,7 +17,18 @@ from .figures import UNVERIFIED
 
 _Json = dict[str, Any]
 
-_GRADING_FIELDS = {"scenario", "number", "overlay", "unstruck_faults", "verdict", "stopped", "reason", "checks", "outcomes", "changes"}
+_GRADING_FIELDS = {
+    "scenario",
+    "number",
+    "overlay",
+    "unstruck_faults",
+    "verdict",
+    "stopped",
+    "reason",
+    "checks",
+    "outcomes",
+    "changes",
+}
 
 
 @dataclass

@@ -24,7 +24,6 @@ from orchestrator.wording import count, show
 
 from .. import figures
 from ..unstruck import unstruck_faults
-
 from . import overview, trial_view
 
 _TRIALS_PER_PAGE = 100
