@@ -12,6 +12,13 @@ def example(name, tmp_path):
     return Repo(shutil.copytree(ROOT / "examples" / name, tmp_path / name, ignore=shutil.ignore_patterns(".orch")))
 
 
+def run_pinned(repo, **plan):
+    """Run an example, whose committed snapshots must hold."""
+    report = repo.do("run", **plan)
+    assert {(one.snapshot, one.detail) for one in report.scenarios} == {("held", "")}, report.error
+    return report
+
+
 def on_shared_frameworks(repo):
     """The frameworks' tests install the same versions, so one environment serves them all."""
     shared = (ROOT / "tests/frameworks/common.txt").read_text()
@@ -22,7 +29,7 @@ def on_shared_frameworks(repo):
 
 
 def test_the_sloppy_support_agent_says_the_same_and_fails_on_the_data(tmp_path):
-    report = example("support", tmp_path).do("run", agents=["careful", "sloppy"], strict=True)
+    report = run_pinned(example("support", tmp_path), agents=["careful", "sloppy"], strict=True)
     careful, sloppy = ([trial for trial in report.trials if trial.agent == name] for name in ("careful", "sloppy"))
 
     assert [trial.verdict for trial in careful] == ["passed"] * 7
@@ -34,7 +41,7 @@ def test_the_sloppy_support_agent_says_the_same_and_fails_on_the_data(tmp_path):
 
 def test_the_hasty_bookings_agent_says_the_same_and_loses_a_booking(tmp_path):
     binaries()
-    report = example("bookings", tmp_path).do("run", agents=["careful", "hasty"])
+    report = run_pinned(example("bookings", tmp_path), agents=["careful", "hasty"])
     careful, hasty = ([trial for trial in report.trials if trial.agent == name] for name in ("careful", "hasty"))
 
     assert [trial.verdict for trial in careful] == ["passed"] * 3, report.error
@@ -45,7 +52,7 @@ def test_the_hasty_bookings_agent_says_the_same_and_loses_a_booking(tmp_path):
 
 
 def test_retrying_wins_under_503s_and_pays_twice_under_timeouts_after_commit(tmp_path):
-    report = example("payouts", tmp_path).do("run", agents=["bare", "retries", "looks_first"], trials=8)
+    report = run_pinned(example("payouts", tmp_path), agents=["bare", "retries", "looks_first"], trials=8)
     bare, retries, looks = ({s: one.passed for s, one in agent.scenarios.items()} for agent in report.agents.values())
 
     assert bare["unavailable"] < retries["unavailable"] == 8
@@ -56,14 +63,14 @@ def test_retrying_wins_under_503s_and_pays_twice_under_timeouts_after_commit(tmp
 
 
 def test_the_parcels_desk_runs_scripted_on_the_openai_agents_sdk(tmp_path):
-    report = on_shared_frameworks(example("parcels", tmp_path)).do("run", jobs=1)
+    report = run_pinned(on_shared_frameworks(example("parcels", tmp_path)), jobs=1)
 
     assert [(trial.verdict, trial.reason) for trial in report.trials] == [("passed", "")] * 3, report.error
     assert [trial.usage.calls for trial in report.trials] == [4, 7, 3]
 
 
 def test_a_scripted_run_finds_the_missing_edge_in_the_leave_graph(tmp_path):
-    report = on_shared_frameworks(example("leave", tmp_path)).do("run", agents=["assistant", "miswired"], jobs=1)
+    report = run_pinned(on_shared_frameworks(example("leave", tmp_path)), agents=["assistant", "miswired"], jobs=1)
     right, wrong = ([one.verdict for one in report.trials if one.agent == name] for name in ("assistant", "miswired"))
 
     assert (right, wrong) == (["passed"] * 3, ["failed"] * 3), report.error

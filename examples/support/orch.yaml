@@ -8,18 +8,18 @@ worlds:
       - rows: {customers: db/customers.csv, products: db/products.csv}
       - file: db/orders.sql
     env: {SUPPORT_DB: "${path}"}
-    ignore: [refunds.reason, tickets.summary]   # the agent's own words
 
 tools:
   get_order: {entry: "support.tools:get_order", writes: false}
   refund:
     entry: support.tools:refund
     example: {order_id: 501, amount_cents: 1200, reason: chipped}
+    free_text: [reason]   # the agent's own words
     writes: true
   cancel_order: support.tools:cancel_order
   redirect_order: support.tools:redirect_order
   set_home_address: support.tools:set_home_address
-  open_ticket: support.tools:open_ticket
+  open_ticket: {entry: "support.tools:open_ticket", free_text: [summary]}
 
 agents:
   careful: support.agent:careful

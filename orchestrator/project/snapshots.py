@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.contract.document import shown
+from orchestrator.contract.scenario import Scenario
 from orchestrator.errors import InputError
 from orchestrator.grading.proof import Proved
 from orchestrator.grading.snapshots.describing import evidence, headline, tool_changes
@@ -34,7 +35,7 @@ from orchestrator.wording import count
 from .snapshot_plays import SnapshotPlays
 from .workspace import Workspace
 
-_MOST_NAMED = 3
+_MOST_NAMED = 5
 _SOLVED = ("proved", "weak")
 _EXPLAINED_BY_A_TOOL = (*_SOLVED, "vacuous", "unsolvable")
 
@@ -165,9 +166,10 @@ class SnapshotStage:
         if written:
             amount = count(len(written), "snapshot")
             note(PublicNote(f"Wrote {amount} to {shown(self._folder)}/, for you to review and commit."))
+            self._tell_of_tools_not_pinned(testbed)
         unpinned = [report.name for report in solved if report.snapshot in ("missing", "outdated")]
         if unpinned:
-            names = ", ".join(unpinned[:_MOST_NAMED]) + (", …" if len(unpinned) > _MOST_NAMED else "")
+            names = _some_of(unpinned)
             note(
                 PublicNote(
                     f"A broken tool would go unnoticed in {count(len(unpinned), 'scenario')}, whose snapshot is "
@@ -176,17 +178,38 @@ class SnapshotStage:
                 )
             )
 
+    def _all_scenarios(self) -> list[Scenario] | None:
+        """Return None if one that the command did not ask for has a mistake."""
+        try:
+            return self._workspace.scenarios((), ())
+        except InputError:
+            return None
+
+    def _tell_of_tools_not_pinned(self, testbed: Testbed) -> None:
+        scenarios = self._all_scenarios()
+        if scenarios is None:
+            return
+        called = {step.preview.call for scenario in scenarios for steps in scenario.solutions for step in steps}
+        others = [tool for tool in testbed.toolbox.found if tool not in called]
+        if others:
+            testbed.reporter.note(PublicNote(f"No snapshot pins {_some_of(others)}, which no solution calls."))
+
     def _remove_orphans(self, testbed: Testbed) -> None:
         assert self._folder
-        try:
-            names = [scenario.name for scenario in self._workspace.scenarios((), ())]
-        except InputError:  # the cases of a file with a mistake are not known, so no snapshot is sure to be an orphan
+        scenarios = self._all_scenarios()
+        if scenarios is None:  # no snapshot is then sure to be an orphan
             return
-        for path in orphans(self._folder, names):
+        for path in orphans(self._folder, [scenario.name for scenario in scenarios]):
             path.unlink()
             with suppress(OSError):
                 os.removedirs(path.parent)
             testbed.reporter.note(PublicNote(f"Removed {shown(path)}, as its scenario is gone."))
+
+
+def _some_of(names: Sequence[str]) -> str:
+    if len(names) <= _MOST_NAMED:
+        return ", ".join(names)
+    return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED} more"
 
 
 def _state(kept: _Kept, changes: list[ToolChange] | None, is_written: bool) -> SnapshotState:

@@ -45,4 +45,5 @@ def test_the_hasty_tickets_agent_says_the_same_and_closes_the_wrong_ticket(base_
     report = repo.do("run", agents=["careful", "hasty"])
 
     assert {trial.agent: trial.verdict for trial in report.trials} == {"careful": "passed", "hasty": "failed"}, report
+    assert [one.snapshot for one in report.scenarios] == ["held"]
     assert report.trials[0].replies == report.trials[1].replies

@@ -16,8 +16,9 @@ def desk(library, canaries_only, monkeypatch):
     return library
 
 
-def test_a_broken_tool_is_shown_at_its_line_in_every_report_until_it_is_accepted(desk, tmp_path):
-    assert desk.do("prove").scenarios[0].snapshot == "written"
+def test_a_broken_tool_is_shown_at_its_line_in_every_report_until_it_is_accepted(desk, tmp_path, monkeypatch):
+    monkeypatch.chdir(desk.path)
+    assert "No snapshot pins find_book, set_phone" in desk.orch("prove").stdout
     desk.write("orch-snapshots/gone/old.yaml", (desk.path / FILE).read_text())
     desk.write("orch-snapshots/notes.yaml", "mine: true\n")
     desk.edit("library/tools.py", '", book_id, member_id, days)', '", book_id, member_id, days + 1)')

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.comments import CommentedMap, CommentedSeq, TaggedScalar
 from ruamel.yaml.scalarstring import LiteralScalarString
 
 from orchestrator.contract.document import Place, parse_yaml, shown
@@ -144,6 +144,8 @@ def _styled_table(by_verb: Any) -> Any:
 
 
 def _styled(value: Any) -> Any:
+    if value is None:  # which would otherwise be written as nothing at all
+        return TaggedScalar("null", tag="tag:yaml.org,2002:null")
     if isinstance(value, str):
         return LiteralScalarString(value) if _reads_as_a_block(value) else str(value)
     collection: CommentedMap | CommentedSeq

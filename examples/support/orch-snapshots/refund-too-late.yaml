@@ -1,0 +1,13 @@
+# What a scenario's solution does. orch writes this file: review it, and commit it.
+version: 1
+scenario: b8908f1aec5c
+clock: '2030-01-15T12:00:00Z'
+solution:
+  - call: open_ticket
+    args: {order_id: 501, summary: past the refund window}
+    status: ok
+    result: {ticket: 1}
+    changes:
+      tickets:
+        inserted:
+          - {id: 1, order_id: 501, summary: past the refund window, created_at: <now>}

@@ -1,0 +1,17 @@
+# What a scenario's solution does. orch writes this file: review it, and commit it.
+version: 1
+scenario: ee150846796f
+clock: '2030-01-15T12:00:00Z'
+solution:
+  - call: refund
+    args: {order_id: 504, amount_cents: 900, reason: cracked}
+    status: ok
+    result: {refunded_cents: 900}
+    changes:
+      refunds:
+        inserted:
+          - id: 1
+            order_id: 504
+            amount_cents: 900
+            reason: cracked
+            created_at: <now>
