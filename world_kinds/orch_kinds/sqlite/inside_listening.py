@@ -14,6 +14,7 @@ import functools
 import os
 import re
 import sqlite3
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,7 @@ from urllib.parse import unquote, urlsplit
 
 _HOUSEKEEPING = re.compile(r"(?i)\s*(BEGIN|COMMIT|END|ROLLBACK|SAVEPOINT|RELEASE|PRAGMA)\b")
 _MOST_REPEATS_A_SECOND = 100
+_SHORTCUTS_CALL_CURSOR = sys.version_info < (3, 11)  # there, a subclass's own `cursor` serves `execute` too
 _LONGEST_ERROR = 1000
 _PLACE_OF_FACTORY = 4  # among the arguments of `connect` that follow the database
 
@@ -92,7 +94,8 @@ class _Connection(_Statements):
 
     def _orch_run(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The cursor that a connection's shortcut returns may be used for further statements."""
-        return getattr(_Connection.cursor(self), method)(*args, **kwargs)
+        cursor = self.cursor() if _SHORTCUTS_CALL_CURSOR else _Connection.cursor(self)
+        return getattr(cursor, method)(*args, **kwargs)
 
     def commit(self) -> None:
         plain: Any = super()
