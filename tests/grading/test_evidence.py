@@ -13,6 +13,7 @@ CREATE TABLE ledger (id INTEGER PRIMARY KEY, cents, balance);
 CREATE TABLE carts (id TEXT PRIMARY KEY, owner);
 INSERT INTO users VALUES (1, 'ann', 5551234567, 'new', '{"plan": "free", "seen": 0}'),
                          (2, 'bob', 5551234568, 'new', '{"plan": "free", "seen": 0}');
+CREATE TABLE passes (id TEXT PRIMARY KEY DEFAULT (lower(hex(randomblob(16)))), owner, pin, uses);
 CREATE TABLE lists (id INTEGER PRIMARY KEY, items);
 INSERT INTO lists VALUES (1, '[{"name": "a", "at": 1600000001}, {"name": "b", "at": 1600000002}]'), (2, '[]');
 INSERT INTO clerks VALUES ('cy', 0), ('di', 0);
@@ -91,6 +92,18 @@ def open_cart(owner):
     cart = str(uuid.uuid4())
     sql("INSERT INTO carts VALUES (?, ?)", cart, owner)
     return {"id": cart, "code": random.randint(1000, 9999), "fee": 5}
+
+def issue(owner, channel="web"):
+    return sql("INSERT INTO passes (owner, pin) VALUES (?, random()) RETURNING id", owner)[0][0]
+
+def pass_of(owner):
+    return sql("SELECT id FROM passes WHERE owner = ?", owner)[0][0]
+
+def use(key):
+    sql("UPDATE passes SET uses = 1, pin = 0 WHERE id = ?", key)
+
+def revoke(key):
+    sql("DELETE FROM passes WHERE id = ?", key)
 
 def fill(cart):
     _add(f"cart {cart} is full")
@@ -317,6 +330,22 @@ CASES = {
     "bytes that spell an escape": Case([call("upload", digits="fe")], ["upload('fe')"], ["upload('5c786665')"]),
     "free text that steers the tool": Case(
         [call("hurry", text=BROKEN)], ["hurry('It came in pieces')"], ["hurry('It is urgent')"]
+    ),
+    "rows of the set-up that differ only in an id": Case(
+        [call("pass_of", "key", owner="member-0001"), call("revoke", key="${key}")],
+        ["revoke(pass_of('member-0001'))"],
+        ["revoke(pass_of('member-0002'))"],
+        keys={"setup": [call("issue", owner="member-0001"), call("issue", owner="member-0002")]},
+    ),
+    "rows of the set-up that only the message tells apart": Case(
+        [call("revoke", key="${first}")],
+        ["revoke(turn)"],
+        ["revoke(sql('SELECT id FROM passes WHERE id != ?', turn)[0][0])"],
+        said=["${first}"],
+        keys={"setup": [call("issue", "first", owner="ann"), call("issue", owner="ann")]},
+    ),
+    "a random key that is passed on, beside an argument with no effect": Case(
+        [call("issue", "key", owner="ann"), call("use", key="${key}")], ["use(issue('ann', 'app'))"]
     ),
     "a check on a saved result": Case(
         [call("open_cart", "cart", owner="ann"), {"reply": "${cart.code}"}],

@@ -118,14 +118,23 @@ class Examination:
         made = [[change for change in run.made if change.key or table_of(change) in with_deletes] for run in runs]
         shared = set(map(row_name, made[0])) & set(map(row_name, made[1]))
         own, theirs = ([change for change in some if row_name(change) not in shared] for some in made)
-        for wanted, got in pair_rows((self.expected, self.actual), (own, theirs), self.renaming, self.ignored):
+        named = _named_alike(own, theirs, differing_pieces(runs[0].trial.messages, runs[1].trial.messages))
+        settled = {id(change) for pair in named for change in pair}
+        own, theirs = ([change for change in some if id(change) not in settled] for some in (own, theirs))
+        for wanted, got in named:
+            self.renaming.add(wanted, got, list(wanted.key))
+        others = pair_rows((self.expected, self.actual), (own, theirs), self.renaming, self.ignored, "set-up")
+        for wanted, got in [*named, *others]:
             self._set_up_rows[row_name(wanted)] = row_name(got)
+        for wanted, got in others:
             self.renaming.add(wanted, got, list(wanted.key))
 
     def _pair_new_rows(self, by_cause_first: bool) -> list[tuple[Change, Change]]:
         sides = self.expected, self.actual
         own, theirs = ([change for change in side.changes if change.op == "insert"] for side in sides)
-        pairs = pair_rows(sides, (own, theirs), self.renaming, self._left_out, by_cause_first)
+        pairs = pair_rows(
+            sides, (own, theirs), self.renaming, self._left_out, "by cause" if by_cause_first else "by content"
+        )
         for wanted, got in pairs:
             self.renaming.add(wanted, got, self.expected.own_keys(wanted))
         return pairs
@@ -251,6 +260,20 @@ def _counts_further(edit: Piece, piece: Piece) -> bool:
     if edit.path != piece.path or not all(type(number) is int for number in (edit.expected, edit.actual, piece.actual)):
         return False
     return bool(edit.expected + 1 == edit.actual < piece.actual)
+
+
+def _named_alike(
+    own: Sequence[Change], theirs: Sequence[Change], pieces: Sequence[Piece]
+) -> list[tuple[Change, Change]]:
+    """Pair the set-up's rows whose keys stand in one place of the user's message. They may be alike in all else."""
+    told = {str(piece.expected): str(piece.actual) for piece in pieces}
+    waiting = {(table_of(change), *map(str, change.key.values())): change for change in theirs if change.key}
+    pairs = []
+    for change in own:
+        other = waiting.pop((table_of(change), *(told.get(str(key), "") for key in change.key.values())), None)
+        if other:
+            pairs.append((change, other))
+    return pairs
 
 
 def _is_rounding(piece: Piece, before: Any) -> bool:

@@ -112,7 +112,7 @@ class _Explainer:
         assert finding.piece
         if cause.is_same and (self._evidence.had_trials_luck or self._examination.lineup.is_identical):
             return True
-        if finding.piece.actual is None or cause.agent_gave(finding.piece.actual):
+        if finding.piece.actual is None or self._was_given(finding, cause):
             return False
         if is_random_uuid(finding.piece.expected) and is_random_uuid(finding.piece.actual):
             return True
@@ -120,6 +120,15 @@ class _Explainer:
             return False
         is_computed_by_default = "(" in self._examination.expected.column(finding.change, finding.column).default
         return is_computed_by_default or is_own_key(self._examination, finding)
+
+    def _was_given(self, finding: Finding, cause: Cause) -> bool:
+        """Whether the agent chose a value. A new row's key that it only passes on to a later call is none."""
+        assert finding.piece and finding.actual
+        side = self._examination.actual
+        first_writers = [side.calls[index] for index in side.writers(finding.actual)[:1]]
+        if first_writers and is_own_key(self._examination, finding):
+            cause = replace(cause, actual_calls=first_writers)
+        return cause.agent_gave(finding.piece.actual)
 
     def _matches_one_to_one(self, finding: Finding) -> bool:
         """Wherever the solution has one random id, the agent must have one and the same, and nowhere else."""

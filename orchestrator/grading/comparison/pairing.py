@@ -2,12 +2,15 @@
 
 Their keys need not agree, so rows are paired by what they hold, by the rows that they refer to, and by the rows that
 refer to them. This is only a search. Each pair is compared exactly afterwards, so a poor pairing cannot pass a trial.
+
+The rows of the set-up are another matter. What the agent did to one must not decide which it is, or it could never
+have chosen the wrong one. They are paired by what they hold.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from orchestrator.records.data import Change
 from orchestrator.records.json_paths import Pattern, without
@@ -19,6 +22,8 @@ from .sides import Side, table_of
 
 LeftOut = Callable[[Change, str], Sequence[Pattern]]
 """Given a row and a column: the parts of its value that are not compared."""
+
+Search = Literal["by content", "by cause", "set-up"]
 
 _MOST_WEIGHED = 200
 _SECONDS_APART = 977  # times this far apart are sorted as different ones; no usual distance from now is a multiple
@@ -170,7 +175,11 @@ _LIKENESSES: list[Callable[[_Row], Hashable]] = [
     lambda row: (row.parents, row.cause) if row.cause else row,
 ]
 """What two rows must share to be paired, from the most to the least."""
-_BY_CAUSE_FIRST = [*_LIKENESSES[:2], _LIKENESSES[-1], *_LIKENESSES[2:-1]]
+_IN_TURN: dict[Search, list[Callable[[_Row], Hashable]]] = {
+    "by content": _LIKENESSES,
+    "by cause": [*_LIKENESSES[:2], _LIKENESSES[-1], *_LIKENESSES[2:-1]],
+    "set-up": [_LIKENESSES[0], _LIKENESSES[2]],
+}
 
 
 def pair_rows(
@@ -178,7 +187,7 @@ def pair_rows(
     changes: tuple[Sequence[Change], Sequence[Change]],
     renaming: Renaming,
     left_out: LeftOut,
-    by_cause_first: bool = False,
+    search: Search,
 ) -> list[tuple[Change, Change]]:
     """Pair as many of the solution's `changes` with the agent's as each table allows."""
     counts = [Counter(map(table_of, some)) for some in changes]
@@ -201,9 +210,10 @@ def pair_rows(
             pairs.append((expected.change, actual.change))
 
     for depth in sorted(levels):
-        for likeness in _BY_CAUSE_FIRST if by_cause_first else _LIKENESSES:
+        for likeness in _IN_TURN[search]:
             join(_alike(*levels[depth], likeness))
         join(_nearest(*levels[depth]))
+        join(_alike(*levels[depth], _LIKENESSES[4]))  # there may be more rows than are weighed
     join(_nearest(wanted, got))
     join(_alike(wanted, got, lambda row: None))
     return pairs
@@ -228,19 +238,26 @@ def _alike(
             yield row, candidates.pop()
 
 
+def _without_times(atom: Any) -> Hashable:
+    return None if instant(atom) else exact(atom)
+
+
 def _nearest(wanted: Sequence[_Row], got: Sequence[_Row]) -> Iterator[tuple[_Row, _Row]]:
     """Pair the rows that differ in the fewest columns first, so that a report can name the field that is wrong."""
 
     def facts(rows: Sequence[_Row]) -> dict[_Row, frozenset[Hashable]]:
-        some = _unpaired(rows)[:_MOST_WEIGHED]
-        return {row: row.content(blurred) | {row.parents, frozen(jsonable(row.change.key))} for row in some}
+        found = {}
+        for row in _unpaired(rows)[:_MOST_WEIGHED]:
+            relations = {row.parents, row.family, frozen(jsonable(row.change.key)), ("times", *row.order[0])}
+            found[row] = row.content(blurred) | row.content(_without_times) | relations
+        return found
 
     others = facts(got)
     distances = []
     for row, own in facts(wanted).items():
         for other, theirs in others.items():
             if table_of(row.change) == table_of(other.change):
-                distances.append((len(own ^ theirs), row, other))
+                distances.append(((len(own ^ theirs), row.cause != other.cause), row, other))
     for _, row, other in sorted(distances, key=lambda found: found[0]):
         if row.pair is None and other.pair is None:
             yield row, other
