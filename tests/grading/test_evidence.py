@@ -96,6 +96,13 @@ def open_cart(owner):
 def issue(owner, channel="web"):
     return sql("INSERT INTO passes (owner, pin) VALUES (?, random()) RETURNING id", owner)[0][0]
 
+def notify(name, cents, channel):
+    number = _add(name)
+    _add(f"{name}: {random.random()}", f"Row {number} is ready")
+
+def enrol(name):
+    sql("INSERT INTO clerks VALUES (?, randomblob(8))", name)
+
 def pass_of(owner):
     return sql("SELECT id FROM passes WHERE owner = ?", owner)[0][0]
 
@@ -346,6 +353,14 @@ CASES = {
     ),
     "a random key that is passed on, beside an argument with no effect": Case(
         [call("issue", "key", owner="ann"), call("use", key="${key}")], ["use(issue('ann', 'app'))"]
+    ),
+    "rows with chance in them, in another order and with an argument that has no effect": Case(
+        [call("notify", name="ann", cents=1, channel="a"), call("notify", name="bob", cents=2, channel="a")],
+        ["notify('bob', 2, 'b'); notify('ann', 1, 'c')"],
+    ),
+    "a retry that is turned down, in another order": Case(
+        [CANCEL, call("enrol", name="ed")],
+        ["enrol('ed')\ntry: enrol('ed')\nexcept Exception: set_status(1, 'gone')"],
     ),
     "a check on a saved result": Case(
         [call("open_cart", "cart", owner="ann"), {"reply": "${cart.code}"}],

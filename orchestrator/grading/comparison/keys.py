@@ -132,6 +132,8 @@ def mentions_a_renamed_key(examination: Examination, finding: Finding, cause: Ca
     rows = examination.renaming.renumbered.get((wanted, got), ())
     name = next((step for step in reversed(piece.path) if isinstance(step, str)), finding.column)
     if not cause.is_same:
+        if _tells_of_a_row_of_its_own_call(examination, finding, rows, cause):
+            return True
         spells_own_key = any(row is finding.expected for row in rows) and isinstance(piece.leaves[0], str)
         is_a_code = bool(_WORDS_FOR_A_CODE & set(words(name)[-1:])) or f"0{wanted}" in str(piece.expected)
         return spells_own_key and is_a_code and not cause.agent_gave(piece.leaves[1])
@@ -141,3 +143,17 @@ def mentions_a_renamed_key(examination: Examination, finding: Finding, cause: Ca
     if isinstance(piece.leaves[0], str) or not examination.lineup.moved:
         return bool(rows)
     return any(is_id(name) or names_a_key_of(words(name), row.table) for row in rows)
+
+
+def _tells_of_a_row_of_its_own_call(
+    examination: Examination, finding: Finding, rows: Iterable[Change], cause: Cause
+) -> bool:
+    """Whether a sentence has the key of a row that was made with it, and the arguments that differ are other things."""
+    assert finding.piece and finding.expected
+    if not (finding.piece.texts and cause.has_same_tools and cause.pieces):
+        return False
+    numbers = {str(finding.piece.expected), str(finding.piece.actual)}
+    if any(numbers & {str(piece.expected), str(piece.actual)} for piece in cause.pieces):
+        return False
+    own_call = examination.expected.writers(finding.expected)[:1]
+    return bool(own_call) and any(examination.expected.writers(row)[:1] == own_call for row in rows)

@@ -83,6 +83,8 @@ class _Row:
     referrers: list[tuple[str, "_Row"]] = field(default_factory=list)
     cause: Hashable = None
     """The tool and the arguments of the call that made it."""
+    arguments: frozenset[Hashable] = frozenset()
+    """Each of those arguments by itself."""
     order: tuple[Any, ...] = ()
     """Sorts rows that are otherwise alike."""
     depth: int = 0
@@ -143,6 +145,7 @@ def _note_origin(side: Side, row: _Row, keys: set[str]) -> None:
     if writers:
         call = side.calls[writers[0]]
         row.cause = call.tool, outline(jsonable(call.args), lambda atom: None if str(atom) in keys else blurred(atom))
+        row.arguments = frozenset((call.tool, name, frozen(jsonable(value))) for name, value in call.args.items())
     start, _ = side.window
     times = [time - start for time in map(instant, atoms(row.values)) if time]
     row.order = [round(time / _SECONDS_APART) for time in times], writers[:1], times
@@ -212,9 +215,9 @@ def pair_rows(
     for depth in sorted(levels):
         for likeness in _IN_TURN[search]:
             join(_alike(*levels[depth], likeness))
-        join(_nearest(*levels[depth]))
+        join(_nearest(*levels[depth], search))
         join(_alike(*levels[depth], _LIKENESSES[4]))  # there may be more rows than are weighed
-    join(_nearest(wanted, got))
+    join(_nearest(wanted, got, search))
     join(_alike(wanted, got, lambda row: None))
     return pairs
 
@@ -242,7 +245,7 @@ def _without_times(atom: Any) -> Hashable:
     return None if instant(atom) else exact(atom)
 
 
-def _nearest(wanted: Sequence[_Row], got: Sequence[_Row]) -> Iterator[tuple[_Row, _Row]]:
+def _nearest(wanted: Sequence[_Row], got: Sequence[_Row], search: Search) -> Iterator[tuple[_Row, _Row]]:
     """Pair the rows that differ in the fewest columns first, so that a report can name the field that is wrong."""
 
     def facts(rows: Sequence[_Row]) -> dict[_Row, frozenset[Hashable]]:
@@ -250,6 +253,8 @@ def _nearest(wanted: Sequence[_Row], got: Sequence[_Row]) -> Iterator[tuple[_Row
         for row in _unpaired(rows)[:_MOST_WEIGHED]:
             relations = {row.parents, row.family, frozen(jsonable(row.change.key)), ("times", *row.order[0])}
             found[row] = row.content(blurred) | row.content(_without_times) | relations
+            if search != "set-up":
+                found[row] |= row.arguments
         return found
 
     others = facts(got)

@@ -19,7 +19,7 @@ from orchestrator.records.data import Call
 from orchestrator.records.json_paths import Pattern
 
 from .calls import Arguments, Lineup
-from .evidence import Variation
+from .evidence import Variation, tally
 from .keys import counts_up
 from .links import Field
 from .pieces import ABSENT
@@ -126,7 +126,7 @@ class Replays:
         # A call that failed may have used up a key, so the solution makes it too.
         attempts = [call for call in lineup.surplus if call.tool in writing_tools and _failed_harmlessly(call)]
         cues = {}
-        for _, pair in sorted(lineup.pairs.items()):
+        for pair in sorted(lineup.pairs.values(), key=lambda pair: pair.index):
             if id(pair.expected) not in step_of:
                 continue
             earlier = [call for call in attempts if call.started < pair.actual.started]
@@ -136,7 +136,14 @@ class Replays:
             cues[index] = Cue(pair.actual.seed, pair.actual.at, args, [Step(call=c.tool, args=c.args) for c in earlier])
         circumstances = Circumstances(trial.trial.seed or self.run.trial.seed, cues)
         longest = max((pair.actual.seconds for pair in lineup.pairs.values()), default=0.0)
-        return self._series(self._play(circumstances), circumstances, longest + _JITTER)
+        first = self._play(circumstances)
+        has_attempts = any(cue.attempts for cue in cues.values())
+        if has_attempts and (first.problem or tally(first) != tally(self.run)):  # in this order, one of them worked
+            circumstances = replace(
+                circumstances, cues={index: replace(cue, attempts=()) for index, cue in cues.items()}
+            )
+            first = self._play(circumstances)
+        return self._series(first, circumstances, longest + _JITTER)
 
     def _series(self, first: Run, circumstances: Circumstances, jitter: float) -> Series:
         """Vary what no play can be sure to share with the trial: the split second, and draws outside the calls."""
