@@ -82,6 +82,8 @@ SLOW = {
         "tests/snapshots/test_commands.py",
         "tests/sqlite/test_pages.py",
         "tests/models/test_outside_protocol.py",
+        "tests/models/test_provider_sdks.py",
+        "tests/models/test_stale_recordings.py",
     ],
     "a browser": ["tests/reports/test_html.py"],
 }

@@ -73,7 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
             for part in [json.dumps(answer)] if isinstance(answer, dict) else answer:
                 self.wfile.write(part.encode())
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
     def log_message(self, *_):
         pass

@@ -71,7 +71,7 @@ def _with_parents(paths: Iterable[Path]) -> set[Path]:
 
 def _required_variables(contract: Contract, mode: Mode) -> list[str]:
     """Return the names in `pass_env` that a worker must have values for. Only a real model needs its keys."""
-    if mode not in ("live", "record"):
+    if mode not in ("live", "record", "refresh"):
         return []
     return [name for name in contract.file.runtime.pass_env if os.environ.get(name)]
 

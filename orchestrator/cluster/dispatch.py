@@ -141,7 +141,7 @@ class Dispatch:
         job = pending.job
         recording_path = self._recording_path(pending)
         recording = None
-        if job.mode == "replay":
+        if job.mode in ("replay", "refresh"):
             with suppress(OSError):  # the worker then reports it as missing, with the command that records it
                 recording = self._testbed.contract.inputs.read(recording_path)
         scenario, agent, number = job.key
@@ -156,6 +156,7 @@ class Dispatch:
             recording_path=recording_path,
             recording=recording,
             recorded_seed=job.recorded_seed,
+            pinned=job.pinned,
         )
 
     def _collect(self, future: Future[Any], pool: WorkerPool) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.contract.clock import RunClock
+from orchestrator.models.changed_tools import Pinned
 from orchestrator.records.results import Mode
 from orchestrator.trials.jobs import Overlay
 
@@ -57,6 +58,7 @@ class TrialRequest:
     recording: bytes | None
     """The recording to replay, if there is one."""
     recorded_seed: str
+    pinned: Pinned
 
 
 @dataclass(frozen=True)

@@ -147,6 +147,7 @@ class WorkerTestbed:
             request.options,
             self._testbed.instant,
             request.recorded_seed,
+            request.pinned,
         )
         recording_path = placed(self._root, request.recording_path)
         if request.recording is not None:
@@ -157,9 +158,10 @@ class WorkerTestbed:
         trial = run_trial(self._testbed, job, events.append)
 
         recording = None
-        if request.mode == "record" and recording_path.exists():
+        may_record = request.mode in ("record", "refresh")
+        if may_record and recording_path.exists() and recording_path.read_bytes() != request.recording:
             recording = recording_path.read_text("utf-8")
-        if request.mode in ("record", "replay"):
+        if request.mode in ("record", "replay", "refresh"):
             recording_path.unlink(missing_ok=True)
         return TrialResult(self._to_json(trial.model_dump(mode="json")), self._to_json(events), recording)
 

@@ -1,7 +1,7 @@
 """Runs one check on a lease, and tells a check that fails from one that is broken."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -16,7 +16,16 @@ from orchestrator.lease.clocks import PausableClock
 from orchestrator.lease.host_code import bounded
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.processes import OverLimit
-from orchestrator.plugin.checks import Assessment, Check, CheckFailed, CheckUnknown, Evidence, HarmFound, Solution
+from orchestrator.plugin.checks import (
+    AskModel,
+    Assessment,
+    Check,
+    CheckFailed,
+    CheckUnknown,
+    Evidence,
+    HarmFound,
+    Solution,
+)
 from orchestrator.plugin.kinds import QueryLimits, Store
 from orchestrator.plugin.world import World
 from orchestrator.records.codes import CheckCode
@@ -25,8 +34,6 @@ from orchestrator.records.results import CheckResult, OutcomeResult, Trial
 
 from .entries import CheckEntry, Unresolved
 from .run import Watched
-
-AskModel = Callable[[str, str], str]
 
 _GRACE = 0.25  # for a slow pattern to be named as the cause
 _CODES: dict[str, CheckCode] = {"passed": "holds", "failed": "unmet", "unknown": "undecided"}
@@ -135,11 +142,11 @@ def _verify_in_time(lease: Lease, check: Check, world: World, given: CheckInput)
         finally:
             being_matched.remove(pattern)
 
-    def ask(instructions: str, question: str) -> str:
+    def ask(instructions: str, question: str, schema: Mapping[str, Any] | None = None) -> str:
         if given.ask is None:
             raise WorldUsageError("only a check that sets needs_model can ask a model")
         with clock.paused():
-            return given.ask(instructions, question)
+            return given.ask(instructions, question, schema)
 
     def verify(handle: World) -> object:
         evidence = Evidence(

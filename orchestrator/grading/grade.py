@@ -8,12 +8,12 @@ from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.scope import Scope
 from orchestrator.lease.lease import Lease
 from orchestrator.lease.restore import restore
-from orchestrator.plugin.checks import Solution
+from orchestrator.plugin.checks import AskModel, Solution
 from orchestrator.records.codes import COLLATERAL_DAMAGE
 from orchestrator.records.data import Call
 from orchestrator.records.results import CheckResult, Masked, OutcomeResult, Trial
 
-from .checking import AskModel, Checked, CheckInput, run_entry
+from .checking import Checked, CheckInput, run_entry
 from .claims import contradicted_claim
 from .entries import CheckEntry, check_entries
 from .reference import Reference, saved_by

@@ -30,6 +30,7 @@ class RequestFailed(Exception):
         super().__init__(request.describe_error(reply))
         self.reply = reply
         self.message = request.error_message(reply)
+        self.is_about_request = not request.is_provider_failure(reply)
 
 
 class ModelClient:
@@ -41,16 +42,26 @@ class ModelClient:
         self._send = send
         self._pause = pause
 
-    def complete(self, role: Role, prompt: ModelPrompt, max_tokens: int) -> ModelAnswer:
+    def complete(
+        self, role: Role, prompt: ModelPrompt, max_tokens: int, agents_request: ModelRequest | None = None
+    ) -> ModelAnswer:
         """Return the answer of the role's model, or raise `RequestFailed`.
 
         The text has none of the reasoning that some models put in it. Tokens are estimated if the server gives no
-        count, so that no budget is escaped.
+        count, so that no budget is escaped. `agents_request` is the agent's latest to this provider, if it made one.
         """
         protocol = self._upstream.protocol
         request = protocol.write_request(role.name, prompt, max_tokens)
+        if agents_request:
+            request = protocol.address_like(request, agents_request)
         request = protocol.without_stream(replace(request, body={**request.body, **jsonable(role.options)}))
-        body = self._fetch(request)
+        try:
+            body = self._fetch(request)
+        except RequestFailed as failure:
+            if not (prompt.answer_schema and failure.is_about_request):
+                raise
+            # Many models have no structured output, and only their refusal says so.
+            return self.complete(role, replace(prompt, answer_schema=None), max_tokens, agents_request)
         answer = protocol.read_answer(body)
         return replace(
             answer,

@@ -6,6 +6,9 @@ rewritten to match, because a model repeats the ids that it is given.
 A real edit must not hide behind this. So a date or a time counts as a clock's only if it has moved as the clock has.
 A value that is now written in the repo is a change, however it looks. So is an id other than the one that the model
 gave, or than the one that stood in its place before.
+
+A replay that has its recording's time and seed repeats all the chance that orch can seed. There, looking like an id is
+not enough: `is_unseeded` must know the value for chance of another kind, such as a database's.
 """
 
 import json
@@ -15,6 +18,7 @@ from typing import Any
 
 from orchestrator.values import NUMERAL
 
+from .ordering import with_sorted_keys
 from .volatile import VOLATILE, WORD_START, ClockShift
 
 _Pairs = dict[str, str]
@@ -28,11 +32,18 @@ _EXCERPT_LENGTH = 240
 
 
 class Drift:
-    def __init__(self, shift: ClockShift, ignore: Sequence[str], is_in_repo: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        shift: ClockShift,
+        ignore: Sequence[str],
+        is_in_repo: Callable[[str], bool],
+        is_unseeded: Callable[[str], bool] | None = None,
+    ) -> None:
         """`ignore` holds patterns for more text that may differ. `is_in_repo` finds text in the repo's own files."""
         self._shift = shift
         self._ignore = [re.compile(pattern) for pattern in ignore]
         self._is_in_repo = is_in_repo
+        self._is_unseeded = is_unseeded
         self._volatile = re.compile(VOLATILE)
         self._replacements: _Pairs = {}
         """The pairs that differ, from the requests that have matched so far."""
@@ -55,8 +66,16 @@ class Drift:
         if isinstance(old, list) and isinstance(new, list):
             return len(old) == len(new) and all(self._same(*items, pairs) for items in zip(old, new, strict=True))
         if type(old) is type(new) and isinstance(old, str | int | float):
-            return self._same_text(str(old), str(new), pairs)
+            return self._same_in_any_order(str(old), str(new), pairs)
         return False
+
+    def _same_in_any_order(self, old: str, new: str, pairs: _Pairs) -> bool:
+        """The texts are first tried as they stand, because patterns of `ignore` are written for that form."""
+        tried = dict(pairs)
+        if self._same_text(old, new, tried):
+            pairs.update(tried)
+            return True
+        return self._same_text(with_sorted_keys(old), with_sorted_keys(new), pairs)
 
     def _same_text(self, old: str, new: str, pairs: _Pairs) -> bool:
         for pattern in self._ignore:
@@ -85,12 +104,22 @@ class Drift:
             return True
         if kind == "id" and self._expected_id(was[0], pairs) not in (None, now[0]):
             return False
+        is_a_time = was[0].isdigit() and now[0].isdigit()  # the clock has explained it
+        if kind == "id" and not is_a_time and not self._is_new_id(was[0], now[0], pairs):
+            return False
         if kind in ("date", "weekday", "time"):
             # A repo may well have today's date somewhere, but not after the same words.
             line = now.string[: now.start()].rpartition("\n")[2]
             words_before = " ".join(line.split(" ")[-3:])
             return len(words_before) <= 3 or not self._is_in_repo(words_before + now[0])
         return not self._is_in_repo(now[0])
+
+    def _is_new_id(self, recorded_id: str, present_id: str, pairs: _Pairs) -> bool:
+        """Return True if chance may have given this id, and it stands for no other recorded one."""
+        for known in (pairs, self._replacements):
+            if present_id in known.values() and known.get(recorded_id) != present_id:
+                return False
+        return self._is_unseeded is None or self._is_unseeded(present_id)
 
     def _expected_id(self, recorded_id: str, pairs: _Pairs) -> str | None:
         """Return the id that must stand in a recorded one's place, or None if any may."""
@@ -147,6 +176,8 @@ class Drift:
                 if not self._same(old_part, new_part, pairs):
                     return self._difference_at(path + step, old_part, new_part, pairs_before)
 
+        if isinstance(old, str) and isinstance(new, str):
+            old, new = with_sorted_keys(old), with_sorted_keys(new)
         old_text = _as_text(old)
         new_text = _as_text(new)
         start = max(0, self._first_real_difference(old_text, new_text) - _CONTEXT_BEFORE)

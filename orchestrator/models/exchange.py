@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from orchestrator.formats.shortening import start_of
-from orchestrator.plugin.models import ModelPrompt, ModelProtocol, ModelRequest, ModelToolCall
+from orchestrator.plugin.models import ModelEvent, ModelPrompt, ModelProtocol, ModelRequest, ModelToolCall
 from orchestrator.records.results import Speaker
 
 Json = dict[str, Any]
@@ -29,6 +29,8 @@ class Reply:
     """The blocks of server-sent events as they come, in place of a body."""
     failure: Literal["unreachable", "malformed"] | None = None
     """Set on an error that orch made because the provider gave no answer, or one that cannot be used."""
+    events: Sequence[ModelEvent] = ()
+    """The events in which the provider streamed the body, if it did so to the end."""
 
     @classmethod
     def unrouted(cls, status: int, message: str) -> "Reply":
@@ -44,6 +46,8 @@ class RoutedRequest(ModelRequest):
     protocol: ModelProtocol
     by: Speaker = "agent"
     """Who asks, in a trial."""
+    held_tools: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The tools that the provider still holds from an earlier request, and that this one does not repeat."""
 
     @cached_property
     def is_completion(self) -> bool:
@@ -51,9 +55,10 @@ class RoutedRequest(ModelRequest):
 
     @cached_property
     def prompt(self) -> ModelPrompt:
-        if self.is_completion:
-            return self.protocol.read_prompt(self)
-        return ModelPrompt()
+        if not self.is_completion:
+            return ModelPrompt()
+        prompt = self.protocol.read_prompt(self)
+        return replace(prompt, tools={**self.held_tools, **prompt.tools})
 
     def without_stream(self) -> "RoutedRequest":
         whole = self.protocol.without_stream(self)

@@ -20,6 +20,9 @@ def offered_name(name: str, prompt: ModelPrompt) -> str | None:
     """
     if name in prompt.tools:
         return name
+    in_a_namespace = [offered for offered in prompt.tools if offered.partition(".")[2] == name]
+    if len(in_a_namespace) == 1:
+        return in_a_namespace[0]
     respelt = [offered for offered in prompt.tools if _letters_of(offered) == _letters_of(name)]
     if len(respelt) == 1:
         return respelt[0]

@@ -1,9 +1,9 @@
 """One trial's gateway, which answers as the providers would.
 
 Every request passes the same steps, whoever makes it and wherever its reply comes from: the limits, the faults, the
-source of replies, the recording and the meter. A script and a recording hold whole answers only, and the gateway
-streams those itself when it is asked to. A live stream is passed on as it comes, and joined into a whole answer for the
-meter and the recording.
+source of replies, the recording and the meter. A live stream is passed on as it comes, and joined into a whole answer
+for the meter. A recording keeps both forms. Where there is only a whole answer, as from a script, the gateway streams
+that itself when it is asked to.
 
 Requests are served on the threads of their connections, where an exception would only look like a dropped connection,
 and so like the agent's failure. The gateway therefore keeps the first such trouble in `problem`, for the trial to read.
@@ -65,6 +65,7 @@ class Gateway:
         self.last: RoutedRequest | None = None
         """The agent's latest completion request."""
         self._lease = lease
+        self._prompts_by_answer: dict[str, ModelPrompt] = {}
 
     def serve(self, channel: Channel) -> None:
         """Answer the agent's requests on one connection from the sandbox."""
@@ -89,12 +90,18 @@ class Gateway:
             return Reply.unrouted(404, f"orch's gateway has no provider {provider}. Use the base URL as it is given.")
         upstream = self.upstreams[provider]
         try:
-            return self._handle(upstream.route(request, by))
+            return self._handle(self._with_held_tools(upstream.route(request, by)))
         except Unanswerable as problem:
             self._keep_problem(str(problem))
         except Exception as error:
             self._keep_crash(error)
         return Reply(400, upstream.protocol.write_error(400, self.problem))
+
+    def _with_held_tools(self, request: RoutedRequest) -> RoutedRequest:
+        earlier = self._prompts_by_answer.get(request.prompt.tools_from)
+        if earlier is None or not request.prompt.tools_from:
+            return request
+        return replace(request, held_tools=earlier.tools)
 
     def _keep_problem(self, problem: str) -> None:
         if not self.problem:
@@ -145,7 +152,8 @@ class Gateway:
             reply = self._garble(exchange, reply)
         self._note(exchange, reply)
         if is_answer and request.protocol.is_streamed(request):
-            blocks = [encode_event(event) for event in request.protocol.split_answer(reply.body, request)]
+            events = reply.events or request.protocol.split_answer(reply.body, request)
+            blocks = [encode_event(event) for event in events]
             return replace(reply, stream=(block for block in blocks))
         return reply
 
@@ -153,8 +161,11 @@ class Gateway:
         """Add the exchange to the trial's turns."""
         exchange.turn.seconds = round(time.monotonic() - exchange.began, 4)
         self.meter.note(exchange.request, reply, exchange.turn)
-        if _is_agent_completion(exchange.request):
-            self.offered.append((exchange.turn, exchange.request.prompt))
+        request = exchange.request
+        if _is_agent_completion(request):
+            self.offered.append((exchange.turn, request.prompt))
+            if reply.status == 200:
+                self._prompts_by_answer[request.protocol.read_answer(reply.body).id] = request.prompt
 
     def _record(self, request: RoutedRequest, reply: Reply) -> None:
         if self.recording and not request.is_provider_failure(reply):
@@ -169,9 +180,8 @@ class Gateway:
             return reply
         if isinstance(self.source, Script):
             self.source.repeat_last_step()
-        first, *others = answer.calls
-        cut_short = replace(first, arguments=first.arguments.rstrip()[:-1] or "{")
-        return replace(reply, body=protocol.write_answer(replace(answer, calls=[cut_short, *others]), exchange.request))
+        cut_short = answer.calls[0].arguments.rstrip()[:-1] or "{"
+        return replace(reply, body=protocol.replace_arguments(reply.body, cut_short, exchange.request), events=())
 
     def _relay(
         self, exchange: _Exchange, attempt: Attempt, stream: Generator[bytes, None, None]
@@ -209,7 +219,7 @@ class Gateway:
         request = exchange.request
         try:
             if request.protocol.is_complete(events):
-                reply = Reply(200, request.protocol.join_events(events))
+                reply = Reply(200, request.protocol.join_events(events), events=events)
             elif not agent_left:
                 reply = request.error(502, f"the stream broke off: {start_of(_last_error(events), 300)}")
             elif attempt.is_flowing:

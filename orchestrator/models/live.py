@@ -6,7 +6,7 @@ that would carry the key to another host.
 
 import base64
 import json
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Container, Generator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote, urlsplit
@@ -32,10 +32,11 @@ class Live:
         """`time_left` returns the seconds for which the next request may wait."""
         self._upstreams = upstreams
         self._time_left = time_left
+        self._given_ids: set[str] = set()
 
     def reply(self, request: RoutedRequest) -> Reply:
         upstream = self._upstreams[request.provider]
-        _require_permitted(request)
+        _require_permitted(request, self._given_ids)
         if not upstream.url.startswith(("http://", "https://")):
             raise Unanswerable(
                 f"the provider {upstream.name} has no http(s) URL. Give model.providers.{upstream.name}.url."
@@ -62,15 +63,24 @@ class Live:
         if response.head.status == 200 and response.head.media_type == sse.MEDIA_TYPE:
             return Reply(200, headers=_returned_headers(response.head), stream=_blocks(response, upstream))
         with response:
-            return _read_reply(request, response.read(), upstream)
+            reply = _read_reply(request, response.read(), upstream)
+        if reply.status < 300 and "id" in reply.body:
+            self._given_ids.add(str(reply.body["id"]))
+        return reply
 
 
-def _require_permitted(request: RoutedRequest) -> None:
+def _require_permitted(request: RoutedRequest, given_ids: Container[str]) -> None:
     """Refuse what no protocol knows, because the key would also open the user's files, batches and fine-tuning."""
     is_known = request.is_completion or request.protocol.is_auxiliary(request)
     if not is_known or ".." in request.endpoint or "%" in request.endpoint:
         raise Unanswerable(
             f"orch's gateway does not pass on {request.method} {request.endpoint}. To reach it, use allow_hosts."
+        )
+    held_id = request.protocol.held_id(request)
+    if held_id and held_id not in given_ids:
+        raise Unanswerable(
+            f"orch's gateway does not pass on {request.method} {request.endpoint}, as this trial did not make "
+            f"{held_id}, which may be a real user's. Have the agent start a new one."
         )
 
 

@@ -2,7 +2,8 @@
 
 Each request repeats the whole history, so an exchange holds only what its request changes in the same speaker's last
 one. Requests are kept in the form that asks for no stream, and answers are kept whole, so a recording replays whether
-or not the agent streams. Headers are never kept.
+or not the agent streams. A stream's events are kept as well, since they hold things that the whole answer does not, and
+that clients send back. Headers are never kept.
 
 Nor are secrets. One from the user's environment becomes the placeholder, which is what the agent has in its place in a
 replay. Any other is concealed under its name, and a replay puts in the value that the name has then.
@@ -11,9 +12,11 @@ replay. Any other is concealed under its name, and a replay puts in the value th
 import json
 import shlex
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+import time
+import uuid
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,26 +25,25 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from orchestrator.contract.document import shown
 from orchestrator.contract.load import Contract
-from orchestrator.contract.secrets import secrets_of, settings_named
 from orchestrator.errors import InputError, OrchError
 from orchestrator.formats.file_names import file_name, path_for
 from orchestrator.formats.input_files import InputFiles, is_input
 from orchestrator.formats.secrets import Secrets
 from orchestrator.formats.text import read_text
 from orchestrator.lease.programs import PLACEHOLDER
+from orchestrator.records.data import Call
 from orchestrator.records.instant import Instant
 from orchestrator.records.results import Speaker, Trial
 from orchestrator.sandbox.disk import write_atomically
 from orchestrator.values import jsonable
 
-from .drift import Drift
+from .changed_tools import RecordedCall
 from .exchange import Json, Reply, RoutedRequest, Unanswerable
-from .volatile import ClockShift
+from .stream_text import changed_events
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
-# Besides odd characters, this finds a dot that follows a dot, a leading dot, and a trailing dot or space.
+FORMAT_VERSION = 2
 
 
 class _StoredExchange(BaseModel, defer_build=True):
@@ -56,6 +58,10 @@ class _StoredExchange(BaseModel, defer_build=True):
     """The fields that differ from the last request's."""
     status: int = Field(default=200, ge=200, lt=500)
     response: Json
+    streamed_with: Json = {}
+    """The fields of the request that asked for a stream."""
+    events: list[tuple[str, Any]] = []
+    """The name and the data of each event of that stream."""
 
     def whole_request(self, last: Json) -> Json:
         request = {name: value for name, value in last.items() if name not in self.dropped}
@@ -79,17 +85,32 @@ class _Header(BaseModel, defer_build=True):
     seed: str = Field(default="", pattern="^[0-9a-f]*$")
 
 
-class _StoredFile(_Header):
+class StoredFile(_Header):
     secrets: list[str] = []
     """The names of those that are concealed in it."""
+    seconds: float | None = Field(default=None, ge=0, le=1e9)
+    """How long its trial took."""
+    snapshot: dict[str, str] | None = None
+    """The `digests` of its scenario's snapshot, if that had one."""
+    calls: list[RecordedCall] = []
     exchanges: list[_StoredExchange]
 
 
-def _recorded_form(request: RoutedRequest) -> tuple[str, Json]:
+class Stale(Unanswerable):
+    """A recording is missing, damaged or out of date, and recording it again would mend that."""
+
+
+def recorded_form(request: RoutedRequest) -> tuple[str, Json]:
     """Return the `call` and the body under which a request is recorded and looked up."""
     whole = request.without_stream()
     body = {name: value for name, value in whole.body.items() if name not in whole.protocol.unrecorded_fields}
     return f"{whole.method} {whole.provider} {whole.path}", jsonable(body)
+
+
+def stream_fields(request: RoutedRequest) -> Json:
+    """Return the fields of a request that say how it wants its answer streamed."""
+    whole = request.without_stream()
+    return {name: value for name, value in request.body.items() if name not in whole.body}
 
 
 def _changes_since(last: Json, request: Json) -> Json:
@@ -159,13 +180,13 @@ class RecordingFile:
     def seed(self, inputs: InputFiles) -> str:
         """Return the seed that the recorded trial had. A file that cannot be used has none."""
         try:
-            return _read_file(self, inputs).seed
+            return read_recording(self, inputs).seed
         except Unanswerable:
             return ""
 
-    def unusable(self, problem: str) -> Unanswerable:
+    def unusable(self, problem: str) -> Stale:
         """Return the error for a recording that cannot answer, with the command that records it again."""
-        return Unanswerable(f"the recording {shown(self.path)} {problem}\nTo record it:  {self.command}")
+        return Stale(f"the recording {shown(self.path)} {problem}\nTo record it:  {self.command}")
 
 
 class Recording:
@@ -177,21 +198,35 @@ class Recording:
         self._exchanges: list[_StoredExchange] = []
         self._last_requests: dict[Speaker, Json] = {}
         self._circumstances = circumstances
+        self._began = time.monotonic()
         self._lock = threading.Lock()
 
+    def _concealed(self, value: T) -> T:
+        return self._secrets.conceal(_with_placeholders(self._secrets, value))
+
     def add(self, request: RoutedRequest, reply: Reply) -> None:
-        exchange = (*_recorded_form(request), jsonable(reply.body))
-        call, body, response = self._secrets.conceal(_with_placeholders(self._secrets, exchange))
+        call, body, response = self._concealed((*recorded_form(request), jsonable(reply.body)))
+        events = changed_events(reply.events, lambda data: self._concealed(jsonable(data)), request.protocol)
         with self._lock:
             changes = _changes_since(self._last_requests.get(request.by, {}), body)
             self._last_requests[request.by] = body
             self._exchanges.append(
-                _StoredExchange(by=request.by, call=call, **changes, status=reply.status, response=response)
+                _StoredExchange(
+                    by=request.by,
+                    call=call,
+                    **changes,
+                    status=reply.status,
+                    response=response,
+                    streamed_with=stream_fields(request) if events else {},
+                    events=[(event.name, event.data) for event in events],
+                )
             )
 
-    def save(self) -> None:
+    def save(self, calls: Sequence[Call] = (), snapshot: Mapping[str, str] | None = None) -> None:
+        """`calls` are those of the trial, and `snapshot` holds the `digests` of its scenario's snapshot."""
         then = self._circumstances
-        concealed = self._secrets.names_in(self._exchanges)
+        recorded_calls = self._concealed([RecordedCall.of(call) for call in calls])
+        concealed = self._secrets.names_in([self._exchanges, recorded_calls])
         document = {
             "version": FORMAT_VERSION,
             **self._file.trial.model_dump(include={"scenario", "agent", "number"}),
@@ -199,12 +234,14 @@ class Recording:
             "instant": asdict(then.instant) if then.instant else None,
             "start": then.start,
             "seed": then.seed,
+            "seconds": round(time.monotonic() - self._began),
+            "snapshot": snapshot,
             **({"secrets": concealed} if concealed else {}),
+            "calls": [call.model_dump(exclude_defaults=True) for call in recorded_calls],
             "exchanges": [exchange.model_dump(exclude_defaults=True) for exchange in self._exchanges],
         }
-        text = json.dumps(jsonable(document), indent=1, ensure_ascii=False)
         try:
-            write_atomically(self._file.path, text + "\n")
+            write_atomically(self._file.path, _as_text(jsonable(document)))
         except OSError as error:
             raise OrchError(
                 f"the recording {shown(self._file.path)} cannot be written ({error.strerror}). "
@@ -212,67 +249,16 @@ class Recording:
             ) from None
 
 
-@dataclass(frozen=True, eq=False)
-class _RecordedExchange:
-    """A stored exchange with its request made whole again."""
-
-    by: Speaker
-    call: str
-    request: Json
-    status: int
-    response: Json
-
-
-class Replay:
-    """Answers each request with the unused recorded exchange that matches it."""
-
-    def __init__(
-        self,
-        file: RecordingFile,
-        contract: Contract,
-        is_in_repo: Callable[[str], bool],
-        circumstances: Circumstances,
-    ) -> None:
-        """`is_in_repo` is as for `Drift`. A file that cannot be used raises `Unanswerable`."""
-        stored = _read_file(file, contract.inputs)
-        self._secrets = secrets_of(contract)
-        self._file = file
-        is_at_its_time = bool(stored.start and circumstances.start)
-        if is_at_its_time and stored.start != circumstances.start:
-            raise file.unusable(
-                f"is out of date: it is from {stored.start}, and the scenario's clock now gives {circumstances.start}"
-            )
-        shift = ClockShift(stored.recorded, circumstances.now, is_at_its_time)
-        self._drift = Drift(shift, contract.file.model.ignore, is_in_repo)
-        revealed = settings_named(contract, stored.secrets).reveal(_whole_exchanges(stored, file))
-        self._unused = [self._comparable(exchange) for exchange in revealed]
-        self._lock = threading.Lock()
-
-    def _comparable(self, exchange: _RecordedExchange) -> _RecordedExchange:
-        """Requests are compared with their secrets hidden, so that a difference can be shown."""
-        call, request = self._secrets.hide((exchange.call, exchange.request))
-        return replace(exchange, call=call, request=request)
-
-    def reply(self, request: RoutedRequest) -> Reply:
-        call, body = self._secrets.hide(_recorded_form(request))
-        with self._lock:
-            unused = [exchange for exchange in self._unused if exchange.by == request.by]
-            # Requests that were made at once may come in another order, so try them all, exact matches first.
-            for exchange in sorted(unused, key=lambda exchange: exchange.request != body):
-                if exchange.call == call and self._drift.matches(exchange.request, body):
-                    return self._use(exchange, request)
-
-        if not unused:
-            raise self._file.unusable(f"has no answer left for the {request.by}, which now asks more than it did")
-        expected = unused[0]
-        difference = self._drift.difference({"call": expected.call, **expected.request}, {"call": call, **body})
-        raise self._file.unusable(f"is out of date: the {request.by}'s request differs at {difference}")
-
-    def _use(self, exchange: _RecordedExchange, request: RoutedRequest) -> Reply:
-        self._unused.remove(exchange)
-        if exchange.status == 200 and not request.is_answered_by(exchange.response):
-            raise self._file.unusable("is damaged (a `response` has no answer in it)")
-        return Reply(exchange.status, self._drift.rewritten(exchange.response))
+def _as_text(document: Json) -> str:
+    """Return indented JSON in which each event has a single line, as a stream has hundreds."""
+    marker = uuid.uuid4().hex
+    lines = []
+    for exchange in document["exchanges"]:
+        if "events" in exchange:
+            lines += [json.dumps(event, ensure_ascii=False) for event in exchange["events"]]
+            exchange["events"] = [marker] * len(exchange["events"])
+    between = json.dumps(document, indent=1, ensure_ascii=False).split(f'"{marker}"')
+    return "".join(text + line for text, line in zip(between, [*lines, "\n"], strict=True))
 
 
 def recorded_instants(contract: Contract, scenarios: Iterable[str], agents: Collection[str]) -> dict[Path, Instant]:
@@ -301,28 +287,18 @@ def _from_its_copy(path: Path, inputs: InputFiles) -> AbstractContextManager[obj
     return inputs.in_use() if inputs.has_copy(inputs.located(path)) else nullcontext()
 
 
-def _read_file(file: RecordingFile, inputs: InputFiles) -> _StoredFile:
+def read_recording(file: RecordingFile, inputs: InputFiles) -> StoredFile:
     try:
         with _from_its_copy(file.path, inputs):
             if not is_input(file.path):
                 raise file.unusable("is missing")
             document = json.loads(read_text(file.path))
         if document["version"] > FORMAT_VERSION:
-            raise file.unusable(f"is of version {document['version']}, which needs a later orch")
-        return _StoredFile.model_validate(document)
+            raise Unanswerable(
+                f"the recording {shown(file.path)} is of version {document['version']}, which needs a later orch. "
+                f"Upgrade orch, or record it with this one:  {file.command}"
+            )
+        return StoredFile.model_validate(document)
     except (InputError, ValueError, LookupError, TypeError, RecursionError) as error:
         cause = " ".join(str(error).splitlines()[:3])
         raise file.unusable(f"is damaged ({cause[:200]})") from None
-
-
-def _whole_exchanges(stored: _StoredFile, file: RecordingFile) -> list[_RecordedExchange]:
-    exchanges = []
-    last_requests: dict[Speaker, Json] = {}
-    for exchange in stored.exchanges:
-        try:
-            request = exchange.whole_request(last_requests.get(exchange.by, {}))
-        except (KeyError, TypeError) as error:
-            raise file.unusable(f"is damaged (`kept` of {error})") from None
-        last_requests[exchange.by] = request
-        exchanges.append(_RecordedExchange(exchange.by, exchange.call, request, exchange.status, exchange.response))
-    return exchanges

@@ -5,7 +5,7 @@ Their requests pass through the gateway as the agent's do, so they are metered, 
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from orchestrator.contract.models import Role
 from orchestrator.lease.lease import Lease
@@ -31,7 +31,12 @@ class NoAnswer(Exception):
 
 
 def ask_role(
-    gateway: Gateway, lease: Lease, by: Literal["user", "judge"], system: str, messages: Sequence[Mapping[str, str]]
+    gateway: Gateway,
+    lease: Lease,
+    by: Literal["user", "judge"],
+    system: str,
+    messages: Sequence[Mapping[str, str]],
+    schema: Mapping[str, Any] | None = None,
 ) -> str:
     """Return the text with which the role's model answers. Each message has a `role` and its `content`."""
     role = getattr(lease.contract.file.model, by) or _agents_model(gateway)
@@ -49,10 +54,11 @@ def ask_role(
             time.sleep(seconds)
 
     history = [ModelMessage(message["role"], message["content"]) for message in messages]
-    prompt = ModelPrompt([ModelMessage("system", system), *history])
+    prompt = ModelPrompt([ModelMessage("system", system), *history], answer_schema=schema)
+    agents_request = gateway.last if gateway.last and gateway.last.provider == role.provider else None
     client = ModelClient(gateway.upstreams[role.provider], send, pause)
     try:
-        return client.complete(role, prompt, _MAX_TOKENS).text
+        return client.complete(role, prompt, _MAX_TOKENS, agents_request).text
     except RequestFailed as failure:
         raise NoAnswer(f"its provider answered {failure}") from None
 

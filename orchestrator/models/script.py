@@ -103,16 +103,20 @@ class Script:
         self._pending: _PendingCall | None = None
         self._last: _LastAnswer | None = None
         self._answers_given = 0
+        self._exchanges: list[tuple[RoutedRequest, Json]] = []
         self._condition = threading.Condition()
 
     def reply(self, request: RoutedRequest) -> Reply:
-        if not request.is_completion:
-            return _auxiliary_reply(request)
         with self._condition:
-            error = history_error(request.prompt) or self._save_pending_result(request.prompt)
-            if error:
-                return request.error(400, error)
-            return Reply(200, request.protocol.write_answer(self._answer(request), request))
+            if request.is_completion:
+                error = history_error(request.prompt) or self._save_pending_result(request.prompt)
+                if error:
+                    return request.error(400, error)
+                body = request.protocol.write_answer(self._answer(request), request)
+            else:
+                body = _auxiliary_answer(request, self._exchanges)
+            self._exchanges.append((request, body))
+            return Reply(200, body)
 
     def repeat_last_step(self) -> None:
         """Play the last step once more, because its call was garbled on the way to the agent."""
@@ -227,13 +231,15 @@ class Script:
         return ModelToolCall(f"call_orch{self._answers_given}", tool, _to_json(args))
 
 
-def _auxiliary_reply(request: RoutedRequest) -> Reply:
+def _auxiliary_answer(request: RoutedRequest, earlier: Sequence[tuple[RoutedRequest, Json]]) -> Json:
     body = request.protocol.write_auxiliary(request, estimate_tokens(request.body))
+    if body is None:
+        body = request.protocol.write_held(request, earlier)
     if body is None:
         raise Unanswerable(
             f"a script cannot answer {request.method} {request.endpoint}. Use --model record, and then replay."
         )
-    return Reply(200, body)
+    return body
 
 
 def _to_json(value: Any) -> str:

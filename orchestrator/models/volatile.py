@@ -1,6 +1,7 @@
 """Recognises the text that differs from run to run, such as times and ids, and checks a time against the clock."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -63,6 +64,12 @@ class ClockShift:
     now: datetime
     is_set: bool = False
     """Whether the clock has been set to the time of the recording."""
+    slack: Callable[[], timedelta] | None = None
+    """Returns how far this trial's clock can by now be from the recorded one's, if that is known."""
+
+    @property
+    def _tolerance(self) -> timedelta:
+        return self.slack() if self.slack else _TIME_TOLERANCE
 
     @property
     def _elapsed(self) -> timedelta:
@@ -86,7 +93,7 @@ class ClockShift:
                 return (_WEEKDAYS.index(old) + self._calendar_days) % 7 == _WEEKDAYS.index(new)
             case "time":
                 error = (_time_of_day(new) - _time_of_day(old) - self._elapsed) % _DAY
-                return min(error, _DAY - error) < _TIME_TOLERANCE
+                return min(error, _DAY - error) < self._tolerance
             case _:
                 return self._explains_instant(kind, old, new)
 
@@ -108,7 +115,7 @@ class ClockShift:
         if kind == "epoch" and abs(before - self.recorded) > _EPOCH_HORIZON:
             return False
         if self.is_set:
-            return abs(after - before) < _TIME_TOLERANCE
+            return abs(after - before) < self._tolerance
         return abs(after - before - self._elapsed) < _INSTANT_TOLERANCE
 
 

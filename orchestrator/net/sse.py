@@ -48,6 +48,16 @@ def decode(block: bytes) -> Event | None:
     return Event(name, "\n".join(data))
 
 
+def id_of(block: bytes) -> str:
+    """Return the id after which a client could resume the stream, or an empty string. It needs no data beside it."""
+    event_id = ""
+    for line in block.splitlines():
+        field, _, value = line.decode("utf-8-sig", "replace").partition(":")
+        if field == "id":
+            event_id = value.removeprefix(" ")
+    return event_id
+
+
 class Splitter:
     """Cuts a stream into blocks as its bytes arrive."""
 

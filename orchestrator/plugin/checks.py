@@ -6,7 +6,7 @@ also implements `watch`. The built-in `judge` and `outcome` are such checks, and
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Protocol
@@ -112,7 +112,11 @@ class Aftermath(Protocol):
         """Return a table's rows, however many there are."""
 
 
-def _no_model(instructions: str, question: str) -> str:
+class AskModel(Protocol):
+    def __call__(self, instructions: str, question: str, /, schema: Mapping[str, Any] | None = None) -> str: ...
+
+
+def _no_model(instructions: str, question: str, schema: Mapping[str, Any] | None = None) -> str:
     raise TypeError("only a check that sets needs_model can ask a model")
 
 
@@ -128,9 +132,10 @@ class Evidence:
     """What the agent did and said. It has no verdict yet."""
     search: Callable[[str, str, int], object] = re.search
     """Whether a pattern is found in a text, with these flags. Unlike `re.search`, it ends at `limits.check_time`."""
-    ask: Callable[[str, str], str] = _no_model
+    ask: AskModel = _no_model
     """Given instructions and a question, it returns the answer of the judge's model, or raises `CheckUnknown`.
 
+    With `schema`, a JSON Schema, the answer is asked for as structured output. A model that has none answers freely.
     The exchange is recorded and replayed with the trial's, and its time does not count against `limits.check_time`.
     """
     watched: Any = None

@@ -7,7 +7,7 @@ translates both ways between the provider's JSON and the records below, and the 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 
@@ -70,6 +70,10 @@ class ModelPrompt:
     """True if the request forces the model's text to be JSON."""
     continues: bool = False
     """True if the provider holds the earlier messages, so that a result may come without its call."""
+    tools_from: str = ""
+    """The id of an earlier answer, if the provider still holds the tools that were offered for it."""
+    answer_schema: Mapping[str, Any] | None = None
+    """In a request of orch's own, the JSON Schema that the answer's text should have. `write_request` may ignore it."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,12 @@ class ModelProtocol(ABC):
     unrecorded_fields: ClassVar[Sequence[str]] = ()
     """Fields of a request's body that do not affect the answer. They are neither recorded nor compared in replay."""
 
+    unordered_fields: ClassVar[Sequence[str]] = ()
+    """Names of lists in a request's body, such as its tools, whose order is no change in replay.
+
+    A list of such a name inside one of them counts too.
+    """
+
     # The agent's requests
 
     @abstractmethod
@@ -149,6 +159,13 @@ class ModelProtocol(ABC):
         the key would also open the user's files and fine-tuning.
         """
         return False
+
+    def held_id(self, request: ModelRequest) -> str:
+        """Return the id of what an auxiliary request reads or changes in the user's account, or an empty string.
+
+        Such a request is passed on only if an earlier answer in the same trial had that `id`.
+        """
+        return ""
 
     @abstractmethod
     def model_name(self, request: ModelRequest) -> str:
@@ -186,8 +203,17 @@ class ModelProtocol(ABC):
     def write_answer(self, answer: ModelAnswer, request: ModelRequest) -> dict[str, Any]:
         """Return the whole body in which the provider would give this answer to this request.
 
-        This is called for scripted answers, and for the fault `model_malformed`, whose arguments are not JSON.
+        This is called for scripted answers, and by `replace_arguments`, so a call's arguments may not be JSON.
         """
+
+    def replace_arguments(self, body: dict[str, Any], arguments: str, request: ModelRequest) -> dict[str, Any]:
+        """Return an answer's body with other arguments in its first call, for the fault `model_malformed`.
+
+        The default writes the answer anew. Override it to keep what `ModelAnswer` does not hold, such as reasoning.
+        """
+        answer = self.read_answer(body)
+        first, *others = answer.calls
+        return self.write_answer(replace(answer, calls=[replace(first, arguments=arguments), *others]), request)
 
     def write_auxiliary(self, request: ModelRequest, tokens: int) -> dict[str, Any] | None:
         """Return the body with which a scripted run answers an auxiliary request, or None if it cannot.
@@ -196,11 +222,20 @@ class ModelProtocol(ABC):
         """
         return None
 
+    def write_held(
+        self, request: ModelRequest, earlier: Sequence[tuple[ModelRequest, dict[str, Any]]]
+    ) -> dict[str, Any] | None:
+        """As `write_auxiliary`, for a request about what the provider holds, such as a conversation.
+
+        This is called when `write_auxiliary` returns None. `earlier` has the trial's requests with their answers.
+        """
+        return None
+
     # Streams
 
     @abstractmethod
     def split_answer(self, body: dict[str, Any], request: ModelRequest) -> Iterable[ModelEvent]:
-        """Return the events that stream a whole body, when a streamed request is scripted or replayed."""
+        """Return the events that stream a whole body, when a streamed answer is scripted or was recorded whole."""
 
     @abstractmethod
     def join_events(self, events: Sequence[ModelEvent]) -> dict[str, Any]:
@@ -252,6 +287,13 @@ class ModelProtocol(ABC):
         The prompt's first message is its only `system` one, and the arguments of its calls are JSON objects.
         `max_tokens` is for an API that demands a limit on the answer. orch lays the role's `options` over the body.
         """
+
+    def address_like(self, request: ModelRequest, agents_request: ModelRequest) -> ModelRequest:
+        """Return a request from `write_request`, given the agent's latest one to the same provider.
+
+        This is for a provider whose paths differ from the protocol's usual ones, in a way that the agent's SDK knows.
+        """
+        return request
 
     def list_models(self, send: Callable[[ModelRequest], dict[str, Any]]) -> list[str]:
         """Return the names of a server's models. `orch draft` calls this when the user has named none.

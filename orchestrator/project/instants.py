@@ -42,7 +42,7 @@ def jobs_at_their_instants(
     """Yield the jobs in groups, each with a testbed that is open until the next group is asked for."""
     if not jobs:
         return
-    if jobs[0].mode != "replay":
+    if jobs[0].mode not in ("replay", "refresh"):
         yield testbed, list(jobs)
         return
     folder = workspace.repo / workspace.contract.file.model.recordings

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from functools import partial
 
 from orchestrator.contract.clock import clock_of_run
+from orchestrator.contract.load import Contract
+from orchestrator.contract.scenario import Scenario
 from orchestrator.contract.secrets import secrets_of
 from orchestrator.errors import InputError, OrchError
 from orchestrator.grading.proof import Proved
@@ -14,6 +16,7 @@ from orchestrator.records.notes import PublicNote
 from orchestrator.records.results import Report, Trial
 from orchestrator.runs.regrade import regrade_trial
 from orchestrator.runs.store import RunStore, find_run, load_run
+from orchestrator.trials.passed_variables import with_passed_variables
 from orchestrator.trials.secrets import with_secrets, without_secrets
 from orchestrator.wording import count
 
@@ -47,6 +50,15 @@ def _unless_the_date_may_decide(testbed: Testbed, stored: Trial, regraded: Trial
     return regraded
 
 
+def _require_no_passed_variables(stored: Report, contract: Contract, scenarios: Sequence[Scenario]) -> None:
+    """The trials that were recorded had the values and the replayed ones had not, so no one solution fits them all."""
+    if any(with_passed_variables(contract, scenario, "record").passed_variables for scenario in scenarios):
+        raise InputError(
+            f"the run {stored.run} was made with --model refresh, so only some of its trials had the values of "
+            "pass_env. Run it with --model replay, and regrade that."
+        )
+
+
 class Regrading:
     agents_to_ask: Sequence[str] = ()
     """None, so a regrade needs no deployment's token."""
@@ -62,6 +74,8 @@ class Regrading:
         self.workspace = Workspace(asked.repo, asked.sandbox, clock_of_run(stored))
         self.scenarios = self.workspace.scenarios_of(stored, {trial.scenario for trial in stored.trials})
         require_same_code(stored, self.workspace.contract)
+        if stored.model == "refresh":
+            _require_no_passed_variables(stored, self.workspace.contract, self.scenarios)
         self.strict = bool(stored.plan and stored.plan.strict)
         self.is_external = not stored.state_verified
         self._stored = stored

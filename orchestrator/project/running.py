@@ -77,7 +77,7 @@ class Running:
     def _take_stored_instant(self) -> None:
         clock = clock_to_resume(self.workspace.repo, self._report) if self._asked.resume else None
         self._is_at_recorded_time = False
-        if clock is None and self._mode == "replay":
+        if clock is None and self._mode in ("replay", "refresh"):
             names = [scenario.name for scenario in self.scenarios]
             clock = clock_of_recordings(self.workspace.contract, names, self._plan.agents)
             self._is_at_recorded_time = clock is not None

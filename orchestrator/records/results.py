@@ -18,7 +18,7 @@ SnapshotState = Literal["held", "changed", "written", "updated", "missing", "out
 Claim = Literal["success", "failure"]
 CheckStatus = Literal["passed", "failed", "unknown", "broken"]
 Stop = Literal["answered", "no_answer", "call_limit", "token_limit", "time_limit", "crash"]
-Mode = Literal["live", "scripted", "record", "replay"]
+Mode = Literal["live", "scripted", "record", "replay", "refresh"]
 Speaker = Literal["agent", "user", "judge"]
 DiagnosisCode = Literal[
     "claim_contradicted",

@@ -1,7 +1,7 @@
 """Which trials a run has."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
@@ -10,10 +10,13 @@ from orchestrator.errors import InputError
 from orchestrator.grading.proof import Proved
 from orchestrator.lease.luck import fresh_seed, seed_for
 from orchestrator.lease.testbed import Testbed
+from orchestrator.models.changed_tools import Pinned
 from orchestrator.records.instant import Instant
 from orchestrator.records.results import Mode, Trial
 from orchestrator.registry import Registry
 from orchestrator.wording import count, suggest
+
+from .pinned import pinned_by_snapshot
 
 _WHAT_FAULTS_NEED = "stale_readback needs an outcome, and the others a solution with a call that writes"
 
@@ -42,6 +45,8 @@ class Job:
     """The time of the testbed on which it runs."""
     recorded_seed: str = ""
     """A replay has the chance of its recording, so that the agent asks its model about the same ids and numbers."""
+    pinned: Pinned = field(default_factory=Pinned)
+    """What the scenario's snapshot says, if the trial has to do with a recording."""
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -81,9 +86,12 @@ def plan_jobs(
         if not overlays:
             left_out.append(proved.scenario.name)
         repeated = [overlay for overlay in overlays for _ in range(times)]
+        pinned = Pinned()
+        if mode in ("record", "replay", "refresh"):
+            pinned = pinned_by_snapshot(testbed.contract, proved.scenario.name)
         for agent in agents:
             for number, overlay in enumerate(repeated, 1):
-                jobs.append(Job(proved, agent, number, overlay, mode, options, testbed.instant))
+                jobs.append(Job(proved, agent, number, overlay, mode, options, testbed.instant, pinned=pinned))
     if not jobs:
         raise InputError(f"--fault has nothing to strike: {_WHAT_FAULTS_NEED}.")
     if left_out:  # they would pass without meeting the fault, and raise the rate

@@ -1,8 +1,8 @@
 """A trial's models: the gateway in the run's mode, the simulated user, the judge, and what the gateway saw."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from orchestrator.agents.conversation import Speak, fixed
 from orchestrator.contract.document import shown
@@ -20,12 +20,14 @@ from orchestrator.models.gateway import Gateway
 from orchestrator.models.live import Live
 from orchestrator.models.meter import Meter
 from orchestrator.models.providers import environment, upstreams
-from orchestrator.models.recordings import Circumstances, Recording, RecordingFile, Replay
+from orchestrator.models.recordings import Circumstances, Recording, RecordingFile, Stale
+from orchestrator.models.replay import Replay, ToolEvidence
 from orchestrator.models.repo_text import RepoText
 from orchestrator.models.roles import NoAnswer, User, ask_role
 from orchestrator.models.script import Script
 from orchestrator.plugin.checks import CheckUnknown
 from orchestrator.records.conversation import Conversation
+from orchestrator.records.data import Call
 from orchestrator.records.results import ModelTurn, Usage
 
 from .blocked_model import blocked_model
@@ -33,6 +35,10 @@ from .jobs import Job
 from .trajectory import Trajectory
 
 T = TypeVar("T")
+
+
+class StaleFromTheStart(OrchError):
+    """A trial's recording is missing, or cannot answer any request."""
 
 
 def agent_setup_for(testbed: Testbed, job: Job) -> AgentSetup:
@@ -109,9 +115,13 @@ class TrialModels:
             unanswered_judge=self._unanswered_judge,
         )
 
-    def save_recording(self) -> None:
+    @property
+    def needs_recording(self) -> bool:
+        return isinstance(self.gateway.source, Replay) and self.gateway.source.needs_recording
+
+    def save_recording(self, calls: Sequence[Call]) -> None:
         if self.gateway.recording:
-            self.gateway.recording.save()
+            self.gateway.recording.save(calls, self._job.pinned.digests)
 
     def _open_gateway(self, trajectory: Trajectory) -> Gateway:
         lease = self._lease
@@ -121,7 +131,7 @@ class TrialModels:
         source: ReplySource
         if self._job.mode == "scripted":
             source = Script(self._scenario, lease, saved_by(self._job.proved.references))
-        elif self._job.mode == "replay":
+        elif self._job.mode in ("replay", "refresh"):
             source = self._replay()
         else:
             source = Live(providers, lambda: lease.limits.model_time - meter.waited + 1)
@@ -134,8 +144,16 @@ class TrialModels:
         contract = self._lease.contract
         hidden_files = [contract.repo / "orch.yaml", self._scenario.path, *self._scenario.answer_files]
         repo_text = RepoText(self._lease.slot.repo_archive, hidden_files)
+        solutions_calls = [call for reference in self._job.proved.references for call in reference.calls]
+        lease = self._lease
+        tools = ToolEvidence(
+            lambda: lease.recorder.calls, solutions_calls, self._job.pinned, lambda: lease.scope.values
+        )
+        file = _recording_file(contract, self._job)
         try:
-            return Replay(_recording_file(contract, self._job), contract, repo_text, self._circumstances())
+            return Replay(file, contract, repo_text, self._circumstances(), tools, goes_on=self._job.mode == "refresh")
+        except Stale as problem:
+            raise StaleFromTheStart(str(problem)) from None
         except Unanswerable as problem:
             raise OrchError(str(problem)) from None
 
@@ -149,15 +167,18 @@ class TrialModels:
         """A deployment may echo its token, which must not reach the provider of the user's or the judge's model."""
         return self._secrets.hide(value) if self._agent.external else value
 
-    def _ask_judge(self, instructions: str, question: str) -> str:
+    def _ask_judge(self, instructions: str, question: str, schema: Mapping[str, Any] | None = None) -> str:
         if self._job.mode == "scripted":
             raise CheckUnknown("a scripted run has no model to judge it. Use --model replay.")
         # A `${…}` in the check may have brought in a saved result, which the censored trial does not cover.
         instructions, question = self._for_a_provider((instructions, question))
+        if isinstance(self.gateway.source, Replay) and self.gateway.source.version == 1:
+            schema = None  # its judge was asked without one
+        messages = [{"role": "user", "content": question}]
         try:
-            return ask_role(self.gateway, self._lease, "judge", instructions, [{"role": "user", "content": question}])
+            return ask_role(self.gateway, self._lease, "judge", instructions, messages, schema)
         except NoAnswer as problem:
-            if self._job.mode == "replay":
+            if isinstance(self.gateway.source, Replay):
                 self._unanswered_judge = self.gateway.problem
             raise CheckUnknown(f"the judge did not answer: {problem}") from None
 

@@ -9,7 +9,9 @@ what its phases had returned by then.
 
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from orchestrator.agents.choose import driver_for
 from orchestrator.agents.conversation import converse
@@ -31,8 +33,9 @@ from orchestrator.records.results import Trial
 from .invalid_calls import count_invalid_calls
 from .jobs import Job
 from .lacks import lack_in
-from .models import TrialModels, agent_setup_for
+from .models import StaleFromTheStart, TrialModels, agent_setup_for
 from .progress import Conversed, Progress, breakdown_of
+from .refreshing import job_to_record
 from .rejected_calls import rejected_calls
 from .secrets import without_secrets
 from .surroundings import surround, surroundings_after
@@ -41,12 +44,39 @@ from .trajectory import Tell, Trajectory
 
 def run_trial(testbed: Testbed, job: Job, tell: Tell | None = None) -> Trial:
     """Whatever happens, the trial that is returned has a verdict, and no secret. `tell` gets each event as it comes."""
+    if job.mode != "refresh":
+        return _attempt(testbed, job, tell).trial
+
+    events: list[dict[str, Any]] = []  # nobody is told of a replay that is thrown away
+    replayed = _attempt(testbed, job, events.append)
+    if replayed.needs_recording:
+        scenario, agent, number = job.key
+        testbed.reporter.note(f"Recording {scenario} ({agent}, trial {number}), whose recording is stale or missing.")
+        return _attempt(testbed, job, tell, records_again=True).trial
+    if tell:
+        for event in events:
+            tell(event)
+    return replayed.trial
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    trial: Trial
+    needs_recording: bool
+
+
+def _attempt(testbed: Testbed, job: Job, tell: Tell | None, records_again: bool = False) -> _Attempt:
     began = time.monotonic()
     scenario = job.proved.scenario
     secrets = secrets_of(testbed.contract)
     trajectory = Trajectory(job.key, secrets, tell)
     progress = Progress(job, started=datetime.now(UTC), seed=job.new_seed())
+    needs_recording = False
     try:
+        if records_again:
+            job = job_to_record(testbed, job)
+            scenario = job.proved.scenario
+            progress = Progress(job, progress.started, job.new_seed())
         with testbed.lease(
             scenario.scope, scenario.limits, agent_setup_for(testbed, job), Luck(progress.seed)
         ) as lease:
@@ -54,10 +84,13 @@ def run_trial(testbed: Testbed, job: Job, tell: Tell | None = None) -> Trial:
         _keep_recording(progress)
     except Exception as error:
         progress.breakdown = breakdown_of(error)
+        needs_recording = isinstance(error, StaleFromTheStart)
+    if progress.models:
+        needs_recording = progress.models.needs_recording
     decision = decide(progress.findings())
     trial = progress.decided(decision, seconds=round(time.monotonic() - began, 3))
     trajectory.graded(trial)
-    return without_secrets(trial, secrets)
+    return _Attempt(without_secrets(trial, secrets), needs_recording)
 
 
 def _run_phases(testbed: Testbed, lease: Lease, trajectory: Trajectory, progress: Progress) -> None:
@@ -137,4 +170,4 @@ def _keep_recording(progress: Progress) -> None:
         return
     decision = decide(progress.findings())
     if decision.verdict != "error" and not decision.is_despite_an_error:
-        progress.models.save_recording()
+        progress.models.save_recording(progress.calls)

@@ -27,3 +27,8 @@ def test_a_client_that_reads_its_own_variable_becomes_a_provider_in_the_written_
     library.write("app.py", app + "    g.ChatGroq().bind_tools([lend_book])")
     contract = YAML(typ="safe").load(library.orch("discover").stdout)
     assert "GROQ_BASE_URL" in contract["model"]["providers"]["groq"]["url_env"]
+
+
+def test_azures_key_brings_a_provider_with_azures_paths(discovered):
+    draft = discovered({"store.py": "import os\nos.environ['AZURE_OPENAI_API_KEY']\n"})
+    assert (draft.get("model", "providers", "azure")["api"], asked(draft)) == ("azure_openai", False)

@@ -45,6 +45,9 @@ SERVER = """
         if Server.__name__ == "FastMCP":
             server.settings.json_response = as_json
             app = server.streamable_http_app()
+        elif sys.argv[2:] == ["resuming"]:
+            from resuming import app_that_closes_streams
+            app = app_that_closes_streams(server, ship)
         else:
             app = server.streamable_http_app(json_response=as_json)
 

@@ -62,6 +62,34 @@ AGENTS = """
     if __name__ == "__main__":
         print(asyncio.run(talk(started("python", "server.py", cwd="depot"))))
 """
+RESUMING = """
+    from mcp.server.streamable_http import EventMessage, EventStore
+
+    events = []
+
+    class Events(EventStore):
+        async def store_event(self, stream_id, message):
+            events.append((stream_id, message))
+            return str(len(events))
+
+        async def replay_events_after(self, last_event_id, send_callback):
+            stream_id, _ = events[int(last_event_id) - 1]
+            for number, (stream, message) in enumerate(events, 1):
+                if number > int(last_event_id) and stream == stream_id and message:
+                    await send_callback(EventMessage(message, str(number)))
+            return stream_id
+
+    def app_that_closes_streams(server, ship):
+        from mcp.server.mcpserver import Context
+        server.remove_tool("ship")
+
+        @server.tool(name="ship")
+        async def closing(crate_id: int, context: Context) -> dict:
+            await context.close_sse_stream()
+            return ship(crate_id)
+
+        return server.streamable_http_app(event_store=Events(), retry_interval=20)
+"""
 HTTP = {"run": "python depot/server.py ${port}", "endpoint": "/mcp"}
 
 
@@ -102,9 +130,10 @@ def test_the_client_of_sdk_2_is_recorded_over_stdio(depot):
     ]
 
 
-def test_calls_over_http_are_recorded_once_if_redirected_and_as_a_timeout_if_they_hang(depot):
+def test_calls_over_http_are_recorded_once_if_redirected_or_resumed_and_as_a_timeout_if_they_hang(depot):
     require_own_network()
-    repo = depot(**HTTP, listen="depot.internal:8123")
+    repo = depot(**HTTP | {"run": HTTP["run"] + " resuming"}, listen="depot.internal:8123")
+    repo.write("depot/resuming.py", RESUMING)
     agents = {"events": "trying:dials", "moved": dialling("http://localhost:8123/mcp/"), "waits": "trying:waits"}
     repo.contract(limits={"tool_time": 1})
     found = trials(repo, **agents)

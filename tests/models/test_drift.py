@@ -3,7 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orchestrator.models.drift import Drift
+from orchestrator.models.unseeded import UnseededIds
 from orchestrator.models.volatile import ClockShift
+from orchestrator.records.data import Call
 
 THEN = datetime(2026, 3, 2, 9, 30, tzinfo=UTC)
 ONE, TWO, THREE = (f"{digit * 8}-1b2c-4d3e-8f4a-5b6c7d8e9f0a" for digit in "abc")
@@ -46,6 +48,9 @@ def test_a_clock_or_a_generated_id_may_differ_and_the_answer_follows(old, new):
         (1000123, 1000124),
         (f"{ONE} is {ONE}", f"{TWO} is {THREE}"),
         ([ONE, ONE], [TWO, THREE]),
+        ([ONE, TWO], [THREE, THREE]),
+        ('{"a": [1, 2]}', '{"a": [2, 1]}'),
+        ('{"a": 1, "b": 2}', '{"b": 1, "a": 2}'),
         (["a"], ["a", "b"]),
     ],
 )
@@ -73,3 +78,39 @@ def test_an_answer_gets_todays_day_and_todays_number():
 def test_the_contract_can_ignore_more():
     assert drift(ignore=[r"took \d+ ms"]).matches("took 5 ms", "took 71 ms")
     assert not drift().matches("took 5 ms", "took 71 ms")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('{"a": 1, "b": {"c": 2, "d": 3}}', '{"b":{"d":3,"c":2},"a":1}'),
+        ("{'a': None, 'b': 2}", "{'b': 2, 'a': None}"),
+        (r'It got [{"ok": "{\"a\": 1, \"b\": 2}"}].', r'It got [{"ok": "{\"b\": 2, \"a\": 1}"}].'),
+        (f'{{"id": "{ONE}", "b": 2}}', f'{{"b": 2, "id": "{TWO}"}}'),
+    ],
+)
+def test_the_order_of_keys_in_a_text_is_no_change(old, new):
+    assert drift().matches(old, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matches"),
+    [
+        (ONE, TWO, True),
+        ("3fa85f64", "90ab7263", True),  # a tool gave it, and gave the solution another
+        ("5be1c0de", "71d2a9f0", True),  # the set-up saved it
+        ("A10012", "A10013", False),  # a tool gave it to the solution too
+        ("9f86d081884c7d65", "60303ae22b998861", False),  # no tool gave it, and the agent's own chance is seeded
+        (ONE.replace("-4", "-5"), TWO.replace("-4", "-5"), False),
+        ("2026-03-02 10:00", "2026-03-02 10:02", True),
+        ("2026-03-02 10:00", "2026-03-02 10:10", False),
+        ("2026-03-02", "2026-03-03", False),
+    ],
+)
+def test_at_its_own_time_and_seed_only_unseeded_chance_and_the_time_taken_may_differ(old, new, matches):
+    calls = [Call("order", {}, "ok", ["90ab7263", "A10013"])]
+    unseeded = UnseededIds(
+        lambda: calls, [Call("order", {}, "ok", ["77cc0e12", "A10013"])], lambda: {"key": "71d2a9f0"}
+    )
+    shift = ClockShift(THEN, THEN, is_set=True, slack=lambda: timedelta(minutes=3))
+    assert Drift(shift, (), lambda _: False, unseeded).matches(old, new) == matches

@@ -171,7 +171,7 @@ def test_a_provider_of_the_contracts_drafts_in_the_protocol(lyre, library, monke
 
 def test_the_schema_offers_the_protocol(lyre):
     api = json_schema("contract", installed())["$defs"]["Provider"]["properties"]["api"]
-    assert api["anyOf"][0]["enum"] == ["openai", "openai_responses", "anthropic", "lyre"]
+    assert api["anyOf"][0]["enum"] == ["openai", "openai_responses", "anthropic", "azure_openai", "lyre"]
 
 
 def test_a_protocol_that_is_not_installed_is_refused_at_its_line(library):

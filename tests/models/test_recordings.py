@@ -13,7 +13,8 @@ from orchestrator.errors import OrchError
 from orchestrator.formats.secrets import Secret, Secrets
 from orchestrator.models.exchange import Reply, RoutedRequest, Unanswerable
 from orchestrator.models.protocols import OpenAIChat
-from orchestrator.models.recordings import Circumstances, Recording, RecordingFile, Replay
+from orchestrator.models.recordings import Circumstances, Recording, RecordingFile
+from orchestrator.models.replay import Replay
 from orchestrator.records.results import Trial
 from orchestrator.registry import installed
 
@@ -140,7 +141,7 @@ def test_a_recording_opens_as_an_editor_saves_it(saved, encoding):
         (lambda _: "[" * 100_000, "is damaged"),
         (lambda text: text.replace('"choices"', '"chosen"'), "is damaged"),
         (lambda text: text.replace('"request"', '"kept": {"tools": 2}, "request"'), "is damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "needs a later orch"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "needs a later orch"),
         (lambda text: json.dumps(json.loads(text) | {"exchanges": []}), "has no answer left"),
     ],
 )

@@ -63,7 +63,7 @@ def test_a_script_that_cannot_be_played_is_an_error_with_the_reason(desk):
         "takes book, and the step has book_id": bare(lends=["lend_book", "book", "member_id", "days"]),
         "demands JSON": bare(response_format={"type": "json_object"}),
         "demands a call": bare(tool_choice="required"),
-        "cannot answer POST /v1/embeddings": bare(path="/embeddings"),
+        "cannot answer POST /v1/moderations": bare(path="/moderations"),
     }
     expect(desk, "error", cases)
 

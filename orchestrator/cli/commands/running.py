@@ -92,7 +92,7 @@ def run(
     ] = None,
     min_pass_rate: MinPassRate = None,
     model: Annotated[
-        Literal["live", "scripted", "record", "replay"] | None,
+        Literal["live", "scripted", "record", "replay", "refresh"] | None,
         typer.Option(help="What answers the agent's requests for a model. By default the contract's, or live."),
     ] = None,
     strict: Strict = False,

@@ -16,6 +16,7 @@ _URL_SUFFIXES = ("BASE_URL", "API_BASE", "API_BASE_URL", "API_URL", "URL")
 _PLAIN_URL = re.compile(r"https?://[^?@\s$]+")
 # These clients read a base URL by themselves, so the repo's source never names the variable.
 _CLIENT_URLS = {"GROQ_API_KEY": (["GROQ_BASE_URL", "GROQ_API_BASE"], "https://api.groq.com/openai/v1")}
+_AZURE = {"api": "azure_openai", "url_env": "AZURE_OPENAI_ENDPOINT", "key_env": "AZURE_OPENAI_API_KEY"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ def write_providers(settings: Collection[Setting], client_keys: Mapping[str, Whe
     unknown_keys = []
     for key in draft.get("runtime", "pass_env"):
         if key in served_keys:
+            continue
+        if key == _AZURE["key_env"]:
+            draft.put(("model", "providers", "azure"), dict(_AZURE), client_keys.get(key, "the Azure client"))
             continue
         prefix = _prefix(key)
         urls = [*_urls_in_source(prefix, settings), *_urls_of_client(key, client_keys)]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -30,11 +31,16 @@ class AnthropicMessages(CommonProtocol):
         for message in objects_in(body.get("messages")):
             messages.extend(_read_message(message))
         output_format = body.get("output_format") or as_object(body.get("output_config")).get("format")
+        # A request that continues a thread has only the new messages, and neither `system` nor `tools`.
+        previous_message = str(as_object(body.get("thread")).get("previous_message_id") or "")
+        tools = [*objects_in(body.get("tools")), *_added_tools(body)]
         return ModelPrompt(
             messages,
-            {str(tool.get("name")): as_object(tool.get("input_schema")) for tool in objects_in(body.get("tools"))},
+            {str(tool.get("name")): as_object(tool.get("input_schema")) for tool in tools},
             must_call=as_object(body.get("tool_choice")).get("type") in ("any", "tool"),
             wants_json=bool(output_format),
+            continues=bool(previous_message),
+            tools_from=previous_message,
         )
 
     def is_answer(self, body: Json) -> bool:
@@ -64,6 +70,12 @@ class AnthropicMessages(CommonProtocol):
             "stop_sequence": None,
             "usage": {"input_tokens": answer.input_tokens, "output_tokens": answer.output_tokens},
         }
+
+    def replace_arguments(self, body: Json, arguments: str, request: ModelRequest) -> Json:
+        changed = deepcopy(body)
+        calls = [block for block in objects_in(changed["content"]) if block.get("type") == "tool_use"]
+        calls[0]["input"] = _tool_input(arguments)
+        return changed
 
     def split_answer(self, body: Json, request: ModelRequest) -> Iterator[ModelEvent]:
         usage = as_object(body.get("usage"))
@@ -119,10 +131,21 @@ class AnthropicMessages(CommonProtocol):
                 {"name": name, "description": prompt.tool_descriptions[name], "input_schema": schema}
                 for name, schema in prompt.tools.items()
             ]
+        if prompt.answer_schema:
+            body["output_config"] = {"format": {"type": "json_schema", "schema": prompt.answer_schema}}
         return self._own_request(self.completion_endpoint, body)
 
     def _own_request(self, endpoint: str, body: Json, method: str = "POST") -> ModelRequest:
         return replace(super()._own_request(endpoint, body, method), headers={"anthropic-version": "2023-06-01"})
+
+
+def _added_tools(body: Json) -> Iterator[Json]:
+    """Yield the tools that are defined in the course of the messages."""
+    for message in objects_in(body.get("messages")):
+        for block in objects_in(message.get("content")):
+            definition = as_object(as_object(block.get("tool")).get("definition"))
+            if block.get("type") == "tool_addition" and "name" in definition:
+                yield definition
 
 
 def _read_calls(blocks: Sequence[Json]) -> list[ModelToolCall]:
@@ -190,6 +213,10 @@ def _split_block(index: int, block: Json) -> Iterator[ModelEvent]:
         start["input"] = {}
         for piece in split_text(json.dumps(block["input"])):
             deltas.append({"type": "input_json_delta", "partial_json": piece})
+    if block.get("type") == "text" and objects_in(block.get("citations")):
+        start["citations"] = []
+        for citation in block["citations"]:
+            deltas.append({"type": "citations_delta", "citation": citation})
     for name in ("text", "thinking"):
         if name in block:
             start[name] = ""

@@ -5,14 +5,23 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
+from urllib.parse import unquote
 
 from orchestrator.plugin import ModelMessage, ModelProtocol, ModelRequest
+
+from .embeddings import write_embeddings
 
 Json = dict[str, Any]
 
 _STREAM_FIELDS = ("stream", "stream_options")
-_MODELS_ENDPOINT = re.compile(r".*/models(/[\w.:-]+)?")
-_ACCOUNT_ERROR = re.compile(r"credit balance|usage limits?\b|billing|API key (not valid|expired)|Incorrect API key")
+_MODELS_ENDPOINT = re.compile(r".*/models(?:/(?P<model>[\w.:%-]+))?")
+# An error about a request may quote the agent's names and words, so a word such as "billing" alone shows nothing.
+_ACCOUNT_ERROR = re.compile(
+    r"your credit balance|reached your [\w ]*usage limits?\b|plan and billing details|billing (hard|soft) limit"
+    r"|billing (is |has )?(not |been )+(active|enabled|disabled)|enable billing|API key (not valid|expired)"
+    r"|incorrect API key",
+    re.IGNORECASE,
+)
 
 
 def as_object(value: Any) -> Json:
@@ -58,6 +67,13 @@ def split_text(text: str) -> list[str]:
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 
+def _describe_model(name: str) -> Json:
+    """Return a model's description, with the fields of both providers."""
+    openai = {"object": "model", "created": 1, "owned_by": "orch"}
+    anthropic = {"type": "model", "created_at": "1970-01-01T00:00:01Z", "display_name": name}
+    return {"id": name, **openai, **anthropic}
+
+
 class CommonProtocol(ModelProtocol):
     """An API that has the model's name and the `stream` flag in the body, and one endpoint for completions."""
 
@@ -69,6 +85,7 @@ class CommonProtocol(ModelProtocol):
 
     # Recordings were made without any of these, whichever API they were of, so replay must ignore them all.
     unrecorded_fields = ("user", "metadata", "prompt_cache_key", "safety_identifier")
+    unordered_fields = ("tools", "functions", "required")
 
     def is_completion(self, request: ModelRequest) -> bool:
         return request.method == "POST" and request.endpoint.endswith(self.completion_endpoint)
@@ -96,9 +113,12 @@ class CommonProtocol(ModelProtocol):
     def write_auxiliary(self, request: ModelRequest, tokens: int) -> Json | None:
         if self._counts_tokens(request):
             return {"input_tokens": tokens}
-        if request.method == "GET" and request.endpoint.endswith("/models"):
-            return {"object": "list", "data": [{"id": "scripted", "object": "model"}], "has_more": False}
-        return None
+        models = _MODELS_ENDPOINT.fullmatch(request.endpoint)
+        if request.method != "GET" or not models:
+            return None
+        if models["model"]:
+            return _describe_model(unquote(models["model"]))
+        return {"object": "list", "data": [_describe_model("scripted")], "has_more": False}
 
     def write_error(self, status: int, message: str) -> Json:
         """Return the error in a form that the SDKs of both providers read."""
@@ -130,3 +150,8 @@ class OpenAIProtocol(CommonProtocol):
     key_headers = {"authorization": "Bearer ", "x-api-key": "", "api-key": ""}
     token_count_endpoint = "/input_tokens"
     other_endpoints = ("/embeddings", "/moderations", "/completions")
+
+    def write_auxiliary(self, request: ModelRequest, tokens: int) -> Json | None:
+        if request.method == "POST" and request.endpoint.endswith("/embeddings"):
+            return write_embeddings(request.body, self.model_name(request), tokens)
+        return super().write_auxiliary(request, tokens)

@@ -1,7 +1,11 @@
 """OpenAI's Chat Completions API, which most other providers and local servers also speak."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, ClassVar
+from urllib.parse import quote, unquote
 
 from orchestrator.plugin import ModelAnswer, ModelEvent, ModelMessage, ModelPrompt, ModelRequest, ModelToolCall
 
@@ -13,14 +17,23 @@ _REPEATED_FIELDS = ("role", "id", "type", "name", "format")
 # Some compatible servers refuse a history that lacks these parts of their earlier answers.
 _MESSAGE_EXTRAS = ("reasoning_content", "reasoning_details")
 _CALL_EXTRAS = ("extra_content",)
+# The SDKs of Azure and Groq take a bare host, and add a path that starts with /openai.
+_OWN_PREFIX = re.compile(r"(?P<root>.*?/openai)(?P<version>/v\d+)?(?:/deployments/(?P<deployment>[^/]+))?/")
+_AZURE_VERSION = "api-version=2024-10-21"  # the first stable one with structured output
 
 
 class OpenAIChat(OpenAIProtocol):
     id = "openai"
-    url_variables = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
-    default_url = "https://api.openai.com/v1"
-    key_variable = "OPENAI_API_KEY"
+    url_variables: ClassVar[Sequence[str]] = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
+    default_url: ClassVar[str | None] = "https://api.openai.com/v1"
+    key_variable: ClassVar[str | None] = "OPENAI_API_KEY"
     completion_endpoint = "/chat/completions"
+
+    def model_name(self, request: ModelRequest) -> str:
+        prefix = _OWN_PREFIX.match(request.endpoint)
+        if prefix and prefix["deployment"]:  # Azure then ignores the body's `model`
+            return unquote(prefix["deployment"])
+        return super().model_name(request)
 
     def read_prompt(self, request: ModelRequest) -> ModelPrompt:
         body = request.body
@@ -80,6 +93,16 @@ class OpenAIChat(OpenAIProtocol):
             },
         }
 
+    def replace_arguments(self, body: Json, arguments: str, request: ModelRequest) -> Json:
+        changed = deepcopy(body)
+        message = objects_in(changed["choices"])[0]["message"]
+        calls = objects_in(message.get("tool_calls"))
+        if calls:
+            calls[0]["function"] = {**as_object(calls[0].get("function")), "arguments": arguments}
+        else:
+            message["function_call"]["arguments"] = arguments
+        return changed
+
     def split_answer(self, body: Json, request: ModelRequest) -> Iterator[ModelEvent]:
         head = {name: value for name, value in body.items() if name not in ("choices", "usage")}
         head["object"] = "chat.completion.chunk"
@@ -121,7 +144,49 @@ class OpenAIChat(OpenAIProtocol):
         for name, schema in prompt.tools.items():
             function = {"name": name, "description": prompt.tool_descriptions[name], "parameters": schema}
             body.setdefault("tools", []).append({"type": "function", "function": function})
+        if prompt.answer_schema:
+            schema = {"name": "answer", "strict": True, "schema": prompt.answer_schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
         return self._own_request(self.completion_endpoint, body)
+
+    def address_like(self, request: ModelRequest, agents_request: ModelRequest) -> ModelRequest:
+        prefix = _OWN_PREFIX.match(agents_request.endpoint)
+        if not prefix:
+            return request
+        query = agents_request.path.partition("?")[2]
+        if prefix["version"]:
+            path = prefix["root"] + prefix["version"] + self.completion_endpoint
+        elif "api-version=" in query:
+            path = prefix["root"] + _deployment(request.body) + self.completion_endpoint
+        else:
+            return request
+        if query:
+            path += f"?{query}"
+        keys = {name: value for name, value in agents_request.headers.items() if name in self.key_headers}
+        return replace(request, path=path, headers={**request.headers, **keys})
+
+
+class AzureOpenAI(OpenAIChat):
+    """Chat Completions at Azure, where a model is a deployment that the path names.
+
+    It brings no provider of its own, because agents choose Azure when they find its variables set.
+    """
+
+    id = "azure_openai"
+    url_variables = ()
+    default_url = None
+    key_variable = None
+    base_path = ""
+    key_headers = {"api-key": "", "authorization": "Bearer "}
+
+    def _own_request(self, endpoint: str, body: Json, method: str = "POST") -> ModelRequest:
+        return ModelRequest(f"/openai{_deployment(body)}{endpoint}?{_AZURE_VERSION}", body, method)
+
+
+def _deployment(body: Json) -> str:
+    if "model" not in body:
+        return ""
+    return f"/deployments/{quote(body['model'], safe='')}"
 
 
 def _pick(fields: Mapping[str, Any], names: Sequence[str]) -> Json:

@@ -1,16 +1,27 @@
 """OpenAI's Responses API. It has no provider of its own, because agents reach it through the provider `openai`."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from typing import Any
 
 from orchestrator.plugin import ModelAnswer, ModelEvent, ModelMessage, ModelPrompt, ModelRequest, ModelToolCall
 
+from . import conversations
 from .common import Json, OpenAIProtocol, as_count, as_object, objects_in, split_text, text_of, tool_result
 
 
 class OpenAIResponses(OpenAIProtocol):
     id = "openai_responses"
     completion_endpoint = "/responses"
+
+    def is_auxiliary(self, request: ModelRequest) -> bool:
+        return conversations.is_about_one(request) or super().is_auxiliary(request)
+
+    def held_id(self, request: ModelRequest) -> str:
+        return conversations.id_in_path(request)
+
+    def write_held(self, request: ModelRequest, earlier: Sequence[tuple[ModelRequest, Json]]) -> Json | None:
+        return conversations.write_answer(request, earlier)
 
     def read_prompt(self, request: ModelRequest) -> ModelPrompt:
         body = request.body
@@ -30,12 +41,11 @@ class OpenAIResponses(OpenAIProtocol):
             elif "role" in item:
                 messages.append(ModelMessage(str(item["role"]), text_of(item.get("content"))))
 
-        functions = [tool for tool in objects_in(body.get("tools")) if "name" in tool]
         tool_choice = body.get("tool_choice")
         text_format = as_object(as_object(body.get("text")).get("format"))
         return ModelPrompt(
             messages,
-            {str(function["name"]): as_object(function.get("parameters")) for function in functions},
+            {_full_name(function): as_object(function.get("parameters")) for function in _functions(body)},
             must_call=tool_choice == "required" or "name" in as_object(tool_choice),
             wants_json="json" in str(text_format.get("type")),
             continues=continues,
@@ -60,8 +70,11 @@ class OpenAIResponses(OpenAIProtocol):
         if answer.text or not answer.calls:
             content = [_text_part(answer.text)]
             output.append({"type": "message", "id": f"msg_{answer.id}", "role": "assistant", "content": content})
+        functions = {_full_name(function): function for function in _functions(request.body)}
         for call in answer.calls:
-            output.append({"id": f"fc_{call.id}", **_write_call(call)})
+            function = functions.get(call.name, {})
+            names: Json = {field: function[field] for field in ("namespace", "name") if field in function}
+            output.append({"id": f"fc_{call.id}", **_write_call(call), **names})
         return {
             "id": f"resp_{answer.id}",
             "object": "response",
@@ -82,6 +95,12 @@ class OpenAIResponses(OpenAIProtocol):
                 "total_tokens": answer.input_tokens + answer.output_tokens,
             },
         }
+
+    def replace_arguments(self, body: Json, arguments: str, request: ModelRequest) -> Json:
+        changed = deepcopy(body)
+        calls = [item for item in objects_in(changed["output"]) if item.get("type") == "function_call"]
+        calls[0]["arguments"] = arguments
+        return changed
 
     def split_answer(self, body: Json, request: ModelRequest) -> Iterator[ModelEvent]:
         for number, (step, data) in enumerate(_split_response(body)):
@@ -119,11 +138,30 @@ class OpenAIResponses(OpenAIProtocol):
             # Tools are strict by default here, which would make every optional argument a required one.
             tool = {"name": name, "description": prompt.tool_descriptions[name], "parameters": schema, "strict": False}
             body.setdefault("tools", []).append({"type": "function", **tool})
+        if prompt.answer_schema:
+            schema = {"name": "answer", "strict": True, "schema": prompt.answer_schema}
+            body["text"] = {"format": {"type": "json_schema", **schema}}
         return self._own_request(self.completion_endpoint, body)
 
 
+def _functions(body: Json) -> Iterator[Json]:
+    """Yield the tools that a request offers. One that is in a namespace gets its name under `namespace`."""
+    for tool in objects_in(body.get("tools")):
+        if tool.get("type") == "namespace":
+            for member in objects_in(tool.get("tools")):
+                yield {**member, "namespace": tool.get("name")}
+        elif "name" in tool:
+            yield tool
+
+
+def _full_name(tool_or_call: Json) -> str:
+    if tool_or_call.get("namespace"):
+        return f"{tool_or_call['namespace']}.{tool_or_call.get('name')}"
+    return str(tool_or_call.get("name"))
+
+
 def _read_call(item: Json) -> ModelToolCall:
-    return ModelToolCall(str(item.get("call_id")), str(item.get("name")), text_of(item.get("arguments")))
+    return ModelToolCall(str(item.get("call_id")), _full_name(item), text_of(item.get("arguments")))
 
 
 def _write_call(call: ModelToolCall) -> Json:
@@ -167,9 +205,21 @@ def _split_item(index: int, item: Json) -> Iterator[tuple[str, Json]]:
         yield "output_item.added", {"output_index": index, "item": {**item, "content": [], "status": "in_progress"}}
         for number, part in enumerate(objects_in(item.get("content"))):
             yield from _split_part(part, {**position, "content_index": number})
+    elif item.get("type") == "reasoning":
+        yield "output_item.added", {"output_index": index, "item": {**item, "summary": []}}
+        for number, part in enumerate(objects_in(item.get("summary"))):
+            yield from _split_summary(part, {**position, "summary_index": number})
     else:
         yield "output_item.added", {"output_index": index, "item": item}
     yield "output_item.done", {"output_index": index, "item": item}
+
+
+def _split_summary(part: Json, position: Json) -> Iterator[tuple[str, Json]]:
+    yield "reasoning_summary_part.added", {**position, "part": {**part, "text": ""}}
+    for piece in split_text(text_of(part.get("text"))):
+        yield "reasoning_summary_text.delta", {**position, "delta": piece}
+    yield "reasoning_summary_text.done", {**position, "text": part.get("text")}
+    yield "reasoning_summary_part.done", {**position, "part": part}
 
 
 def _split_part(part: Json, position: Json) -> Iterator[tuple[str, Json]]:
@@ -177,8 +227,13 @@ def _split_part(part: Json, position: Json) -> Iterator[tuple[str, Json]]:
     field = "text"
     if part.get("type") == "refusal":
         step = field = "refusal"
-    yield "content_part.added", {**position, "part": {**part, field: ""}}
+    empty = {**part, field: ""}
+    if part.get("annotations"):
+        empty["annotations"] = []
+    yield "content_part.added", {**position, "part": empty}
     for piece in split_text(text_of(part.get(field))):
         yield f"{step}.delta", {**position, "delta": piece, "logprobs": []}
+    for number, annotation in enumerate(objects_in(part.get("annotations"))):
+        yield "output_text.annotation.added", {**position, "annotation_index": number, "annotation": annotation}
     yield f"{step}.done", {**position, field: part.get(field), "logprobs": []}
     yield "content_part.done", {**position, "part": part}

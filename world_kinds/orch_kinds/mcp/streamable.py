@@ -16,6 +16,7 @@ from orchestrator.plugin import Ending, Runtime
 
 from .messages import as_response, decode
 from .options import McpOptions
+from .resuming import ResumableCalls
 from .tracker import RequestTracker
 
 if TYPE_CHECKING:
@@ -29,9 +30,17 @@ class _MessageWatch(Watch):
     """Reads the server's messages out of one response, whether it is JSON or a stream of events."""
 
     def __init__(
-        self, tracker: RequestTracker, request: Request, on_unanswered: Callable[[RequestTracker, Ending], None]
+        self,
+        tracker: RequestTracker,
+        request: Request,
+        resumable: ResumableCalls,
+        on_unanswered: Callable[[RequestTracker, Ending], None],
     ) -> None:
         self._tracker = tracker
+        self._request = request
+        self._resumable = resumable
+        self._is_resumption = resumable.resumed_by(request) is not None
+        self._has_given_id = False
         self._on_unanswered = on_unanswered
         self._head = Response(0)
         self._body = bytearray()
@@ -59,6 +68,10 @@ class _MessageWatch(Watch):
             self._body += data
             return
         for block in self._events.feed(data):
+            event_id = sse.id_of(block)
+            if event_id and self._tracker.has_calls and not self.instead:  # else the client never sees the id
+                self._resumable.note(self._request, event_id, self._tracker)
+                self._has_given_id = True
             event = sse.decode(block)
             if event:
                 self._receive(event.data.encode())
@@ -66,6 +79,8 @@ class _MessageWatch(Watch):
     def end(self) -> None:
         self._receive(bytes(self._body))
         status = self._head.status
+        if status < 400 and (self._has_given_id or self._is_resumption):
+            return
         if status < 400:
             ending = Ending("timeout", detail="the response ended before the call's result came")
             self._on_unanswered(self._tracker, ending)
@@ -74,7 +89,8 @@ class _MessageWatch(Watch):
         self._tracker.abandon(Ending("refused" if status < 500 else "crashed", detail=detail))
 
     def broken(self, why: str) -> None:
-        self._on_unanswered(self._tracker, Ending("crashed", detail=why))
+        if not self._has_given_id:  # else the client resumes, and that shows whether the server has died
+            self._on_unanswered(self._tracker, Ending("crashed", detail=why))
 
     def _receive(self, data: bytes) -> None:
         for message in decode(data):
@@ -101,6 +117,7 @@ class HttpServer:
         self._redirected_path: str | None = None
         self._draining = False
         self._has_unanswered_calls = False
+        self._resumable = ResumableCalls()
         self.relay = Relay(self, self._observe)
 
     def _new_service(self) -> CommandService:
@@ -147,7 +164,9 @@ class HttpServer:
         """Wait for the open requests, and return whether all of them were answered."""
         self._draining = True
         try:
-            return self.relay.drain(seconds) and not self._has_unanswered_calls
+            have_ended = self.relay.drain(seconds)
+            were_never_resumed = self._resumable.forget()
+            return have_ended and not were_never_resumed and not self._has_unanswered_calls
         finally:
             self._draining = False
             self._has_unanswered_calls = False
@@ -158,7 +177,9 @@ class HttpServer:
     def _observe(self, request: Request) -> Watch:
         if request.method == "POST" and request.path == self._redirected_path:
             return Watch()  # the call will be sent again to the other path, and must count once
-        return _MessageWatch(self._new_tracker(), request, self._note_unanswered)
+        self._resumable.pass_on_cancellations(request)
+        tracker = self._resumable.resumed_by(request) or self._new_tracker()
+        return _MessageWatch(tracker, request, self._resumable, self._note_unanswered)
 
     def _note_unanswered(self, tracker: RequestTracker, ending: Ending) -> None:
         """The server may still be at work on a call. Once the agent has been killed, the core says how that ended."""
