@@ -84,7 +84,9 @@ def test_recordings_come_back_and_replay_with_the_workers_own_key(cluster, libra
     with providing(monkeypatch) as provider:
         cluster.add({})
         monkeypatch.setenv("OPENAI_API_KEY", "sk-the-callers-own")
-        recorded = library.do("run", scheduler=cluster.address, model="record", trials=2)
+        library.do("run", scheduler=cluster.address, model="record")
+        recorded = library.do("run", scheduler=cluster.address, model="refresh", trials=2)
+    assert len(provider.requests) == 4  # two for each trial, so the first was not recorded again
     assert [one.verdict for one in recorded.trials] == ["passed"] * 2
     assert {headers["Authorization"] for _, headers, _ in provider.requests} == {f"Bearer {KEY}"}
     assert sorted(path.name for path in library.path.glob("orch-recordings/lend/*")) == ["desk.1.json", "desk.2.json"]
