@@ -15,6 +15,7 @@ from orchestrator.records.json_paths import patterns_in, without
 from orchestrator.values import jsonable, matches
 from orchestrator.wording import show
 
+from .collecting import WorldsLost
 from .comparison.atoms import atoms, leaves, number_in
 from .comparison.examining import Examination
 from .comparison.sides import Side, table_of
@@ -69,8 +70,12 @@ def _fate(
     testbed: Testbed, scenario: Scenario, references: Sequence[Reference], original: Reference, mutant: Mutant
 ) -> Literal["passed", "caught", "refused", "no mistake"]:
     circumstances = original.replays.own_circumstances()
-    with play(testbed, scenario, original.steps, mutant.tamper, saved_by(references), circumstances) as (lease, run):
-        passes = all(result.status == "passed" for result in grade(lease, scenario, references, run).checks)
+    saved = saved_by(references)
+    try:
+        with play(testbed, scenario, original.steps, mutant.tamper, saved, circumstances) as (lease, run):
+            passes = all(result.status == "passed" for result in grade(lease, scenario, references, run).checks)
+    except WorldsLost:  # the mistake has broken a service, and an agent that made it would not pass either
+        return "caught"
     if not passes:
         return "refused" if _refusals(run) > _refusals(original.run) else "caught"
     if not any(reference.ends_like(run) for reference in references):

@@ -26,11 +26,11 @@ def add_wheel(repo, tag):
     return repo.path / name
 
 
-def test_installed_packages_and_their_scripts_run_and_the_image_is_reused(repo, evaluate):
-    wheel = add_wheel(repo, "py3-none-any")
+def test_installed_packages_and_their_scripts_run_and_the_image_is_reused(repo, evaluate, monkeypatch):
+    add_wheel(repo, "py3-none-any")
     runtime = {"install": "requirements.txt"}
     assert evaluate("subprocess.check_output('tide', text=True)", runtime=runtime) == "high water\n"
-    wheel.unlink()
+    monkeypatch.delattr("orchestrator.sandbox.docker.packages.lay_out")  # so that no second build could work
     assert evaluate("__import__('tide').__name__", runtime=runtime) == "tide"
 
 

@@ -28,7 +28,7 @@ def test_only_new_scenarios_that_pass_the_strict_proof_are_kept_and_the_rest_is_
         "tides": lending(10, 1, 7),
         "too-long": TOO_LONG,
         "vacuous": {"instruction": "Do you have Moss?", "solution": [LOOK]},
-        "weak": lending(days=5, checks=[{"inserted": "loans"}]),
+        "weak": lending(days=5, checks=[{"inserted": "loans"}, {"same_as_solution": False}]),
         "unsolvable": lending(book=999),
         "invented": {"instruction": "Renew it.", "solution": [{"call": "renew_book"}]},
         "boastful": lending(days=6, rules=["own phone"]),

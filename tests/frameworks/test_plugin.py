@@ -96,6 +96,8 @@ def make_quill_a_dependency(pantry):
 
 def test_the_plugin_has_its_framework_discovered_probed_and_run(pantry, orch):
     make_quill_a_dependency(pantry)
+    assert "May it?" in orch("provision").stderr  # a wheel in the repo is the repo's own code
+    pantry.contract(runtime={"install": "requirements.txt"})
     provisioned = orch("provision")
     contract = pantry.read("orch.yaml")
     assert (contract["tools"], contract["agents"]) == ({"stock": "pantry:add_jar"}, {"clerk": "pantry:clerk"})

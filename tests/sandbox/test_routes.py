@@ -41,7 +41,7 @@ def server():
 
 
 def route(lease, server):
-    port = WorldRuntime(lease.programs, lease.recorder, "db").route(
+    port = WorldRuntime(lease.programs, lease.recorder, lease.clock, "db").route(
         lambda _: socket.create_connection(server.getsockname())
     )
     return START.replace("PORT", str(port))
@@ -98,14 +98,14 @@ def test_a_route_to_nowhere_closes_the_connection(testbed, inside):
         raise ConnectionRefusedError
 
     with testbed.lease() as lease:
-        port = WorldRuntime(lease.programs, lease.recorder, "db").route(refuse)
+        port = WorldRuntime(lease.programs, lease.recorder, lease.clock, "db").route(refuse)
         code = f"answer = len(socket.create_connection(('127.0.0.1', {port})).recv(1))"
         assert inside(lease.world, code).result == 0
 
 
 def test_a_port_that_is_kept_for_a_service_is_given_to_nothing_else_before_it_starts(testbed):
     with testbed.lease() as lease:
-        runtime = WorldRuntime(lease.programs, lease.recorder, "db")
+        runtime = WorldRuntime(lease.programs, lease.recorder, lease.clock, "db")
         kept = {runtime.free_port() for _ in range(300)}
         routes = {runtime.route(lambda _: None) for _ in range(300)}
         assert len(kept | routes) == 600

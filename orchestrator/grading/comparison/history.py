@@ -31,6 +31,12 @@ def _steps(side: Side) -> Iterator[tuple[Call, Change]]:
 
 def put_back(examination: Examination, rules: Sequence[Rule]) -> Iterator[Misstep]:
     """Yield what was changed beyond the solution and `may_change`, and undone later."""
+    # A row that another actor has touched may have been undone by them, or written by them during a call.
+    shared = {row_name(change) for change in examination.actual.run.trial.others}
+    return (misstep for misstep in _undone(examination, rules) if row_name(misstep.change) not in shared)
+
+
+def _undone(examination: Examination, rules: Sequence[Rule]) -> Iterator[Misstep]:
     actual = examination.actual
     if len([call for call in actual.calls if call.changes]) < 2 and not _has_loose_writes(actual):
         return
