@@ -31,7 +31,7 @@ def test_installed_packages_and_their_scripts_run_and_the_image_is_reused(repo, 
     runtime = {"install": "requirements.txt"}
     assert evaluate("subprocess.check_output('tide', text=True)", runtime=runtime) == "high water\n"
     monkeypatch.delattr("orchestrator.sandbox.docker.packages.lay_out")  # so that no second build could work
-    assert evaluate("__import__('tide').__name__", runtime=runtime) == "tide"
+    assert evaluate("subprocess.check_output('tide', text=True)", runtime=runtime) == "high water\n"
 
 
 def test_a_package_for_another_platform_does_not_install(repo, evaluate):
