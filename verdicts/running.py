@@ -1,6 +1,7 @@
 """Runs orch on one generated repo, and holds each of its verdicts against the answer key."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -53,7 +54,9 @@ def _why_not_run(case: Case, report: dict[str, Any]) -> str:
 
 def _ask_orch(command: list[str]) -> dict[str, Any]:
     agents = [word for name in AGENTS for word in ("--agent", name)]
-    ended = subprocess.run([*command, *agents, "--jobs", "2", "--json"], capture_output=True, text=True, check=False)
+    env = {**os.environ, "CI": "true"}  # so that no time goes into writing snapshots
+    command = [*command, *agents, "--jobs", "2", "--json"]
+    ended = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     try:
         report: dict[str, Any] = json.loads(ended.stdout)
     except json.JSONDecodeError:
