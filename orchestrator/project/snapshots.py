@@ -146,7 +146,8 @@ class SnapshotStage:
             report = report.model_copy(update={"proof": "broken", "code": "snapshot_unreadable", "detail": detail})
         elif state == "changed" and changes:
             lines = [headline(changes, shown(kept.path)), *evidence(changes)]
-            if report.proof == "unsolvable" or self._update:  # then there is nothing that could be accepted
+            can_be_accepted = report.proof in _SOLVED or (report.proof == "vacuous" and not self._update)
+            if not can_be_accepted:
                 lines += [f"As a result, {report.detail}", "Mend the tool or, if the change is meant, the scenario."]
             else:
                 lines.append(f"Mend the tool or, if the change is meant, accept it with:  {accept}")
@@ -200,7 +201,7 @@ class SnapshotStage:
         if scenarios is None:  # no snapshot is then sure to be an orphan
             return
         for path in orphans(self._folder, [scenario.name for scenario in scenarios]):
-            path.unlink()
+            path.unlink(missing_ok=True)  # another shard or pytest worker may have been first
             with suppress(OSError):
                 os.removedirs(path.parent)
             testbed.reporter.note(PublicNote(f"Removed {shown(path)}, as its scenario is gone."))

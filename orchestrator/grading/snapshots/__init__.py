@@ -7,9 +7,10 @@ That file must not change unless a tool does. Yet two plays seldom agree on ever
 on a guess: the solution is played more than once, and only the pieces that are seen to differ get a name.
 
     steps       one play as plain data: each call with its status, its result and its changes
+    aligning    the rows of several plays in one order
     naming      several plays as one, with names such as `<id 1>` and `<now+30m>` for what differs between them
     shortening  a count and a digest in place of what is too large to review
-    observing   makes the plays, and puts them through those three
+    observing   makes the plays, and puts them through those four
     matching    finds the differences from what is pinned, with `texts` for a single value
     describing  words those as a change in a tool
     files       where a snapshot is kept, and its format

@@ -12,7 +12,7 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 
 from orchestrator.contract.document import Place, parse_yaml, shown
 from orchestrator.contract.load import Contract
-from orchestrator.contract.named_files import digests, files_of_plays
+from orchestrator.contract.named_files import code_files, data_of_code, digests, files_of_plays
 from orchestrator.contract.scenario import Scenario
 from orchestrator.errors import InputError
 from orchestrator.formats.documents import MAX_BYTES, yaml_text
@@ -64,10 +64,11 @@ class Snapshot:
 def played_fingerprint(contract: Contract, scenario: Scenario) -> str:
     """Fingerprint what decides a solution's calls. An edit to anything else must not accept a change in a tool."""
     files = digests(contract, files_of_plays(contract, scenario))
+    if files:  # a step in Python may import the tools, or read a file that they read too
+        of_the_app = digests(contract, [*code_files(contract), *data_of_code(contract)])
+        files = {name: digest for name, digest in files.items() if name not in of_the_app}
     # Git may give another machine the same file with other line ends.
-    contents = [
-        contract.inputs.read(contract.repo / name).replace(b"\r\n", b"\n") for name in sorted(files) if files[name]
-    ]
+    contents = [contract.inputs.read(contract.repo / name).replace(b"\r\n", b"\n") for name in sorted(files)]
     return fingerprint(scenario.as_played, contents)[:12]
 
 

@@ -13,6 +13,7 @@ from orchestrator.grading.reference import Reference
 from orchestrator.grading.run import Run
 from orchestrator.lease.testbed import Testbed
 
+from .aligning import align_rows
 from .naming import VARIES, Namer
 from .shortening import shortened
 from .steps import Step, steps_of
@@ -56,18 +57,23 @@ class Observer:
             solutions.append(self._named(replays.run, again, rebuilt[index : index + 1], by_call))
         runs = self.first_plays
         now = runs[0].now
-        instant = self._testbed.instant
         return Observation(
             solutions,
             now,
             seconds=max((run.ended - now).total_seconds() for run in runs),
-            baseline_age=(instant.now - (instant.built or instant.now.replace(hour=0, minute=0))).total_seconds(),
+            # One play cannot tell a stamp of the baseline's from one that a tool has made too early.
+            baseline_age=self._baseline_age() if plays > 1 else 0.0,
             has_stopped_short=any(run.problem or run.set_up.unready for run in runs),
         )
+
+    def _baseline_age(self) -> float:
+        instant = self._testbed.instant
+        return (instant.now - (instant.built or instant.now.replace(hour=0, minute=0))).total_seconds()
 
     def _named(self, run: Run, again: Sequence[Run], rebuilt: Sequence[Run], by_call: bool) -> list[Step]:
         own = self._steps(run, by_call)
         others = [[self._steps(other, by_call) for other in some if not other.problem] for some in (again, rebuilt)]
+        align_rows([own, *others[0], *others[1]])
         namer = Namer((run.now.timestamp(), run.ended.timestamp()))
         named = []
         for index, step in enumerate(own):
@@ -80,7 +86,7 @@ class Observer:
         return [shortened(step) for step in named]
 
     def _steps(self, run: Run, by_call: bool) -> list[Step]:
-        return secrets_of(self._testbed.contract).hide(steps_of(run, by_call))
+        return steps_of(run, secrets_of(self._testbed.contract), by_call)
 
 
 def _at(steps: Sequence[Step], index: int) -> Step:

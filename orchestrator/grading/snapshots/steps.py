@@ -3,8 +3,11 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.formats.documents import too_deep
+from orchestrator.formats.secrets import Secrets
 from orchestrator.grading.comparison.atoms import instant, looks_like_an_id, opened, tokens
 from orchestrator.grading.comparison.sides import Side
 from orchestrator.grading.run import Run
@@ -16,56 +19,74 @@ from orchestrator.wording import natural
 Step = dict[str, Any]
 _VERBS = {"insert": "inserted", "update": "updated", "delete": "deleted"}
 _PLACE_IN_SOURCE = re.compile(r"  \(\S.*:\d+\)$")
+_SHORTEST_RANDOM_KEY = 12
+_COLUMNS_THAT_TELL_A_ROW = 3
+_LONGEST_TELLING_TEXT = 60
 
 
-def steps_of(run: Run, by_call: bool = True) -> list[Step]:
+@dataclass(frozen=True)
+class _Labels:
+    """Puts names in place of secrets, and of the sandbox's own paths and ports."""
+
+    addresses: Mapping[str, str]
+    secrets: Secrets
+
+    def put_in(self, text: str) -> str:
+        for address in sorted(self.addresses, key=len, reverse=True):
+            text = text.replace(address, f"<{self.addresses[address]}>")
+        return self.secrets.hide(text)
+
+
+def steps_of(run: Run, secrets: Secrets, by_call: bool = True) -> list[Step]:
     """Return a step for each call, and a last one for what changed outside them.
 
     Unless it is `by_call`, that last step has all the changes.
     """
+    labels = _Labels(run.addresses, secrets)
     steps = []
     for call in run.trial.calls:
-        steps.append(_step(run, call, (call.changes or ()) if by_call else ()))
+        steps.append(_step(run, labels, call, (call.changes or ()) if by_call else ()))
     side = Side(run)
     rest = [change for change in run.trial.changes if not by_call or side.was_written_between_calls(change)]
-    changes = _changes(run, rest)
+    changes = _changes(run, labels, rest)
     if changes:
         steps.append({"changes": changes})
     return steps
 
 
-def _step(run: Run, call: Call, changes: Sequence[Change]) -> Step:
+def _step(run: Run, labels: _Labels, call: Call, changes: Sequence[Change]) -> Step:
     step: Step = {"call": call.tool}
     if call.args:
-        step["args"] = _plain(call.args, run.addresses)
+        step["args"] = _plain(call.args, labels)
     step["status"] = call.status
     if call.result is not None:
-        step["result"] = _plain(call.result, run.addresses)
+        step["result"] = _plain(call.result, labels)
     elif call.detail:
+        first_line = labels.put_in(call.detail).partition("\n")[0]
         # The line at which an exception was raised moves with any edit.
-        step["error"] = _plain(_PLACE_IN_SOURCE.sub("", call.detail.partition("\n")[0]), run.addresses)
-    by_table = _changes(run, changes)
+        step["error"] = _plain(_PLACE_IN_SOURCE.sub("", first_line), labels)
+    by_table = _changes(run, labels, changes)
     if by_table:
         step["changes"] = by_table
     return step
 
 
-def _changes(run: Run, changes: Sequence[Change]) -> dict[str, dict[str, list[Any]]]:
+def _changes(run: Run, labels: _Labels, changes: Sequence[Change]) -> dict[str, dict[str, list[Any]]]:
     """Return the rows by table and verb. A table of any world but the first has that world's name before its own."""
     first_world = next(iter(run.ignore), "")
     found: dict[str, dict[str, list[Any]]] = {}
     for change in sorted(changes, key=lambda change: (change.world, change.table, list(_VERBS).index(change.op))):
-        row = _row(run, change)
+        row = _row(run, labels, change)
         if row is not None:
             table = change.table if change.world == first_world else f"{change.world}.{change.table}"
             found.setdefault(table, {}).setdefault(_VERBS[change.op], []).append(row)
     for by_verb in found.values():
         for rows in by_verb.values():
-            rows.sort(key=_sort_key)
+            rows.sort(key=sort_key)
     return found
 
 
-def _row(run: Run, change: Change) -> Any:
+def _row(run: Run, labels: _Labels, change: Change) -> Any:
     """Return None for an update of nothing but what is ignored."""
 
     def kept(row: Row | None) -> Row:
@@ -73,7 +94,7 @@ def _row(run: Run, change: Change) -> Any:
         for column, value in (row or {}).items():
             ignored = patterns_in(run.ignore.get(change.world, ()), change.table, column)
             if () not in ignored:
-                values[column] = _plain(without(jsonable(value), ignored), run.addresses)
+                values[column] = _plain(without(jsonable(value), ignored), labels)
         return values
 
     if change.op != "update":
@@ -84,7 +105,27 @@ def _row(run: Run, change: Change) -> Any:
     if not edited:
         return None
     old, new = _edited_parts({name: before.get(name) for name in edited}, {name: after.get(name) for name in edited})
-    return {"where": _plain(change.key, run.addresses), "from": old, "to": new}
+    where = {labels.put_in(name): _plain(value, labels) for name, value in change.key.items()}
+    if any(_may_be_random(value) for value in change.key.values()):
+        where |= _telling_columns({name: value for name, value in before.items() if name not in edited})
+    return {"where": where, "from": old, "to": new}
+
+
+def _may_be_random(key: Any) -> bool:
+    """This goes by the form alone, so that it is the same for any value that is drawn."""
+    text = jsonable(key)
+    return isinstance(text, str) and len(text) >= _SHORTEST_RANDOM_KEY and " " not in text
+
+
+def _telling_columns(row: Row) -> Row:
+    """A key that is drawn as the baseline is built gets a name, which would fit any other row as well."""
+    telling = {}
+    for name, value in row.items():
+        is_short_text = isinstance(value, str) and len(value) <= _LONGEST_TELLING_TEXT
+        if isinstance(value, int | float) or is_short_text:
+            if not _may_be_random(value) and not instant(value):
+                telling[name] = value
+    return dict(list(telling.items())[:_COLUMNS_THAT_TELL_A_ROW])
 
 
 def _edited_parts(before: Any, after: Any) -> tuple[Any, Any]:
@@ -100,30 +141,31 @@ def _edited_parts(before: Any, after: Any) -> tuple[Any, Any]:
     return old, new
 
 
-def _plain(value: Any, addresses: Mapping[str, str]) -> Any:
-    """Return a value with the JSON in its texts opened, and with names for the sandbox's own paths and ports."""
-    value = opened(jsonable(value))
+def _plain(value: Any, labels: _Labels) -> Any:
+    """Return a value with its labels, and with the JSON in its texts opened."""
+    value = jsonable(value)
+    if isinstance(value, str):
+        text = labels.put_in(value)  # first, as a secret may itself be JSON
+        value = opened(text)
+        if isinstance(value, str):
+            return labels.put_in(value)
+        if too_deep(value):
+            return text
     if isinstance(value, list):
-        return [_plain(item, addresses) for item in value]
+        return [_plain(item, labels) for item in value]
     if isinstance(value, dict):
-        members = {_with_addresses_named(name, addresses): _plain(item, addresses) for name, item in value.items()}
+        members = {labels.put_in(name): _plain(item, labels) for name, item in value.items()}
         if members and all(map(_may_be_generated, members)):  # only a value can be given a name
-            return [{"key": name, "value": item} for name, item in members.items()]
+            return sorted(({"key": name, "value": item} for name, item in members.items()), key=sort_key)
         return members
-    return _with_addresses_named(value, addresses) if isinstance(value, str) else value
-
-
-def _with_addresses_named(text: str, addresses: Mapping[str, str]) -> str:
-    for address in sorted(addresses, key=len, reverse=True):
-        text = text.replace(address, f"<{addresses[address]}>")
-    return text
+    return value
 
 
 def _may_be_generated(text: str) -> bool:
     return any(looks_like_an_id(token) or instant(token) for token in tokens(text))
 
 
-def _sort_key(row: Any) -> tuple[list[int | str], list[int | str]]:
+def sort_key(row: Any) -> tuple[list[int | str], list[int | str]]:
     """Rows sort by their values, and by what may be generated only where all else is equal."""
     text = json.dumps(row, ensure_ascii=False)
     steady = [token for token in tokens(text) if not _may_be_generated(token)]

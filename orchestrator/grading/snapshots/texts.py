@@ -49,18 +49,25 @@ class ValueMatcher:
 
     def _matches_text(self, pinned: str, seen: str, ids: dict[str, str]) -> bool:
         parts = _OPEN_PARTS.split(pinned)
-        open_parts = parts[1::2]
-        if not open_parts:
+        if len(parts) == 1:
             return pinned == seen
-        pattern = "".join(f"({_pattern(part)})" if index % 2 else re.escape(part) for index, part in enumerate(parts))
-        found = re.fullmatch(pattern, seen, re.DOTALL)
+        stretches = [""]
+        for index, part in enumerate(parts):
+            if part == RANDOM:
+                stretches.append("")
+            elif index % 2:
+                stretches[-1] += f"({_pattern(part)})"
+            else:
+                stretches[-1] += re.escape(part)
+        found = _match_with_gaps(stretches, seen)
         if not found:
             return False
+        open_parts = [part for part in parts[1::2] if part != RANDOM]
         for part, value in zip(open_parts, found.groups(), strict=True):
             if part.startswith(("<id", "<baseline")):
                 if not _is_one_to_one(part, value, ids):
                     return False
-            elif part not in (RANDOM, value) and not self._is_the_same_time(part, value):
+            elif part != value and not self._is_the_same_time(part, value):
                 return False
         return True
 
@@ -99,8 +106,6 @@ def _is_a_number(value: Any) -> bool:
 
 
 def _pattern(part: str) -> str:
-    if part == RANDOM:
-        return _ANYTHING_SHORT
     if part.startswith("<id"):
         return r"<id \d+>"
     if part.startswith("<baseline"):
@@ -124,4 +129,13 @@ def _offset(text: str, observation: Observation) -> times.Offset | None:
 def _matches_apart_from_new_chance(pinned: str, seen: str) -> bool:
     if RANDOM not in seen:
         return False
-    return bool(re.fullmatch(_ANYTHING_SHORT.join(map(re.escape, seen.split(RANDOM))), pinned, re.DOTALL))
+    return bool(_match_with_gaps([re.escape(part) for part in seen.split(RANDOM)], pinned))
+
+
+def _match_with_gaps(patterns: list[str], text: str) -> re.Match[str] | None:
+    """Match patterns that have something short between each two.
+
+    Each takes the first place that fits. Trying every split of a text that does not match would take for ever.
+    """
+    first, *others = [*patterns[:-1], patterns[-1] + r"\Z"]
+    return re.match(first + "".join(f"(?>{_ANYTHING_SHORT}{other})" for other in others), text, re.DOTALL)
