@@ -10,8 +10,10 @@ from snapshot_support import FILE, prove
 from support import Repo
 
 from orchestrator.contract import clock
+from orchestrator.grading.snapshots.aligning import align
 from orchestrator.grading.snapshots.files import Snapshot, read_snapshot, snapshot_text
 from orchestrator.grading.snapshots.matching import departures
+from orchestrator.grading.snapshots.naming import Namer
 from orchestrator.grading.snapshots.observing import Observation
 from orchestrator.grading.snapshots.shortening import shortened
 from orchestrator.project import snapshot_plays
@@ -98,6 +100,36 @@ def test_a_shorter_expiry_is_not_put_down_to_the_age_of_the_baseline(tmp_path, m
 
 def seen(result):
     return Observation([[shortened({"call": "tool", "status": "ok", "result": result})]], NOW)
+
+
+def named(*results):
+    plays = [[{"result": result}] for result in results]
+    align(plays)
+    first, *others = (steps[0]["result"] for steps in plays)
+    return seen(Namer((0, 0)).named_step(first, others, (), None))
+
+
+def listing(names, draw):
+    return {"rows": [{"id": f"drawn{draw}{name * 8}", "name": name} for name in names]}
+
+
+@pytest.mark.parametrize(
+    ("pinned", "later", "holds"),
+    [
+        (["abc", "cab"], ["bca", "bca"], True),
+        (["abc", "cab"], ["bca", "cba"], True),
+        (["abc", "cab"], ["bcz", "zbc"], False),
+        (["abc", "abc"], ["cba", "cba"], False),
+        (["ba", "ba"], ["ab", "ba"], True),
+        (["abcdefg", "abcdefg"], ["gabcdef", "bcdefga"], False),
+    ],
+)
+def test_a_list_whose_order_is_chance_still_has_its_items_pinned(pinned, later, holds):
+    before, after = (
+        named(*(listing(names, draw) for draw, names in enumerate(plays, first)))
+        for plays, first in ((pinned, 1), (later, 3))
+    )
+    assert (not departures(before, after)) == holds
 
 
 def deep(leaf):

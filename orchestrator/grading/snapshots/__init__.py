@@ -7,7 +7,7 @@ That file must not change unless a tool does. Yet two plays seldom agree on ever
 on a guess: the solution is played more than once, and only the pieces that are seen to differ get a name.
 
     steps       one play as plain data: each call with its status, its result and its changes
-    aligning    the rows of several plays in one order
+    aligning    the rows and shuffled lists of several plays, in one order
     naming      several plays as one, with names such as `<id 1>` and `<now+30m>` for what differs between them
     shortening  a count and a digest in place of what is too large to review
     observing   makes the plays, and puts them through those four

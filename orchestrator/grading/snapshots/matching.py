@@ -7,11 +7,14 @@ from typing import Any
 from orchestrator.grading.comparison.pieces import ABSENT
 from orchestrator.records.json_paths import Path
 
+from .aligning import ANY_ORDER
 from .naming import VARIES
 from .observing import Observation
 from .shortening import COUNT, DIGEST, FIRST
 from .steps import Step
 from .texts import ValueMatcher
+
+_MOST_ITEMS_IN_ORDER_BY_LUCK = 5
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,9 @@ class _Matcher:
     def _within(self, pinned: Any, seen: Any, path: Path) -> Iterator[Departure]:
         if VARIES in (pinned, seen):
             return
+        if _is_unordered(pinned) or _is_unordered(seen):
+            yield from self._in_any_order(pinned, seen, path)
+            return
         if _holds_rows(path):  # no rows, no table and no changes are each written by leaving the key out
             nothing: Any = [] if len(path) == 3 else {}
             pinned, seen = (nothing if value is ABSENT else value for value in (pinned, seen))
@@ -65,6 +71,17 @@ class _Matcher:
             or not self._values.matches(pinned, seen, self._ids)
         ):
             yield Departure(self._step, path, pinned, seen)
+
+    def _in_any_order(self, pinned: Any, seen: Any, path: Path) -> Iterator[Departure]:
+        if _is_unordered(seen):
+            seen = seen[ANY_ORDER]
+        if _is_unordered(pinned):
+            pinned = pinned[ANY_ORDER]
+        elif isinstance(pinned, list) and len(pinned) > _MOST_ITEMS_IN_ORDER_BY_LUCK:
+            yield Departure(self._step, path, pinned, seen, is_reordered=True)
+        for departure in self._within(pinned, seen, path):
+            if not (departure.is_reordered and departure.path == path):
+                yield departure
 
     def _in_members(self, pinned: dict[str, Any], seen: dict[str, Any], path: Path) -> Iterator[Departure]:
         if DIGEST in pinned and pinned[DIGEST] == seen[DIGEST]:
@@ -106,6 +123,10 @@ class _Matcher:
             return True
         self._ids = known
         return False
+
+
+def _is_unordered(value: Any) -> bool:
+    return isinstance(value, dict) and ANY_ORDER in value
 
 
 def _holds_rows(path: Path) -> bool:

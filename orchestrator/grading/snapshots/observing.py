@@ -13,7 +13,7 @@ from orchestrator.grading.reference import Reference
 from orchestrator.grading.run import Run
 from orchestrator.lease.testbed import Testbed
 
-from .aligning import align_rows
+from .aligning import align
 from .naming import VARIES, Namer
 from .shortening import shortened
 from .steps import Step, steps_of
@@ -73,7 +73,7 @@ class Observer:
     def _named(self, run: Run, again: Sequence[Run], rebuilt: Sequence[Run], by_call: bool) -> list[Step]:
         own = self._steps(run, by_call)
         others = [[self._steps(other, by_call) for other in some if not other.problem] for some in (again, rebuilt)]
-        align_rows([own, *others[0], *others[1]])
+        align([own, *others[0], *others[1]])
         namer = Namer((run.now.timestamp(), run.ended.timestamp()))
         named = []
         for index, step in enumerate(own):

@@ -122,9 +122,9 @@ def _telling_columns(row: Row) -> Row:
     telling = {}
     for name, value in row.items():
         is_short_text = isinstance(value, str) and len(value) <= _LONGEST_TELLING_TEXT
-        if isinstance(value, int | float) or is_short_text:
-            if not _may_be_random(value) and not instant(value):
-                telling[name] = value
+        is_short = isinstance(value, int | float) or is_short_text
+        if is_short and not _may_be_random(value) and not instant(value):
+            telling[name] = value
     return dict(list(telling.items())[:_COLUMNS_THAT_TELL_A_ROW])
 
 
