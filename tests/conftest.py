@@ -80,6 +80,7 @@ SLOW = {
         "tests/grading/test_blame.py",
         "tests/runs/test_shards.py",
         "tests/snapshots/test_commands.py",
+        "tests/snapshots/test_near_misses.py",
         "tests/sqlite/test_pages.py",
         "tests/models/test_outside_protocol.py",
         "tests/models/test_provider_sdks.py",
