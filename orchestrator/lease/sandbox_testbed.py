@@ -38,11 +38,10 @@ from .lease import Lease, Worlds
 from .luck import Luck, seed_for
 from .programs import AgentSetup, SandboxAccess
 from .slot import Slot, SlotPool
-from .testbed import Testbed
+from .testbed import SAMPLE_ROWS, Testbed
 from .toolbox import Toolbox
 
 T = TypeVar("T")
-_SAMPLE_ROWS = 500
 
 
 def _code_fingerprint(registry: Registry) -> str:
@@ -85,7 +84,7 @@ def _check_repo_copy(contract: Contract, repo_archive: RepoArchive, reporter: Re
 
 def _sample(lease: Lease, world: str) -> list[tuple[Table, list[Row]]]:
     store = lease.stores[world]
-    return [(table, list(islice(store.rows(table.name), _SAMPLE_ROWS))) for table in lease.world[world].tables()]
+    return [(table, list(islice(store.rows(table.name), SAMPLE_ROWS))) for table in lease.world[world].tables()]
 
 
 class SandboxTestbed(Testbed):

@@ -23,6 +23,8 @@ from .toolbox import Toolbox
 
 T = TypeVar("T")
 U = TypeVar("U")
+SAMPLE_ROWS = 500
+"""How many rows of each table the catalog has."""
 
 
 class Testbed(ABC):

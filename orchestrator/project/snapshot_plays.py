@@ -140,7 +140,7 @@ class SnapshotPlays:
         seen = _by_name(testbed, scenarios, lambda scenario: observers[scenario.name].observation(_PLAYS_TO_WRITE))
         doubtful = [scenario for scenario in scenarios if _may_come_from_the_build(seen[scenario.name])]
         for name, rebuilt in self._on_second_build(testbed, doubtful).items():
-            seen[name] = observers[name].observation(_PLAYS_TO_WRITE, rebuilt.first_plays)
+            seen[name] = observers[name].observation(_PLAYS_TO_WRITE, rebuilt)
         snapshots = {}
         for scenario in scenarios:
             played = played_fingerprint(testbed.contract, scenario)
@@ -181,14 +181,11 @@ def _fewest_departures(
     snapshot: Snapshot, observer: Observer, plays: int, rebuilt: Observer | None = None
 ) -> list[Departure]:
     """A snapshot has the changes under each call or, if that varied as it was written, all at the end."""
-    other_build = rebuilt.first_plays if rebuilt else ()
-    found = departures(snapshot.observation, observer.observation(plays, other_build))
+    found = departures(snapshot.observation, observer.observation(plays, rebuilt))
     calls = [step for steps in snapshot.observation.solutions for step in steps if "call" in step]
     if not found or any("changes" in step for step in calls):
         return found
-    return min(
-        found, departures(snapshot.observation, observer.observation(plays, other_build, by_call=False)), key=len
-    )
+    return min(found, departures(snapshot.observation, observer.observation(plays, rebuilt, by_call=False)), key=len)
 
 
 def _may_come_from_the_build(observation: Observation) -> bool:

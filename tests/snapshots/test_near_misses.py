@@ -22,6 +22,7 @@ NOW = datetime(2030, 1, 15, 12, tzinfo=UTC)
 SECRET = base64.b64encode(b'{"k": "made-up-secret-0123456789"}').decode()
 SCHEMA = """
 CREATE TABLE orders (id TEXT PRIMARY KEY DEFAULT (lower(hex(randomblob(16)))), number, status DEFAULT 'paid');
+CREATE TABLE parcels (order_id, label);
 CREATE TABLE coupons (code, cents);
 INSERT INTO orders (number) VALUES (501), (502);
 """
@@ -31,6 +32,10 @@ import os, random, sqlite3, string
 def refund(number):
     with sqlite3.connect(os.environ["DB"]) as db:
         db.execute("UPDATE orders SET status = 'refunded' WHERE number = ?", (number,))
+
+def ship(number):
+    with sqlite3.connect(os.environ["DB"]) as db:
+        db.execute("INSERT INTO parcels SELECT id, ? FROM orders WHERE ? = number", (b"\\xff" * 20, number))
 
 def coupons():
     rows = [("".join(random.choices(string.ascii_uppercase, k=6)), cents) for cents in (100, 200, 300, 400)]
@@ -50,9 +55,10 @@ def pinned(tmp_path_factory):
     repo.write("seed.py", "import tools\n\ndef nothing(world):\n    pass\n")
     repo.write(".env", f"SHOP_SECRET={SECRET}\n")
     world = {"kind": "sqlite", "build": [{"sql": SCHEMA}], "env": {"DB": "${path}"}}
-    tools = {name: f"tools:{name}" for name in ("refund", "coupons", "stock")}
+    tools = {name: f"tools:{name}" for name in ("refund", "coupons", "stock", "ship")}
     repo.contract(runtime={"env_file": ".env"}, worlds={"db": world}, tools=tools)
     solution = [{"call": "refund", "args": {"number": 501}}, {"call": "coupons"}, {"call": "stock"}]
+    solution.append({"call": "ship", "args": {"number": 502}})
     repo.scenario("day", instruction="Go.", setup=[{"python": "../seed.py:nothing"}], solution=solution)
     proof = prove(repo, update=True)
     assert proof.snapshot == "written", proof.detail
@@ -61,6 +67,12 @@ def pinned(tmp_path_factory):
 
 def test_a_secret_that_is_json_in_base64_is_hidden_before_it_is_opened(pinned):
     assert pinned.read(FILE)["solution"][2]["result"]["login"] == "<SHOP_SECRET>"
+
+
+def test_a_reference_to_a_random_key_says_which_row_it_means(pinned):
+    (row,) = pinned.read(FILE)["solution"][3]["changes"]["parcels"]["inserted"]
+    assert row["order_id"].startswith("<baseline id")
+    assert (row["<order_id is>"], row["label"]) == ({"number": 502, "status": "paid"}, "\\x" + "ff" * 20)
 
 
 def test_a_short_random_code_does_not_make_the_rest_of_its_row_look_random(pinned):
@@ -75,7 +87,7 @@ def test_the_wrong_row_is_caught_behind_a_random_key_though_the_setup_imports_th
     repo.edit("tools.py", "number = ?", "number != ?")
     repo.edit("tools.py", '"SKU-10000001": 1, "SKU-10000002": 2', '"SKU-10000002": 2, "SKU-10000001": 1')
     proof = prove(repo)
-    assert [change.tool for change in proof.tool_changes] == ["refund"], proof.detail
+    assert [change.tool for change in proof.tool_changes] == ["refund", "ship"], proof.detail  # which ships that order
     assert "number was 501, and is now 502" in proof.detail
 
 

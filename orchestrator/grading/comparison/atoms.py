@@ -45,6 +45,11 @@ def opened(value: Any) -> Any:
     return parsed(value)
 
 
+def has_stray_bytes(text: str) -> bool:
+    """Whether `opened` made this of bytes that are no text."""
+    return not set(map(ord, text)).isdisjoint(_STRAY_BYTES.values())
+
+
 def _pickled_values(data: bytes) -> list[Any]:
     """List what a pickle would build, without loading it. The list is empty for any other bytes."""
     if not data.startswith(b"\x80"):

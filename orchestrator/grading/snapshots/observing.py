@@ -15,6 +15,7 @@ from orchestrator.lease.testbed import Testbed
 
 from .aligning import align
 from .naming import VARIES, Namer
+from .random_keys import rows_by_key
 from .shortening import shortened
 from .steps import Step, steps_of
 
@@ -44,17 +45,17 @@ class Observer:
             with play(testbed, scenario, steps) as (_, run):
                 pass
             self._replays.append(Replays(testbed, scenario, steps, run))
+        self._rows_by_key = rows_by_key(testbed, self.first_plays)
 
     @property
     def first_plays(self) -> list[Run]:
         return [replays.run for replays in self._replays]
 
-    def observation(self, plays: int, rebuilt: Sequence[Run] = (), by_call: bool = True) -> Observation:
-        """Name what differs in so many plays. `rebuilt` has a play of each solution on another build."""
+    def observation(self, plays: int, rebuilt: "Observer | None" = None, by_call: bool = True) -> Observation:
+        """Name what differs in so many plays, and in the first of an observer on another build."""
         solutions = []
         for index, replays in enumerate(self._replays):
-            again = replays.played_again(plays - 1)
-            solutions.append(self._named(replays.run, again, rebuilt[index : index + 1], by_call))
+            solutions.append(self._named(index, replays.played_again(plays - 1), rebuilt, by_call))
         runs = self.first_plays
         now = runs[0].now
         return Observation(
@@ -70,9 +71,12 @@ class Observer:
         instant = self._testbed.instant
         return (instant.now - (instant.built or instant.now.replace(hour=0, minute=0))).total_seconds()
 
-    def _named(self, run: Run, again: Sequence[Run], rebuilt: Sequence[Run], by_call: bool) -> list[Step]:
+    def _named(self, solution: int, again: Sequence[Run], rebuilt: "Observer | None", by_call: bool) -> list[Step]:
+        run = self.first_plays[solution]
         own = self._steps(run, by_call)
-        others = [[self._steps(other, by_call) for other in some if not other.problem] for some in (again, rebuilt)]
+        others = [[self._steps(other, by_call) for other in again if not other.problem], []]
+        if rebuilt and not rebuilt.first_plays[solution].problem:
+            others[1].append(rebuilt._steps(rebuilt.first_plays[solution], by_call))
         align([own, *others[0], *others[1]])
         namer = Namer((run.now.timestamp(), run.ended.timestamp()))
         named = []
@@ -82,11 +86,11 @@ class Observer:
         # A service that writes after it has answered may be credited to another call each time.
         is_unsteady = any(step.get("changes") == VARIES or _has_a_table_that_varies(step) for step in named)
         if by_call and is_unsteady:
-            return self._named(run, again, rebuilt, by_call=False)
+            return self._named(solution, again, rebuilt, by_call=False)
         return [shortened(step) for step in named]
 
     def _steps(self, run: Run, by_call: bool) -> list[Step]:
-        return steps_of(run, secrets_of(self._testbed.contract), by_call)
+        return steps_of(run, secrets_of(self._testbed.contract), self._rows_by_key, by_call)
 
 
 def _at(steps: Sequence[Step], index: int) -> Step:

@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.formats.documents import too_deep
 from orchestrator.formats.secrets import Secrets
-from orchestrator.grading.comparison.atoms import instant, looks_like_an_id, opened, tokens
+from orchestrator.grading.comparison.atoms import has_stray_bytes, instant, looks_like_an_id, opened, tokens
 from orchestrator.grading.comparison.sides import Side
 from orchestrator.grading.run import Run
 from orchestrator.records.data import Call, Change, Row
@@ -16,12 +16,11 @@ from orchestrator.records.json_paths import patterns_in, without
 from orchestrator.values import exact, jsonable
 from orchestrator.wording import natural
 
+from .random_keys import may_be_random, telling_columns
+
 Step = dict[str, Any]
 _VERBS = {"insert": "inserted", "update": "updated", "delete": "deleted"}
 _PLACE_IN_SOURCE = re.compile(r"  \(\S.*:\d+\)$")
-_SHORTEST_RANDOM_KEY = 12
-_COLUMNS_THAT_TELL_A_ROW = 3
-_LONGEST_TELLING_TEXT = 60
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class _Labels:
 
     addresses: Mapping[str, str]
     secrets: Secrets
+    rows_by_key: Mapping[str, Row]
 
     def put_in(self, text: str) -> str:
         for address in sorted(self.addresses, key=len, reverse=True):
@@ -37,12 +37,12 @@ class _Labels:
         return self.secrets.hide(text)
 
 
-def steps_of(run: Run, secrets: Secrets, by_call: bool = True) -> list[Step]:
+def steps_of(run: Run, secrets: Secrets, rows_by_key: Mapping[str, Row], by_call: bool = True) -> list[Step]:
     """Return a step for each call, and a last one for what changed outside them.
 
     Unless it is `by_call`, that last step has all the changes.
     """
-    labels = _Labels(run.addresses, secrets)
+    labels = _Labels(run.addresses, secrets, rows_by_key)
     steps = []
     for call in run.trial.calls:
         steps.append(_step(run, labels, call, (call.changes or ()) if by_call else ()))
@@ -99,33 +99,27 @@ def _row(run: Run, labels: _Labels, change: Change) -> Any:
 
     if change.op != "update":
         # Without its nulls a row is shorter, and a new column that no tool fills is no change.
-        return {column: value for column, value in kept(change.row).items() if value is not None}
+        row = {column: value for column, value in kept(change.row).items() if value is not None}
+        return _with_rows_meant(row, labels) if change.op == "insert" else row
     before, after = kept(change.before), kept(change.after)
     edited = [column for column in {**before, **after} if exact(before.get(column)) != exact(after.get(column))]
     if not edited:
         return None
     old, new = _edited_parts({name: before.get(name) for name in edited}, {name: after.get(name) for name in edited})
     where = {labels.put_in(name): _plain(value, labels) for name, value in change.key.items()}
-    if any(_may_be_random(value) for value in change.key.values()):
-        where |= _telling_columns({name: value for name, value in before.items() if name not in edited})
-    return {"where": where, "from": old, "to": new}
+    if any(may_be_random(value) for value in change.key.values()):
+        where |= telling_columns({name: value for name, value in before.items() if name not in edited})
+    return {"where": where, "from": old, "to": _with_rows_meant(new, labels)}
 
 
-def _may_be_random(key: Any) -> bool:
-    """This goes by the form alone, so that it is the same for any value that is drawn."""
-    text = jsonable(key)
-    return isinstance(text, str) and len(text) >= _SHORTEST_RANDOM_KEY and " " not in text
-
-
-def _telling_columns(row: Row) -> Row:
-    """A key that is drawn as the baseline is built gets a name, which would fit any other row as well."""
-    telling = {}
-    for name, value in row.items():
-        is_short_text = isinstance(value, str) and len(value) <= _LONGEST_TELLING_TEXT
-        is_short = isinstance(value, int | float) or is_short_text
-        if is_short and not _may_be_random(value) and not instant(value):
-            telling[name] = value
-    return dict(list(telling.items())[:_COLUMNS_THAT_TELL_A_ROW])
+def _with_rows_meant(row: Row, labels: _Labels) -> Row:
+    """Say after each reference to a row of the baseline, whose key may be random, which row that is."""
+    told = {}
+    for column, value in row.items():
+        told[column] = value
+        if isinstance(value, str) and labels.rows_by_key.get(value):
+            told[f"<{column} is>"] = _plain(labels.rows_by_key[value], labels)
+    return told
 
 
 def _edited_parts(before: Any, after: Any) -> tuple[Any, Any]:
@@ -148,7 +142,7 @@ def _plain(value: Any, labels: _Labels) -> Any:
         text = labels.put_in(value)  # first, as a secret may itself be JSON
         value = opened(text)
         if isinstance(value, str):
-            return labels.put_in(value)
+            return text if has_stray_bytes(value) else labels.put_in(value)
         if too_deep(value):
             return text
     if isinstance(value, list):
