@@ -14,6 +14,9 @@ CREATE TABLE carts (id TEXT PRIMARY KEY, owner);
 INSERT INTO users VALUES (1, 'ann', 5551234567, 'new', '{"plan": "free", "seen": 0}'),
                          (2, 'bob', 5551234568, 'new', '{"plan": "free", "seen": 0}');
 CREATE TABLE passes (id TEXT PRIMARY KEY DEFAULT (lower(hex(randomblob(16)))), owner, pin, uses);
+CREATE TABLE shops (id TEXT PRIMARY KEY);
+INSERT INTO shops VALUES ('a0000001'), ('a0000002');
+CREATE TABLE closed (shop_id TEXT PRIMARY KEY REFERENCES shops);
 CREATE TABLE lists (id INTEGER PRIMARY KEY, items);
 INSERT INTO lists VALUES (1, '[{"name": "a", "at": 1600000001}, {"name": "b", "at": 1600000002}]'), (2, '[]');
 INSERT INTO clerks VALUES ('cy', 0), ('di', 0);
@@ -102,6 +105,9 @@ def notify(name, cents, channel):
 
 def enrol(name):
     sql("INSERT INTO clerks VALUES (?, randomblob(8))", name)
+
+def close(shop):
+    sql("INSERT INTO closed VALUES (?)", shop)
 
 def pass_of(owner):
     return sql("SELECT id FROM passes WHERE owner = ?", owner)[0][0]
@@ -361,6 +367,9 @@ CASES = {
     "a retry that is turned down, in another order": Case(
         [CANCEL, call("enrol", name="ed")],
         ["enrol('ed')\ntry: enrol('ed')\nexcept Exception: set_status(1, 'gone')"],
+    ),
+    "a long key that is a reference": Case(
+        [call("close", shop="a0000001")], ["close('a0000001')"], ["close('a0000002')"]
     ),
     "a check on a saved result": Case(
         [call("open_cart", "cart", owner="ann"), {"reply": "${cart.code}"}],

@@ -44,7 +44,8 @@ class Renaming:
         for column in columns:
             wanted, got = jsonable(expected.row.get(column)), jsonable(actual.row.get(column))
             self._keys[expected.world, expected.table, column][str(wanted)] = got
-            if wanted != got:
+            # A key that is a reference is another only if the row that it refers to is.
+            if wanted != got and not self.links.target(expected, column):
                 self.changed[str(wanted)].append((expected, column, got))
                 self.renumbered[number_in(wanted)[1], number_in(got)[1]].append(expected)
 
