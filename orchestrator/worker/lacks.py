@@ -20,11 +20,12 @@ from . import failures
 
 _IMPORTING = ("<frozen importlib._bootstrap", os.path.join("importlib", "__init__.py"))
 _VARIABLE = r"\b[A-Z][A-Z0-9_]{3,}\b"
+_NO_API_KEY = r"(?i)\b(no|missing) api.?key\b|\bapi.?key\b.{0,30}\b(is missing|is required|not (set|provided|found))"
 _ASSIGNMENT = r"\s*([\w.]+)\s*(:[^=]+)?=\s*(os\.)?(getenv|environ\.get)\([^()]*\)\s*(#.*)?$"
 
 _tell: Callable[..., None] | None = None
-_unset: set[str] = set()
-"""The variables that anyone has asked for in vain."""
+_unset: dict[str, None] = {}
+"""The variables that anyone has asked for in vain, in that order."""
 _read_as_none: dict[tuple[str, int], str] = {}
 """Those for which the repo's code got None, by the file and line that asked."""
 
@@ -89,7 +90,8 @@ def _on_unset_variable(name: str, caller: Any) -> None:
         return
     if caller.f_locals.get("default") is not None:
         return
-    _unset.add(name)
+    _unset.pop(name, None)
+    _unset[name] = None
     while caller.f_code.co_name in ("get", "getenv") and not failures.in_repo(caller.f_code.co_filename):
         caller = caller.f_back
     if failures.in_repo(caller.f_code.co_filename):
@@ -138,6 +140,10 @@ def _missing_variable(error: BaseException) -> str | None:
     for name in re.findall(_VARIABLE, str(error)):
         if name in _unset and name not in os.environ:
             return str(name)
+    if re.search(_NO_API_KEY, str(error)):  # an SDK need not say where it looked
+        keys = [name for name in _unset if name.endswith("API_KEY") and name not in os.environ]
+        if keys:
+            return keys[-1]
     if not (failures.describe(error)["refusal"] or isinstance(error, SystemExit) or "None" in str(error)):
         return None
     own = [frame for frame in frames if failures.in_repo(frame.tb_frame.f_code.co_filename)]

@@ -161,6 +161,11 @@ CASES = {
     "a setting that is checked": case(
         "key = os.getenv('DESK_KEY')\nif not key:\n    raise RuntimeError('no key')", "missing_setting", "DESK_KEY"
     ),
+    "a key that an SDK looks for and does not name": case(
+        "keys = [os.getenv('DESK_API_KEY')]\nkeys.clear()\nraise ValueError('No API key was provided.')",
+        "missing_setting",
+        "DESK_API_KEY",
+    ),
     "an optional setting excuses no bug": case("debug = os.getenv('DESK_DEBUG')\nNone.strip()", "crashed"),
     "a missing key of its own": case("{}['DESK_REGION']", "crashed"),
     "a blocked model behind an apology": case(
