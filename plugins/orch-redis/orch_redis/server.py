@@ -67,6 +67,12 @@ class Session:
                 replies += [self._connection.read_response() for _ in batch]
         return replies
 
+    def pushed(self) -> list[bytes]:
+        """Return the lines that the server has sent unasked. The answer to a PING marks their end."""
+        with self._blaming():
+            self._connection.send_command("PING")
+            return list(iter(self._connection.read_response, b"PONG"))
+
     @contextmanager
     def _blaming(self) -> Iterator[None]:
         try:

@@ -19,6 +19,7 @@ from orchestrator.plugin import (
     Store,
     Table,
     WorldUsageError,
+    diff_rows,
     matches,
     read_text,
     schema_changes,
@@ -30,8 +31,21 @@ from .definitions import definitions
 from .gateway import admit
 from .keyspace import Entry, Keyspace, Name
 from .options import RedisOptions
+from .published import Published
 from .server import ADMIN, AGENT, Command, RunningServer, Session
-from .tables import EXPIRY, Layout, adding, changes_of, decoded, encoded, expiring, fields_of, removing, rows_of
+from .tables import (
+    EXPIRY,
+    PUBLISHED,
+    Layout,
+    adding,
+    changes_of,
+    decoded,
+    encoded,
+    expiring,
+    fields_of,
+    removing,
+    rows_of,
+)
 from .wiretap import RedisWiretap
 
 
@@ -49,6 +63,7 @@ class RedisStore(Store):
             self._keyspace.restore(baseline)
         self._baseline = self._groups()
         self._definitions = definitions(self._admin, self._baseline)
+        self._published = Published(server)
         port = runtime.route(partial(admit, server))
         if options.listen:
             runtime.route(partial(admit, server), options.listen)
@@ -77,9 +92,12 @@ class RedisStore(Store):
     def tables(self) -> list[Table]:
         with self._lock:
             self._groups()
-            return self._layout.tables()
+            return [*self._layout.tables(), PUBLISHED]
 
     def rows(self, table: str) -> list[Row]:
+        if table == PUBLISHED.name:
+            with self._lock:
+                return self._published.rows()
         return [row for name, entry in self._groups().get(table, {}).items() for row in rows_of(name, entry)]
 
     def changes(self) -> list[Change]:
@@ -90,9 +108,14 @@ class RedisStore(Store):
                 if before.get(name) != after.get(name):
                     changes += changes_of(table, name, before.get(name), after.get(name))
         with self._lock:
+            changes += diff_rows(PUBLISHED.name, (), [], self._published.rows())
             return changes + schema_changes(self._definitions, definitions(self._admin, now))
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
+        if table == PUBLISHED.name:
+            with self._lock:
+                self._published.insert(rows)
+            return
         present, commands = self._groups().get(table, {}), []
         for row in rows:
             name = self._layout.databases[table], encoded(row.get("key"))
@@ -115,6 +138,8 @@ class RedisStore(Store):
 
     def delete(self, table: str, where: Row) -> int:
         with self._lock:
+            if table == PUBLISHED.name:
+                return self._published.delete(where)
             found = self._find(table, where)
             if found:
                 self._write(table, [removing(entry.type, name[1], row) for name, entry, _, row in found])
@@ -123,6 +148,8 @@ class RedisStore(Store):
 
     def update(self, table: str, where: Row, values: Row) -> int:
         """Update rows in place, so that a key keeps its time to live and a list its order."""
+        if table == PUBLISHED.name:
+            return super().update(table, where, values)
         found, commands = self._find(table, where), list[Command]()
         for (_, key), entry, index, row in found:
             new = {**row, **values}
@@ -172,6 +199,7 @@ class RedisStore(Store):
     def empty(self) -> None:
         with self._lock:
             self._admin.run("FLUSHALL")
+            self._published.delete({})
             self._keyspace.forget(set(self._keyspace.read()))
 
     def mark(self, token: str) -> None:
@@ -199,4 +227,5 @@ class RedisStore(Store):
             self._keyspace.freeze(folder)
 
     def close(self) -> None:
+        self._published.close()
         self._admin.close()

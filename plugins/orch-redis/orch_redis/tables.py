@@ -18,6 +18,7 @@ _KEYS = {"list": (), "set": ("key", "member"), "zset": ("key", "member"), "strea
 _TYPES: dict[str, ColumnType] = {"score": "number", "expires": "boolean"}
 EXPIRY = ("expires", "ttl_ends")
 _TAKEN, _ESCAPE = ("key", *EXPIRY, "entry"), "field:"
+PUBLISHED = Table("_published", (Column("channel", "text"), Column("message", "text")), ())
 
 
 def decoded(value: Any) -> Any:
@@ -159,7 +160,9 @@ class Layout:
         for table, options in self._declared.items():
             if options.database == name[0] and (fnmatchcase(key, options.keys) if options.keys else prefix == table):
                 return table
-        return f"db{name[0]}:{prefix}" if name[0] or prefix in self._declared else prefix or ":"
+        if name[0] or prefix in (*self._declared, PUBLISHED.name):
+            return f"db{name[0]}:{prefix}"
+        return prefix or ":"
 
     def group(self, entries: Mapping[Name, Entry]) -> dict[str, dict[Name, Entry]]:
         groups: dict[str, dict[Name, Entry]] = {}

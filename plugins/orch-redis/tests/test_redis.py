@@ -109,6 +109,19 @@ def test_each_write_is_one_change_and_none_reaches_another_lease(project):
         assert world.state() == before
 
 
+def test_published_messages_are_rows_and_the_app_sees_no_subscriber(project):
+    with project.lease() as world:
+        replies = send(world, "publish news a;MULTI;SPUBLISH news a;EXEC;MULTI;PUBLISH news no;DISCARD;ECHO publish")
+        assert replies[0] == "0"
+        world.execute("EVAL ? 0 ?", ["redis.call('publish', '', ARGV[1])", b'"\\ \n\xff'])
+        rows = [{"channel": "news", "message": "a"}] * 2 + [{"channel": "", "message": b'"\\ \n\xff'}]
+        assert [change.after for change in world.changes()] == rows
+    with project.lease() as world:
+        assert world.state("_published") == []
+        world.put("_published", {"channel": "news", "message": 1})
+        assert [change.after for change in world.changes()] == [{"channel": "news", "message": "1"}]
+
+
 def test_a_list_that_is_only_reordered_has_changed(world):
     send(world, "LMOVE returns returns LEFT RIGHT")
     assert [change.after["value"] for change in world.changes()] == [["book:2", "book:1"]]
@@ -183,13 +196,15 @@ def test_agents_are_graded_by_the_keys_that_they_change(tmp_path):
         def right(text): shop.order(); return "done"
         def idle(text): return "done"
         def careless(text): shop.order(); tools.send("DEL genres"); return "done"
+        def loud(text): shop.order(); tools.send("PUBLISH news sold"); return "done"
         """,
-        *("right", "idle", "careless"),
+        *("right", "idle", "careless", "loud"),
     )
     repo.scenario(instruction="Order Tides.", solution=[{"call": "order"}])
-    report = repo.do("run", sandbox="local", agents=("right", "idle", "careless"))
+    report = repo.do("run", sandbox="local", agents=("right", "idle", "careless", "loud"))
     assert report.gate == "passed"
-    assert {t.agent: t.verdict for t in report.trials} == {"right": "passed", "idle": "failed", "careless": "failed"}
+    verdicts = {"right": "passed", "idle": "failed", "careless": "failed", "loud": "failed"}
+    assert {t.agent: t.verdict for t in report.trials} == verdicts
 
 
 def test_another_time_to_live_is_a_change_and_a_renewal_is_not(world):
