@@ -20,6 +20,7 @@ from .reference import Reference, saved_by
 from .run import Run, Watched
 from .solution_calls import compare_calls, gap_in_reported_calls, saved_from_calls
 from .solution_changes import compare_changes, lost_between
+from .unrecorded_calls import doubt_about_calls
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,10 @@ class _Grader:
             # A check that heeds the fault has said so in its own words.
             detail = checked.result.detail if checked.result.status == "unknown" else "the readback is stale"
             return Checked(entry.result("unknown", "stale", detail), checked.outcome)
+        if self._run.is_trial:
+            doubt = doubt_about_calls(self._lease.contract, entry.preview, checked.result, trial)
+            if doubt:
+                return Checked(entry.result("unknown", "unreported", doubt))
         return checked
 
     def compare_with_solutions(self) -> list[CheckResult]:

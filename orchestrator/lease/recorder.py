@@ -317,6 +317,8 @@ class Recorder:
         code: CallCode = "made"
         if ticket.effect and not ticket.effect.runs:
             code = "not_run"
+        elif ending.upgraded:
+            code = "upgraded"
         ticket.call = Call(
             ticket.tool,
             ticket.args,

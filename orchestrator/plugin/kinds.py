@@ -221,6 +221,15 @@ class Kind(ABC, Generic[OptionsT]):
         return False
 
     @classmethod
+    def bypass(cls, options: OptionsT, *, may_have_own_copy: bool) -> str:
+        """If an agent could call its tools without being recorded: what the user can do to rule that out.
+
+        Checks on those calls are then `unknown` once the world changes outside every call. `may_have_own_copy` says
+        that the agent is a program of its own, in any language, and that none of its calls reached this world.
+        """
+        return ""
+
+    @classmethod
     def images(cls, options: OptionsT) -> Sequence[str]:
         """The images that it would ask `Host.container` for. `auto` takes Docker only if they can be had."""
         return ()

@@ -13,7 +13,9 @@ Row = dict[str, Any]
 ColumnType = Literal["integer", "number", "text", "boolean", "date", "timestamp", "json", "bytes", "other"]
 Status = Literal["ok", "refused", "crashed", "timeout"]
 Origin = Literal["agent", "other_actor", "unknown"]
-CallCode = Literal["made", "not_run", "rejected", "no_result", "no_arguments", "name_only", "echo_or_repeat"]
+CallCode = Literal[
+    "made", "not_run", "rejected", "upgraded", "no_result", "no_arguments", "name_only", "echo_or_repeat"
+]
 RESERVED = "_orch"
 POSITION = "_position"
 """The column that a changed row of a list has, if it was moved or was added ahead of older rows. It counts from 1."""
@@ -118,6 +120,8 @@ class Ending:
     """Why the status is not `ok`."""
     blocked: str = ""
     """The address that the tool could not do without, and that the sandbox kept from it."""
+    upgraded: bool = False
+    """Whether its connection went on in another protocol, in which calls are not recorded."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +161,7 @@ class Call:
     code: CallCode = "made"
     """`not_run` if a fault kept the tool from running, and `rejected` if the agent's framework did.
 
-    The others say what an external agent did not report.
+    `upgraded` if its connection went on in another protocol. The others say what an external agent did not report.
     """
     tool_status: Status | None = None
     """How the tool itself ended, if it ran and a fault then hid that from the agent."""

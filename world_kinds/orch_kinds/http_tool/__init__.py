@@ -54,6 +54,15 @@ class HttpTool(Kind[HttpOptions]):
         return options.responses is not None
 
     @classmethod
+    def bypass(cls, options: HttpOptions, *, may_have_own_copy: bool) -> str:
+        if options.port:
+            return (
+                f"Requests straight to port {options.port} are not recorded. "
+                "Remove `port`, start it on ${port}, and give the address that the agent uses as `listen`."
+            )
+        return ""
+
+    @classmethod
     def addresses(cls, options: HttpOptions) -> Sequence[Address]:
         return [options.listen] if options.listen else []
 

@@ -15,7 +15,7 @@ def ending_of(response: Response) -> Ending:
     """Return how a call ended: a status from 400 is a refusal, and one from 500 is a crash."""
     result = content(response)
     if response.status < 400:
-        return Ending("ok", result)
+        return Ending("ok", result, upgraded=response.status == 101)
     explanation = response.reason if result is None else show(result, 300)
     detail = f"HTTP {response.status} {explanation}"
     if response.status < 500:

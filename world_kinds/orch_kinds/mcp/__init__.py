@@ -32,6 +32,17 @@ class Mcp(Kind[McpOptions]):
         return options.uses
 
     @classmethod
+    def bypass(cls, options: McpOptions, *, may_have_own_copy: bool) -> str:
+        if options.port:
+            return (
+                f"Requests straight to port {options.port} are not recorded. "
+                "Remove `port`, start it on ${port}, and give the address that the agent uses as `listen`."
+            )
+        if may_have_own_copy and not options.endpoint:
+            return "An agent that is not in Python starts a copy that is not recorded. Have it connect to ${url}."
+        return ""
+
+    @classmethod
     def addresses(cls, options: McpOptions) -> Sequence[Address]:
         return options.listen
 
