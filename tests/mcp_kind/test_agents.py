@@ -17,13 +17,15 @@ AGENTS = """
         from mcp.client.stdio import StdioServerParameters, stdio_client
         return stdio_client(StdioServerParameters(command=command, args=list(args), **more))
 
-    def at_url():
+    def at_url(query=""):
         from mcp.client.streamable_http import streamable_http_client
-        return streamable_http_client(os.environ["DEPOT_URL"])
+        return streamable_http_client(os.environ["DEPOT_URL"] + query)
 
     async def dials(message): return await talk(at_url())
 
-    async def waits(message): return await talk(at_url(), ("misbehave", {"how": "hang"}))
+    async def waits(message): return await talk(at_url(), ("ship", {"crate_id": 1}), ("misbehave", {"how": "hang"}))
+
+    async def waits_without_ids(message): return await talk(at_url("?no-ids"), ("misbehave", {"how": "hang"}))
 
     async def slips(message): return await talk(at_url(), ("misbehave", {"how": "slip"}), ("ship", {"crate_id": 9}))
 
@@ -63,6 +65,7 @@ AGENTS = """
         print(asyncio.run(talk(started("python", "server.py", cwd="depot"))))
 """
 RESUMING = """
+    import re
     from mcp.server.streamable_http import EventMessage, EventStore
 
     events = []
@@ -88,7 +91,14 @@ RESUMING = """
             await context.close_sse_stream()
             return ship(crate_id)
 
-        return server.streamable_http_app(event_store=Events(), retry_interval=20)
+        app = server.streamable_http_app(event_store=Events(), retry_interval=20)
+
+        async def with_or_without_ids(scope, receive, send):
+            async def without_ids(message):
+                await send(message | {"body": re.sub(rb"(?m)^id:.*\\n", b"", message.get("body", b""))})
+            await app(scope, receive, without_ids if scope.get("query_string") == b"no-ids" else send)
+
+        return with_or_without_ids
 """
 HTTP = {"run": "python depot/server.py ${port}", "endpoint": "/mcp"}
 
@@ -134,12 +144,12 @@ def test_calls_over_http_are_recorded_once_if_redirected_or_resumed_and_as_a_tim
     require_own_network()
     repo = depot(**HTTP | {"run": HTTP["run"] + " resuming"}, listen="depot.internal:8123")
     repo.write("depot/resuming.py", RESUMING)
-    agents = {"events": "trying:dials", "moved": dialling("http://localhost:8123/mcp/"), "waits": "trying:waits"}
+    hanging = {"with_ids": "trying:waits", "without_ids": "trying:waits_without_ids"}
     repo.contract(limits={"tool_time": 1})
-    found = trials(repo, **agents)
-    assert [call.status for call in found.pop("waits").calls] == ["timeout"]
-    for trial in found.values():
-        assert_recorded(trial)
+    found = trials(repo, moved=dialling("http://localhost:8123/mcp/"), **hanging)
+    assert_recorded(found["moved"])
+    assert [(call.status, len(call.changes)) for call in found["with_ids"].calls] == [("ok", 1), ("timeout", 0)]
+    assert [call.status for call in found["without_ids"].calls] == ["timeout"]
 
 
 def test_the_sample_passes_the_gate(repo):
