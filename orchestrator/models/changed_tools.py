@@ -5,7 +5,7 @@ keeps its trial's calls, and a digest of what the scenario's snapshot then said 
 something else now, somebody has accepted a change in that tool.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,11 +82,11 @@ class ChangedResult:
 
 
 def changed_calls(
-    recorded: Sequence[RecordedCall], present: Sequence[RecordedCall], drift: Drift, skipped: int
+    recorded: Sequence[RecordedCall], present: Sequence[RecordedCall], drift: Drift, skipped: Container[int]
 ) -> Iterator[ChangedResult]:
     """Compare the results of the same calls, until the trial makes a write that the recorded one did not.
 
-    The first `skipped` of the present calls are known to have given the model what they gave it before.
+    `skipped` numbers the present calls that are known to have given the model what they gave it before.
     """
     unpaired = list(recorded)
     for number, call in enumerate(present):
@@ -98,8 +98,17 @@ def changed_calls(
             continue
         unpaired.remove(twin)
         old, new = (own.model_dump(include={"status", "result"}) for own in (twin, call))
-        if number >= skipped and not twin.fault and not call.fault and not drift.matches(old, new):
+        if number not in skipped and not twin.fault and not call.fault and not drift.matches(old, new):
             yield ChangedResult(call.tool, drift.difference(old, new))
+
+
+def called_as_recorded(recorded: Sequence[RecordedCall], present: Sequence[RecordedCall], drift: Drift) -> set[str]:
+    """Return the tools that have been called, and only with recorded arguments, so that `changed_calls` judges them."""
+    tools = {call.tool for call in present}
+    for call in present:
+        if not any(old.tool == call.tool and drift.matches(old.args, call.args) for old in recorded):
+            tools.discard(call.tool)
+    return tools
 
 
 def changed_messages(

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.formats.shortening import start_of
 from orchestrator.lease.lease import Lease
-from orchestrator.plugin.models import ModelAnswer, ModelEvent, ModelPrompt, ModelRequest
+from orchestrator.plugin.models import ModelAnswer, ModelEvent, ModelPrompt, ModelProtocol, ModelRequest
 from orchestrator.records.results import ModelTurn, Speaker
 from orchestrator.sandbox.channel import Channel
 
@@ -26,6 +26,7 @@ from .meter import Meter
 from .outages import Attempt, Outages
 from .providers import Upstream
 from .recordings import Recording
+from .replay import Replay
 from .script import Script
 
 _FAULT_ERRORS = {
@@ -181,7 +182,12 @@ class Gateway:
         if isinstance(self.source, Script):
             self.source.repeat_last_step()
         cut_short = answer.calls[0].arguments.rstrip()[:-1] or "{"
-        return replace(reply, body=protocol.replace_arguments(reply.body, cut_short, exchange.request), events=())
+        if isinstance(self.source, Replay) and self.source.version == 1:
+            # Its agent was given an answer that was written anew, and its later requests repeat that one.
+            body = ModelProtocol.replace_arguments(protocol, reply.body, cut_short, exchange.request)
+        else:
+            body = protocol.replace_arguments(reply.body, cut_short, exchange.request)
+        return replace(reply, body=body, events=())
 
     def _relay(
         self, exchange: _Exchange, attempt: Attempt, stream: Generator[bytes, None, None]

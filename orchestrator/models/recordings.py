@@ -170,7 +170,8 @@ class RecordingFile:
             name += "." + trial.overlay.partition(" ")[0]
         scenario_folder = path_for(folder, trial.scenario)
 
-        flags = ["--agent", trial.agent, *options, "--model", "record"]
+        # `record` would also record over a tool that has broken later in this trial, or in another one.
+        flags = ["--agent", trial.agent, *options, "--model", "refresh"]
         if trial.scenario.startswith("-"):
             command = ["orch", "run", *flags, "--", trial.scenario]
         else:
@@ -296,7 +297,7 @@ def read_recording(file: RecordingFile, inputs: InputFiles) -> StoredFile:
         if document["version"] > FORMAT_VERSION:
             raise Unanswerable(
                 f"the recording {shown(file.path)} is of version {document['version']}, which needs a later orch. "
-                f"Upgrade orch, or record it with this one:  {file.command}"
+                f"Upgrade orch, or delete the file and record it with this one:  {file.command}"
             )
         return StoredFile.model_validate(document)
     except (InputError, ValueError, LookupError, TypeError, RecursionError) as error:

@@ -13,7 +13,7 @@ from orchestrator.plugin.models import ModelEvent, ModelPrompt, ModelRequest
 from orchestrator.records.data import Call
 from orchestrator.records.results import Speaker
 
-from .changed_tools import ChangedResult, Pinned, RecordedCall, changed_calls, changed_messages
+from .changed_tools import ChangedResult, Pinned, RecordedCall, called_as_recorded, changed_calls, changed_messages
 from .drift import Drift
 from .exchange import Json, Reply, RoutedRequest, Unanswerable
 from .fitting import offered_name
@@ -97,7 +97,7 @@ class Replay:
         self._unused = [self._comparable(exchange) for exchange in exchanges]
         self._recorded_calls = self._secrets.hide(calls)
         self._unchanged_calls = 0
-        """How many of the trial's calls are known to have given the agent's model what they gave it before."""
+        """How many calls the trial had made when the agent's model was last given the results that it was before."""
         self._tools_by_call: dict[str, str] = {}
         self._is_stale = False
         self._has_unaccepted_change = False
@@ -175,17 +175,24 @@ class Replay:
     ) -> list[ChangedResult]:
         present_calls = self._secrets.hide([RecordedCall.of(call) for call in self._tools.calls()])
         in_messages: list[ChangedResult] = []
+        # For these tools, another result in the messages need not be the tool's doing.
+        explained = called_as_recorded(self._recorded_calls, present_calls, self._drift)
         if expected and request.is_completion:
             recorded, present = (_prompt_of(request, own) for own in (expected.request, body))
             in_messages = list(changed_messages(recorded, present, self._tools_by_call, self._drift))
             if not in_messages and _ends_with_same_call(recorded, present):
                 self._unchanged_calls = len(present_calls)  # what else a result holds never reaches the model
+            with_calls = {call.tool for call in self._recorded_calls}
+            explained |= {tool for tool in with_calls if _schema_of(tool, recorded) != _schema_of(tool, present)}
 
-        skipped = self._unchanged_calls if request.by == "agent" else 0  # a judge is shown every result in full
+        skipped = set()
+        if request.by != "judge":  # who is shown every result in full
+            # A request may match before a result has been passed on, and one of the agent's own calls can go anywhere.
+            passed_on = set(self._tools_by_call.values()) - {change.tool for change in in_messages}
+            earlier_calls = present_calls[: self._unchanged_calls]
+            skipped = {number for number, call in enumerate(earlier_calls) if call.tool in passed_on}
         in_calls = changed_calls(self._recorded_calls, present_calls, self._drift, skipped)
-        # The calls tell a change in a tool from one in how the agent words its result, but only for the tools in them.
-        with_calls = {call.tool for call in self._recorded_calls}
-        return [*in_calls, *(change for change in in_messages if change.tool not in with_calls)]
+        return [*in_calls, *(change for change in in_messages if change.tool not in explained)]
 
     def _use(self, exchange: _RecordedExchange, request: RoutedRequest) -> Reply:
         self._unused.remove(exchange)
@@ -209,7 +216,12 @@ class Replay:
 
 
 def _prompt_of(request: RoutedRequest, body: Json) -> ModelPrompt:
-    return request.protocol.read_prompt(ModelRequest(request.path, body))
+    ordered = with_sorted_lists(body, request.protocol.unordered_fields)
+    return request.protocol.read_prompt(ModelRequest(request.path, ordered))
+
+
+def _schema_of(tool: str, prompt: ModelPrompt) -> object:
+    return prompt.tools.get(offered_name(tool, prompt) or tool)
 
 
 def _ends_with_same_call(recorded: ModelPrompt, present: ModelPrompt) -> bool:

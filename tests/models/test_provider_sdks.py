@@ -179,6 +179,15 @@ def test_a_garbled_response_keeps_the_providers_ids_and_reasoning(trial, monkeyp
     assert response.output[1].arguments == json.dumps(LEND)[:-1]
 
 
+def test_a_recording_of_version_1_gets_the_garbled_answer_that_it_was_made_with(trial, library, monkeypatch):
+    with provider(monkeypatch, lambda *_: (200, reasoned())), trial("record") as (_, url), openai_at(url) as client:
+        client.responses.create(model="m", input="Hello")
+    library.edit("orch-recordings/lend/desk.1.json", '"version": 2', '"version": 1')
+    with trial("replay", "model_malformed") as (_, url), openai_at(url) as client:
+        response = client.responses.create(model="m", input="Hello")
+    assert [response.id, *(item.id for item in response.output)] == ["resp_resp_1", "fc_call_1"]
+
+
 def test_anthropics_tool_runner_continues_a_thread_whose_tools_are_still_offered(trial):
     @anthropic.beta_tool
     def lend_book(book_id: int, member_id: int, days: int) -> str:

@@ -51,7 +51,7 @@ def test_each_of_k_trials_replays_its_own_answers(library, monkeypatch):
     *replayed, extra = run("replay", 4)
     assert [(trial.calls[0].args["days"], trial.verdict) for trial in replayed] == recorded
     assert extra.verdict == "error" and "desk.4.json is missing" in extra.reason
-    assert f"orch run lend --agent desk --trials 4 --repo {library.path} --model record" in extra.reason
+    assert f"orch run lend --agent desk --trials 4 --repo {library.path} --model refresh" in extra.reason
 
 
 def test_replay_follows_clocks_and_generated_ids_but_not_an_edit(library, monkeypatch):
@@ -147,7 +147,7 @@ def test_a_recording_opens_as_an_editor_saves_it(saved, encoding):
 )
 def test_a_recording_that_cannot_be_used_is_named_with_the_command(saved, spoil, said):
     saved.path.write_text(spoil(saved.path.read_text("utf-8")), "utf-8")
-    with pytest.raises(Unanswerable, match=rf"(?s)desk\.1\.json.*{said}.*orch run lend --agent desk --model record"):
+    with pytest.raises(Unanswerable, match=rf"(?s)desk\.1\.json.*{said}.*orch run lend --agent desk --model refresh"):
         replay(saved).reply(asking("Grüezi"))
 
 

@@ -2,9 +2,21 @@
 
 import json
 import shutil
+from datetime import UTC, datetime
 
+import pytest
 from provider_support import calls, desk, providing, says, with_agents
 from support import FIXTURES
+
+from orchestrator.contract.load import load_contract
+from orchestrator.formats.secrets import Secrets
+from orchestrator.models.exchange import Reply, RoutedRequest, Unanswerable
+from orchestrator.models.protocols import OpenAIChat
+from orchestrator.models.recordings import Circumstances, Recording, RecordingFile
+from orchestrator.models.replay import Replay, ToolEvidence
+from orchestrator.records.data import Call
+from orchestrator.records.results import Trial
+from orchestrator.registry import installed
 
 RECORDING = "orch-recordings/lend/desk.1.json"
 
@@ -71,3 +83,55 @@ def test_each_version_of_the_format_replays_and_names_a_tool_whose_result_has_ch
     for trial in library.trials("refresh"):
         assert trial.verdict == "error" and "the tool lend_book has changed" in trial.reason
         assert "orch-snapshots/lend.yaml" in trial.reason and "--model" not in trial.reason
+
+
+def found(title, book_id=10, **more):
+    return [Call(tool="find_book", args={"book_id": book_id}, status="ok", result={"title": title, **more})]
+
+
+def shown_as_result(text, prompt="Help.", argument="book_id"):
+    function = {"name": "find_book", "parameters": {"properties": {argument: {}}}}
+    result = {"role": "tool", "tool_call_id": "call_Zq81LmPo45XcVb77Rt02", "content": text}
+    return {"messages": [{"role": "system", "content": prompt}, result], "tools": [{"function": function}]}
+
+
+def shown_in_prompt(text):
+    return {"messages": [{"role": "system", "content": text}]}
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "present_calls", "is_the_tool"),
+    [
+        (shown_as_result("Tides"), shown_as_result("Ebbs"), found("Ebbs"), True),
+        (shown_in_prompt("Tides"), shown_in_prompt("Ebbs"), found("Ebbs"), True),
+        (shown_as_result("Tides"), shown_as_result("Ebbs"), found("Ebbs", book_id=11), True),
+        (shown_as_result("Tides"), shown_as_result("Sorry, it broke"), [], True),
+        (shown_as_result("Tides"), shown_as_result("Title: Tides"), found("Tides"), False),
+        (shown_as_result("Tides"), shown_as_result("Tides", prompt="Be brief."), found("Tides", took=3), False),
+        (shown_as_result("Tides"), shown_as_result("id is missing", argument="id"), [], False),
+    ],
+    ids=["result", "in a prompt", "other arguments", "never called", "reworded", "never shown", "new schema"],
+)
+def test_refresh_tells_a_changed_tool_from_an_edit_although_another_request_comes_between(
+    tmp_path, then, now, present_calls, is_the_tool
+):
+    def request(body):
+        return RoutedRequest("/v1/chat/completions", body, provider="openai", protocol=OpenAIChat())
+
+    file = RecordingFile.of(tmp_path, Trial(scenario="lend", agent="desk", number=1), [])
+    circumstances = Circumstances(datetime.now(UTC))
+    first, between = request(shown_in_prompt("Help.")), request(shown_in_prompt("Is this polite?"))
+    recording = Recording(file, Secrets(), circumstances)
+    recording.add(first, Reply(*(calls("find_book", {"book_id": 10}) if "tools" in then else says("Yes."))))
+    recording.add(between, Reply(*says("Yes.")))
+    recording.add(request(then), Reply(*says("Here it is.")))
+    recording.save(found("Tides"))
+
+    contract = load_contract(FIXTURES, installed(), text="version: 1")
+    replay = Replay(file, contract, lambda _: False, circumstances, ToolEvidence(lambda: present_calls))
+    replay.reply(first)
+    replay.reply(between)
+    with pytest.raises(Unanswerable) as raised:
+        replay.reply(request(now))
+    assert ("the tool find_book has changed" in str(raised.value)) == is_the_tool
+    assert replay.needs_recording != is_the_tool
