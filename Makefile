@@ -9,7 +9,7 @@ WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
 # A file stays in one process, which builds its shared fixtures once. tests/conftest.py orders the files.
 PARALLEL := --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: install compiled bench chaos verdicts fuzz demo test test-quick test-frameworks lint lock
+.PHONY: install compiled bench chaos verdicts fuzz demo test test-quick test-long test-frameworks lint lock
 
 install: $(READY)
 
@@ -39,7 +39,10 @@ test: compiled
 	$(BIN)/pytest $(PARALLEL) --durations 25
 
 test-quick: compiled
-	$(BIN)/pytest $(PARALLEL) -m 'not slow and not frameworks'
+	$(BIN)/pytest $(PARALLEL) -m 'not slow and not long and not frameworks'
+
+test-long: compiled
+	$(BIN)/pytest $(PARALLEL) -m long
 
 test-frameworks: $(READY)
 	$(BIN)/pytest -m frameworks tests/frameworks

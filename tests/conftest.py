@@ -89,6 +89,41 @@ SLOW = {
     "a browser": ["tests/reports/test_html.py"],
 }
 
+# What only `make test-long` runs, so that CI ends within 20 minutes. Each area keeps other tests in `make test`.
+LONG = [
+    "tests/clock/test_stored_instants.py::test_on_somebody_elses_postgres",
+    "tests/cluster/test_containers.py",
+    "tests/cluster/test_runs.py::test_a_stopped_or_killed_caller",
+    "tests/cluster/test_runs.py::test_recordings_come_back",
+    "tests/cluster/test_runs.py::test_workers_replay_each_recording",
+    "tests/cluster/test_workers.py::test_a_lost_workers_trials",
+    "tests/compose/test_compose_services.py::test_a_service_gets_its_world*local",
+    "tests/compose/test_compose_services.py::test_an_image_is_built_again",
+    "tests/compose/test_tickets_example.py",
+    "tests/docker/test_images.py::test_a_dockerfile_keeps_its_variables",
+    "tests/docker/test_images.py::test_installed_packages_and_their_scripts",
+    "tests/draft/test_contract_stage.py::test_what_is_invented",
+    "tests/draft/test_loop.py::test_a_killed_draft",
+    "tests/faults/test_outcomes.py::test_the_response_the_claim*postgres",
+    "tests/faults/test_served.py::test_a_late_effect_goes",
+    "tests/faults/test_served.py::test_mcp_tools_meet_every_fault",
+    "tests/faults/test_served.py::test_the_mcp_sdk_reads_each_fault",
+    "tests/frameworks/test_plugin.py::test_its_validation_refuses",
+    "tests/mcp_kind/test_agents.py::test_a_stdio_server_records_agents",
+    "tests/mcp_kind/test_agents.py::test_the_client_of_sdk_2",
+    "tests/memory/test_nested_verdicts.py",
+    "tests/models/test_late_requests.py::test_an_outage_while_a_check_waits",
+    "tests/plugins/test_checks.py::test_an_outside_check_waits",
+    "tests/postgres/test_replica.py::test_no_standby_outlives",
+    "tests/postgres/test_servers.py::test_a_server_that_dies",
+    "tests/postgres/test_servers.py::test_agents_are_graded_on_sixteen_jobs",
+    "tests/postgres/test_servers.py::test_no_server_database_or_role_outlives*False",
+    "tests/runs/test_regrading.py::test_edited_checks_and_queries*postgres",
+    "tests/test_compose_files.py",
+    "tests/test_examples.py::test_a_scripted_run_finds_the_missing_edge",
+    "tests/test_examples.py::test_the_parcels_desk",
+]
+
 
 def matches(test_id, patterns):
     return any(fnmatchcase(test_id, f"{pattern}*") for pattern in patterns)
@@ -100,6 +135,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if matches(item.nodeid, slow):
             item.add_marker(pytest.mark.slow)
+        if matches(item.nodeid, LONG):
+            item.add_marker(pytest.mark.long)
 
     def rank(item):
         file = item.nodeid.partition("::")[0]

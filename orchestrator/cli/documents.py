@@ -23,6 +23,7 @@ _EMPTY_CALL: dict[str, Any] = {
     "blocked": "",
     "at": None,
     "seed": "",
+    "world_error": "",
 }
 _EMPTY_VALUES: dict[str, dict[str, Any]] = {
     "call": _EMPTY_CALL,

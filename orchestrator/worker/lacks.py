@@ -141,7 +141,7 @@ def _missing_variable(error: BaseException) -> str | None:
         if name in _unset and name not in os.environ:
             return str(name)
     if re.search(_NO_API_KEY, str(error)):  # an SDK need not say where it looked
-        keys = [name for name in _unset if name.endswith("API_KEY") and name not in os.environ]
+        keys = [name for name in _unset if name.endswith("API_KEY")]
         if keys:
             return keys[-1]
     if not (failures.describe(error)["refusal"] or isinstance(error, SystemExit) or "None" in str(error)):

@@ -34,9 +34,9 @@ def test_the_schemas_accept_every_file_that_ships(file, pattern):
 
 
 def examples_in_the_manual():
-    """Apart from the workflows, Dask's settings, and the world of a kind that is not installed."""
+    """Apart from the workflows, Dask's settings, a snapshot, and the world of a kind that is not installed."""
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
-    for page in (one for one in pages if one.name not in ("ci.md", "cluster.md", "writing-a-kind.md")):
+    for page in (one for one in pages if one.name not in ("ci.md", "cluster.md", "snapshots.md", "writing-a-kind.md")):
         for block in re.findall(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
             if "jobs" not in (example := YAML(typ="safe", pure=True).load(block)):
                 yield page.name, example

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from manual_support import blocks
 from support import FIXTURES
 
 from orchestrator.errors import InputError
@@ -34,6 +35,11 @@ def test_any_result_is_read_as_it_was_written(tmp_path, value):
     written = seen(jsonable(value))
     (tmp_path / "it.yaml").write_text(snapshot_text(Snapshot("abc", NOW, written)), "utf-8")
     assert exact(read_snapshot(tmp_path / "it.yaml").observation.solutions) == exact(written.solutions)
+
+
+def test_the_manuals_example_is_a_snapshot(tmp_path):
+    (tmp_path / "it.yaml").write_text(blocks("docs/snapshots.md", "yaml")[0])
+    assert read_snapshot(tmp_path / "it.yaml").observation.solutions[0][0]["call"] == "refund"
 
 
 def test_the_first_released_format_still_opens():
